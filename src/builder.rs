@@ -1,0 +1,232 @@
+//! A client's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fmt};
+
+use crate::client::Client;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::keys::Keys;
+use crate::node::{self, RestartPolicy, Secret};
+use crate::quorum::{Drift, Quorum, check_span};
+use crate::retry::{Exponential, RetryPolicy};
+
+const NODES_VARIABLE: &str = "QLOCK_NODES";
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+
+/// Sets up a [`Client`]. Settings are checked by [`connect`](ClientBuilder::connect).
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// let client = quorumlock::Client::builder(["redis://a", "redis://b", "redis://c"])
+///     .prefix("billing:")
+///     .password("p@ss/w#rd")
+///     .node_timeout(Duration::from_secs(1))
+///     .connect()?;
+/// # Ok::<(), quorumlock::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a builder does nothing until `connect` is called"]
+pub struct ClientBuilder {
+    urls: Vec<Secret>,
+    username: Option<Secret>,
+    password: Option<Secret>,
+    #[cfg(feature = "tls")]
+    tls: node::Tls,
+    prefix: Vec<u8>,
+    connect_timeout: Duration,
+    node_timeout: Duration,
+    outage_timeout: Duration,
+    drift_factor: f64,
+    restart_policy: RestartPolicy,
+    quarantine: Duration,
+    retry: Arc<dyn RetryPolicy>,
+    lazy: bool,
+}
+
+impl ClientBuilder {
+    pub(crate) fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+        ClientBuilder {
+            urls: urls.into_iter().map(|url| Secret(url.as_ref().to_owned())).collect(),
+            username: None,
+            password: None,
+            #[cfg(feature = "tls")]
+            tls: node::Tls::default(),
+            prefix: Vec::new(),
+            connect_timeout: Duration::from_secs(2),
+            node_timeout: Duration::from_millis(500),
+            outage_timeout: Duration::from_secs(10),
+            drift_factor: 0.01,
+            restart_policy: RestartPolicy::default(),
+            quarantine: Duration::from_secs(30),
+            retry: Arc::new(Exponential::default()),
+            lazy: false,
+        }
+    }
+
+    /// Starts from the URLs in the variable `QLOCK_NODES`, separated by commas or line ends.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if the variable is missing or empty. There is no
+    /// default node, because a silent `localhost` would give each host a lock of its own.
+    pub fn from_env() -> Result<ClientBuilder, Error> {
+        let refuse = |state| {
+            Error::config(format!(
+                "{NODES_VARIABLE} is {state}: set it to the nodes' URLs, separated by commas"
+            ))
+        };
+        let list = env::var(NODES_VARIABLE).map_err(|error| match error {
+            env::VarError::NotPresent => refuse("not set"),
+            env::VarError::NotUnicode(_) => refuse("not UTF-8"),
+        })?;
+        let builder = ClientBuilder::new(node::split_list(&list));
+        if builder.urls.is_empty() { Err(refuse("empty")) } else { Ok(builder) }
+    }
+
+    /// The ACL user for nodes whose URL names none. Default: the server's default user.
+    pub fn username(mut self, username: impl Into<String>) -> ClientBuilder {
+        self.username = Some(Secret(username.into()));
+        self
+    }
+
+    /// The password, not percent-encoded, for nodes whose URL has none. Default: none.
+    pub fn password(mut self, password: impl Into<String>) -> ClientBuilder {
+        self.password = Some(Secret(password.into()));
+        self
+    }
+
+    /// The certificate authorities to trust, as PEM text. Default: the system's.
+    #[cfg(feature = "tls")]
+    pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> ClientBuilder {
+        self.tls.ca = Some(pem.into());
+        self
+    }
+
+    /// The client's certificate chain and private key, as PEM text. Default: none.
+    #[cfg(feature = "tls")]
+    pub fn tls_identity(
+        mut self,
+        certificate: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> ClientBuilder {
+        self.tls.identity = Some((certificate.into(), Secret(key.into())));
+        self
+    }
+
+    /// Up to 256 bytes to put before every key. All clients of a lock must use the same prefix,
+    /// because the fencing counters live under it. Default: none.
+    pub fn prefix(mut self, prefix: impl AsRef<[u8]>) -> ClientBuilder {
+        self.prefix = prefix.as_ref().to_vec();
+        self
+    }
+
+    /// How long one node may take to connect and sign in, up to an hour. Default: 2 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> ClientBuilder {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// How long one node may take to answer before it counts as down, up to an hour. A call that
+    /// has its majority does not wait for the other nodes. Default: 500 ms.
+    pub fn node_timeout(mut self, timeout: Duration) -> ClientBuilder {
+        self.node_timeout = timeout;
+        self
+    }
+
+    /// How long a blocking call goes on trying while no majority can vote. Default: 10 s.
+    pub fn outage_timeout(mut self, timeout: Duration) -> ClientBuilder {
+        self.outage_timeout = timeout;
+        self
+    }
+
+    /// How much faster than ours a server's clock may run, from 0 to 0.5. A guard gives up this
+    /// part of each lease, and 2 ms more. Default: 0.01.
+    pub fn drift_factor(mut self, factor: f64) -> ClientBuilder {
+        self.drift_factor = factor;
+        self
+    }
+
+    /// What to do about servers that restarted. Default: [`RestartPolicy::Standard`].
+    pub fn restart_policy(mut self, policy: RestartPolicy) -> ClientBuilder {
+        self.restart_policy = policy;
+        self
+    }
+
+    /// How long a restarted server is distrusted, up to 30 days. It must cover the longest lease
+    /// that any client uses on the same names. A longer lease of our own raises it. Default: 30 s.
+    pub fn quarantine(mut self, quarantine: Duration) -> ClientBuilder {
+        self.quarantine = quarantine;
+        self
+    }
+
+    /// The policy for locks that set none of their own. Default: [`Exponential::default`].
+    pub fn retry(mut self, policy: impl RetryPolicy) -> ClientBuilder {
+        self.retry = Arc::new(policy);
+        self
+    }
+
+    /// Whether to leave connecting to the first lock call. Default: `false`.
+    pub fn lazy(mut self, lazy: bool) -> ClientBuilder {
+        self.lazy = lazy;
+        self
+    }
+
+    /// Makes the client and, unless it is lazy, connects to a majority. The other nodes join when they can.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) for a bad setting or URL, or a server that is listed
+    /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
+    pub fn connect(self) -> Result<Client, Error> {
+        let mut addresses = node::parse_all(&self.urls)?;
+        for address in &mut addresses {
+            address.username = address.username.take().or_else(|| self.username.clone());
+            address.password = address.password.take().or_else(|| self.password.clone());
+        }
+        #[cfg(feature = "tls")]
+        self.tls.apply(&mut addresses)?;
+        let settings = node::Settings {
+            keys: Keys::new(self.prefix)?,
+            connect_timeout: check_timeout("connect_timeout", self.connect_timeout)?,
+            node_timeout: check_timeout("node_timeout", self.node_timeout)?,
+            restart_policy: self.restart_policy,
+        };
+        let drift = Drift::new(self.drift_factor)?;
+        check_span("the quarantine", self.quarantine)?;
+
+        let count = addresses.len();
+        if count % 2 == 0 {
+            log::warn!(
+                "{count} nodes survive no more failures than {} would: use an odd number",
+                count - 1
+            );
+        }
+        let quorum = Quorum::new(addresses, settings, drift, self.quarantine);
+        let running = Engine::start(quorum, self.retry, self.outage_timeout)?;
+        if !self.lazy {
+            running.engine.quorum.connect()?;
+        }
+        Ok(Client::new(running))
+    }
+}
+
+fn check_timeout(what: &str, timeout: Duration) -> Result<Duration, Error> {
+    match (Duration::from_millis(1)..=LONGEST_TIMEOUT).contains(&timeout) {
+        true => Ok(timeout),
+        false => Err(Error::config(format!(
+            "{what} is {timeout:?}, and it must be from 1 ms to an hour"
+        ))),
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("nodes", &self.urls.len())
+            .field("prefix", &String::from_utf8_lossy(&self.prefix))
+            .field("restart_policy", &self.restart_policy)
+            .field("lazy", &self.lazy)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! Holding a lock.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::lease::Lease;
+use crate::watch::Watch;
+
+/// A lock that is held. Dropping it releases the lock on all nodes, also during a panic.
+///
+/// A lease can end while the guard lives: the process may be paused, or cut off from the servers.
+/// So [`check`](LockGuard::check) between steps, and give the
+/// [`fencing_token`](LockGuard::fencing_token) to whatever the lock protects.
+#[must_use = "dropping the guard releases the lock"]
+pub struct LockGuard {
+    lease: Arc<Lease>,
+    client: Client,
+    is_released: bool,
+}
+
+/// What [`Mutex::with_lock`](crate::Mutex::with_lock) returns once the work has run.
+#[derive(Debug)]
+#[must_use = "the lock may have been lost while the work ran"]
+#[non_exhaustive]
+pub struct Outcome<T> {
+    /// What the work returned.
+    pub value: T,
+    /// `Ok` if the lock was held to the end, and otherwise how it was lost.
+    pub held: Result<(), Error>,
+}
+
+impl LockGuard {
+    pub(crate) fn new(client: Client, lease: Arc<Lease>) -> LockGuard {
+        LockGuard { lease, client, is_released: false }
+    }
+
+    /// A number above that of every earlier holder of this lock, and below 2^53.
+    ///
+    /// A store that remembers the highest token it has seen, and refuses lower ones, is safe from
+    /// a holder that was paused past its lease. Renewal does not change the token.
+    pub fn fencing_token(&self) -> u64 {
+        self.lease.token
+    }
+
+    /// How long the lock is sure to be ours without another renewal. Zero once it is lost.
+    pub fn remaining(&self) -> Duration {
+        self.lease.remaining()
+    }
+
+    /// Checks that the lock is still valid, by the clock and the last renewal. It sends nothing.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost), for good.
+    pub fn check(&self) -> Result<(), Error> {
+        self.lease.valid_until().map(drop)
+    }
+
+    /// Asks the servers whether the lock is still ours. It adds no time.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost), for good; or [`Unavailable`](crate::ErrorKind::Unavailable)
+    /// if too few nodes could confirm it, and then the guard stays as it was.
+    pub fn verify(&self) -> Result<(), Error> {
+        self.lease.verify(self.client.engine())
+    }
+
+    /// Leaves at least `duration` [`remaining`](LockGuard::remaining). It never shortens the lock.
+    ///
+    /// # Errors
+    /// As for [`verify`](LockGuard::verify), and [`Config`](crate::ErrorKind::Config) if
+    /// `duration` is over 30 days or would pass `max_hold`.
+    pub fn extend(&self, duration: Duration) -> Result<(), Error> {
+        self.lease.extend(self.client.engine(), duration)
+    }
+
+    /// A handle that tells other threads whether the lock is held, and does not keep it.
+    pub fn watch(&self) -> Watch {
+        Watch::new(Arc::clone(&self.lease))
+    }
+
+    /// Calls `callback` once if the lock is lost, or was already. A normal release does not call it.
+    ///
+    /// A client runs its callbacks one at a time, on a thread that does nothing else.
+    pub fn on_lost(&self, callback: impl FnOnce(Error) + Send + 'static) {
+        self.lease.on_lost(self.client.engine(), Box::new(callback));
+    }
+
+    /// Releases the lock as dropping does, and reports what dropping only logs.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if the lock was not held to the end.
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if it was, but too few nodes answered: the
+    /// client tells them when they return, and the lease ends in any case.
+    pub fn release(mut self) -> Result<(), Error> {
+        self.is_released = true;
+        self.lease.release(self.client.engine())
+    }
+
+    /// Releases the lock, and fails only if it had been lost.
+    fn finish(&mut self) -> Result<(), Error> {
+        self.is_released = true;
+        match self.lease.release(self.client.engine()) {
+            Err(error) if !error.is_lost() => {
+                log::warn!("{error}");
+                Ok(())
+            }
+            held => held,
+        }
+    }
+
+    pub(crate) fn run<T>(mut self, work: impl FnOnce(&LockGuard) -> T) -> Outcome<T> {
+        let value = work(&self);
+        Outcome { value, held: self.finish() }
+    }
+}
+
+impl Drop for LockGuard {
+    fn drop(&mut self) {
+        if !self.is_released {
+            // A loss was logged when it was found.
+            let _ = self.finish();
+        }
+    }
+}
+
+impl fmt::Debug for LockGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LockGuard")
+            .field("name", &self.lease.name())
+            .field("fencing_token", &self.fencing_token())
+            .field("remaining", &self.remaining())
+            .finish()
+    }
+}

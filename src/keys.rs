@@ -1,0 +1,108 @@
+//! The names of the keys that we write. They are stored data: see `docs/keys.md` before a change.
+
+use uuid::Uuid;
+
+use crate::error::Error;
+use crate::text::printable;
+
+/// In every helper key and in no lock's key, so the two never collide.
+const MARKER: &str = "__quorumlock__";
+const LONGEST_NAME: usize = 1024;
+const LONGEST_PREFIX: usize = 256;
+const COUNTERS: u32 = 4096;
+
+/// Makes the keys under one prefix.
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    prefix: Vec<u8>,
+}
+
+/// The key of one lock.
+#[derive(Debug)]
+pub(crate) struct LockKey {
+    pub(crate) bytes: Vec<u8>,
+    /// Its field in the hash of fencing counters.
+    pub(crate) counter: u32,
+    prefix_len: usize,
+}
+
+impl Keys {
+    pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Error> {
+        check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
+        check_unreserved("the key prefix", &prefix)?;
+        Ok(Keys { prefix })
+    }
+
+    pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Error> {
+        if name.is_empty() {
+            return Err(Error::config("the lock name is empty"));
+        }
+        check_length("the lock name", name, LONGEST_NAME)?;
+        let bytes = [&self.prefix, name].concat();
+        check_unreserved("the lock name", &bytes)?;
+        Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes })
+    }
+
+    pub(crate) fn counters(&self) -> Vec<u8> {
+        self.helper("fence")
+    }
+
+    pub(crate) fn tombstone(&self, id: Uuid) -> Vec<u8> {
+        self.helper(&format!("ended:{}", id.simple()))
+    }
+
+    fn helper(&self, role: &str) -> Vec<u8> {
+        [&self.prefix, MARKER.as_bytes(), b":", role.as_bytes()].concat()
+    }
+}
+
+impl LockKey {
+    /// The lock's name, for messages.
+    pub(crate) fn name(&self) -> String {
+        printable(&self.bytes[self.prefix_len..])
+    }
+}
+
+pub(crate) fn check_length(what: &str, bytes: &[u8], limit: usize) -> Result<(), Error> {
+    match bytes.len() {
+        length if length > limit => {
+            Err(Error::config(format!("{what} is {length} bytes long, and the limit is {limit}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Error> {
+    if bytes.windows(MARKER.len()).any(|part| part == MARKER.as_bytes()) {
+        return Err(Error::config(format!(
+            "{what} contains {MARKER}, which is reserved for helper keys"
+        )));
+    }
+    Ok(())
+}
+
+/// 32-bit FNV-1a, with its halves folded together.
+fn counter_of(key: &[u8]) -> u32 {
+    let hash = key
+        .iter()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193));
+    (hash ^ (hash >> 16)) % COUNTERS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_choice_of_counter_is_stable() {
+        // The published FNV-1a values of these two are 0xe40c292c and 0xbf9cf968.
+        assert_eq!(counter_of(b"a"), (0x292c ^ 0xe40c) % 4096);
+        assert_eq!(counter_of(b"foobar"), (0xf968 ^ 0xbf9c) % 4096);
+    }
+
+    #[test]
+    fn prefix_and_name_cannot_spell_the_marker_between_them() {
+        let keys = Keys::new(b"app:__quorum".to_vec()).unwrap();
+        assert!(keys.lock(b"lock__:fence").is_err());
+    }
+}

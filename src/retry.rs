@@ -1,0 +1,117 @@
+//! How a blocking call paces its attempts, and when it gives up.
+
+use std::time::Duration;
+
+/// Decides what a blocking call does after an attempt fails.
+///
+/// One policy serves any number of waits at once, so it is told where each of them stands.
+/// The deadline of `try_lock_for` or `try_lock_until` cuts any pause short.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// /// Tries every 100 ms, for a minute.
+/// struct Steady;
+///
+/// impl quorumlock::RetryPolicy for Steady {
+///     fn pause(&self, _failures: u32, waited: Duration) -> Option<Duration> {
+///         (waited < Duration::from_secs(60)).then_some(Duration::from_millis(100))
+///     }
+/// }
+/// ```
+pub trait RetryPolicy: Send + Sync + 'static {
+    /// The pause before the next attempt, or `None` to give up with the last attempt's error.
+    ///
+    /// `failures` is 1 after the first attempt. `waited` is the time since the call began.
+    fn pause(&self, failures: u32, waited: Duration) -> Option<Duration>;
+}
+
+/// A set number of retries, a set time apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Fixed {
+    retries: u32,
+    interval: Duration,
+}
+
+impl Fixed {
+    /// Allows `retries` attempts after the first, each after a pause of `interval`.
+    pub fn new(retries: u32, interval: Duration) -> Fixed {
+        Fixed { retries, interval }
+    }
+}
+
+impl RetryPolicy for Fixed {
+    fn pause(&self, failures: u32, _waited: Duration) -> Option<Duration> {
+        (failures <= self.retries).then_some(self.interval)
+    }
+}
+
+/// Pauses that double up to a cap, with jitter. It never gives up.
+///
+/// This is the default policy, from 2 ms to 250 ms.
+#[derive(Clone, Copy, Debug)]
+pub struct Exponential {
+    first: Duration,
+    cap: Duration,
+}
+
+impl Exponential {
+    /// Doubles a limit from `first` up to `cap`. Each pause is between half the limit and all of it.
+    pub fn new(first: Duration, cap: Duration) -> Exponential {
+        Exponential { first, cap }
+    }
+}
+
+impl Default for Exponential {
+    fn default() -> Exponential {
+        Exponential::new(Duration::from_millis(2), Duration::from_millis(250))
+    }
+}
+
+impl RetryPolicy for Exponential {
+    fn pause(&self, failures: u32, _waited: Duration) -> Option<Duration> {
+        let growth = 2_u32.saturating_pow(failures.saturating_sub(1));
+        let limit = self.first.saturating_mul(growth).min(self.cap);
+        Some(limit - (limit / 2).mul_f64(fastrand::f64()))
+    }
+}
+
+/// Gives up after the first attempt.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoRetry;
+
+impl RetryPolicy for NoRetry {
+    fn pause(&self, _failures: u32, _waited: Duration) -> Option<Duration> {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    #[test]
+    fn fixed_allows_its_count_of_retries() {
+        let pauses = [1, 2, 3].map(|failures| Fixed::new(2, MS).pause(failures, MS));
+        assert_eq!(pauses, [Some(MS), Some(MS), None]);
+    }
+
+    #[test]
+    fn exponential_doubles_to_its_cap_with_jitter() {
+        fastrand::seed(1);
+        let policy = Exponential::new(MS * 10, MS * 50);
+        for (failures, limit) in [(1, 10), (2, 20), (3, 40), (4, 50), (u32::MAX, 50)] {
+            let pauses: Vec<_> = (0..50).flat_map(|_| policy.pause(failures, MS)).collect();
+            assert!(pauses.iter().all(|pause| (MS * limit / 2..=MS * limit).contains(pause)));
+            assert!(pauses.iter().any(|pause| *pause != pauses[0]));
+        }
+    }
+
+    #[test]
+    fn exponential_does_not_overflow() {
+        let policy = Exponential::new(Duration::MAX, Duration::MAX);
+        assert!(policy.pause(u32::MAX, Duration::MAX) >= Some(Duration::MAX / 4));
+    }
+}

@@ -1,0 +1,30 @@
+//! Text from users and servers, made safe to print.
+
+/// Decodes `bytes` and escapes what a terminal or a log parser would act on.
+pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for chunk in bytes.as_ref().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if character.is_control() || reorders {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn only_what_would_act_on_a_terminal_is_escaped() {
+        assert_eq!(printable("größe 'x' 日本"), "größe 'x' 日本");
+        assert_eq!(printable(b"a\n\x1b[2J\xff"), r"a\n\u{1b}[2J\xff");
+        assert_eq!(printable("\u{202e}\u{9b}"), r"\u{202e}\u{9b}");
+    }
+}

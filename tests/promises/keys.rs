@@ -1,0 +1,144 @@
+//! What we write to the servers, and how we get on with others' keys.
+
+use std::thread;
+use std::time::SystemTime;
+
+use quorumlock::NodeErrorKind;
+
+use crate::support::*;
+
+#[test]
+fn the_keys_are_as_documented() {
+    let servers = start(1);
+    let client = patient(servers.urls()).prefix("foo").connect().unwrap();
+    let guard = client.mutex("bar").label("a label").try_lock().unwrap();
+    assert_eq!(servers[0].keys(), ["foo__quorumlock__:fence", "foobar"]);
+    assert!((1..=30_000).contains(&servers[0].pttl("foobar")));
+
+    let value = servers[0].get("foobar").unwrap();
+    let [format, id, since, pid, host, label] = value.splitn(6, ' ').collect::<Vec<_>>()[..] else {
+        panic!("{value}");
+    };
+    assert_eq!((format, id.len(), label), ("ql1", 32, "a label"));
+    assert!(SystemTime::UNIX_EPOCH.elapsed().unwrap() - ms(since.parse().unwrap()) < AMPLE);
+    assert_eq!(
+        (pid.parse(), Some(host)),
+        (Ok(std::process::id()), gethostname::gethostname().to_str())
+    );
+
+    // The field follows from FNV-1a("foobar") = 0xbf9cf968.
+    let counter: String = servers[0].query(&["HGET", "foo__quorumlock__:fence", "1780"]);
+    assert_eq!(counter, guard.fencing_token().to_string());
+    assert_eq!(
+        servers[0].query::<String>(&["OBJECT", "ENCODING", "foo__quorumlock__:fence"]),
+        "hashtable"
+    );
+}
+
+#[test]
+fn names_that_were_locked_once_leave_no_keys() {
+    let servers = start(1);
+    let client = connect(&servers);
+    thread::scope(|scope| {
+        for caller in 0..25 {
+            let client = &client;
+            scope.spawn(move || {
+                (0..2000)
+                    .for_each(|n| drop(client.mutex(format!("{caller}-{n}")).try_lock().unwrap()))
+            });
+        }
+    });
+    assert_eq!(servers[0].keys(), [COUNTERS]);
+    assert_eq!(servers[0].query::<u32>(&["HLEN", COUNTERS]), 4096 + 1);
+}
+
+#[test]
+fn any_bytes_are_a_name_and_stay_that_name() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let names: [&[u8]; 6] =
+        [b"a b", b"A b", b"'); redis.call('FLUSHALL') --", b"\r\nDEL x\r\n", b"\xff\0", b"{*}"];
+    let _guards = names.map(|name| client.mutex(name).try_lock().unwrap());
+    let keys: Vec<Vec<u8>> = servers[0].query(&["KEYS", "*"]);
+    assert!(keys.len() == 7 && names.iter().all(|name| keys.contains(&name.to_vec())));
+}
+
+#[test]
+fn another_programs_key_is_never_overwritten_and_is_named() {
+    let servers = start(1);
+    let client = connect(&servers);
+    for (setup, key_type) in [
+        (&["SET", "k", "private"][..], "string"),
+        (&["HSET", "k", "private", "1"], "hash"),
+        (&["RPUSH", "k", "private"], "list"),
+    ] {
+        servers[0].run(&["DEL", "k"]);
+        servers[0].run(setup);
+        let before: Vec<u8> = servers[0].query(&["DUMP", "k"]);
+
+        let error = client.mutex("k").try_lock_for(ms(50)).unwrap_err();
+        let holder = error.holder().unwrap();
+        assert!(holder.is_foreign() && holder.expires_in().is_none() && holder.pid().is_none());
+        mentions(&error, &format!("another program's {key_type} key, which has no expiry"));
+        assert!(!format!("{error} {holder:?}").contains("private"));
+        assert_eq!((servers[0].query(&["DUMP", "k"]), servers[0].pttl("k")), (before, -1));
+    }
+}
+
+#[test]
+fn a_key_that_took_our_place_is_left_alone() {
+    let servers = start(1);
+    let client = connect(&servers);
+    for name in ["extended", "released"] {
+        let guard = client.mutex(name).try_lock().unwrap();
+        servers[0].run(&["DEL", name]);
+        servers[0].run(&["HSET", name, "field", "1"]);
+        let outcome = if name == "extended" { guard.extend(secs(40)) } else { guard.release() };
+        assert!(outcome.unwrap_err().is_lost());
+        assert_eq!(servers[0].pttl(name), -1);
+    }
+}
+
+#[test]
+fn one_items_error_stays_that_items() {
+    let servers = start(1);
+    let client = connect(&servers);
+    drop(client.mutex("damaged").try_lock().unwrap());
+    servers[0].set_counters("rubbish");
+    thread::scope(|scope| {
+        for caller in 0..4 {
+            let mutex = client.mutex(format!("sound-{caller}"));
+            scope
+                .spawn(move || (0..300).for_each(|_| mutex.try_lock().unwrap().release().unwrap()));
+        }
+        for _ in 0..300 {
+            let error = client.mutex("damaged").try_lock().unwrap_err();
+            assert_eq!(kinds(&error), [NodeErrorKind::Server]);
+            mentions(error, "is not a number below 2^53");
+        }
+    });
+    free_on(&servers, "damaged");
+}
+
+#[test]
+fn our_lock_and_rslocks_exclude_each_other() {
+    let servers = start(5);
+    let ours = connect(&servers).mutex("job");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let theirs = rslock::LockManager::new(servers.urls());
+
+    let held = runtime.block_on(theirs.lock("job", HOUR)).unwrap();
+    let error = ours.try_lock().unwrap_err();
+    assert!(
+        error.holder().is_some_and(|holder| holder.is_foreign() && holder.expires_in().is_some())
+    );
+    runtime.block_on(theirs.unlock(&held));
+
+    let guard = ours.try_lock().unwrap();
+    assert!(matches!(
+        runtime.block_on(theirs.lock("job", HOUR)),
+        Err(rslock::LockError::Unavailable)
+    ));
+    guard.release().unwrap();
+    runtime.block_on(theirs.lock("job", HOUR)).unwrap();
+}

@@ -1,0 +1,85 @@
+//! A client's threads and connections, from the first call to the close.
+
+use std::sync::mpsc;
+
+use crate::support::*;
+
+#[test]
+fn a_lazy_client_connects_at_its_first_call() {
+    let mut servers = start(1);
+    servers[0].kill().unwrap();
+    let client = patient(servers.urls()).lazy(true).connect().unwrap();
+    servers[0].restart().unwrap();
+    assert_eq!(servers[0].stat("total_connections_received"), 1);
+    client.mutex("job").try_lock().unwrap().release().unwrap();
+}
+
+#[test]
+fn a_guard_keeps_its_client_and_the_last_handle_delivers_every_release() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    let guard =
+        patient(urls(&links)).connect().unwrap().mutex("job").lease(HOUR).try_lock().unwrap();
+    held_on(&servers, "job");
+    links[2].delay(ms(300));
+    guard.verify().unwrap();
+    drop(guard);
+    assert!(!servers.iter().any(|server| server.has("job")));
+    eventually("the connections close", || {
+        servers.iter().all(|server| server.stat("connected_clients") == 1)
+    });
+}
+
+#[test]
+fn closing_ends_guards_and_leaves_their_keys_to_expire() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let guard = client.mutex("job").try_lock().unwrap();
+    let (sender, lost) = mpsc::channel();
+    guard.on_lost(move |error| sender.send(error).unwrap());
+
+    client.close();
+    client.close();
+    mentions(lost.try_recv().unwrap(), "its client was closed");
+    assert!(client.mutex("other").lock().unwrap_err().is_cancelled());
+    assert!(guard.extend(HOUR).unwrap_err().is_lost() && guard.release().unwrap_err().is_lost());
+    assert!(servers[0].pttl("job") > 0);
+}
+
+#[test]
+fn a_callback_may_close_its_own_client() {
+    let servers = start(1);
+    let client =
+        quorumlock::Client::builder(servers.urls()).connect_timeout(HOUR).connect().unwrap();
+    let guard = client.mutex("job").lease(ms(300)).auto_renew(false).lock().unwrap();
+    let (sender, closed) = mpsc::channel();
+    guard.on_lost(move |_| {
+        client.close();
+        sender.send(()).unwrap();
+    });
+    assert_eq!(closed.recv_timeout(AMPLE), Ok(()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn threads_do_not_grow_with_guards_and_end_with_the_client() {
+    if !child::is_child() {
+        let servers = start(3);
+        return child::Child::spawn(&mut child::command(&servers.urls())).succeeds();
+    }
+    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let before = threads();
+    let client =
+        quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
+    eventually("the pool has started", || threads() == before + 2 * 3 + 2);
+
+    let lock = |n| client.mutex(format!("job-{n}")).lease(secs(3)).try_lock().unwrap();
+    let guards: Vec<_> = (0..1000).map(lock).collect();
+    assert!(!guards[999].watch().wait_lost(ms(3100)));
+    assert!(guards.iter().all(|guard| guard.check().is_ok()));
+    assert_eq!(threads(), before + 2 * 3 + 2);
+
+    drop(guards);
+    drop(client);
+    eventually("the threads end", || threads() == before);
+}

@@ -1,0 +1,117 @@
+//! A guard releases its own lock, everywhere, whatever happens.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use crate::support::*;
+
+#[test]
+fn dropping_a_guard_releases_on_all_nodes() {
+    let servers = start(5);
+    let client = connect(&servers);
+    let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+    held_on(&servers, "job");
+    drop(guard);
+    assert!(servers.iter().filter(|server| !server.has("job")).count() >= 3);
+    free_on(&servers, "job");
+}
+
+#[test]
+fn a_panic_releases_the_lock_and_is_not_hidden_by_dead_servers() {
+    let mut servers = start(3);
+    let mutex = connect(&servers).mutex("job").lease(HOUR);
+    let panic = catch_unwind(AssertUnwindSafe(|| mutex.with_lock(|_| panic!("the job's own"))));
+    assert_eq!(panic.unwrap_err().downcast_ref(), Some(&"the job's own"));
+    free_on(&servers, "job");
+
+    let panic = catch_unwind(AssertUnwindSafe(|| {
+        let _guard = mutex.lock().unwrap();
+        servers.iter_mut().for_each(|server| server.kill().unwrap());
+        panic!("the job's own");
+    }));
+    assert_eq!(panic.unwrap_err().downcast_ref(), Some(&"the job's own"));
+}
+
+#[test]
+fn with_lock_always_hands_back_the_value() {
+    let mut servers = start(1);
+    let mutex = connect(&servers).mutex("job");
+    let outcome = mutex.with_lock(|_| mutex.try_lock().unwrap_err().is_busy()).unwrap();
+    assert!(outcome.value && outcome.held.is_ok() && !servers[0].has("job"));
+
+    let outcome = mutex.with_lock(|_| servers[0].query::<u32>(&["DEL", "job"])).unwrap();
+    assert!(outcome.value == 1 && outcome.held.unwrap_err().is_lost());
+
+    // The lock was valid to the end, although nobody could be told of its release.
+    let outcome = mutex.with_lock(|_| servers[0].kill().map(|()| "paid")).unwrap();
+    assert!(outcome.value.unwrap() == "paid" && outcome.held.is_ok());
+}
+
+#[test]
+fn a_stale_guard_leaves_the_new_holder_alone_and_learns_that_it_lost() {
+    let servers = start(3);
+    let client = connect(&servers);
+    voting(&client, &servers);
+    let expired = client.mutex("job").lease(ms(500)).auto_renew(false).lock().unwrap();
+    let robbed = client.mutex("job").lock().unwrap();
+    robbed.verify().unwrap();
+    held_on(&servers, "job");
+    servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+    let holder = client.mutex("job").try_lock().unwrap();
+
+    assert!(expired.release().unwrap_err().is_lost());
+    assert!(robbed.release().unwrap_err().is_lost());
+    assert!(client.mutex("job").try_lock().unwrap_err().is_busy());
+    holder.release().unwrap();
+}
+
+#[test]
+fn a_release_waits_for_nodes_that_are_down_and_reaches_them_when_they_return() {
+    let servers = start(3);
+    let (client, links) = partitioned(&servers, &[0, 1, 2]);
+    voting(&client, &servers);
+    let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+    held_on(&servers, "job");
+    for link in &links {
+        link.cut();
+        link.disconnect();
+    }
+    let error = promptly(move || guard.release().unwrap_err());
+    assert!(error.is_unavailable() && error.node_errors().len() >= 2);
+    assert!(servers.iter().all(|server| server.has("job")));
+
+    links.iter().for_each(|link| link.heal());
+    free_on(&servers, "job");
+}
+
+#[test]
+fn min_hold_keeps_the_lock_from_the_acquire_and_no_longer() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let began = Instant::now();
+    client.mutex("quick").lease(HOUR).min_hold(secs(1)).try_lock().unwrap().release().unwrap();
+    assert!(servers[0].pttl("quick") <= 1000);
+    drop(client.mutex("quick").try_lock_for(AMPLE).unwrap());
+    assert!(began.elapsed() >= secs(1));
+
+    drop(client.mutex("daily").lease(secs(5)).min_hold(HOUR).try_lock().unwrap());
+    assert!(servers[0].pttl("daily") > 3_500_000);
+
+    let slow = client.mutex("slow").min_hold(ms(50)).try_lock().unwrap();
+    assert!(!slow.watch().wait_lost(ms(60)));
+    drop(slow);
+    assert!(!servers[0].has("slow"));
+}
+
+#[test]
+fn a_failed_attempt_takes_nothing_even_with_min_hold() {
+    let servers = start(3);
+    let client = connect(&servers);
+    servers[..2].iter().for_each(|server| server.run(&["SET", "job", "a holder"]));
+    let sets = servers[2].calls("set");
+    eventually("an attempt has reached the free node", || {
+        assert!(client.mutex("job").lease(HOUR).min_hold(HOUR).try_lock().unwrap_err().is_busy());
+        servers[2].calls("set") > sets
+    });
+    free_on(&servers[2..], "job");
+}

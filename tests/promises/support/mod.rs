@@ -1,0 +1,104 @@
+//! What the tests share.
+
+pub mod child;
+pub mod logs;
+mod server;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use quorumlock::testing::{Relay, Server, Servers};
+use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
+
+pub use self::server::{COUNTERS, Inspect};
+
+/// Longer than anything should take. A call that waits out a timeout of [`HOUR`] fails against it.
+pub const AMPLE: Duration = Duration::from_secs(30);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn start(count: usize) -> Servers {
+    Servers::start(count).unwrap()
+}
+
+/// A builder whose timeouts a busy test machine does not set off.
+pub fn patient(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+    Client::builder(urls).node_timeout(AMPLE).connect_timeout(AMPLE)
+}
+
+/// A builder for tests that need a timeout to happen.
+pub fn hasty(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+    Client::builder(urls).node_timeout(ms(400)).connect_timeout(secs(1))
+}
+
+pub fn connect(servers: &Servers) -> Client {
+    patient(servers.urls()).connect().unwrap()
+}
+
+pub fn urls(relays: &[Relay]) -> Vec<String> {
+    relays.iter().map(Relay::url).collect()
+}
+
+/// A client that can reach only the servers at the positions in `reachable`, and its links.
+pub fn partitioned(servers: &Servers, reachable: &[usize]) -> (Client, Vec<Relay>) {
+    let links = servers.relays().unwrap();
+    (0..links.len()).filter(|node| !reachable.contains(node)).for_each(|node| links[node].cut());
+    let client = hasty(urls(&links)).connect().unwrap();
+    (client, links)
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < AMPLE, "gave up waiting until {what}");
+        thread::sleep(ms(5));
+    }
+}
+
+/// Runs `work`, and fails if it has not returned in ample time.
+#[track_caller]
+pub fn promptly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let worker = thread::spawn(work);
+    eventually("the call returns", || worker.is_finished());
+    worker.join().unwrap()
+}
+
+/// Waits until each server has the key. A call returns before its slowest nodes have answered.
+#[track_caller]
+pub fn held_on(servers: &[Server], key: &str) {
+    eventually("each server has the key", || servers.iter().all(|server| server.has(key)));
+}
+
+#[track_caller]
+pub fn free_on(servers: &[Server], key: &str) {
+    eventually("no server has the key", || !servers.iter().any(|server| server.has(key)));
+}
+
+/// Waits until the client's locks reach each of these servers.
+#[track_caller]
+pub fn voting(client: &Client, servers: &[Server]) {
+    eventually("each server votes", || {
+        let Ok(_guard) = client.mutex("roll-call").try_lock() else { return false };
+        thread::sleep(ms(10));
+        servers.iter().all(|server| server.has("roll-call"))
+    });
+    free_on(servers, "roll-call");
+}
+
+pub fn kinds(error: &Error) -> Vec<NodeErrorKind> {
+    error.node_errors().iter().map(|node| node.kind()).collect()
+}
+
+#[track_caller]
+pub fn mentions(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{text:?} does not mention {part:?}");
+}

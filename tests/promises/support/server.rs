@@ -1,0 +1,72 @@
+//! Looking at a server, and meddling with it, from the side.
+
+use quorumlock::testing::Server;
+use redis::{Connection, FromRedisValue, InfoDict};
+
+/// The hash of fencing counters, with no prefix.
+pub const COUNTERS: &str = "__quorumlock__:fence";
+
+pub trait Inspect {
+    fn connection(&self) -> Connection;
+
+    #[track_caller]
+    fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
+        redis::cmd(command[0]).arg(&command[1..]).query(&mut self.connection()).unwrap()
+    }
+
+    #[track_caller]
+    fn run(&self, command: &[&str]) {
+        self.query::<redis::Value>(command);
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.query(&["EXISTS", key])
+    }
+
+    fn get(&self, key: &str) -> Option<String> {
+        self.query(&["GET", key])
+    }
+
+    fn pttl(&self, key: &str) -> i64 {
+        self.query(&["PTTL", key])
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let mut keys: Vec<String> = self.query(&["KEYS", "*"]);
+        keys.sort();
+        keys
+    }
+
+    fn stat(&self, name: &str) -> u64 {
+        self.query::<InfoDict>(&["INFO"]).get(name).unwrap()
+    }
+
+    /// How often a command has run, in scripts too.
+    fn calls(&self, command: &str) -> u64 {
+        let stats: InfoDict = self.query(&["INFO", "commandstats"]);
+        let line: String = stats.get(&format!("cmdstat_{command}")).unwrap_or("calls=0".into());
+        line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Sets every fencing counter that has been used.
+    fn set_counters(&self, value: &str) {
+        let fields: Vec<String> = self.query(&["HKEYS", COUNTERS]);
+        for field in fields.iter().filter(|field| field.parse::<u32>().is_ok()) {
+            self.run(&["HSET", COUNTERS, field, value]);
+        }
+    }
+}
+
+impl Inspect for Server {
+    fn connection(&self) -> Connection {
+        self.url().connection()
+    }
+}
+
+impl Inspect for String {
+    fn connection(&self) -> Connection {
+        let connection = redis::Client::open(self.as_str()).unwrap().get_connection().unwrap();
+        connection.set_read_timeout(Some(super::AMPLE)).unwrap();
+        connection
+    }
+}
