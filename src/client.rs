@@ -6,7 +6,11 @@ use std::sync::Arc;
 use crate::builder::ClientBuilder;
 use crate::engine::{Engine, Running};
 use crate::error::Error;
-use crate::mutex::Mutex;
+use crate::guard::LockGuard;
+use crate::lease::Lease;
+use crate::locks::{Lock, Mutex, ReentrantMutex, RwLock, Semaphore};
+use crate::status::{self, ForceRelease, Status};
+use crate::target::Mode;
 
 /// A connection to a set of independent Redis servers.
 ///
@@ -50,7 +54,66 @@ impl Client {
 
     /// The lock called `name`: any 1 to 1,024 bytes without `__quorumlock__`. This sends nothing.
     pub fn mutex(&self, name: impl AsRef<[u8]>) -> Mutex {
-        Mutex::new(self.clone(), name.as_ref())
+        self.mutex_all([name])
+    }
+
+    /// A lock on 1 to 256 names at once: all or none, with one guard and one fencing token.
+    ///
+    /// Order and repeats do not matter, and two such locks never deadlock each other.
+    pub fn mutex_all(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Mutex {
+        Mutex(Lock::new(self, names, Ok(Mode::Exclusive)))
+    }
+
+    /// The read-write lock called `name`. Its write side is [`mutex`](Client::mutex) of the same name.
+    pub fn rwlock(&self, name: impl AsRef<[u8]>) -> RwLock {
+        RwLock(Lock::new(self, [name], Ok(Mode::Exclusive)))
+    }
+
+    /// The semaphore called `name`, with 1 to 1,024 permits. All its users must give the same count.
+    pub fn semaphore(&self, name: impl AsRef<[u8]>, permits: usize) -> Semaphore {
+        Semaphore(Lock::new(self, [name], Mode::permits(permits)))
+    }
+
+    /// The lock called `name`, in a form that the thread which holds it can take again.
+    pub fn reentrant_mutex(&self, name: impl AsRef<[u8]>) -> ReentrantMutex {
+        ReentrantMutex(self.mutex(name).0)
+    }
+
+    /// Turns a string from [`LockGuard::into_string`] back into a guard, with a fresh lease.
+    ///
+    /// The client must have the same servers and prefix as the one that made the string.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if the lock has expired or been released since,
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes can confirm it, and
+    /// [`Config`](crate::ErrorKind::Config) if `text` is not such a string.
+    pub fn resume(&self, text: &str) -> Result<LockGuard, Error> {
+        Ok(LockGuard::new(self.clone(), Lease::resume(self.engine(), text)?))
+    }
+
+    /// Who holds `name` and who waits for it. This asks every node, and waits for each up to its timeouts.
+    ///
+    /// # Errors
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority, and
+    /// [`Config`](crate::ErrorKind::Config) for a bad name.
+    pub fn status(&self, name: impl AsRef<[u8]>) -> Result<Status, Error> {
+        status::of_name(&self.engine().quorum, name.as_ref())
+    }
+
+    /// The held locks whose names match the glob `pattern`, such as `report-*`, in the order of their names.
+    ///
+    /// It uses `SCAN`, so it never blocks a server. Another program's key is listed as a foreign
+    /// holder if it has an expiry.
+    ///
+    /// # Errors
+    /// As for [`status`](Client::status).
+    pub fn list(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<Status>, Error> {
+        status::of_pattern(&self.engine().quorum, pattern.as_ref())
+    }
+
+    /// Prepares to take the lock `name` away from its holders.
+    pub fn force_release(&self, name: impl AsRef<[u8]>) -> ForceRelease {
+        ForceRelease::new(self.clone(), name.as_ref())
     }
 
     /// Cancels every present and future lock call, on all clones. Guards go on renewing, and

@@ -67,9 +67,10 @@ impl Engine {
         report: impl FnOnce(io::Result<()>),
     ) {
         let mut workers = vec![spawn(scope, "quorumlock-lost", || self.notifier.run())];
-        workers.extend(
-            self.quorum.nodes().iter().map(|node| spawn(scope, "quorumlock-lane", || node.serve())),
-        );
+        for node in self.quorum.nodes() {
+            workers.push(spawn(scope, "quorumlock-lane", || node.serve()));
+            workers.push(spawn(scope, "quorumlock-wake", || node.listen()));
+        }
         let workers: io::Result<Vec<_>> = workers.into_iter().collect();
         let workers = match workers {
             Ok(workers) => {

@@ -30,11 +30,11 @@ pub enum ErrorKind {
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum Cause {
-    #[error("lock \"{name}\" is busy: held by {holder}")]
-    Busy { name: String, holder: Holder, nodes: Vec<NodeError> },
+    #[error("lock {name} is busy: {}", obstacle(holder.as_ref()))]
+    Busy { name: String, holder: Option<Holder>, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes))]
     Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool },
-    #[error("lock \"{name}\" is no longer held: {why}{}", Causes(nodes))]
+    #[error("lock {name} is no longer held: {why}{}", Causes(nodes))]
     Lost { name: String, why: Loss, nodes: Vec<NodeError> },
     #[error("{0}")]
     Cancelled(&'static str),
@@ -51,10 +51,20 @@ pub(crate) enum Loss {
     MaxHold,
     #[error("a majority of nodes no longer had its key")]
     Gone,
+    #[error("someone forced its release")]
+    Revoked,
+    #[error("it was handed over")]
+    HandedOver,
     #[error("its client was closed")]
     Closed,
     #[error("it was released")]
     Released,
+}
+
+fn obstacle(holder: Option<&Holder>) -> String {
+    holder.map_or("others are waiting for it, and come first".into(), |holder| {
+        format!("held by {holder}")
+    })
 }
 
 struct Causes<'a>(&'a [NodeError]);
@@ -66,7 +76,7 @@ impl fmt::Display for Causes<'_> {
 }
 
 impl Error {
-    pub(crate) fn busy(name: String, holder: Holder, nodes: Vec<NodeError>) -> Error {
+    pub(crate) fn busy(name: String, holder: Option<Holder>, nodes: Vec<NodeError>) -> Error {
         Error(Box::new(Cause::Busy { name, holder, nodes }))
     }
 
@@ -128,10 +138,10 @@ impl Error {
         self.kind() == ErrorKind::Config
     }
 
-    /// Who has the lock, if it is busy.
+    /// Who has the lock, if it is busy. `None` also if it is free, and kept for an earlier waiter.
     pub fn holder(&self) -> Option<&Holder> {
         match &*self.0 {
-            Cause::Busy { holder, .. } => Some(holder),
+            Cause::Busy { holder, .. } => holder.as_ref(),
             _ => None,
         }
     }

@@ -96,13 +96,43 @@ impl LockGuard {
     /// client tells them when they return, and the lease ends in any case.
     pub fn release(mut self) -> Result<(), Error> {
         self.is_released = true;
-        self.lease.release(self.client.engine())
+        self.lease.release(self.client.engine(), true)
+    }
+
+    /// As [`release`](LockGuard::release), but without `min_hold`, so that a failed job can be run again.
+    ///
+    /// # Errors
+    /// As for [`release`](LockGuard::release).
+    pub fn release_now(mut self) -> Result<(), Error> {
+        self.is_released = true;
+        self.lease.release(self.client.engine(), false)
+    }
+
+    /// Gives up the guard and not the lock, and returns a string for [`Client::resume`].
+    ///
+    /// Nothing renews the lock until it is resumed, so do that within the lease. The string has no
+    /// spaces and no password. Whoever has it can hold or release the lock: give it to one process.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if the lock is not held.
+    pub fn into_string(mut self) -> Result<String, Error> {
+        let text = self.lease.hand_over(self.client.engine())?;
+        self.is_released = true;
+        Ok(text)
     }
 
     /// Releases the lock, and fails only if it had been lost.
-    fn finish(&mut self) -> Result<(), Error> {
+    pub(crate) fn finish(mut self) -> Result<(), Error> {
+        self.release_quietly()
+    }
+
+    pub(crate) fn belongs_to(&self, client: &Client) -> bool {
+        std::ptr::eq(self.client.engine(), client.engine())
+    }
+
+    fn release_quietly(&mut self) -> Result<(), Error> {
         self.is_released = true;
-        match self.lease.release(self.client.engine()) {
+        match self.lease.release(self.client.engine(), true) {
             Err(error) if !error.is_lost() => {
                 log::warn!("{error}");
                 Ok(())
@@ -110,18 +140,13 @@ impl LockGuard {
             held => held,
         }
     }
-
-    pub(crate) fn run<T>(mut self, work: impl FnOnce(&LockGuard) -> T) -> Outcome<T> {
-        let value = work(&self);
-        Outcome { value, held: self.finish() }
-    }
 }
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
         if !self.is_released {
             // A loss was logged when it was found.
-            let _ = self.finish();
+            let _ = self.release_quietly();
         }
     }
 }
@@ -129,7 +154,7 @@ impl Drop for LockGuard {
 impl fmt::Debug for LockGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LockGuard")
-            .field("name", &self.lease.name())
+            .field("name", &format_args!("{}", self.lease.name()))
             .field("fencing_token", &self.fencing_token())
             .field("remaining", &self.remaining())
             .finish()

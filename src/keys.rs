@@ -3,7 +3,6 @@
 use uuid::Uuid;
 
 use crate::error::Error;
-use crate::text::printable;
 
 /// In every helper key and in no lock's key, so the two never collide.
 const MARKER: &str = "__quorumlock__";
@@ -17,10 +16,11 @@ pub(crate) struct Keys {
     prefix: Vec<u8>,
 }
 
-/// The key of one lock.
-#[derive(Debug)]
+/// The keys of one name.
+#[derive(Clone, Debug)]
 pub(crate) struct LockKey {
     pub(crate) bytes: Vec<u8>,
+    pub(crate) queue: Vec<u8>,
     /// Its field in the hash of fencing counters.
     pub(crate) counter: u32,
     prefix_len: usize,
@@ -40,26 +40,51 @@ impl Keys {
         check_length("the lock name", name, LONGEST_NAME)?;
         let bytes = [&self.prefix, name].concat();
         check_unreserved("the lock name", &bytes)?;
-        Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes })
+        let queue = self.helper("queue:", name);
+        Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
+    }
+
+    /// The name whose lock has this key, unless it is a helper key or could not be a lock's.
+    pub(crate) fn lock_at(&self, key: &[u8]) -> Option<LockKey> {
+        self.lock(key.strip_prefix(self.prefix.as_slice())?).ok()
+    }
+
+    /// A `SCAN` pattern for the keys of the names that match `pattern`.
+    pub(crate) fn pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Error> {
+        check_length("the pattern", pattern, LONGEST_NAME)?;
+        let prefix = self.prefix.iter().flat_map(|byte| [b'\\', *byte]);
+        Ok(prefix.chain(pattern.iter().copied()).collect())
+    }
+
+    pub(crate) fn prefix(&self) -> &[u8] {
+        &self.prefix
     }
 
     pub(crate) fn counters(&self) -> Vec<u8> {
-        self.helper("fence")
+        self.helper("fence", b"")
+    }
+
+    pub(crate) fn shares(&self, key: &LockKey) -> Vec<u8> {
+        self.helper("shares:", key.name())
     }
 
     pub(crate) fn tombstone(&self, id: Uuid) -> Vec<u8> {
-        self.helper(&format!("ended:{}", id.simple()))
+        self.helper("ended:", id.simple().to_string().as_bytes())
     }
 
-    fn helper(&self, role: &str) -> Vec<u8> {
-        [&self.prefix, MARKER.as_bytes(), b":", role.as_bytes()].concat()
+    /// The channel on which a client's waiters are woken.
+    pub(crate) fn channel(&self, client: Uuid) -> Vec<u8> {
+        self.helper("wake:", client.simple().to_string().as_bytes())
+    }
+
+    fn helper(&self, role: &str, of: &[u8]) -> Vec<u8> {
+        [&self.prefix, MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
     }
 }
 
 impl LockKey {
-    /// The lock's name, for messages.
-    pub(crate) fn name(&self) -> String {
-        printable(&self.bytes[self.prefix_len..])
+    pub(crate) fn name(&self) -> &[u8] {
+        &self.bytes[self.prefix_len..]
     }
 }
 

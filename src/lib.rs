@@ -38,11 +38,13 @@ mod guard;
 mod holder;
 mod keys;
 mod lease;
-mod mutex;
+mod locks;
 mod node;
 mod quorum;
 pub mod retry;
+mod status;
 mod sync;
+mod target;
 #[cfg(all(feature = "testing", unix))]
 pub mod testing;
 mod text;
@@ -55,9 +57,11 @@ pub use crate::client::Client;
 pub use crate::error::{Error, ErrorKind};
 pub use crate::guard::{LockGuard, Outcome};
 pub use crate::holder::Holder;
-pub use crate::mutex::Mutex;
+pub use crate::locks::{Mutex, ReentrantGuard, ReentrantMutex, RwLock, Semaphore};
 pub use crate::node::{NodeError, NodeErrorKind, RestartPolicy};
 pub use crate::retry::RetryPolicy;
+pub use crate::status::{ForceRelease, NodeStatus, Status, Waiter};
+pub use crate::target::Mode;
 pub use crate::watch::Watch;
 
 /// Property tests run the same cases every time.

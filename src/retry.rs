@@ -7,6 +7,9 @@ use std::time::Duration;
 /// One policy serves any number of waits at once, so it is told where each of them stands.
 /// The deadline of `try_lock_for` or `try_lock_until` cuts any pause short.
 ///
+/// A waiter is woken when its turn comes, so it may win the lock in the middle of a pause. While it
+/// can be woken, an attempt that falls due counts as failed and sends nothing, except for the last.
+///
 /// ```
 /// use std::time::Duration;
 ///
@@ -48,7 +51,7 @@ impl RetryPolicy for Fixed {
 
 /// Pauses that double up to a cap, with jitter. It never gives up.
 ///
-/// This is the default policy, from 2 ms to 250 ms.
+/// This is the default policy, from 2 ms to 1 s.
 #[derive(Clone, Copy, Debug)]
 pub struct Exponential {
     first: Duration,
@@ -64,7 +67,7 @@ impl Exponential {
 
 impl Default for Exponential {
     fn default() -> Exponential {
-        Exponential::new(Duration::from_millis(2), Duration::from_millis(250))
+        Exponential::new(Duration::from_millis(2), Duration::from_secs(1))
     }
 }
 

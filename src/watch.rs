@@ -40,7 +40,7 @@ impl Watch {
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Watch")
-            .field("name", &self.0.name())
+            .field("name", &format_args!("{}", self.0.name()))
             .field("remaining", &self.remaining())
             .finish()
     }

@@ -1,5 +1,6 @@
 //! Runs quorumlock beside other Redlock clients on the same five local servers: `scripts/bench`.
 
+mod contention;
 mod report;
 mod throughput;
 
@@ -11,7 +12,7 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// A part of the benchmark. It prints its figures, and returns whether they meet its targets.
 type Part = fn() -> Result<bool, Failure>;
 
-const PARTS: [(&str, Part); 1] = [("throughput", throughput::run)];
+const PARTS: [(&str, Part); 2] = [("throughput", throughput::run), ("contention", contention::run)];
 
 fn main() -> Result<ExitCode, Failure> {
     let wanted: Vec<String> = env::args().skip(1).collect();

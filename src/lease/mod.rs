@@ -1,5 +1,6 @@
 //! A lock that is held: how long it is valid, and how it ends. Its guard, its watches and the timer share it.
 
+mod handover;
 mod notifier;
 mod renewal;
 mod timer;
@@ -27,12 +28,13 @@ pub(crate) struct Terms {
     pub(crate) auto_renew: bool,
     pub(crate) min_hold: Option<Duration>,
     pub(crate) max_hold: Option<Duration>,
+    pub(crate) release_when_lost: bool,
 }
 
 pub(crate) struct Lease {
     claim: Arc<Claim>,
     pub(crate) token: u64,
-    length: Duration,
+    terms: Terms,
     /// The end of `min_hold`.
     not_before: Option<Moment>,
     /// The end of `max_hold`.
@@ -66,7 +68,7 @@ impl Lease {
         let lease = Arc::new(Lease {
             claim: grant.claim,
             token: grant.token,
-            length: terms.lease,
+            terms,
             not_before: terms.min_hold.map(|span| Moment::now() + span),
             not_after,
             slot: Slot::default(),
@@ -87,8 +89,9 @@ impl Lease {
         lease
     }
 
+    /// The lock's name or names, quoted for a message.
     pub(crate) fn name(&self) -> String {
-        self.claim.key.name()
+        self.claim.target.to_string()
     }
 
     /// Why the lock is not held, if it is not. The clock decides, whether or not the timer has run.
@@ -148,7 +151,7 @@ impl Lease {
             let start = Moment::now();
             if start + span > self.not_after {
                 return Err(Error::config(format!(
-                    "extending lock \"{}\" by {span:?} would pass its max_hold",
+                    "extending lock {} by {span:?} would pass its max_hold",
                     self.name()
                 )));
             }
@@ -168,7 +171,8 @@ impl Lease {
 
     fn ask(&self, engine: &Engine, length: Duration) -> Result<(), Error> {
         let quorum = &engine.quorum;
-        let outcome = quorum.extend(&self.claim, length, self.valid_until()?, None).wait(quorum);
+        let outcome =
+            quorum.extend(&self.claim, length, Some(self.valid_until()?), None).wait(quorum);
         self.apply(engine, outcome)
     }
 
@@ -185,7 +189,7 @@ impl Lease {
                 state.trouble = error.node_errors().to_vec();
                 Err(error)
             }
-            (None, Extended::Lost) => Err(self.lose(engine, state, Loss::Gone)),
+            (None, Extended::Lost(why)) => Err(self.lose(engine, state, why)),
             (Some(why), outcome) => {
                 if let Extended::Unknown(error) = outcome {
                     state.trouble = error.node_errors().to_vec();
@@ -196,13 +200,18 @@ impl Lease {
     }
 
     /// Ends the lease and releases it. Fails if it was lost, or if too few nodes answer.
-    pub(crate) fn release(&self, engine: &Engine) -> Result<(), Error> {
+    pub(crate) fn release(&self, engine: &Engine, keeps_min_hold: bool) -> Result<(), Error> {
+        let not_before = self.not_before.filter(|_| keeps_min_hold);
         let state = lock(&self.state);
         if let Some(why) = self.loss(&state) {
-            return Err(self.lose(engine, state, why));
+            let error = self.lose(engine, state, why);
+            if !self.terms.release_when_lost {
+                engine.quorum.discard(&self.claim, not_before);
+            }
+            return Err(error);
         }
         let callbacks = self.end(engine, state, Loss::Released);
-        match engine.quorum.release(&self.claim, self.not_before) {
+        match engine.quorum.release(&self.claim, not_before) {
             Released::Done => Ok(()),
             Released::Unconfirmed(error) => Err(error),
             Released::Lost => Err(self.announce(
@@ -226,7 +235,7 @@ impl Lease {
         }
         let callbacks = self.end(engine, state, why);
         // After a close the holder may still be at work, and the rest of its lease protects it.
-        if why != Loss::Closed {
+        if why != Loss::Closed && self.terms.release_when_lost {
             engine.quorum.discard(&self.claim, self.not_before);
         }
         self.announce(engine, callbacks, error)

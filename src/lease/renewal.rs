@@ -50,7 +50,8 @@ impl Lease {
                 valid_until
             });
         }
-        state.renew_at = due(now, self.length, engine.quorum.drift.valid_until(now, self.length));
+        state.renew_at =
+            due(now, self.terms.lease, engine.quorum.drift.valid_until(now, self.terms.lease));
         drop(state);
 
         let (timer, lease) = (Arc::clone(&engine.timer), Arc::downgrade(self));
@@ -59,8 +60,12 @@ impl Lease {
                 timer.schedule(&lease, Moment::ORIGIN);
             }
         };
-        let renewal =
-            engine.quorum.extend(&self.claim, self.length, valid_until, Some(Box::new(wake)));
+        let renewal = engine.quorum.extend(
+            &self.claim,
+            self.terms.lease,
+            Some(valid_until),
+            Some(Box::new(wake)),
+        );
         let next = renewal.next_look();
         lock(&self.state).renewal = Some(Box::new(renewal));
         Some(next)

@@ -1,51 +1,78 @@
--- Raises a fencing counter to `token`, never lowering it, and returns what it was.
--- Tokens are stored as the text that the client sent, because Lua would print them as floats.
-local function raise(field, token)
-  local stored = call('HGET', COUNTERS, field)
-  local counter = 0
-  if stored then
-    counter = tonumber(stored)
-    if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
-      error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
+-- Raises the counters of all the claim's names. Returns the highest that was not below `token`, or 0.
+local function raise_all(claim, token)
+  local raised, before, highest = {}, {}, 0
+  for _, name in ipairs(claim.names) do
+    -- Two names may share a counter, which must not read as raised by someone else.
+    if not before[name.field] then
+      before[name.field] = true
+      local counter = raise(raised, name.field, call('HGET', COUNTERS, name.field), token)
+      if type(counter) == 'table' then
+        error(counter.err, 0)
+      end
+      highest = math.max(highest, counter)
     end
-  else
-    -- One long value makes the server keep a real hash table instead of a list that it scans.
-    call('HSET', COUNTERS, 'pad', string.rep('-', 65))
   end
-  if counter < tonumber(token) then
-    call('HSET', COUNTERS, field, token)
+  store(raised)
+  return highest
+end
+
+-- Takes all of the claim's names or none. A claim that has a ticket keeps its place if it is refused.
+--   arguments: lease in ms, proposed token
+--   reply:     granted: the highest counter that was not below the proposal, or 0
+--              refused: {the type, value and PTTL of a key in the way (see describe),
+--                        the last ticket, the claim's rank, ms until it should look again,
+--                        the taken slots if another slot would do}
+local function acquire(claim, lease, proposal)
+  local obstacle, taken, last_ticket, rank, look_again = nil, nil, 0, 0, 0
+  for _, name in ipairs(claim.names) do
+    local queue = name.queue
+    purge(queue)
+    if claim.waiter then
+      enqueue(queue, claim)
+    end
+    last_ticket = math.max(last_ticket, tonumber(call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]) or 0)
+
+    local wait = time_to_room(name, claim.mode)
+    local ahead = first_ahead(queue, claim, wait == 0 and claim.mode == 'readers')
+    if wait == 0 and not ahead then
+      wait, taken = time_to_enter(name, claim)
+    end
+    if wait > 0 then
+      obstacle = obstacle or name.lock
+    end
+    if ahead then
+      local places = call('ZCARD', queue) / 2
+      rank = math.max(rank, claim.waiter and call('ZRANK', queue, claim.waiter) - places or places)
+      wait = math.max(standing(queue, ahead) - now(), 1)
+    end
+    look_again = math.max(look_again, wait)
+  end
+  if look_again > 0 then
+    local kind, value, left = describe(obstacle or claim.names[1].lock)
+    return { kind, value, left, last_ticket, rank, look_again, taken or false }
+  end
+
+  local counter = raise_all(claim, proposal)
+  for _, name in ipairs(claim.names) do
+    hold(name, claim, tonumber(lease))
+    if claim.waiter then
+      dequeue(name.queue, claim.waiter)
+      nudge(name)
+    end
   end
   return counter
 end
 
--- Takes a free lock.
---   keys:      lock
---   arguments: value, lease in ms, counter field, proposed token
---   reply:     granted: the counter before this call
---              refused: {the key's type, its value if quorumlock wrote it, its PTTL}
-local function acquire(k, a)
-  local key = KEYS[k]
-  if call('SET', key, ARGV[a], 'NX', 'PX', ARGV[a + 1]) then
-    return raise(ARGV[a + 2], ARGV[a + 3])
-  end
-  local kind, value = 'string', read(key)
-  if type(value) ~= 'string' then
-    kind, value = redis.pcall('TYPE', key).ok or 'non-string', ''
-  elseif #value > 1024 or not string.find(value, '^ql%d+ ') then
-    value = ''
-  end
-  return { kind, value, call('PTTL', key) }
-end
-
 -- Records a token that is above the proposed one, if the lock is still ours.
---   keys:      lock
---   arguments: value, counter field, token
+--   arguments: token
 --   reply:     KEPT or GONE
-local function record(k, a)
-  if read(KEYS[k]) ~= ARGV[a] then
-    return GONE
+local function record(claim, token)
+  for _, name in ipairs(claim.names) do
+    if not time_left(name, claim) then
+      return GONE
+    end
   end
-  raise(ARGV[a + 1], ARGV[a + 2])
+  raise_all(claim, token)
   return KEPT
 end
 

@@ -1,23 +1,29 @@
--- Gives a lock at least `lease` more, and takes it again if this node has no key.
---   keys:      lock, tombstone
---   arguments: value, lease in ms
---   reply:     KEPT, RETAKEN or GONE
-local function extend(k, a)
-  local key, value, lease = KEYS[k], ARGV[a], ARGV[a + 1]
-  if read(KEYS[k + 1]) then
-    return GONE
+-- Gives a lock at least `lease` more. Where this node has lost it and has room, it may take it again.
+--   arguments: lease in ms, '1' to allow taking it again
+--   reply:     KEPT, RETAKEN, GONE, or REVOKED if the claim has a tombstone
+local function extend(claim, lease, may_retake)
+  if read(claim.tombstone) then
+    return REVOKED
   end
-  local current = read(key)
-  if not current then
-    call('SET', key, value, 'PX', lease)
-    return RETAKEN
+  local reply, left = KEPT, {}
+  for i, name in ipairs(claim.names) do
+    left[i] = time_left(name, claim)
+    if not left[i] then
+      if may_retake ~= '1' or time_to_enter(name, claim) > 0 then
+        return GONE
+      end
+      reply = RETAKEN
+    end
   end
-  if current ~= value then
-    return GONE
+  lease = tonumber(lease)
+  for i, name in ipairs(claim.names) do
+    if not left[i] or (name.shares and left[i] < lease) then
+      hold(name, claim, lease)
+    elseif left[i] < lease then
+      -- Unlike SET, this works on a server that is out of memory.
+      call('PEXPIRE', name.lock, lease)
+    end
   end
-  if call('PTTL', key) < tonumber(lease) then
-    call('PEXPIRE', key, lease)
-  end
-  return KEPT
+  return reply
 end
 

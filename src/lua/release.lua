@@ -1,27 +1,63 @@
--- Gives a lock up if it is ours: now, or after `hold` if that is not 0.
---   keys:      lock
---   arguments: value, hold in ms
---   reply:     KEPT if it was ours, or GONE
-local function release(k, a)
-  local key, hold = KEYS[k], ARGV[a + 1]
-  if read(key) ~= ARGV[a] then
-    return GONE
+-- Gives up the names that are ours, and the claim's place also where they are not.
+--   arguments: ms for which to keep them still, ms for which to leave a tombstone (0 for neither)
+--   reply:     KEPT if all were ours, or GONE
+local function release(claim, keep, bury)
+  local reply = KEPT
+  for _, name in ipairs(claim.names) do
+    local was_ours, was_head = time_left(name, claim), false
+    if was_ours then
+      hold(name, claim, tonumber(keep))
+    else
+      reply = GONE
+    end
+    if claim.waiter then
+      was_head = waiters(name.queue, 0, 1)[1] == claim.waiter
+      dequeue(name.queue, claim.waiter)
+    end
+    if was_ours or was_head then
+      nudge(name)
+    end
   end
-  if hold == '0' then
-    call('DEL', key)
-  else
-    call('PEXPIRE', key, hold)
+  if bury ~= '0' then
+    call('SET', claim.tombstone, '1', 'PX', bury)
+  end
+  return reply
+end
+
+-- Gives back a grant that did not make a majority, and restores the place that the grant removed.
+--   reply: KEPT
+local function step_back(claim)
+  for _, name in ipairs(claim.names) do
+    local was_ours = time_left(name, claim)
+    if was_ours then
+      hold(name, claim, 0)
+    end
+    enqueue(name.queue, claim)
+    if was_ours then
+      nudge(name, claim.waiter)
+    end
   end
   return KEPT
 end
 
--- Releases, and leaves a tombstone that stops a late extend from taking the lock again.
---   keys:      lock, tombstone
---   arguments: value, hold in ms, the tombstone's life in ms
---   reply:     as for release
-local function bury(k, a)
-  local reply = release(k, a)
-  call('SET', KEYS[k + 1], '1', 'PX', ARGV[a + 2])
-  return reply
+-- Ends someone else's claim with a tombstone that outlasts it. An empty value means a foreign key.
+--   arguments: the tombstone's least life in ms, '1' to free the name now
+--   reply:     KEPT
+local function revoke(claim, life, frees)
+  local name = claim.names[1]
+  if claim.value ~= '' then
+    life = math.max(tonumber(life), time_left(name, claim) or 0)
+    call('SET', claim.tombstone, '1', 'PX', life)
+    if frees == '1' then
+      release(claim, '0', '0')
+    end
+  else
+    local _, value, left = describe(name.lock)
+    if value == '' and left >= 0 and frees == '1' then
+      call('DEL', name.lock)
+      nudge(name)
+    end
+  end
+  return KEPT
 end
 

@@ -9,12 +9,16 @@ use crate::sync::lock;
 /// A release, and when the key that it would delete expires anyway.
 pub(super) type Owed = (Arc<Request>, Moment);
 
-/// It stays small: only a claim that reached the node is released there, and none reaches a node that is down.
+/// It stays small: only a claim that reached the node is kept here, and none reaches a node that is down.
 #[derive(Default)]
 pub(super) struct Backlog(Mutex<Vec<Owed>>);
 
 impl Backlog {
-    pub(super) fn push(&self, release: &Arc<Request>, until: Option<Moment>) {
+    pub(super) fn push(&self, node: usize, release: &Arc<Request>, until: Option<Moment>) {
+        // Elsewhere it would only end a place in the queue, which soon ends by itself.
+        if !release.claim.reached().contains(node) {
+            return;
+        }
         let until = until.unwrap_or_else(|| Moment::now() + release.claim.longest_lease());
         lock(&self.0).push((Arc::clone(release), until));
     }

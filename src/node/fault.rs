@@ -51,6 +51,10 @@ impl NodeError {
         NodeError { node, fault }
     }
 
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.fault.is_lasting()
+    }
+
     /// The node, as `host:port` or the path of its socket.
     pub fn node(&self) -> &str {
         &self.node
@@ -81,6 +85,10 @@ impl Fault {
 
     pub(crate) fn closed() -> Fault {
         Fault::new(NodeErrorKind::Unreachable, "the client is closed")
+    }
+
+    pub(crate) fn duplicate(twin: &str) -> Fault {
+        Fault::new(NodeErrorKind::Duplicate, format!("is the same server as {twin}"))
     }
 
     pub(crate) fn protocol() -> Fault {

@@ -16,7 +16,7 @@ use super::{LANE_CAPACITY, Message, Node};
 use crate::clock::Moment;
 use crate::sync::lock;
 
-/// The most requests in one script call, which keeps a call to a few milliseconds of server time.
+/// A script call takes no more requests once it has this many names, which keeps it to milliseconds.
 const LARGEST_BATCH: usize = 512;
 /// The pause between probes of a node that is down doubles from the first of these to the second.
 const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(500));
@@ -170,16 +170,12 @@ impl<'a> Lane<'a> {
     fn admit(&mut self, link: &Link) -> Result<(), Fault> {
         let node = self.node;
         let admitted = lock(&node.roster).admit(node.index, &link.identity, Moment::now());
-        let restarted = admitted.map_err(|twin| {
-            Fault::new(
-                NodeErrorKind::Duplicate,
-                format!("is the same server as {}", node.names[twin]),
-            )
-        })?;
+        let restarted = admitted.map_err(|twin| Fault::duplicate(&node.names[twin]))?;
         if restarted {
             log::warn!("node {} has restarted, and may have forgotten locks", node.name());
         }
         node.health.mark_up();
+        node.wakes.rouse();
         self.next_try = None;
         self.take_backlog();
         Ok(())
@@ -188,29 +184,36 @@ impl<'a> Lane<'a> {
     fn next_batch(&mut self) -> Vec<Job> {
         let index = self.node.index;
         let mut batch = Vec::with_capacity(self.jobs.len().min(LARGEST_BATCH));
-        while batch.len() < LARGEST_BATCH
+        let mut names = 0;
+        while names < LARGEST_BATCH
             && let Some(job) = self.jobs.pop_front()
         {
             let claim = &job.request.claim;
             match job.request.op {
-                Op::Extend { .. } | Op::Record { .. } if claim.is_undone(index) => {
+                Op::Extend { .. } | Op::Record { .. } if claim.undone.get().contains(index) => {
                     let message = "it did not answer this lock's acquire, so it has no vote on it";
                     self.fail(&job, &Fault::new(NodeErrorKind::Timeout, message));
                 }
                 // A lock that came and went while this node was busy is never sent, so a slow node keeps up.
-                Op::Acquire { lease, .. } | Op::Extend { lease } if !claim.reach(index, lease) => {
-                    job.request.answer(index, Vote { answer: Answer::Gone, restarted: None });
+                Op::Acquire { lease, .. } | Op::Extend { lease, .. }
+                    if !claim.reach(index, lease) =>
+                {
+                    job.request.answer(index, Fault::timeout().into());
                 }
-                _ => batch.push(job),
+                Op::StepBack if claim.refused.get().contains(index) => {}
+                _ => {
+                    names += claim.target.names.len();
+                    batch.push(job);
+                }
             }
         }
         batch
     }
 
-    fn send(&mut self, link: &mut Link, batch: Vec<Job>) {
+    fn send(&mut self, link: &mut Link, mut batch: Vec<Job>) {
         let node = self.node;
-        let call = Call::of(&node.settings.keys, node.index, batch.iter().map(|job| &*job.request));
-        match link.run(&call, batch.len()) {
+        let call = Call::batch(node, &mut batch, |job| &job.request);
+        match link.run(&call) {
             Ok(replies) => self.deliver(batch, replies),
             Err(fault) if link.broken => self.abandon(link, batch, &fault),
             // One forbidden key makes the server refuse the whole call, so each request goes alone.
@@ -242,6 +245,10 @@ impl<'a> Lane<'a> {
                 }
                 // The first sending may have deleted the key, so its absence shows no loss.
                 Answer::Gone if job.is_repeat && job.request.is_release() => Answer::Kept,
+                refusal @ Answer::Refused(_) => {
+                    job.request.claim.refused.insert(node.index);
+                    refusal
+                }
                 answer => answer,
             };
             job.request.answer(node.index, Vote { answer, restarted });
@@ -255,20 +262,20 @@ impl<'a> Lane<'a> {
         for Job { request, .. } in &batch {
             match request.op {
                 Op::Acquire { .. } => {
-                    request.claim.mark_undone(node.index);
+                    request.claim.undone.insert(node.index);
                     undos.push(Request::undo(Arc::clone(&request.claim)));
                 }
                 // Never undone: the guard still counts on this node's earlier grant.
-                Op::Extend { .. } => request.claim.mark_doubtful(node.index),
-                Op::Record { .. } | Op::Release { .. } => {}
+                Op::Extend { .. } => request.claim.doubtful.insert(node.index),
+                Op::Record { .. } | Op::Release { .. } | Op::StepBack => {}
             }
         }
         // Only the same connection orders an undo behind its acquire. The server may drop the
         // tail of a closed connection, so the undo goes in the backlog as well.
         if !undos.is_empty() {
-            let call = Call::of(&node.settings.keys, node.index, undos.iter().map(|undo| &**undo));
+            let call = Call::batch(node, &mut undos, |undo| undo);
             let _ = link.send(&call.by_digest());
-            undos.iter().for_each(|undo| node.backlog.push(undo, None));
+            undos.iter().for_each(|undo| node.backlog.push(node.index, undo, None));
         }
 
         // A closed connection is no sign of a sick server, unless its successor closes too.
@@ -308,7 +315,7 @@ impl<'a> Lane<'a> {
 
     fn fail(&mut self, job: &Job, fault: &Fault) {
         if job.request.is_release() && !fault.is_lasting() {
-            self.node.backlog.push(&job.request, job.until);
+            self.node.backlog.push(self.node.index, &job.request, job.until);
             self.next_try.get_or_insert_with(|| Moment::now() + PROBE_PAUSES.1);
         }
         job.request.answer(self.node.index, fault.clone().into());

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use redis::{Connection, InfoDict, Value};
+use redis::{Cmd, Connection, FromRedisValue, InfoDict, Value};
+use uuid::Uuid;
 
 use super::Settings;
 use super::address::Address;
@@ -13,7 +14,7 @@ use crate::clock::Moment;
 
 /// A connection that has signed in to a primary server.
 pub(super) struct Link {
-    connection: Connection,
+    pub(super) connection: Connection,
     pub(super) identity: Identity,
     pub(super) last_used: Moment,
     /// After a failed read or write, replies can no longer be paired with requests.
@@ -44,7 +45,7 @@ impl Link {
         }
         greeting.cmd("HELLO").arg(2).cmd("INFO").arg("server");
         link.send(
-            &[greeting.get_packed_pipeline(), Call::new(&settings.keys).by_digest()].concat(),
+            &[greeting.get_packed_pipeline(), Call::empty(&settings.keys).by_digest()].concat(),
         )?;
 
         if signs_in {
@@ -77,9 +78,16 @@ impl Link {
     }
 
     fn identity_from_data(&mut self, settings: &Settings) -> Result<Identity, Fault> {
-        let reply = self.run(&Call::identify(&settings.keys), 1)?.pop();
-        let id = redis::from_redis_value(accepted(reply.unwrap_or(Value::Nil))?);
-        Ok(Identity { id: id.map_err(|_| Fault::protocol())?, started: None })
+        let mut identify = redis::cmd("EVAL");
+        identify.arg(include_str!("../lua/identify.lua")).arg(1).arg(settings.keys.counters());
+        let id = self.query(identify.arg(Uuid::new_v4().simple().to_string()))?;
+        Ok(Identity { id, started: None })
+    }
+
+    /// Runs one command.
+    pub(super) fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
+        self.send(&command.get_packed_command())?;
+        redis::from_redis_value(accepted(self.receive()?)?).map_err(|_| Fault::protocol())
     }
 
     fn set_timeout(&self, timeout: Duration) -> Result<(), Fault> {
@@ -106,8 +114,8 @@ impl Link {
         self.receive().map(drop)
     }
 
-    /// Runs a call of `count` operations. If it fails and the link is not broken, the server refused it.
-    pub(super) fn run(&mut self, call: &Call<'_>, count: usize) -> Result<Vec<Value>, Fault> {
+    /// Runs a call of the batch script. If it fails and the link is not broken, the server refused it.
+    pub(super) fn run(&mut self, call: &Call) -> Result<Vec<Value>, Fault> {
         self.send(&call.by_digest())?;
         let mut reply = self.receive()?;
         if is_missing_script(&reply) {
@@ -115,7 +123,7 @@ impl Link {
             reply = self.receive()?;
         }
         match accepted(reply)? {
-            Value::Array(replies) if replies.len() == count => Ok(replies),
+            Value::Array(replies) if replies.len() == call.len() => Ok(replies),
             _ => {
                 self.broken = true;
                 Err(Fault::protocol())
@@ -124,7 +132,7 @@ impl Link {
     }
 }
 
-fn accepted(reply: Value) -> Result<Value, Fault> {
+pub(super) fn accepted(reply: Value) -> Result<Value, Fault> {
     match reply {
         Value::ServerError(error) => Err(Fault::from(&error)),
         reply => Ok(reply),

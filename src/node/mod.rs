@@ -2,16 +2,20 @@
 
 mod address;
 mod backlog;
+mod claim;
 mod fault;
 mod health;
 mod lane;
 mod link;
+mod listener;
 mod pool;
 mod request;
 mod roster;
 mod set;
 #[cfg(feature = "tls")]
 mod tls;
+mod visit;
+mod wakes;
 mod wire;
 
 use std::sync::{Arc, Mutex};
@@ -21,16 +25,19 @@ use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
 
 pub(crate) use self::address::{Address, Secret, parse_all, split_list};
 use self::backlog::Backlog;
+pub(crate) use self::claim::{Claim, Place};
 pub(crate) use self::fault::Fault;
 pub use self::fault::{NodeError, NodeErrorKind};
 use self::health::Health;
 use self::lane::Lane;
-pub(crate) use self::request::{Answer, Ballot, Claim, Op, Refusal, Request, Vote};
+pub(crate) use self::request::{Answer, Ballot, Occupant, Op, Refusal, Request, Vote};
 pub use self::roster::RestartPolicy;
 use self::roster::Roster;
 pub(crate) use self::set::NodeSet;
 #[cfg(feature = "tls")]
 pub(crate) use self::tls::Tls;
+pub(crate) use self::visit::{Sighting, Visit};
+pub(crate) use self::wakes::{Bell, Wakes};
 use crate::cancel::CancelToken;
 use crate::keys::Keys;
 use crate::sync::lock;
@@ -55,13 +62,14 @@ enum Message {
     Wake,
 }
 
-/// The side of a node that callers see. None of its methods blocks, but `serve`.
+/// The side of a node that callers see. Posting and probing never block.
 pub(crate) struct Node {
     index: usize,
     address: Address,
     names: Arc<[Arc<str>]>,
     settings: Arc<Settings>,
     roster: Arc<Mutex<Roster>>,
+    wakes: Arc<Wakes>,
     health: Health,
     backlog: Backlog,
     lane: Sender<Message>,
@@ -70,7 +78,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) fn all(addresses: Vec<Address>, settings: &Arc<Settings>) -> Vec<Node> {
+    pub(crate) fn all(
+        addresses: Vec<Address>,
+        settings: &Arc<Settings>,
+        wakes: &Arc<Wakes>,
+    ) -> Vec<Node> {
         let roster = Arc::new(Mutex::new(Roster::new(settings.restart_policy, addresses.len())));
         let names: Arc<[_]> = addresses.iter().map(|address| address.name.clone()).collect();
         let node = |(index, address): (usize, Address)| {
@@ -82,6 +94,7 @@ impl Node {
                 names: Arc::clone(&names),
                 settings: Arc::clone(settings),
                 roster: Arc::clone(&roster),
+                wakes: Arc::clone(wakes),
                 backlog: Backlog::default(),
                 lane,
                 inbox: Mutex::new(Some(inbox)),
@@ -112,7 +125,7 @@ impl Node {
         };
         if let Err(fault) = posted {
             if request.is_release() {
-                self.backlog.push(request, None);
+                self.backlog.push(self.index, request, None);
                 // A lane that is down comes to its backlog with the next probe.
                 if self.is_up() {
                     let _ = self.send(Message::Wake);
@@ -151,5 +164,6 @@ impl Node {
     pub(crate) fn stop(&self) {
         self.stop.cancel();
         let _ = self.send(Message::Wake);
+        self.wakes.rouse();
     }
 }

@@ -1,79 +1,11 @@
 //! What callers ask of a node, and what it answers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use uuid::Uuid;
-
+use super::claim::Claim;
 use super::fault::Fault;
-use super::set::{MOST_NODES, NodeSet};
-use crate::clock::{self, Moment};
-use crate::keys::LockKey;
-
-/// One round's claim on a lock, from its acquire to its release, and what each node may know of it.
-#[derive(Debug)]
-pub(crate) struct Claim {
-    pub(crate) id: Uuid,
-    pub(crate) key: Arc<LockKey>,
-    pub(crate) value: String,
-    /// The nodes that were sent something that can create the key, and [`ENDED`].
-    /// They share one word, so that no node joins unseen while the claim ends.
-    reached: AtomicU16,
-    /// The nodes that were sent an undo. It may run at any later time, so they never vote again.
-    undone: AtomicU16,
-    /// The nodes that never answered an extend. It may run at any later time, so they get a tombstone.
-    doubtful: AtomicU16,
-    longest_lease_ms: AtomicU64,
-}
-
-const ENDED: u16 = 1 << MOST_NODES;
-
-impl Claim {
-    pub(crate) fn new(id: Uuid, key: Arc<LockKey>, value: String) -> Claim {
-        Claim {
-            id,
-            key,
-            value,
-            reached: AtomicU16::new(0),
-            undone: AtomicU16::new(0),
-            doubtful: AtomicU16::new(0),
-            longest_lease_ms: AtomicU64::new(0),
-        }
-    }
-
-    /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.
-    pub(super) fn reach(&self, node: usize, lease: Duration) -> bool {
-        self.longest_lease_ms.fetch_max(clock::millis(lease), SeqCst);
-        let add = |bits| (bits & ENDED == 0).then_some(bits | NodeSet::only(node).0);
-        self.reached.fetch_update(SeqCst, SeqCst, add).is_ok()
-    }
-
-    /// Stops the claim from spreading, and returns the nodes that may have its key.
-    pub(crate) fn end(&self) -> NodeSet {
-        NodeSet(self.reached.fetch_or(ENDED, SeqCst) & !ENDED)
-    }
-
-    pub(super) fn longest_lease(&self) -> Duration {
-        Duration::from_millis(self.longest_lease_ms.load(SeqCst))
-    }
-
-    pub(super) fn mark_undone(&self, node: usize) {
-        self.undone.fetch_or(NodeSet::only(node).0, SeqCst);
-    }
-
-    pub(super) fn is_undone(&self, node: usize) -> bool {
-        NodeSet(self.undone.load(SeqCst)).contains(node)
-    }
-
-    pub(super) fn mark_doubtful(&self, node: usize) {
-        self.doubtful.fetch_or(NodeSet::only(node).0, SeqCst);
-    }
-
-    pub(super) fn is_doubtful(&self, node: usize) -> bool {
-        NodeSet(self.doubtful.load(SeqCst)).contains(node)
-    }
-}
+use crate::clock::Moment;
 
 /// What to do with a claim.
 #[derive(Clone, Copy, Debug)]
@@ -86,13 +18,17 @@ pub(crate) enum Op {
     Record {
         token: u64,
     },
+    /// `retakes` lets a node that has lost the key take it again.
     Extend {
         lease: Duration,
+        retakes: bool,
     },
-    /// Deletes the key, or lets it expire at `not_before` if that is still to come.
+    /// Deletes the key, or lets it expire at `not_before` if that is still to come. It ends the claim's place too.
     Release {
         not_before: Option<Moment>,
     },
+    /// Undoes an acquire, and keeps the claim's place.
+    StepBack,
 }
 
 /// One operation, shared by the lanes of all nodes.
@@ -110,7 +46,7 @@ impl Request {
     }
 
     pub(super) fn is_release(&self) -> bool {
-        matches!(self.op, Op::Release { .. })
+        matches!(self.op, Op::Release { .. } | Op::StepBack)
     }
 
     pub(super) fn answer(&self, node: usize, vote: Vote) {
@@ -140,7 +76,7 @@ impl From<Fault> for Vote {
 
 #[derive(Debug)]
 pub(crate) enum Answer {
-    /// The lock is ours, and the fencing counter had this value.
+    /// The lock is ours. This is the fencing counter, or 0 if that was below the proposal.
     Granted(u64),
     Refused(Refusal),
     /// The key was ours; or, to a probe, the node is up.
@@ -149,14 +85,37 @@ pub(crate) enum Answer {
     Retaken,
     /// The key is not ours.
     Gone,
+    /// Someone has forced a release.
+    Revoked,
     Failed(Fault),
 }
 
-/// The key that stood in an acquire's way.
+/// What stood in an acquire's way.
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
+    /// `None` if the lock is free, and kept for a waiter.
+    pub(crate) key: Option<Occupant>,
+    pub(crate) last_ticket: u64,
+    /// How many waiters are ahead.
+    pub(crate) rank: u32,
+    /// When the holder or the place ahead expires.
+    pub(crate) look_again: Duration,
+    /// A semaphore's taken slots, if another slot would have been granted.
+    pub(crate) taken: Option<Vec<u16>>,
+}
+
+/// A lock's key, as a node has it.
+#[derive(Clone, Debug)]
+pub(crate) struct Occupant {
     pub(crate) key_type: String,
     /// Empty for a foreign key, whose value may be anything.
     pub(crate) value: Vec<u8>,
     pub(crate) expires_in: Option<Duration>,
+}
+
+impl Occupant {
+    pub(super) fn new(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Occupant> {
+        let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
+        (key_type != "none").then_some(Occupant { key_type, value, expires_in })
+    }
 }

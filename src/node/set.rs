@@ -1,6 +1,7 @@
 //! Sets of nodes.
 
 use std::ops::{BitAnd, BitOr, Sub};
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 
 /// The most nodes that a client may have.
 pub(crate) const MOST_NODES: usize = 15;
@@ -37,6 +38,28 @@ impl NodeSet {
 
     pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
         (0..MOST_NODES).filter(move |node| self.contains(*node))
+    }
+}
+
+/// A [`NodeSet`] that threads share.
+#[derive(Debug, Default)]
+pub(crate) struct SharedSet(AtomicU16);
+
+impl SharedSet {
+    pub(crate) fn get(&self) -> NodeSet {
+        NodeSet(self.0.load(SeqCst))
+    }
+
+    pub(crate) fn insert(&self, node: usize) {
+        self.0.fetch_or(NodeSet::only(node).0, SeqCst);
+    }
+
+    pub(crate) fn remove(&self, node: usize) {
+        self.0.fetch_and(!NodeSet::only(node).0, SeqCst);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.store(0, SeqCst);
     }
 }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Quorum;
 use super::round::Round;
 use super::tally::{Standing, Tally};
+use super::{Quorum, STRAGGLERS};
 use crate::clock::Moment;
-use crate::error::Error;
-use crate::node::{Claim, Op};
+use crate::error::{Error, Loss};
+use crate::node::{Claim, NodeSet, Op};
 
 pub(crate) enum Extended {
     /// The nodes keep the key until then. It counts only if the old validity has not ended.
     Until(Moment),
-    Lost,
+    Lost(Loss),
     /// The old validity stands, and another try may succeed.
     Unknown(Error),
 }
@@ -34,11 +34,13 @@ fn is_decided(tally: &Tally) -> bool {
 
 impl Quorum {
     /// Asks every node for `lease` from now. A lane calls `on_decided` when the votes are in.
+    ///
+    /// Only a lock that is known to be valid, as it is until `valid_until`, may be taken again.
     pub(crate) fn extend(
         &self,
         claim: &Arc<Claim>,
         lease: Duration,
-        valid_until: Moment,
+        valid_until: Option<Moment>,
         on_decided: Option<Box<dyn FnOnce() + Send>>,
     ) -> Extension {
         let start = Moment::now();
@@ -46,11 +48,18 @@ impl Quorum {
         if let Some(callback) = on_decided {
             round.notify(is_decided, callback);
         }
-        self.ask(self.everyone(), claim, Op::Extend { lease }, Some(&round));
+        self.ask(
+            self.everyone(),
+            claim,
+            Op::Extend { lease, retakes: valid_until.is_some() },
+            Some(&round),
+        );
+        let new_validity = self.drift.valid_until(start, lease);
+        let valid_until = valid_until.unwrap_or(new_validity);
         Extension {
             claim: Arc::clone(claim),
             round,
-            new_validity: self.drift.valid_until(start, lease),
+            new_validity,
             impatient: start + valid_until.since(start) / 2,
             deadline: valid_until.min(start + self.patience()),
         }
@@ -77,12 +86,18 @@ impl Extension {
         });
         Some(match standing? {
             Standing::Held => Extended::Until(self.new_validity),
-            Standing::Lost => Extended::Lost,
-            Standing::Unknown => Extended::Unknown(quorum.unavailable(
-                &format!("cannot confirm lock \"{}\"", self.claim.key.name()),
-                &votes,
-            )),
+            Standing::Lost if votes.is_revoked => Extended::Lost(Loss::Revoked),
+            Standing::Lost => Extended::Lost(Loss::Gone),
+            Standing::Unknown => Extended::Unknown(
+                quorum.unavailable(&format!("cannot confirm lock {}", self.claim.target), &votes),
+            ),
         })
+    }
+
+    /// The nodes that have answered, after a moment for the slower ones. All that they were sent before has run.
+    pub(crate) fn answered(&self) -> NodeSet {
+        let tally = self.round.wait(Tally::is_complete, Moment::now() + STRAGGLERS).tally;
+        tally.yes | tally.no
     }
 
     pub(crate) fn wait(&self, quorum: &Quorum) -> Extended {

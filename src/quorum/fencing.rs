@@ -12,6 +12,9 @@ use crate::node::NodeSet;
 /// A clock beyond this (the year 2112) is not followed, so tokens stay far below 2^53.
 const LATEST_CLOCK: u64 = 1 << 52;
 
+/// The scripts refuse a counter that has come to this.
+const LAST_TOKEN: u64 = (1 << 53) - 2;
+
 /// Guesses a token above every counter, which saves a round trip when it is right.
 #[derive(Debug, Default)]
 pub(super) struct Proposer {
@@ -22,7 +25,7 @@ impl Proposer {
     pub(super) fn propose(&self, wall_clock: Duration) -> u64 {
         let clock =
             u64::try_from(wall_clock.as_micros()).map_or(LATEST_CLOCK, |now| now.min(LATEST_CLOCK));
-        let next = |last: u64| clock.max(last + 1);
+        let next = |last: u64| clock.max(last + 1).min(LAST_TOKEN);
         let last = self.last.fetch_update(Relaxed, Relaxed, |last| Some(next(last)));
         next(last.unwrap_or_else(|last| last))
     }

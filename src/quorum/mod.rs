@@ -3,17 +3,22 @@
 mod acquire;
 mod extend;
 mod fencing;
+mod miss;
+mod queue;
 mod release;
 mod round;
+mod survey;
 mod tally;
 mod validity;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::acquire::{Bid, Grant, Limit};
+pub(crate) use self::acquire::{Bid, Grant, Limit, Turn};
 pub(crate) use self::extend::{Extended, Extension};
 use self::fencing::Proposer;
+pub(crate) use self::miss::{Denied, Outlook};
+pub(crate) use self::queue::Queued;
 pub(crate) use self::release::Released;
 use self::round::{Round, Votes};
 use self::tally::Tally;
@@ -24,7 +29,7 @@ use crate::holder::Signature;
 use crate::keys::Keys;
 use crate::node::{
     self, Address, Claim, Fault, Node, NodeError, NodeErrorKind, NodeSet, Op, Request,
-    RestartPolicy,
+    RestartPolicy, Wakes,
 };
 
 /// How long a call that is decided waits for the other nodes, so that it can name each one's trouble.
@@ -38,6 +43,7 @@ pub(crate) struct Quorum {
     quarantine: Duration,
     signature: Signature,
     proposer: Proposer,
+    wakes: Arc<Wakes>,
 }
 
 impl Quorum {
@@ -47,9 +53,10 @@ impl Quorum {
         drift: Drift,
         quarantine: Duration,
     ) -> Quorum {
-        let settings = Arc::new(settings);
+        let (settings, wakes) = (Arc::new(settings), Arc::new(Wakes::new()));
         Quorum {
-            nodes: Node::all(addresses, &settings),
+            nodes: Node::all(addresses, &settings, &wakes),
+            wakes,
             settings,
             drift,
             quarantine,
@@ -97,8 +104,16 @@ impl Quorum {
         round
     }
 
+    fn up(&self) -> NodeSet {
+        (0..self.nodes.len()).filter(|node| self.nodes[*node].is_up()).collect()
+    }
+
     fn has_majority_up(&self) -> bool {
-        self.nodes.iter().filter(|node| node.is_up()).count() > self.nodes.len() / 2
+        self.is_majority(self.up().len())
+    }
+
+    pub(crate) fn is_majority(&self, count: usize) -> bool {
+        count >= Tally::new(self.nodes.len(), false).majority()
     }
 
     fn everyone(&self) -> NodeSet {
@@ -145,13 +160,15 @@ impl Quorum {
     }
 
     fn unavailable(&self, what: &str, votes: &Votes) -> Error {
-        let (tally, causes) = (&votes.tally, self.causes(votes));
-        let what = format!(
-            "{what}: {} of {} nodes cannot vote, and it takes {}",
-            causes.len(),
-            self.nodes.len(),
-            tally.majority()
-        );
-        Error::unavailable(what, causes, !tally.can_spare(votes.nodes_where(Fault::is_lasting)))
+        self.no_majority(what, self.causes(votes))
+    }
+
+    fn no_majority(&self, what: &str, causes: Vec<NodeError>) -> Error {
+        let size = self.nodes.len();
+        let needed = Tally::new(size, false).majority();
+        let what =
+            format!("{what}: {} of {size} nodes cannot vote, and it takes {needed}", causes.len());
+        let lasting = causes.iter().filter(|cause| cause.is_lasting()).count();
+        Error::unavailable(what, causes, !self.is_majority(size.saturating_sub(lasting)))
     }
 }

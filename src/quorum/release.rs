@@ -7,7 +7,7 @@ use super::Quorum;
 use super::tally::Standing;
 use crate::clock::Moment;
 use crate::error::Error;
-use crate::node::{Claim, Op};
+use crate::node::{Claim, NodeSet, Op};
 
 pub(crate) enum Released {
     Done,
@@ -21,15 +21,15 @@ impl Quorum {
     /// Releases on every node that may have the key, and waits for a majority.
     pub(crate) fn release(&self, claim: &Arc<Claim>, not_before: Option<Moment>) -> Released {
         let round = self.round(Moment::NEVER, Duration::ZERO, 0);
-        self.ask(claim.end(), claim, Op::Release { not_before }, Some(&round));
+        self.ask(self.end(claim), claim, Op::Release { not_before }, Some(&round));
         let votes = round.wait(|tally| tally.released().is_some(), Moment::now() + self.patience());
         match votes.tally.closed().released() {
             Some(Standing::Held) => Released::Done,
             Some(Standing::Lost) => Released::Lost,
             _ => {
                 let what = format!(
-                    "cannot release lock \"{}\", which stays until its nodes return or it expires",
-                    claim.key.name()
+                    "cannot release lock {}, which stays until its nodes return or it expires",
+                    claim.target
                 );
                 Released::Unconfirmed(self.unavailable(&what, &votes))
             }
@@ -38,6 +38,12 @@ impl Quorum {
 
     /// Releases what is left of a lost lock. It does not wait.
     pub(crate) fn discard(&self, claim: &Arc<Claim>, not_before: Option<Moment>) {
-        self.ask(claim.end(), claim, Op::Release { not_before }, None);
+        self.ask(self.end(claim), claim, Op::Release { not_before }, None);
+    }
+
+    /// Ends the claim, and returns the nodes that may have its key or its place.
+    pub(super) fn end(&self, claim: &Claim) -> NodeSet {
+        let reached = claim.end();
+        if claim.place.is_some() { reached | self.up() } else { reached }
     }
 }

@@ -9,9 +9,6 @@ use crate::clock::Moment;
 use crate::node::{Answer, Ballot, Fault, NodeErrorKind, NodeSet, Refusal, Vote};
 use crate::sync::{lock, wait};
 
-/// How soon a wait inside a round notices that it was cancelled.
-const CANCEL_CHECK: Duration = Duration::from_millis(20);
-
 /// Says whether a tally is all that a waiter needs.
 pub(super) type Enough = fn(&Tally) -> bool;
 
@@ -38,6 +35,8 @@ pub(super) struct Votes {
     pub(super) tally: Tally,
     pub(super) readings: Readings,
     pub(super) refusals: Vec<Refusal>,
+    /// Whether any node said that someone forced a release.
+    pub(super) is_revoked: bool,
     /// Why each failed or suspect node does not count.
     pub(super) faults: Vec<(usize, Fault)>,
 }
@@ -48,6 +47,7 @@ impl Round {
             tally,
             readings: Readings::new(proposal),
             refusals: Vec::new(),
+            is_revoked: false,
             faults: Vec::new(),
         };
         Round {
@@ -77,16 +77,17 @@ impl Round {
         state.votes.clone()
     }
 
-    /// As [`wait`](Round::wait), but it also ends soon after `stop` says so.
+    /// As [`wait`](Round::wait), but after each `step` it also ends if `stop` says so.
     pub(super) fn wait_unless(
         &self,
         enough: Enough,
         deadline: Moment,
-        stop: &dyn Fn() -> bool,
+        step: Duration,
+        stop: impl Fn(&Votes) -> bool,
     ) -> Votes {
         loop {
-            let votes = self.wait(enough, deadline.min(Moment::now() + CANCEL_CHECK));
-            if enough(&votes.tally) || deadline.has_passed() || stop() {
+            let votes = self.wait(enough, deadline.min(Moment::now() + step));
+            if enough(&votes.tally) || deadline.has_passed() || stop(&votes) {
                 return votes;
             }
         }
@@ -143,6 +144,10 @@ impl Votes {
                 self.refusals.push(refusal);
             }
             Answer::Gone => tally.no.insert(node),
+            Answer::Revoked => {
+                tally.no.insert(node);
+                self.is_revoked = true;
+            }
             Answer::Failed(fault) => {
                 tally.failed.insert(node);
                 self.faults.push((node, fault));

@@ -178,7 +178,7 @@ fn a_watch_does_not_keep_the_lock_and_on_lost_ignores_a_release() {
     let waiting = watch.clone();
     let waiting = thread::spawn(move || waiting.wait_lost(HOUR));
     drop(guard);
-    assert!(promptly(move || waiting.join().unwrap()) && !servers[0].has("job"));
+    assert!(joined(waiting) && !servers[0].has("job"));
     mentions(watch.check().unwrap_err(), "it was released");
     assert_eq!(lost.recv().unwrap_err(), mpsc::RecvError);
 }

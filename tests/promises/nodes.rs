@@ -261,6 +261,6 @@ fn many_locks_use_one_connection_and_are_batched() {
     });
     // The one new connection is that of this question.
     assert_eq!(servers[0].stat("total_connections_received"), connections + 1);
-    assert_eq!(servers[0].calls("del"), 32_000);
+    assert_eq!(servers[0].calls("set"), 32_000);
     assert!(servers[0].calls("evalsha") < 64_000);
 }

@@ -93,11 +93,11 @@ fn a_token_cancels_a_wait_and_a_shutdown_cancels_all() {
     let (cancelled, other) = (wait(&token), wait(&CancelToken::new()));
 
     token.cancel();
-    assert!(promptly(move || cancelled.join().unwrap()).is_cancelled() && !other.is_finished());
+    assert!(joined(cancelled).is_cancelled() && !other.is_finished());
     assert!(client.mutex("free").cancel_on(&token).try_lock().unwrap_err().is_cancelled());
 
     client.clone().shutdown();
-    assert!(promptly(move || other.join().unwrap()).is_cancelled());
+    assert!(joined(other).is_cancelled());
     assert!(client.mutex("free").try_lock().unwrap_err().is_cancelled());
     assert!(!guard.watch().wait_lost(secs(2)));
     guard.release().unwrap();
@@ -116,7 +116,7 @@ fn cancelling_ends_an_attempt_that_is_under_way_and_undoes_it() {
     let waiting = thread::spawn(move || mutex.lock().unwrap_err());
     held_on(&servers, "job");
     token.cancel();
-    assert!(promptly(move || waiting.join().unwrap()).is_cancelled());
+    assert!(joined(waiting).is_cancelled());
     link.heal();
     free_on(&servers, "job");
 }
@@ -138,7 +138,7 @@ fn a_wait_rides_out_a_short_outage_and_reports_a_long_one() {
     assert!(promptly(move || brief.mutex("job").lock().unwrap_err()).is_unavailable());
     assert!(began.elapsed() >= ms(500) && failures.recv_timeout(AMPLE).is_ok());
     servers[0].restart().unwrap();
-    promptly(move || waiting.join().unwrap()).unwrap().release().unwrap();
+    joined(waiting).unwrap().release().unwrap();
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use quorumlock::testing::{Relay, Server, Servers};
 use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
 
-pub use self::server::{COUNTERS, Inspect};
+pub use self::server::{COUNTERS, Inspect, queue};
 
 /// Longer than anything should take. A call that waits out a timeout of [`HOUR`] fails against it.
 pub const AMPLE: Duration = Duration::from_secs(30);
@@ -66,9 +66,7 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 /// Runs `work`, and fails if it has not returned in ample time.
 #[track_caller]
 pub fn promptly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let worker = thread::spawn(work);
-    eventually("the call returns", || worker.is_finished());
-    worker.join().unwrap()
+    joined(thread::spawn(work))
 }
 
 /// Waits until each server has the key. A call returns before its slowest nodes have answered.
@@ -91,6 +89,29 @@ pub fn voting(client: &Client, servers: &[Server]) {
         servers.iter().all(|server| server.has("roll-call"))
     });
     free_on(servers, "roll-call");
+}
+
+/// Waits until `count` calls are in line for `name`.
+#[track_caller]
+pub fn queued(client: &Client, name: &str, count: usize) {
+    eventually("the waiters have queued", || client.status(name).unwrap().waiters().len() == count);
+}
+
+/// Waits until each server has `count` places for `name`, all of subscribed waiters.
+#[track_caller]
+pub fn subscribed(servers: &[Server], name: &str, count: usize) {
+    let all_there = |server: &Server| {
+        let places = server.places(name);
+        places.len() == count && places.iter().all(|(_, is_subscribed)| *is_subscribed)
+    };
+    eventually("the waiters have subscribed", || servers.iter().all(all_there));
+}
+
+/// The result of a thread that should end soon.
+#[track_caller]
+pub fn joined<T>(thread: thread::JoinHandle<T>) -> T {
+    eventually("the thread ends", || thread.is_finished());
+    thread.join().unwrap()
 }
 
 pub fn kinds(error: &Error) -> Vec<NodeErrorKind> {

@@ -6,6 +6,10 @@ use redis::{Connection, FromRedisValue, InfoDict};
 /// The hash of fencing counters, with no prefix.
 pub const COUNTERS: &str = "__quorumlock__:fence";
 
+pub fn queue(name: &str) -> String {
+    format!("__quorumlock__:queue:{name}")
+}
+
 pub trait Inspect {
     fn connection(&self) -> Connection;
 
@@ -46,6 +50,20 @@ pub trait Inspect {
         let stats: InfoDict = self.query(&["INFO", "commandstats"]);
         let line: String = stats.get(&format!("cmdstat_{command}")).unwrap_or("calls=0".into());
         line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Each waiter in the queue of `name`, and whether it said that it is subscribed.
+    fn places(&self, name: &str) -> Vec<(String, bool)> {
+        let ends: Vec<(String, f64)> =
+            self.query(&["ZRANGEBYSCORE", &queue(name), "-inf", "0", "WITHSCORES"]);
+        ends.into_iter().map(|(entry, score)| (entry[1..].to_owned(), score % 2.0 != 0.0)).collect()
+    }
+
+    /// Puts a waiter that never shows up in the queue of `name`, for an hour.
+    fn add_place(&self, name: &str, entry: &str, ticket: u64, is_subscribed: bool) {
+        let (seconds, _): (u64, u64) = self.query(&["TIME"]);
+        let end = format!("-{}", 2 * 1000 * (seconds + 3600) + u64::from(is_subscribed));
+        self.run(&["ZADD", &queue(name), &ticket.to_string(), entry, &end, &format!("~{entry}")]);
     }
 
     /// Sets every fencing counter that has been used.

@@ -1,0 +1,90 @@
+//! A guard becomes a string, and a guard again in another process.
+
+use quorumlock::Client;
+
+use crate::support::child::{self, Child};
+use crate::support::*;
+
+#[test]
+fn a_lock_outlives_its_process_as_a_string_and_is_resumed() {
+    if child::is_child() {
+        let guard = Client::from_env().unwrap().mutex_all([&b"a b"[..], b"\xff"]).lock().unwrap();
+        return child::say(format!("{} {}", guard.fencing_token(), guard.into_string().unwrap()));
+    }
+    let servers = start(3);
+    let mut first = Child::spawn(&mut child::command(&servers.urls()));
+    first.succeeds();
+    let said = first.hear();
+    let (token, text) = said.split_once(' ').unwrap();
+
+    // The order of the nodes does not matter.
+    let client = patient(servers.urls().iter().rev()).connect().unwrap();
+    assert!(client.mutex("a b").try_lock().unwrap_err().is_busy());
+    let guard = client.resume(&format!("{text}\r\n")).unwrap();
+    assert_eq!(guard.fencing_token().to_string(), token);
+    guard.release().unwrap();
+    assert!(client.resume(text).unwrap_err().is_lost());
+    client.close();
+    assert!(servers.iter().all(|server| server.query::<u32>(&["EXISTS", "a b"]) == 0));
+}
+
+#[test]
+fn a_resumed_guard_keeps_its_kind_and_its_terms() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let guard = client.semaphore("pool", 1).lease(ms(1500)).min_hold(HOUR).lock().unwrap();
+    let watch = guard.watch();
+    let guard = client.resume(&guard.into_string().unwrap()).unwrap();
+    mentions(watch.check().unwrap_err(), "handed over");
+    assert!(!guard.watch().wait_lost(secs(2)));
+    guard.release().unwrap();
+    assert!(servers[0].pttl("pool") > 3_500_000);
+
+    let text = client.mutex("job").max_hold(secs(20)).lock().unwrap().into_string().unwrap();
+    assert!(client.resume(&text).unwrap().remaining() <= secs(20) + ms(1));
+}
+
+#[test]
+fn a_lock_that_has_expired_on_a_majority_is_not_taken_again() {
+    let servers = start(3);
+    let client = connect(&servers);
+    let text = client.mutex("job").lock().unwrap().into_string().unwrap();
+    servers[..2].iter().for_each(|server| server.run(&["DEL", "job"]));
+    let sets = servers[0].calls("set");
+    assert!(client.resume(&text).unwrap_err().is_lost());
+    assert_eq!(servers[0].calls("set"), sets);
+}
+
+#[test]
+fn a_node_that_may_yet_get_an_undo_has_no_vote_in_the_next_process() {
+    let mut servers = start(3);
+    let links = servers.relays().unwrap();
+    let first = patient(urls(&links)).connect().unwrap();
+    voting(&first, &servers);
+    links[2].cut_replies();
+    let text = first.mutex("job").lock().unwrap().into_string().unwrap();
+    held_on(&servers, "job");
+    links[2].heal();
+
+    servers[1].kill().unwrap();
+    mentions(
+        patient(urls(&links)).connect().unwrap().resume(&text).unwrap_err(),
+        "has no vote on it",
+    );
+    mentions(connect(&servers).resume(&text).unwrap_err(), "other node addresses");
+}
+
+#[test]
+fn text_that_is_no_guard_of_this_client_is_refused() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let text = client.mutex("job").lock().unwrap().into_string().unwrap();
+    for bad in ["", "job", &text[..text.len() - 4]] {
+        mentions(client.resume(bad).unwrap_err(), "not a whole guard string");
+    }
+    mentions(
+        patient(servers.urls()).prefix("p:").connect().unwrap().resume(&text).unwrap_err(),
+        "another key prefix",
+    );
+    client.resume(&text).unwrap().release().unwrap();
+}

@@ -1,0 +1,164 @@
+//! A release wakes the next waiter and no other. Without wake-ups, waiting still works.
+
+use std::thread;
+use std::time::Instant;
+
+use quorumlock::retry::Fixed;
+use quorumlock::testing::{Server, Servers};
+use quorumlock::{Client, LockGuard};
+
+use crate::support::*;
+
+fn wait_in_thread(client: &Client) -> thread::JoinHandle<LockGuard> {
+    let mutex = client.mutex("job");
+    thread::spawn(move || mutex.lock().unwrap())
+}
+
+/// Waits until the one waiter has just refreshed its place, so that its next look is as far off as can be.
+fn just_refreshed(server: &Server) {
+    let refreshes = server.calls("zadd");
+    eventually("the waiter refreshes", || server.calls("zadd") > refreshes);
+}
+
+#[test]
+fn a_thousand_waiters_share_two_connections_and_a_release_wakes_only_the_next() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let holder = client.mutex("job").lock().unwrap();
+    let waiters: Vec<_> = (0..1000).map(|_| wait_in_thread(&client)).collect();
+    subscribed(&servers, "job", 1000);
+    // The lane, the subscription, and this question.
+    eventually("two connections are left", || servers[0].stat("connected_clients") == 3);
+
+    drop(holder);
+    assert_eq!(servers[0].calls("publish"), 1);
+    let mut waiters = waiters;
+    while !waiters.is_empty() {
+        waiters
+            .extract_if(.., |waiter| waiter.is_finished())
+            .for_each(|waiter| drop(waiter.join().unwrap()));
+        thread::yield_now();
+    }
+    assert!(servers[0].calls("publish") <= 1000);
+}
+
+#[test]
+fn a_waiter_on_a_long_held_lock_sends_at_most_two_requests_a_second() {
+    let servers = start(3);
+    let holder = connect(&servers).mutex("job").lease(HOUR).lock().unwrap();
+    let waiting = wait_in_thread(&connect(&servers));
+    subscribed(&servers, "job", 1);
+    let requests =
+        |server: &Server| server.calls("evalsha") + server.calls("eval") + server.calls("ping");
+    let (began, before) = (Instant::now(), servers.iter().map(requests).collect::<Vec<_>>());
+    thread::sleep(secs(6));
+    for (server, before) in servers.iter().zip(before) {
+        assert!(requests(server) - before <= 2 * began.elapsed().as_secs());
+    }
+    drop(holder);
+    drop(joined(waiting));
+}
+
+#[test]
+fn a_wake_up_wins_the_lock_between_attempts_and_is_not_counted_as_one() {
+    let servers = start(3);
+    let client = connect(&servers);
+    let holder = client.mutex("job").lock().unwrap();
+    let mutex = client.mutex("job").retry(Fixed::new(1, HOUR));
+    let waiting = thread::spawn(move || mutex.lock());
+    subscribed(&servers, "job", 1);
+    just_refreshed(&servers[0]);
+    drop(holder);
+    let _guard = joined(waiting).unwrap();
+    assert!(servers.iter().any(|server| server.calls("publish") == 1));
+}
+
+#[test]
+fn waiting_works_when_channels_are_denied() {
+    let servers =
+        Servers::start_with(3, &["--user", "default", "on", "nopass", "~*", "+@all", "-@pubsub"])
+            .unwrap();
+    let client = connect(&servers);
+    let holder = client.mutex("job").lock().unwrap();
+    let first = wait_in_thread(&client);
+    queued(&client, "job", 1);
+    let second = wait_in_thread(&client);
+    queued(&client, "job", 2);
+    drop(holder);
+    drop(joined(first));
+    drop(joined(second));
+}
+
+#[test]
+fn waiting_works_when_the_subscription_drops_and_it_comes_back() {
+    let servers = start(3);
+    let client = connect(&servers);
+    let holder = client.mutex("job").lock().unwrap();
+    let first = wait_in_thread(&client);
+    subscribed(&servers, "job", 1);
+    servers.iter().for_each(|server| server.run(&["CLIENT", "KILL", "TYPE", "pubsub"]));
+    drop(holder);
+    let holder = joined(first);
+
+    let second = wait_in_thread(&client);
+    eventually("it subscribes again", || {
+        servers.iter().all(|server| server.stat("pubsub_channels") == 1)
+    });
+    drop(holder);
+    drop(joined(second));
+}
+
+#[test]
+fn the_head_polls_a_foreign_holder() {
+    let servers = start(3);
+    let client = connect(&servers);
+    servers.iter().for_each(|server| server.run(&["SET", "job", "another library's"]));
+    let waiting = wait_in_thread(&client);
+    queued(&client, "job", 1);
+    servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+    drop(joined(waiting));
+}
+
+#[test]
+fn the_next_waiter_hears_of_a_lease_that_ends_before_its_next_look() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let holder = client.mutex("job").lock().unwrap();
+    let brief = client.mutex("job").lease(ms(800)).auto_renew(false);
+    let first = thread::spawn(move || brief.lock().unwrap());
+    subscribed(&servers, "job", 1);
+    let second = wait_in_thread(&client);
+    subscribed(&servers, "job", 2);
+    drop(holder);
+    let _first = joined(first);
+    assert!(servers[0].calls("publish") >= 2);
+    drop(joined(second));
+}
+
+#[test]
+fn a_wake_up_from_a_node_that_refused_ends_a_vote_that_a_frozen_node_would_decide() {
+    let servers = start(5);
+    let links = servers.relays().unwrap();
+    let holder = patient(urls(&links)).connect().unwrap().mutex("job").lease(HOUR).lock().unwrap();
+    held_on(&servers, "job");
+    let client = Client::builder(servers.urls()).node_timeout(HOUR).connect().unwrap();
+    let mutex = client.mutex("job").lease(HOUR);
+    let waiting = thread::spawn(move || mutex.lock().unwrap());
+    subscribed(&servers, "job", 1);
+
+    // The release reaches two nodes, so the waiter has two for it, two against it and one silent.
+    servers[4].freeze().unwrap();
+    links[2..4].iter().for_each(|link| link.cut());
+    let theirs = servers[0].get("job");
+    let releasing = thread::spawn(move || drop(holder));
+    eventually("the vote is split", || {
+        let now = [servers[0].get("job"), servers[1].get("job")];
+        thread::sleep(ms(50));
+        now.iter()
+            .all(|value| value.is_some() && *value != theirs && *value == servers[0].get("job"))
+    });
+    links[2..4].iter().for_each(|link| link.heal());
+    let _guard = joined(waiting);
+    servers[4].thaw().unwrap();
+    joined(releasing);
+}
