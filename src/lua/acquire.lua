@@ -1,18 +1,25 @@
--- Raises the counters of all the claim's names. Returns the highest that was not below `token`, or 0.
+-- Raises the counters of all the claim's names to `token`, never lowering one.
+-- Returns the highest that was not below it, or 0.
+-- Tokens are stored as the text that the client sent, because Lua would print them as floats.
 local function raise_all(claim, token)
-  local raised, before, highest = {}, {}, 0
+  local seen, highest = {}, 0
   for _, name in ipairs(claim.names) do
     -- Two names may share a counter, which must not read as raised by someone else.
-    if not before[name.field] then
-      before[name.field] = true
-      local counter = raise(raised, name.field, call('HGET', COUNTERS, name.field), token)
-      if type(counter) == 'table' then
-        error(counter.err, 0)
+    local field = name.field
+    if not seen[field] then
+      seen[field] = true
+      local stored = call('HGET', COUNTERS, field)
+      local counter = tonumber(stored or '0')
+      if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
+        error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
+      elseif counter >= tonumber(token) then
+        highest = math.max(highest, counter)
+      else
+        -- One long value makes the server keep a real hash table instead of a list that it scans.
+        call('HSET', COUNTERS, field, token, 'pad', string.rep('-', 65))
       end
-      highest = math.max(highest, counter)
     end
   end
-  store(raised)
   return highest
 end
 

@@ -8,76 +8,71 @@
 --              operations' arguments (see operations.lua)
 --   reply:     an array with one reply for each operation, in the order in which they ran
 
-local releases, acquires = tonumber(ARGV[1]), tonumber(ARGV[2])
+-- This part makes no function and few tables, because they are much of a small call's cost.
+local KEYS, ARGV, try = KEYS, ARGV, redis.pcall
+local releases, acquires = ARGV[1] + 0, ARGV[2] + 0
 local plain, replies = releases + acquires, {}
-local first_other = 3 + releases + 4 * acquires
 
--- Whether any of the plain operations from `first` to `last` has waiters.
-local function has_waiters(first, last)
-  return call('EXISTS', unpack(KEYS, 1 + plain + first, 1 + plain + last)) > 0
-end
-
-local function release_plainly()
-  local values, ours, count = call('MGET', unpack(KEYS, 2, 1 + releases)), {}, 0
+if releases > 0 then
+  local values, count = redis.call('MGET', unpack(KEYS, 2, 1 + releases)), 0
   for i = 1, releases do
-    if values[i] == ARGV[2 + i] then
+    replies[i] = values[i] == ARGV[2 + i] and 1 or 0
+    -- The keys to delete take the place of the values that have been read.
+    if replies[i] == 1 then
       count = count + 1
-      ours[count], replies[i] = KEYS[1 + i], KEPT
-    else
-      replies[i] = GONE
+      values[count] = KEYS[1 + i]
     end
   end
-  if count > 0 then
-    call('DEL', unpack(ours))
-    if has_waiters(1, releases) then
-      for i = 1, releases do
-        if replies[i] == KEPT and has_waiters(i, i) then
-          pcall(general().nudge, { lock = KEYS[1 + i], queue = KEYS[1 + plain + i] })
-        end
+  local deleted = count > 0 and try('DEL', unpack(values, 1, count))
+  if type(deleted) == 'table' then
+    for i = 1, releases do
+      replies[i] = deleted
+    end
+  elseif deleted and try('EXISTS', unpack(KEYS, 2 + plain, 1 + plain + releases)) ~= 0 then
+    for i = 1, releases do
+      local queue = KEYS[1 + plain + i]
+      if replies[i] == 1 and try('EXISTS', queue) ~= 0 then
+        pcall(general().nudge, { lock = KEYS[1 + i], queue = queue })
       end
     end
   end
 end
 
-local function acquire_plainly(done)
-  local any_waiters, refused = has_waiters(releases + 1, plain), {}
-  local counters, raised = call('HMGET', COUNTERS, unpack(ARGV, 3 + releases, 2 + plain)), {}
-  for i = 1, acquires do
-    local n, a = releases + i, plain + 3 * i
-    local set = not (any_waiters and has_waiters(n, n))
-      and redis.pcall('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', ARGV[a + 1])
-    if not set then
-      refused[#refused + 1] = i
-    elseif set.err then
-      replies[done + i] = set
-    else
-      replies[done + i] = raise(raised, ARGV[2 + n], counters[i], ARGV[a + 2])
-    end
-  end
-  store(raised)
-  for _, i in ipairs(refused) do
-    local n, a = releases + i, plain + 3 * i
-    local name = { lock = KEYS[1 + n], queue = KEYS[1 + plain + n], field = ARGV[2 + n] }
-    local claim = { mode = 'exclusive', value = ARGV[a], names = { name } }
-    replies[done + i] = caught(pcall(general().acquire, claim, ARGV[a + 1], ARGV[a + 2]))
-  end
-end
-
--- Runs `count` plain operations. An error in a command that they share is the reply of each.
-local function together(operation, done, count)
-  if count > 0 then
-    local failure = caught(pcall(operation, done))
-    for i = 1, failure and count or 0 do
-      replies[done + i] = failure
-    end
-  end
-  return done + count
-end
-
-local done, k, a = together(release_plainly, 0, releases), 2 + 2 * plain, first_other
+local done, k, a = releases, 2 + 2 * plain, 3 + releases + 4 * acquires
 while ARGV[a] do
   done = done + 1
   replies[done], k, a = general().run(k, a)
 end
-together(acquire_plainly, done, acquires)
+
+if acquires > 0 then
+  local any_waiters = try('EXISTS', unpack(KEYS, 2 + plain + releases, 1 + 2 * plain)) ~= 0
+  local counters, raised, count = try('HMGET', KEYS[1], unpack(ARGV, 3 + releases, 2 + plain)), {}, 0
+  -- The usual acquire has no waiters, a free key, and a counter below its token that it alone uses.
+  for i = 1, acquires do
+    local n, a = releases + i, plain + 3 * i
+    local field, counter, token = ARGV[2 + n], counters[i], ARGV[a + 2]
+    local is_granted = counter and #counter == #token and counter < token and not raised[field]
+      and not (any_waiters and try('EXISTS', KEYS[1 + plain + n]) ~= 0)
+      and try('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', ARGV[a + 1])
+    is_granted = is_granted and is_granted.ok
+    if is_granted then
+      raised[count + 1], raised[count + 2], count = field, token, count + 2
+    end
+    replies[done + i] = is_granted and 0 or false
+    if i < acquires then
+      raised[field] = true
+    end
+  end
+  local stored = count > 0 and try('HSET', KEYS[1], unpack(raised, 1, count))
+  for i = 1, acquires do
+    local n, a = releases + i, plain + 3 * i
+    if not replies[done + i] then
+      local name = { lock = KEYS[1 + n], queue = KEYS[1 + plain + n], field = ARGV[2 + n] }
+      local claim = { mode = 'exclusive', value = ARGV[a], names = { name } }
+      replies[done + i] = general().perform('a', claim, ARGV[a + 1], ARGV[a + 2])
+    elseif type(stored) == 'table' then
+      replies[done + i] = stored
+    end
+  end
+end
 return replies

@@ -7,6 +7,12 @@ local operations = {
   a = acquire, t = record, e = extend, r = release, b = step_back, v = revoke, i = inspect,
 }
 
+-- Runs an operation. An error is its reply.
+local function perform(letter, claim, first, second)
+  local ok, reply = pcall(operations[letter], claim, first, second)
+  return (ok or type(reply) == 'table') and reply or { err = reply }
+end
+
 -- Runs the operation at KEYS[k] and ARGV[a]. Returns its reply, and where the next one starts.
 local function run(k, a)
   local claim = { tombstone = KEYS[k], mode = ARGV[a + 3], value = ARGV[a + 4], names = {} }
@@ -19,6 +25,6 @@ local function run(k, a)
     claim.names[i] = { lock = KEYS[k], queue = KEYS[k + 1], shares = is_shared and KEYS[k + 2], field = ARGV[a + 8 + i] }
     k = k + (is_shared and 3 or 2)
   end
-  return caught(pcall(operations[ARGV[a]], claim, ARGV[a + 1], ARGV[a + 2])), k, a + 9 + count
+  return perform(ARGV[a], claim, ARGV[a + 1], ARGV[a + 2]), k, a + 9 + count
 end
 

@@ -21,6 +21,9 @@ const LARGEST_BATCH: usize = 512;
 /// The pause between probes of a node that is down doubles from the first of these to the second.
 const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(500));
 
+/// For how many batches the lane expects several callers after it has seen them.
+const CROWD_MEMORY: u8 = 8;
+
 struct Job {
     request: Arc<Request>,
     /// It was sent before, on a connection that then closed.
@@ -40,6 +43,8 @@ pub(super) struct Lane<'a> {
     pause: Duration,
     /// When the link in use was opened.
     admitted: Option<Moment>,
+    /// How many batches have gone since one that showed several callers at work.
+    since_crowd: u8,
 }
 
 impl<'a> Lane<'a> {
@@ -53,6 +58,7 @@ impl<'a> Lane<'a> {
             next_try: None,
             pause: PROBE_PAUSES.0,
             admitted: None,
+            since_crowd: 0,
         }
     }
 
@@ -74,8 +80,10 @@ impl<'a> Lane<'a> {
         };
         if let Some(message) = message {
             self.accept(message);
-            // Callers that are ready to run get to join the batch.
-            thread::yield_now();
+            // Callers that are ready to run get to join the batch. A lone caller would only be delayed.
+            if self.since_crowd < CROWD_MEMORY {
+                thread::yield_now();
+            }
         }
     }
 
@@ -160,6 +168,8 @@ impl<'a> Lane<'a> {
         for probe in self.probes.drain(..) {
             probe.cast(node.index, Vote { answer: Answer::Kept, restarted: None });
         }
+        // One caller can have a release and its next acquire waiting, and no more.
+        self.since_crowd = if self.jobs.len() > 2 { 0 } else { self.since_crowd.saturating_add(1) };
         let batch = self.next_batch();
         if !batch.is_empty() {
             self.send(link, batch);

@@ -16,8 +16,8 @@ use crate::target::Mode;
 /// A script's functions are made anew for each call, so those that plain operations do not need
 /// are made on demand, by `general()`.
 const SCRIPT: &str = concat!(
-    include_str!("../lua/common.lua"),
     "local made\nlocal function general()\nif made then return made end\n",
+    include_str!("../lua/common.lua"),
     include_str!("../lua/holding.lua"),
     include_str!("../lua/queue.lua"),
     include_str!("../lua/acquire.lua"),
@@ -25,7 +25,7 @@ const SCRIPT: &str = concat!(
     include_str!("../lua/release.lua"),
     include_str!("../lua/inspect.lua"),
     include_str!("../lua/operations.lua"),
-    "made = { run = run, acquire = acquire, nudge = nudge }\nreturn made\nend\n",
+    "made = { run = run, perform = perform, nudge = nudge }\nreturn made\nend\n",
     include_str!("../lua/batch.lua"),
 );
 

@@ -89,6 +89,8 @@ pub fn voting(client: &Client, servers: &[Server]) {
         servers.iter().all(|server| server.has("roll-call"))
     });
     free_on(servers, "roll-call");
+    // A link that is cut next should have nothing of this on it.
+    thread::sleep(ms(100));
 }
 
 /// Waits until `count` calls are in line for `name`.
