@@ -66,7 +66,14 @@ impl ClientBuilder {
         }
     }
 
-    /// Starts from the URLs in the variable `QLOCK_NODES`, separated by commas or line ends.
+    /// Starts from a list of URLs, such as the text of a file.
+    ///
+    /// Commas or line ends separate them, and a `#` that starts a word starts a comment.
+    pub fn from_list(list: &str) -> ClientBuilder {
+        ClientBuilder::new(node::split_list(list))
+    }
+
+    /// Starts from the variable `QLOCK_NODES`, which holds a [list](ClientBuilder::from_list) of URLs.
     ///
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) if the variable is missing or empty. There is no
@@ -81,7 +88,7 @@ impl ClientBuilder {
             env::VarError::NotPresent => refuse("not set"),
             env::VarError::NotUnicode(_) => refuse("not UTF-8"),
         })?;
-        let builder = ClientBuilder::new(node::split_list(&list));
+        let builder = ClientBuilder::from_list(&list);
         if builder.urls.is_empty() { Err(refuse("empty")) } else { Ok(builder) }
     }
 

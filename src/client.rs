@@ -9,6 +9,7 @@ use crate::error::Error;
 use crate::guard::LockGuard;
 use crate::lease::Lease;
 use crate::locks::{Lock, Mutex, ReentrantMutex, RwLock, Semaphore};
+use crate::node::NodeReport;
 use crate::status::{self, ForceRelease, Status};
 use crate::target::Mode;
 
@@ -114,6 +115,13 @@ impl Client {
     /// Prepares to take the lock `name` away from its holders.
     pub fn force_release(&self, name: impl AsRef<[u8]>) -> ForceRelease {
         ForceRelease::new(self.clone(), name.as_ref())
+    }
+
+    /// What each node says of its fitness for locking, in the order of configuration.
+    ///
+    /// It takes no lock, and works without a majority if the client is [lazy](ClientBuilder::lazy).
+    pub fn examine(&self) -> Vec<NodeReport> {
+        self.engine().quorum.examine()
     }
 
     /// Cancels every present and future lock call, on all clones. Guards go on renewing, and

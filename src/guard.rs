@@ -45,6 +45,11 @@ impl LockGuard {
         self.lease.token
     }
 
+    /// What others see of this holding as [`Holder::id`](crate::Holder::id).
+    pub fn id(&self) -> String {
+        self.lease.id()
+    }
+
     /// How long the lock is sure to be ours without another renewal. Zero once it is lost.
     pub fn remaining(&self) -> Duration {
         self.lease.remaining()

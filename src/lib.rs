@@ -22,6 +22,7 @@
 //! past its end, so read `docs/guarantees.md` before you protect data with this.
 //!
 //! # Features
+//! - `cli`: the command `qlock`.
 //! - `tls`: `rediss://` nodes, through rustls.
 //! - `testing`: the module `testing`, which runs real servers for tests.
 
@@ -58,7 +59,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::guard::{LockGuard, Outcome};
 pub use crate::holder::Holder;
 pub use crate::locks::{Mutex, ReentrantGuard, ReentrantMutex, RwLock, Semaphore};
-pub use crate::node::{NodeError, NodeErrorKind, RestartPolicy};
+pub use crate::node::{NodeError, NodeErrorKind, NodeReport, RestartPolicy};
 pub use crate::retry::RetryPolicy;
 pub use crate::status::{ForceRelease, NodeStatus, Status, Waiter};
 pub use crate::target::Mode;

@@ -94,6 +94,10 @@ impl Lease {
         self.claim.target.to_string()
     }
 
+    pub(crate) fn id(&self) -> String {
+        self.claim.id.simple().to_string()
+    }
+
     /// Why the lock is not held, if it is not. The clock decides, whether or not the timer has run.
     fn loss(&self, state: &State) -> Option<Loss> {
         let lapse = if state.valid_until == self.not_after { Loss::MaxHold } else { Loss::Expired };

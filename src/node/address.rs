@@ -36,9 +36,13 @@ pub(crate) struct Address {
     pub(crate) password: Option<Secret>,
 }
 
-/// Splits a list of URLs at commas and line ends.
+/// Splits a list of URLs at commas and line ends. A `#` that starts a word starts a comment.
 pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
-    list.split([',', '\n']).map(trim).filter(|url| !url.is_empty())
+    let lines = list.split(['\r', '\n']).map(trim).map(|line| {
+        let starts_word = |at: &usize| *at == 0 || line[..*at].ends_with(char::is_whitespace);
+        line.match_indices('#').map(|(at, _)| at).find(starts_word).map_or(line, |at| &line[..at])
+    });
+    lines.flat_map(|line| line.split(',')).map(trim).filter(|url| !url.is_empty())
 }
 
 fn trim(url: &str) -> &str {
@@ -141,6 +145,7 @@ mod tests {
             " redis://a:1 , redis://b , redis://[::1]:3/ , ",
             "\u{feff}redis://a:1\r\n\r\nvalkey://b\r\n[::1]:3\r\n",
             "REDIS://A:1,B:6379,Redis://[::1]:3/0",
+            "\u{feff}# east, then west\ra:1 # east, rack 2\n  #c:1\nb:6379,\t# west\n[::1]:3",
         ] {
             assert_eq!(names(list).unwrap(), ["a:1", "b:6379", "[::1]:3"], "{list:?}");
         }

@@ -60,6 +60,11 @@ impl NodeError {
         &self.node
     }
 
+    /// What went wrong, in words and without the node's name.
+    pub fn cause(&self) -> &str {
+        &self.fault.message
+    }
+
     /// Which case this is.
     pub fn kind(&self) -> NodeErrorKind {
         self.fault.kind

@@ -3,6 +3,7 @@
 mod address;
 mod backlog;
 mod claim;
+mod exam;
 mod fault;
 mod health;
 mod lane;
@@ -26,6 +27,8 @@ use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
 pub(crate) use self::address::{Address, Secret, parse_all, split_list};
 use self::backlog::Backlog;
 pub(crate) use self::claim::{Claim, Place};
+pub use self::exam::NodeReport;
+pub(crate) use self::exam::reports;
 pub(crate) use self::fault::Fault;
 pub use self::fault::{NodeError, NodeErrorKind};
 use self::health::Health;

@@ -21,8 +21,8 @@ use crate::target::{Mode, Target};
 const PAGE: usize = 200;
 
 pub(crate) struct Visit<'a> {
-    node: &'a Node,
-    link: &'a mut Link,
+    pub(super) node: &'a Node,
+    pub(super) link: &'a mut Link,
 }
 
 /// One name, as one node has it.

@@ -4,7 +4,7 @@ use std::thread;
 
 use super::Quorum;
 use crate::error::Error;
-use crate::node::{Fault, Node, NodeError, NodeErrorKind, Visit};
+use crate::node::{self, Fault, Node, NodeError, NodeErrorKind, NodeReport, Visit};
 
 impl Quorum {
     /// Does `work` on each node. A server that two nodes lead to answers for the first only.
@@ -35,6 +35,10 @@ impl Quorum {
             unique.map_err(|fault| NodeError::new(self.nodes[node].name().clone(), fault))
         };
         visits.into_iter().enumerate().map(answer).collect()
+    }
+
+    pub(crate) fn examine(&self) -> Vec<NodeReport> {
+        node::reports(self.survey(|visit| visit.examine()), &self.settings, self.quarantine)
     }
 
     /// As [`survey`](Quorum::survey), but it fails unless a majority answers.

@@ -1,6 +1,8 @@
 //! What quorumlock promises, each tested against real Redis servers.
 
 mod access;
+#[cfg(target_os = "linux")]
+mod command;
 mod errors;
 mod fencing;
 mod forcing;

@@ -1,0 +1,270 @@
+//! The command line. The doc comments here are the help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
+
+use crate::usage::duration;
+
+const OVERVIEW: &str = "\
+Examples:
+  qlock sandbox                          start servers to try things on
+  export QLOCK_NODES=a:6379,b:6379,c:6379
+  qlock run backup -- ./backup.sh        wait for the lock, then run the job
+  qlock list --older-than 1h             find stuck jobs
+  qlock doctor                           check the servers
+
+A duration is like 500ms, 90s, 2m or 1h30m. A bare number is seconds.
+
+Exit status:
+  the job's own, or 128 + its signal
+  1    doctor found locking unsafe
+  64   bad usage or settings
+  69   no majority of the nodes can vote
+  71   the system refused a process, a thread or a write
+  75   the lock is busy
+  76   the lock was lost
+  124  --max-hold was reached
+  126  the command cannot be run
+  127  the command was not found";
+
+const RUN: &str = "\
+The job gets QLOCK_NAME and QLOCK_FENCING_TOKEN. If the lock cannot be renewed, the job's whole
+process group gets TERM, and KILL after the grace, before anyone else can have the lock.
+
+Examples:
+  qlock run -n backup -- ./backup.sh               exit 75 if it is running elsewhere
+  qlock run -w 10m db web -- ./deploy.sh           take two names, within ten minutes
+  qlock run --permits 3 encode -c 'make video'     at most three at once
+  qlock run -n -E 0 --min-hold 25h \"mail-$(date -u +%F)\" -- ./mail.sh    once a day";
+
+const STEPS: &str = "\
+Nothing renews the lock between steps, and nothing stops a step that outlasts it.
+
+Example:
+  guard=$(qlock acquire --lease 5m deploy) || exit
+  trap 'qlock release \"$guard\"' EXIT
+  ./migrate.sh && qlock extend \"$guard\" && ./restart.sh";
+
+/// Runs jobs under a lock that is kept on several Redis servers, and shows and repairs such locks
+#[derive(Parser)]
+#[command(name = "qlock", version, after_help = OVERVIEW, args_override_self = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub action: Action,
+    #[command(flatten)]
+    pub nodes: Nodes,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run a job while holding a lock
+    #[command(after_help = RUN)]
+    Run(Run),
+    /// Take a lock, and print a guard for extend and release
+    #[command(after_help = STEPS)]
+    Acquire(Acquire),
+    /// Give an acquired lock a fresh lease
+    #[command(after_help = STEPS)]
+    Extend {
+        /// What acquire printed
+        guard: String,
+        /// Leave at least this long, if that is more than the lock's own lease
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        lease: Option<Duration>,
+    },
+    /// Release an acquired lock
+    #[command(after_help = STEPS)]
+    Release {
+        /// What acquire printed
+        guard: String,
+    },
+    /// Show who holds a lock, who waits, and what each node has
+    #[command(after_help = "Example:\n  qlock status backup --json | jq .held")]
+    Status {
+        /// The lock's name
+        name: OsString,
+        #[command(flatten)]
+        view: View,
+    },
+    /// List the locks that are held
+    #[command(after_help = "Example:\n  qlock list 'report-*' --older-than 1h")]
+    List {
+        /// A glob for the names
+        #[arg(default_value = "*")]
+        pattern: OsString,
+        #[command(flatten)]
+        view: View,
+    },
+    /// Take a lock away: its holder finds out at its next renewal, and stops
+    #[command(after_help = "Example:\n  qlock break backup --if-holder \"$id\"")]
+    Break {
+        /// The lock's name
+        name: OsString,
+        /// Only if the holder has this id, from status; exit 75 if another holds it
+        #[arg(long, value_name = "ID")]
+        if_holder: Option<String>,
+        /// Also delete the key. A live holder then runs beside its successor until it finds out
+        #[arg(long)]
+        now: bool,
+    },
+    /// Check the nodes, and say what to change
+    #[command(after_help = "Example:\n  qlock doctor --nodes-file /etc/qlock/nodes")]
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Start local servers to try things on, until Ctrl-C
+    #[command(after_help = "Example:\n  qlock sandbox 3")]
+    Sandbox {
+        /// How many servers
+        #[arg(default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=15))]
+        count: u8,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(qlock completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  qlock man | man -l -")]
+    Man,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct Nodes {
+    /// The servers, separated by commas [default: $QLOCK_NODES]
+    #[arg(long, global = true, value_name = "URL,URL,...", conflicts_with = "nodes_file")]
+    pub nodes: Option<String>,
+    /// A file with one URL a line, which keeps passwords out of ps
+    #[arg(long, global = true, value_name = "FILE")]
+    pub nodes_file: Option<PathBuf>,
+    /// What to put before every key
+    #[arg(long, global = true, value_name = "TEXT")]
+    pub prefix: Option<OsString>,
+    /// How long a node may take to answer; connecting gets four times this, and at least 2s
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "500ms")]
+    pub node_timeout: Duration,
+    /// How long a wait goes on without a majority
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "10s")]
+    pub outage_timeout: Duration,
+    /// Which restarted servers to distrust
+    #[arg(
+        long,
+        global = true,
+        value_name = "POLICY",
+        ignore_case = true,
+        default_value = "standard"
+    )]
+    pub restart_policy: Restarts,
+    /// How long to distrust them; it must cover the longest lease on the name
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub quarantine: Duration,
+    /// The certificate authorities for rediss:// nodes, as PEM [default: the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// A client certificate, as PEM
+    #[arg(long, global = true, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, global = true, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Report nodes that go down or come back, on standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Restarts {
+    Standard,
+    Strict,
+    Off,
+}
+
+/// Which lock to take, and how.
+#[derive(Args)]
+pub struct Wanted {
+    /// The lock's name; several are taken all or none
+    #[arg(required = true, value_name = "NAME")]
+    pub names: Vec<OsString>,
+    /// Do not wait
+    #[arg(short, long, aliases = ["nb", "nonblocking"])]
+    pub nonblock: bool,
+    /// Wait at most this long [default: for ever]
+    #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
+    pub wait: Option<Duration>,
+    /// The exit status when the lock is busy; if it is 0, nothing is printed
+    #[arg(short = 'E', long, value_name = "N", default_value_t = crate::exit::BUSY)]
+    pub conflict_exit_code: u8,
+    /// Share the lock with other readers
+    #[arg(short, long, overrides_with = "exclusive")]
+    pub shared: bool,
+    /// Hold the lock alone, which is the default
+    #[arg(short = 'x', short_alias = 'e', long, overrides_with = "shared")]
+    pub exclusive: bool,
+    /// Take one of K permits
+    #[arg(long, value_name = "K", conflicts_with_all = ["shared", "exclusive"])]
+    pub permits: Option<usize>,
+    /// How long the lock lasts without a renewal
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub lease: Duration,
+    /// Keep others out for this long from the start, even after the release
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub min_hold: Option<Duration>,
+    /// What others see beside the holder's host and pid
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub wanted: Wanted,
+    /// Whether --min-hold also applies after a job that failed
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "success")]
+    pub min_hold_on: MinHoldOn,
+    /// Stop the job after this long, and exit 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub max_hold: Option<Duration>,
+    /// The time from TERM to KILL, up to half the lease [default: a sixth of it]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub grace: Option<Duration>,
+    /// Run this with $SHELL -c
+    #[arg(short = 'c', long = "command", value_name = "STRING", conflicts_with = "command")]
+    pub script: Option<OsString>,
+    /// The job and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum MinHoldOn {
+    Success,
+    Always,
+}
+
+#[derive(Args)]
+pub struct Acquire {
+    #[command(flatten)]
+    pub wanted: Wanted,
+    /// Print JSON, with the guard and the fencing token
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct View {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Show a lock only if someone has held it for longer than this
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub older_than: Option<Duration>,
+}

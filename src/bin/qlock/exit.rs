@@ -1,0 +1,56 @@
+//! Exit statuses. Scripts depend on them.
+
+use std::io;
+
+use quorumlock::{Error, ErrorKind};
+
+pub const UNSAFE: u8 = 1;
+pub const USAGE: u8 = 64;
+pub const UNAVAILABLE: u8 = 69;
+pub const SYSTEM: u8 = 71;
+pub const BUSY: u8 = 75;
+pub const LOST: u8 = 76;
+pub const MAX_HOLD: u8 = 124;
+pub const CANNOT_RUN: u8 = 126;
+pub const NOT_FOUND: u8 = 127;
+
+/// How a command ends.
+pub type Exit = Result<u8, Failure>;
+
+/// An exit status, and what to say on standard error if anything.
+pub struct Failure {
+    pub code: u8,
+    pub message: String,
+}
+
+pub fn by_signal(number: i32) -> u8 {
+    u8::try_from(128 + number).unwrap_or(u8::MAX)
+}
+
+impl Failure {
+    pub fn new(code: u8, message: impl Into<String>) -> Failure {
+        Failure { code, message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Failure {
+        Failure::new(USAGE, message)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        let code = match error.kind() {
+            ErrorKind::Busy => BUSY,
+            ErrorKind::Lost => LOST,
+            ErrorKind::Config => USAGE,
+            _ => UNAVAILABLE,
+        };
+        Failure::new(code, error.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::new(SYSTEM, error.to_string())
+    }
+}

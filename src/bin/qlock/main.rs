@@ -1,0 +1,51 @@
+//! `qlock`: runs a job under a lock, and shows and repairs locks. It uses the library's public API alone.
+
+#[cfg(not(unix))]
+compile_error!("qlock needs Unix process groups and signals");
+
+mod args;
+mod connect;
+mod doctor;
+mod exit;
+mod inspect;
+mod manual;
+mod output;
+mod run;
+mod sandbox;
+mod signals;
+mod steps;
+mod take;
+mod usage;
+
+use std::process::ExitCode;
+
+use crate::args::{Action, Arguments};
+use crate::exit::Exit;
+
+fn main() -> ExitCode {
+    if run::watcher::is_this_process() {
+        return run::watcher::watch();
+    }
+    ExitCode::from(usage::parse().and_then(act).unwrap_or_else(|failure| {
+        if !failure.message.is_empty() {
+            output::note(&failure.message);
+        }
+        failure.code
+    }))
+}
+
+fn act(Arguments { nodes, action }: Arguments) -> Exit {
+    match action {
+        Action::Run(run) => run::run(&nodes, &run),
+        Action::Acquire(acquire) => steps::acquire(&nodes, &acquire),
+        Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),
+        Action::Release { guard } => steps::release(&nodes, &guard),
+        Action::Status { name, view } => inspect::status(&nodes, &name, &view),
+        Action::List { pattern, view } => inspect::list(&nodes, &pattern, &view),
+        Action::Break { name, if_holder, now } => inspect::force(&nodes, &name, if_holder, now),
+        Action::Doctor { json } => doctor::doctor(&nodes, json),
+        Action::Sandbox { count } => sandbox::sandbox(count.into()),
+        Action::Completions { shell } => manual::completions(shell),
+        Action::Man => manual::man(),
+    }
+}

@@ -1,0 +1,89 @@
+//! Writing to people and to programs. Nothing from a server or a user can act on the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use crate::exit::{Exit, Failure, SYSTEM};
+
+/// A line on standard error. If that is closed, there is nobody to tell.
+pub fn note(message: impl Display) {
+    let _ = io::stderr().write_all(format!("qlock: {message}\n").as_bytes());
+}
+
+pub fn write(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes).and_then(|()| out.flush())
+}
+
+/// Writes a command's result. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: impl AsRef<[u8]>) -> Exit {
+    match write(text.as_ref()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(SYSTEM, format!("cannot write the output: {error}")))
+        }
+        _ => Ok(0),
+    }
+}
+
+/// Whether it is a control character, or turns the direction of the text.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, spell: fn(char) -> String) -> String {
+    let spelled =
+        |character| if is_active(character) { spell(character) } else { character.into() };
+    text.chars().map(spelled).collect()
+}
+
+pub fn shown(text: impl AsRef<[u8]>) -> String {
+    escape(&String::from_utf8_lossy(text.as_ref()), |character| {
+        character.escape_default().collect()
+    })
+}
+
+/// One line of JSON. The standard lets some control characters through, so those are escaped here.
+pub fn json(value: &serde_json::Value) -> String {
+    escape(&value.to_string(), |character| format!("\\u{:04x}", u32::from(character))) + "\n"
+}
+
+/// A span in its two largest units, down to seconds.
+pub fn span(span: Duration) -> String {
+    let text = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// A cell for what may not be known.
+pub fn or_dash(cell: Option<impl ToString>) -> String {
+    cell.map_or("-".into(), |cell| cell.to_string())
+}
+
+pub fn table<const N: usize>(head: [&str; N], rows: Vec<[String; N]>) -> String {
+    let rows = rows.into_iter().map(|row| row.map(shown));
+    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Passes the library's records on, for `--verbose`.
+pub struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target().starts_with("quorumlock")
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            note(record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}

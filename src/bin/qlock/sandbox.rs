@@ -1,0 +1,23 @@
+//! `sandbox`: local servers to try things on.
+
+use quorumlock::testing::Servers;
+
+use crate::exit::{Exit, Failure, UNAVAILABLE};
+use crate::output::{note, print};
+use crate::signals::{ENDING, Signals};
+
+pub fn sandbox(count: usize) -> Exit {
+    let servers =
+        Servers::start(count).map_err(|error| Failure::new(UNAVAILABLE, error.to_string()))?;
+    // Only now, or the servers would inherit the blocked signals.
+    let signals = Signals::take_over()?;
+    print(format!("export QLOCK_NODES={}\n", servers.urls().join(",")))?;
+    let pids: Vec<_> =
+        servers.iter().filter_map(|server| Some(server.pid()?.to_string())).collect();
+    note(format!(
+        "paste that into another shell. The servers are processes {}, and Ctrl-C stops them",
+        pids.join(" ")
+    ));
+    signals.received.iter().find(|signal| ENDING.contains(signal));
+    Ok(0)
+}

@@ -1,0 +1,52 @@
+//! `acquire`, `extend` and `release`, for scripts that hold a lock across steps.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::args::{Acquire, Nodes};
+use crate::connect::Connection;
+use crate::exit::{Exit, Failure, SYSTEM};
+use crate::output;
+use crate::signals::Signals;
+use crate::take::take;
+
+pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
+    let signals = Signals::take_over()?;
+    let Connection(client) = &Connection::open(nodes)?;
+    let guard = take(client, &acquire.wanted, false, &signals)?;
+    let (token, id) = (guard.fencing_token(), guard.id());
+    let text = guard.into_string()?;
+    let line = match acquire.json {
+        true => output::json(&json!({ "guard": text, "fencing_token": token, "id": id })),
+        false => format!("{text}\n"),
+    };
+    if let Err(error) = output::write(line.as_bytes()) {
+        // Nobody has the guard, so nobody else could release it.
+        client.resume(&text)?.release_now()?;
+        return Err(Failure::new(
+            SYSTEM,
+            format!("cannot write the guard, so the lock was released: {error}"),
+        ));
+    }
+    Ok(0)
+}
+
+pub fn extend(nodes: &Nodes, text: &str, lease: Option<Duration>) -> Exit {
+    // A signal must not come between taking the guard over and letting go of it.
+    let _signals = Signals::take_over()?;
+    let Connection(client) = &Connection::open(nodes)?;
+    let guard = client.resume(text)?;
+    let extended = lease.map_or(Ok(()), |lease| guard.extend(lease));
+    // Dropping the guard would release the lock. The caller's string still stands for it.
+    guard.into_string()?;
+    extended?;
+    Ok(0)
+}
+
+pub fn release(nodes: &Nodes, text: &str) -> Exit {
+    let _signals = Signals::take_over()?;
+    let Connection(client) = &Connection::open(nodes)?;
+    client.resume(text)?.release()?;
+    Ok(0)
+}

@@ -1,0 +1,135 @@
+//! Taking the lock for `run` and `acquire`.
+
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+use std::{env, thread};
+
+use crossbeam_channel::{Sender, bounded};
+use quorumlock::{Client, Error, LockGuard};
+
+use crate::args::Wanted;
+use crate::exit::Failure;
+use crate::inspect::described;
+use crate::output::{note, shown};
+use crate::signals::Signals;
+
+/// Tells a job's descendants which locks are held around them, as words `NAME-HASH:HOLDER-ID`.
+pub const HELD_VARIABLE: &str = "QLOCK_HELD";
+
+/// Waits for the lock as the options say. A guard that `renews` outlasts a loss, until its job has stopped.
+pub fn take(
+    client: &Client,
+    wanted: &Wanted,
+    renews: bool,
+    signals: &Signals,
+) -> Result<LockGuard, Failure> {
+    if wanted.names.len() > 1 && (wanted.shared || wanted.permits.is_some()) {
+        return Err(Failure::usage("--shared and --permits take one name"));
+    }
+    refuse_nesting(client, &wanted.names)?;
+    let timeout =
+        if wanted.nonblock { Duration::ZERO } else { wanted.wait.unwrap_or(Duration::MAX) };
+    let narrator =
+        (io::stderr().is_terminal() && !timeout.is_zero()).then(|| narrate(client, &wanted.names));
+    let taken = ask(client, wanted, renews, timeout, signals);
+    drop(narrator);
+
+    if let Err(failure) = signals.check() {
+        let _ = taken.map(LockGuard::release_now);
+        return Err(failure);
+    }
+    taken.map_err(|error| match wanted.conflict_exit_code {
+        _ if !error.is_busy() => error.into(),
+        0 => Failure::new(0, ""),
+        code => Failure::new(code, error.to_string()),
+    })
+}
+
+fn ask(
+    client: &Client,
+    wanted: &Wanted,
+    renews: bool,
+    timeout: Duration,
+    signals: &Signals,
+) -> Result<LockGuard, Error> {
+    macro_rules! configured {
+        ($lock:expr) => {{
+            let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
+            let lock =
+                lock.label(wanted.label.clone().unwrap_or_default()).cancel_on(&signals.ended);
+            wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
+        }};
+    }
+    let names: Vec<_> = wanted.names.iter().map(|name| name.as_encoded_bytes()).collect();
+    match wanted.permits {
+        Some(permits) => configured!(client.semaphore(names[0], permits)).try_lock_for(timeout),
+        None if wanted.shared => configured!(client.rwlock(names[0])).try_read_for(timeout),
+        None => configured!(client.mutex_all(names)).try_lock_for(timeout),
+    }
+}
+
+/// A name may be too long for the environment, or not text.
+fn mark(name: &OsString) -> String {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    format!("{:x}:", hasher.finish())
+}
+
+/// The value of [`HELD_VARIABLE`] for a job that runs under `guard`.
+pub fn held_around(names: &[OsString], guard: &LockGuard) -> String {
+    let ours = names.iter().map(|name| mark(name) + &guard.id());
+    env::var(HELD_VARIABLE).into_iter().chain(ours).collect::<Vec<_>>().join(" ")
+}
+
+/// The servers have the last word: the variable may have outlived its job, or be about other nodes.
+fn refuse_nesting(client: &Client, names: &[OsString]) -> Result<(), Failure> {
+    let held = env::var(HELD_VARIABLE).unwrap_or_default();
+    for name in names.iter().filter(|name| held.contains(&mark(name))) {
+        let status = client.status(name.as_encoded_bytes())?;
+        if status.holders().iter().filter_map(|holder| holder.id()).any(|id| held.contains(&id)) {
+            return Err(Failure::usage(format!(
+                "lock \"{}\" is already held by the job that this command is nested in, so it would wait for itself",
+                shown(status.name())
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Says whom we wait for, and again when that changes, until the result is dropped.
+fn narrate(client: &Client, names: &[OsString]) -> Sender<()> {
+    let (client, names, (waiting, over)) = (client.clone(), names.to_vec(), bounded::<()>(0));
+    let is_waiting_after = move |millis| {
+        over.recv_timeout(Duration::from_millis(millis)).is_err_and(|error| error.is_timeout())
+    };
+    let _ = thread::Builder::new().spawn(move || {
+        let mut last = None;
+        while is_waiting_after(if last.is_none() { 200 } else { 2000 }) {
+            let mut statuses = names.iter().map(|name| client.status(name.as_encoded_bytes()));
+            let (subject, line) = match statuses
+                .find(|status| !status.as_ref().is_ok_and(|status| !status.is_held()))
+            {
+                Some(Ok(status)) => {
+                    let (holder, name) = (&status.holders()[0], shown(status.name()));
+                    let others = match status.holders().len() - 1 {
+                        0 => String::new(),
+                        count => format!(", and by {count} more"),
+                    };
+                    (
+                        format!("{name}{:?}", holder.id()),
+                        format!("waiting for \"{name}\": held by {}{others}", described(holder)),
+                    )
+                }
+                Some(Err(error)) => ("the nodes".into(), format!("waiting: {error}")),
+                None => (last.clone().unwrap_or_default(), String::new()),
+            };
+            if last.as_ref() != Some(&subject) && !line.is_empty() && is_waiting_after(0) {
+                note(line);
+            }
+            last = Some(subject);
+        }
+    });
+    waiting
+}

@@ -1,0 +1,101 @@
+//! Reading the command line, and refusing a bad one without showing a password.
+
+use std::env;
+use std::time::Duration;
+
+use clap::Parser;
+
+use crate::args::Arguments;
+use crate::exit::{Failure, USAGE};
+use crate::output::shown;
+
+pub fn parse() -> Result<Arguments, Failure> {
+    check_node_list()?;
+    Arguments::try_parse().map_err(|error| {
+        if !error.use_stderr() {
+            let _ = error.print();
+            return Failure::new(0, "");
+        }
+        let lines: Vec<_> = hide_passwords(&error.to_string()).lines().map(shown).collect();
+        Failure::new(USAGE, lines.join("\n").trim_start_matches("error: "))
+    })
+}
+
+/// Our own arguments, without the job's.
+fn words() -> Vec<String> {
+    let words = env::args_os().skip(1).take_while(|word| word != "--");
+    words.map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+/// After an unquoted space, the rest of the nodes would pass for lock names, and the first for the whole set.
+fn check_node_list() -> Result<(), Failure> {
+    let words = words();
+    let is_node = |word: &str| {
+        let (_, port) = word.trim_end_matches(',').rsplit_once(':').unwrap_or_default();
+        !word.starts_with('-') && (word.contains("://") || port.parse::<u16>().is_ok())
+    };
+    for (at, word) in words.iter().enumerate() {
+        let (list, next) = match word.strip_prefix("--nodes=") {
+            Some(_) => (Some(word), words.get(at + 1)),
+            None if word == "--nodes" => (words.get(at + 1), words.get(at + 2)),
+            None => continue,
+        };
+        if let (Some(list), Some(next)) = (list, next)
+            && (next.starts_with(',')
+                || ["redis", "valkey", "unix"]
+                    .iter()
+                    .any(|scheme| next.to_lowercase().starts_with(scheme) && next.contains("://"))
+                || (list.ends_with(',') && is_node(next)))
+        {
+            return Err(Failure::usage(
+                "a space splits the list after --nodes: join the URLs with commas, and put the list in quotes",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The message without any argument that may be a URL with a password.
+pub fn hide_passwords(message: &str) -> String {
+    words().iter().fold(message.to_owned(), |message, word| {
+        let value = word.split_once('=').filter(|_| word.starts_with("--"));
+        let value = value.map_or(word.as_str(), |(_, value)| value);
+        match value.contains('@') || value.contains("pass=") {
+            true => message.replace(value, "<hidden>"),
+            false => message,
+        }
+    })
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // To the parser a capital M is a month, which nobody who types 5M for a lock means.
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    parsed.ok_or_else(|| "expected seconds, or a duration such as 500ms, 2m or 1h30m".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_read_as_people_type_it() {
+        let cases = [
+            ("2", 2000),
+            ("0.25", 250),
+            (" 500ms", 500),
+            ("1.5s", 1500),
+            ("2M", 120_000),
+            ("1m 1S", 61_000),
+        ];
+        for (text, millis) in cases {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "-1", "inf", "nan", "1e99", "soon", "5x", "1,5"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

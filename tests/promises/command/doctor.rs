@@ -1,0 +1,88 @@
+//! `doctor`.
+
+use quorumlock::testing::{Server, Servers};
+
+use super::*;
+
+#[track_caller]
+fn says(host: &Host, line: &str, code: i32, parts: &[&str]) {
+    let ended = host.run(line);
+    assert_eq!(ended.code, Some(code), "{ended:?}");
+    parts.iter().for_each(|part| mentions(&ended.out, part));
+}
+
+#[test]
+fn it_describes_each_node_and_counts_the_failures_that_are_left() {
+    let mut servers = start(5);
+    let host = Host::new(servers.urls());
+    says(
+        &host,
+        "doctor",
+        0,
+        &["primary", "no AOF", "noeviction", " ms", "survives 2 more failures"],
+    );
+    let report = host.run("doctor --json").json();
+    let node = &report["nodes"][0];
+    assert!(
+        node["clock_offset_ms"].as_f64().unwrap().abs() < 1000.0 && node["version"].is_string()
+    );
+    assert_eq!((&node["denied"], &report["survives"]), (&serde_json::json!([]), &2.into()));
+    assert_eq!(servers[0].keys(), [""; 0]);
+
+    servers[0].kill().unwrap();
+    says(&host, "doctor", 0, &["Start the server", "survives 1 more failure."]);
+    servers[1..3].iter_mut().for_each(|server| server.kill().unwrap());
+    says(&host, "doctor", 69, &["impossible"]);
+}
+
+#[test]
+fn it_calls_eviction_replicas_duplicates_and_unprotected_restarts_unsafe() {
+    let servers = start(3);
+    let host = Host::new(servers.urls());
+    says(&host, "doctor --restart-policy off", 1, &["appendfsync always"]);
+    let twin = servers[0].relay().unwrap();
+    let twice = Host::new([servers.urls(), vec![twin.url()]].concat());
+    says(&twice, "doctor", 1, &["same server", "List each server once", "even count"]);
+
+    servers[0].run(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
+    says(&host, "doctor", 1, &["volatile-lru", "noeviction", "is unsafe"]);
+    servers[0].run(&["REPLICAOF", "127.0.0.1", &servers[1].port().to_string()]);
+    says(&host, "doctor", 1, &["is a replica", "independent primary"]);
+}
+
+#[test]
+fn it_names_each_missing_right() {
+    let user = |rights: &str| {
+        let options = format!("--user default on nopass ~* &* +@all {rights}");
+        Server::start_with(&options.split(' ').collect::<Vec<_>>()).unwrap()
+    };
+    let limited = user("-info -publish -scan");
+    says(
+        &Host::new(vec![limited.url()]),
+        "doctor",
+        0,
+        &["protection is off", "+info", "+publish", "+scan"],
+    );
+    let crippled = user("-zadd -hset");
+    says(&Host::new(vec![crippled.url()]), "doctor", 69, &["+zadd", "+hset", "impossible"]);
+}
+
+#[test]
+fn it_notices_a_recent_restart_and_a_full_server() {
+    let mut servers = Servers::start(3).unwrap();
+    let host = Host::new(servers.urls());
+    eventually("the servers have run a while", || servers[0].stat("uptime_in_seconds") >= 4);
+    servers[1].restart().unwrap();
+    says(&host, "doctor", 0, &["restarted", "survives 0 more"]);
+    servers[2].run(&["CONFIG", "SET", "maxmemory", "1"]);
+    says(&host, "doctor", 69, &["OOM"]);
+}
+
+#[test]
+fn it_notices_a_clock_that_is_off() {
+    let (servers, clocks) = (start(1), child::Clocks::new());
+    clocks.shift(-60, 0);
+    let host = Host::new(servers.urls());
+    let text = Running::start(clocks.apply(host.program(QLOCK).arg("doctor"))).end().quiet();
+    mentions(text, "Run NTP");
+}

@@ -1,0 +1,159 @@
+//! A job runs as it would without the wrapper.
+
+use std::os::unix::ffi::OsStrExt;
+
+use super::*;
+
+#[test]
+fn a_job_runs_under_the_lock_and_success_prints_nothing() {
+    let servers = start(3);
+    let (host, client) = (Host::new(servers.urls()), connect(&servers));
+    let before = client.mutex("job").lock().unwrap().fencing_token();
+    let job = host.job("job", &format!("echo $QLOCK_NAME $QLOCK_FENCING_TOKEN >env; {UNTIL_TOLD}"));
+    host.line("started");
+    let busy = client.mutex("job").try_lock().unwrap_err();
+    assert_eq!(busy.holder().unwrap().pid(), Some(job.child.id()));
+    host.write("end", "");
+    assert_eq!(job.end().quiet(), "");
+
+    let token: u64 = host.line("env").strip_prefix("job ").unwrap().parse().unwrap();
+    assert!(before < token && token < client.mutex("job").try_lock().unwrap().fencing_token());
+}
+
+#[test]
+fn the_exit_status_is_the_jobs_own_or_128_plus_its_signal() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    for (script, code) in
+        [("exit 3", 3), ("exit 255", 255), ("kill -9 $$", 137), ("kill -INT $$", 130)]
+    {
+        let ended = host.job("-n job", script).end();
+        assert_eq!((ended.code, &*ended.err), (Some(code), ""));
+    }
+}
+
+#[test]
+fn a_command_that_cannot_run_exits_as_in_a_shell_and_frees_the_lock() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("plain", "");
+    host.run("run job --min-hold 1h -- ./missing").fails(127, "./missing");
+    host.run("run -n job -- ./plain").fails(126, "./plain");
+    assert!(!servers[0].has("job"));
+}
+
+#[test]
+fn arguments_are_passed_on_unchanged() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let given: [&[u8]; 8] =
+        [b"a b", b"'q' \"q\"", b"--", b"-n", b"--nodes", b"", b"$HOME *", b"\xff\xfe"];
+    let script = r#"printf '%s\n' "$QLOCK_NAME" "$@" >got"#;
+    let ours: [&[u8]; 7] = [b"run", b"n\xe4me $x", b"--", b"sh", b"-c", script.as_bytes(), b"sh"];
+    let words: Vec<_> = ours.iter().chain(&given).map(|word| OsStr::from_bytes(word)).collect();
+    host.qlock(&words).end().quiet();
+    let expected = [ours[1], b"\n", &given.join(&b'\n'), b"\n"].concat();
+    assert_eq!(fs::read(host.file("got")).unwrap(), expected);
+}
+
+#[test]
+fn a_job_reads_and_writes_pipes() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    assert_eq!(host.job("job", "tr a-z A-Z").feed(b"one\ntwo").end().quiet(), "ONE\nTWO");
+    // The job dies of a closed pipe in silence only if it does not inherit our ignoring that signal.
+    assert_eq!(host.shell("qlock run job -- yes | head -n 1").quiet(), "y\n");
+}
+
+#[test]
+fn signals_are_passed_to_the_job() {
+    let servers = start(1);
+    use Signal as S;
+    let signals = [S::TERM, S::INT, S::HUP, S::QUIT, S::USR1, S::USR2];
+    for (signal, name) in signals.into_iter().zip(["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"]) {
+        let host = Host::new(servers.urls());
+        let script = format!("ulimit -c 0; trap 'echo {name}; exit 7' {name}; {UNTIL_TOLD}");
+        // Whoever runs the tests may have left some of them ignored.
+        let job = Running::start(host.program("env").args([
+            "--default-signal",
+            QLOCK,
+            "run",
+            "-n",
+            "job",
+            "-c",
+            &script,
+        ]));
+        host.line("started");
+        job.signal(signal);
+        let ended = job.end();
+        assert_eq!((ended.code, ended.out.trim()), (Some(7), name));
+    }
+}
+
+#[test]
+fn a_signal_that_was_ignored_stays_ignored() {
+    let servers = start(1);
+    let script = "trap '' HUP; qlock run job -c 'kill -HUP $$ $PPID; sleep 0.1; echo alive'";
+    assert_eq!(Host::new(servers.urls()).shell(script).quiet(), "alive\n");
+}
+
+#[test]
+fn a_signal_ends_a_wait_and_leaves_the_queue() {
+    let servers = start(1);
+    let (host, client) = (Host::new(servers.urls()), connect(&servers));
+    let _guard = client.mutex("job").lock().unwrap();
+    let waiter = host.job("job", "echo ran");
+    queued(&client, "job", 1);
+    waiter.signal(Signal::TERM);
+    assert_eq!(waiter.end().fails(143, "").err, "");
+    assert_eq!(servers[0].places("job"), []);
+}
+
+#[test]
+fn the_lock_is_kept_until_the_whole_group_has_ended() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let job = host.job("job --lease 2s", &format!("({UNTIL_TOLD}) & exit 3"));
+    let first = host.line("started");
+    eventually("the first process ends", || state(&first).is_empty());
+    host.run("run -w 2.5 job -- true").fails(75, "busy");
+    host.write("end", "");
+    assert_eq!(job.end().code, Some(3));
+    assert!(!servers[0].has("job"));
+}
+
+#[test]
+fn a_nested_run_on_the_same_name_is_refused_and_on_another_works() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.run("run a -- qlock run a -- true").fails(64, "nested");
+    host.run("run a b -- qlock run c -- qlock acquire b").fails(64, "nested");
+    host.run("run -s a -- qlock run -s a -- true").fails(64, "nested");
+    host.run("run a -- qlock run b -- true").quiet();
+    host.run("run a -- qlock run --prefix other: a -- true").quiet();
+    // A daemon that a job started keeps the job's environment.
+    host.shell(r#"QLOCK_HELD=$(qlock run a -- printenv QLOCK_HELD) qlock run a -- true"#).quiet();
+}
+
+#[test]
+fn a_frozen_node_delays_neither_the_start_nor_the_exit() {
+    let servers = start(3);
+    let host = Host::new(servers.urls());
+    let job = host.job("job --node-timeout 10m", UNTIL_TOLD);
+    held_on(&servers, "job");
+    servers[0].freeze().unwrap();
+    host.write("end", "");
+    job.end().quiet();
+    host.run("run -n job --node-timeout 10m -- true").quiet();
+}
+
+#[test]
+fn servers_that_die_during_a_job_do_not_hide_its_status() {
+    let mut servers = start(1);
+    let host = Host::new(servers.urls());
+    let job = host.job("job", &format!("({UNTIL_TOLD}); exit 3"));
+    host.line("started");
+    servers[0].kill().unwrap();
+    host.write("end", "");
+    job.end().fails(3, "cannot release");
+}

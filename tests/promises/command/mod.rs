@@ -1,0 +1,174 @@
+//! `qlock`, through the real binary.
+
+mod doctor;
+mod input;
+mod inspecting;
+mod jobs;
+mod manual;
+mod options;
+mod steps;
+mod stopping;
+mod terminal;
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const QLOCK: &str = env!("CARGO_BIN_EXE_qlock");
+/// A job that says when it has started, and runs until it is told to end or a minute is over.
+const UNTIL_TOLD: &str =
+    "echo $$ >started; for _ in $(seq 3000); do [ -e end ] && exit; sleep 0.02; done";
+
+/// A folder to work in, and the nodes that commands there use.
+pub struct Host {
+    folder: TempDir,
+    nodes: String,
+}
+
+/// A command that has ended. One that a signal killed has no `code`.
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+/// A command that is running. Its output goes to files, so nothing waits for a pipe to close.
+pub struct Running {
+    child: Child,
+    output: TempDir,
+}
+
+impl Host {
+    pub fn new(urls: Vec<String>) -> Host {
+        Host { folder: TempDir::new().unwrap(), nodes: urls.join(",") }
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.file(name)).unwrap_or_default()).into_owned()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.file(name), bytes).unwrap();
+    }
+
+    /// Waits for a whole line in a file.
+    #[track_caller]
+    fn line(&self, name: &str) -> String {
+        eventually(&format!("{name} is written"), || self.read(name).contains('\n'));
+        self.read(name).lines().next().unwrap().to_owned()
+    }
+
+    /// A program that finds `qlock` on its path.
+    pub fn program(&self, program: &str) -> Command {
+        let ours = Path::new(QLOCK).parent().unwrap().display();
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder).env("QLOCK_NODES", &self.nodes).env("SHELL", "/bin/sh");
+        command.env("PATH", format!("{ours}:{}", env::var("PATH").unwrap()));
+        command
+    }
+
+    pub fn qlock(&self, arguments: &[impl AsRef<OsStr>]) -> Running {
+        Running::start(self.program(QLOCK).args(arguments))
+    }
+
+    /// Runs `qlock` with the words of `line`.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ended {
+        self.qlock(&line.split(' ').collect::<Vec<_>>()).end()
+    }
+
+    /// Starts `qlock run`, with the words of `options` and a shell script.
+    fn job(&self, options: &str, script: &str) -> Running {
+        self.qlock(
+            &[&["run"], &options.split(' ').collect::<Vec<_>>()[..], &["-c", script]].concat(),
+        )
+    }
+
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> Ended {
+        Running::start(self.program("sh").args(["-c", script])).end()
+    }
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Running {
+        let output = TempDir::new().unwrap();
+        let file = |name| fs::File::create(output.path().join(name)).unwrap();
+        command.process_group(0).stdin(Stdio::piped()).stdout(file("out")).stderr(file("err"));
+        Running { child: command.spawn().unwrap(), output }
+    }
+
+    fn feed(mut self, input: &[u8]) -> Running {
+        self.child.stdin.take().unwrap().write_all(input).unwrap();
+        self
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    fn written(&self, stream: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.output.path().join(stream)).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub fn end(mut self) -> Ended {
+        eventually("the command ends", || self.child.try_wait().unwrap().is_some());
+        let code = self.child.wait().unwrap().code();
+        Ended { code, out: self.written("out"), err: self.written("err") }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Ended {
+    /// The standard output of a command that succeeded and had nothing to complain of.
+    #[track_caller]
+    pub fn quiet(self) -> String {
+        assert_eq!((self.code, &*self.err), (Some(0), ""), "{self:?}");
+        self.out
+    }
+
+    /// Checks a failure's status and message, and that standard output is left to the job.
+    #[track_caller]
+    pub fn fails(self, code: i32, part: &str) -> Ended {
+        assert_eq!((self.code, &*self.out), (Some(code), ""), "{self:?}");
+        mentions(&self.err, part);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+/// A field of what the system says of a process. It is empty for one that is gone.
+fn about(pid: &str, field: &str) -> String {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    line.and_then(|line| line.split_whitespace().next()).unwrap_or_default().to_owned()
+}
+
+/// The letter for a process's state, such as `T` for stopped. It is empty for one that is dead.
+fn state(pid: &str) -> String {
+    about(pid, "State").replace(['Z', 'X'], "")
+}
