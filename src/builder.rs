@@ -9,6 +9,7 @@ use crate::engine::Engine;
 use crate::error::Error;
 use crate::keys::Keys;
 use crate::node::{self, RestartPolicy, Secret};
+use crate::observer::{Events, Observer};
 use crate::quorum::{Drift, Quorum, check_span};
 use crate::retry::{Exponential, RetryPolicy};
 
@@ -43,6 +44,8 @@ pub struct ClientBuilder {
     restart_policy: RestartPolicy,
     quarantine: Duration,
     retry: Arc<dyn RetryPolicy>,
+    min_replicas: u8,
+    observer: Option<Arc<dyn Observer>>,
     lazy: bool,
 }
 
@@ -62,6 +65,8 @@ impl ClientBuilder {
             restart_policy: RestartPolicy::default(),
             quarantine: Duration::from_secs(30),
             retry: Arc::new(Exponential::default()),
+            min_replicas: 0,
+            observer: None,
             lazy: false,
         }
     }
@@ -168,6 +173,21 @@ impl ClientBuilder {
         self
     }
 
+    /// How many of a node's replicas must have a grant or a renewal before it counts, for nodes
+    /// whose URL has no `?min_replicas=`. They get half the node timeout. Default: 0.
+    ///
+    /// `docs/servers.md` says what this can and cannot promise.
+    pub fn min_replicas(mut self, count: u8) -> ClientBuilder {
+        self.min_replicas = count;
+        self
+    }
+
+    /// What to tell of locks and nodes, for metrics. Default: nothing.
+    pub fn observer(mut self, observer: impl Observer) -> ClientBuilder {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
     /// The policy for locks that set none of their own. Default: [`Exponential::default`].
     pub fn retry(mut self, policy: impl RetryPolicy) -> ClientBuilder {
         self.retry = Arc::new(policy);
@@ -188,8 +208,10 @@ impl ClientBuilder {
     pub fn connect(self) -> Result<Client, Error> {
         let mut addresses = node::parse_all(&self.urls)?;
         for address in &mut addresses {
-            address.username = address.username.take().or_else(|| self.username.clone());
-            address.password = address.password.take().or_else(|| self.password.clone());
+            let login = &mut address.login;
+            login.username = login.username.take().or_else(|| self.username.clone());
+            login.password = login.password.take().or_else(|| self.password.clone());
+            address.min_replicas.get_or_insert(self.min_replicas);
         }
         #[cfg(feature = "tls")]
         self.tls.apply(&mut addresses)?;
@@ -198,6 +220,7 @@ impl ClientBuilder {
             connect_timeout: check_timeout("connect_timeout", self.connect_timeout)?,
             node_timeout: check_timeout("node_timeout", self.node_timeout)?,
             restart_policy: self.restart_policy,
+            events: Arc::new(Events::new(self.observer)),
         };
         let drift = Drift::new(self.drift_factor)?;
         check_span("the quarantine", self.quarantine)?;

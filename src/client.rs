@@ -32,7 +32,9 @@ impl Client {
     /// Connects to 1 to 15 nodes with the default settings. Use an odd number.
     ///
     /// A URL is `redis://[user:password@]host[:port][/database]`, the same with `rediss://` for
-    /// TLS, `unix:///path[?db=…&user=…&pass=…]`, or a bare `host:port`.
+    /// TLS, `unix:///path[?db=…&user=…&pass=…]`, or a bare `host:port`. A Sentinel group is one node,
+    /// as `redis+sentinel://host:port+host:port/service`, and so is a Redis Cluster, as
+    /// `redis+cluster://host:port+host:port`: see `docs/servers.md`.
     ///
     /// # Errors
     /// As for [`ClientBuilder::connect`].

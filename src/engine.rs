@@ -71,8 +71,11 @@ impl Engine {
             workers.push(spawn(scope, "quorumlock-lane", || node.serve()));
             workers.push(spawn(scope, "quorumlock-wake", || node.listen()));
         }
+        let events = self.quorum.events();
+        let observer =
+            events.are_observed().then(|| spawn(scope, "quorumlock-tell", || events.run()));
         let workers: io::Result<Vec<_>> = workers.into_iter().collect();
-        let workers = match workers {
+        let workers = match observer.transpose().and(workers) {
             Ok(workers) => {
                 report(Ok(()));
                 self.timer.run(self);
@@ -86,6 +89,7 @@ impl Engine {
         self.quorum.nodes().iter().for_each(|node| node.stop());
         self.notifier.stop();
         workers.into_iter().for_each(|worker| drop(worker.join()));
+        events.stop();
     }
 }
 

@@ -60,6 +60,12 @@ impl Keys {
         &self.prefix
     }
 
+    /// Whether the prefix has a hash tag, which puts all keys in one slot of a cluster.
+    pub(crate) fn have_one_slot(&self) -> bool {
+        let after = self.prefix.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
+        after.iter().position(|byte| *byte == b'}').is_some_and(|length| length > 0)
+    }
+
     pub(crate) fn counters(&self) -> Vec<u8> {
         self.helper("fence", b"")
     }

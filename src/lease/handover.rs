@@ -114,6 +114,7 @@ impl Lease {
         }
         let valid_until = state.valid_until;
         drop(self.end(engine, state, Loss::HandedOver));
+        self.announce_release(engine);
 
         // A node that answers this has run all that we sent it. Any other may yet be sent an undo.
         let answered = quorum
@@ -189,6 +190,7 @@ impl Lease {
                     engine,
                     Grant { claim, token: handover.token, start, valid_until },
                     terms,
+                    start,
                 );
                 lease.valid_until().map(|_| lease)
             }

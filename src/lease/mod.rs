@@ -15,6 +15,7 @@ use crate::clock::{self, Moment};
 use crate::engine::Engine;
 use crate::error::{Error, Loss};
 use crate::node::{Claim, NodeError};
+use crate::observer::Event;
 use crate::quorum::{Extended, Extension, Grant, Released, check_span};
 use crate::sync::{lock, wait};
 
@@ -34,6 +35,7 @@ pub(crate) struct Terms {
 pub(crate) struct Lease {
     claim: Arc<Claim>,
     pub(crate) token: u64,
+    began: Moment,
     terms: Terms,
     /// The end of `min_hold`.
     not_before: Option<Moment>,
@@ -57,8 +59,11 @@ struct State {
 }
 
 impl Lease {
-    /// Starts to look after a lock that was won.
-    pub(crate) fn begin(engine: &Engine, grant: Grant, terms: Terms) -> Arc<Lease> {
+    /// Starts to look after a lock that was won by a call that began at `asked`.
+    pub(crate) fn begin(engine: &Engine, grant: Grant, terms: Terms, asked: Moment) -> Arc<Lease> {
+        let began = Moment::now();
+        let event = || Event::Acquired(Arc::clone(&grant.claim.target), began.since(asked));
+        engine.quorum.events().send(event);
         let not_after = terms.max_hold.map_or(Moment::NEVER, |span| grant.start + span);
         let valid_until = grant.valid_until.min(not_after);
         let renew_at = match terms.auto_renew {
@@ -68,8 +73,9 @@ impl Lease {
         let lease = Arc::new(Lease {
             claim: grant.claim,
             token: grant.token,
+            began,
             terms,
-            not_before: terms.min_hold.map(|span| Moment::now() + span),
+            not_before: terms.min_hold.map(|span| began + span),
             not_after,
             slot: Slot::default(),
             state: Mutex::new(State {
@@ -215,15 +221,24 @@ impl Lease {
             return Err(error);
         }
         let callbacks = self.end(engine, state, Loss::Released);
-        match engine.quorum.release(&self.claim, not_before) {
+        let released = match engine.quorum.release(&self.claim, not_before) {
             Released::Done => Ok(()),
             Released::Unconfirmed(error) => Err(error),
-            Released::Lost => Err(self.announce(
-                engine,
-                callbacks,
-                Error::lost(self.name(), Loss::Gone, Vec::new()),
-            )),
-        }
+            Released::Lost => {
+                let error = Error::lost(self.name(), Loss::Gone, Vec::new());
+                return Err(self.announce(engine, callbacks, error));
+            }
+        };
+        self.announce_release(engine);
+        released
+    }
+
+    fn announce_release(&self, engine: &Engine) {
+        let target = &self.claim.target;
+        engine
+            .quorum
+            .events()
+            .send(|| Event::Released(Arc::clone(target), Moment::now().since(self.began)));
     }
 
     /// Ends the lease because its client has closed.
@@ -259,6 +274,7 @@ impl Lease {
 
     fn announce(&self, engine: &Engine, callbacks: Vec<Callback>, error: Error) -> Error {
         log::warn!("{error}");
+        engine.quorum.events().send(|| Event::Lost(Arc::clone(&self.claim.target), error.clone()));
         engine.notifier.call(callbacks, &error);
         error
     }

@@ -17,6 +17,7 @@ pub use self::rwlock::RwLock;
 pub use self::semaphore::Semaphore;
 use crate::cancel::CancelToken;
 use crate::client::Client;
+use crate::clock::Moment;
 use crate::error::Error;
 use crate::guard::LockGuard;
 use crate::holder::LONGEST_LABEL;
@@ -78,7 +79,8 @@ impl Lock {
             retry: &**self.retry.as_ref().unwrap_or(&engine.retry),
             cancel: self.cancel.as_ref(),
         };
-        let lease = Lease::begin(engine, wait.run(timeout)?, terms);
+        let asked = Moment::now();
+        let lease = Lease::begin(engine, wait.run(timeout)?, terms, asked);
         Ok(LockGuard::new(self.client.clone(), lease))
     }
 

@@ -17,7 +17,7 @@ use crate::text::printable;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct NodeReport {
-    /// The node, as `host:port` or the path of its socket.
+    /// The node, as `host:port`, `host:port/service` or the path of its socket.
     pub node: String,
     /// Why it cannot vote: it is out of reach, say, or a replica, a duplicate or out of memory.
     pub error: Option<NodeError>,
@@ -127,6 +127,10 @@ impl Visit<'_> {
             };
             let name: String = redis::from_redis_value(name).map_err(|_| Fault::protocol())?;
             outcomes.push((printable(name), accepted(reply).map(drop)));
+        }
+        if let Some(wanted @ 1..) = self.node.address.min_replicas {
+            let timeout = self.node.settings.node_timeout / 2;
+            outcomes.push(("WAIT".into(), self.link.replicate(wanted, timeout)));
         }
         // After a subscription the connection is of no other use, so that comes last.
         for (name, argument) in [("SCAN", b"0".to_vec()), ("SUBSCRIBE", keys.channel(nobody))] {

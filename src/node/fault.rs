@@ -40,6 +40,8 @@ pub enum NodeErrorKind {
     Duplicate,
     /// The server restarted recently, so its vote does not count yet.
     Restarted,
+    /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
+    Unreplicated,
     /// Too many of this client's requests are waiting for the node.
     Overloaded,
     /// The answer was not one that a Redis server gives.
@@ -55,7 +57,7 @@ impl NodeError {
         self.fault.is_lasting()
     }
 
-    /// The node, as `host:port` or the path of its socket.
+    /// The node, as `host:port`, `host:port/service` or the path of its socket.
     pub fn node(&self) -> &str {
         &self.node
     }
@@ -90,6 +92,16 @@ impl Fault {
 
     pub(crate) fn closed() -> Fault {
         Fault::new(NodeErrorKind::Unreachable, "the client is closed")
+    }
+
+    /// Like a closed connection, it calls for a new one and says nothing of the node's health.
+    pub(super) fn moved() -> Fault {
+        Fault::new(NodeErrorKind::Disconnected, "another server has taken over")
+    }
+
+    /// The same fault, said of one `part` of the node.
+    pub(super) fn of(self, part: &str) -> Fault {
+        Fault::new(self.kind, format!("{}: {self}", printable(part)))
     }
 
     pub(crate) fn duplicate(twin: &str) -> Fault {
@@ -143,14 +155,7 @@ impl From<&ServerError> for Fault {
             if says(&["NOAUTH", "NOPERM", "WRONGPASS", "user executing the script", "ACL failure"])
             {
                 NodeErrorKind::Auth
-            } else if says(&[
-                "unknown command",
-                "DB index",
-                "cluster mode",
-                "MOVED ",
-                "CROSSSLOT",
-                "CLUSTERDOWN",
-            ]) {
+            } else if says(&["unknown command", "DB index", "cluster mode", "CROSSSLOT"]) {
                 NodeErrorKind::Unsuitable
             } else {
                 NodeErrorKind::Server

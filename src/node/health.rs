@@ -1,4 +1,4 @@
-//! Whether a node is up, and what the log says about it.
+//! Whether a node is up, and what the log and the observer are told of it.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use log::Level;
 
-use super::fault::Fault;
+use super::fault::{Fault, NodeError};
 use crate::clock::Moment;
+use crate::observer::{Event, Events};
 use crate::sync::lock;
 
 /// A node that flaps or keeps failing gets one warning in this time, and the rest at debug level.
@@ -16,6 +17,7 @@ const QUIET: Duration = Duration::from_secs(30);
 /// A node is up, down with a cause, or not yet heard from.
 pub(super) struct Health {
     name: Arc<str>,
+    events: Arc<Events>,
     up: AtomicBool,
     state: Mutex<State>,
 }
@@ -38,9 +40,9 @@ impl State {
 }
 
 impl Health {
-    pub(super) fn new(name: Arc<str>) -> Health {
+    pub(super) fn new(name: Arc<str>, events: Arc<Events>) -> Health {
         let state = State { down: None, reported_at: Level::Debug, quiet_until: Moment::ORIGIN };
-        Health { name, up: AtomicBool::new(false), state: Mutex::new(state) }
+        Health { name, events, up: AtomicBool::new(false), state: Mutex::new(state) }
     }
 
     pub(super) fn is_up(&self) -> bool {
@@ -55,7 +57,9 @@ impl Health {
     pub(super) fn mark_up(&self) {
         let mut state = lock(&self.state);
         let (was_down, level) = (state.down.take().is_some(), state.reported_at.max(Level::Info));
-        self.up.store(true, SeqCst);
+        if !self.up.swap(true, SeqCst) {
+            self.events.send(|| Event::NodeUp(self.name.clone()));
+        }
         drop(state);
         if was_down {
             log::log!(level, "node {} is up again", self.name);
@@ -66,6 +70,9 @@ impl Health {
         let mut state = lock(&self.state);
         let was_down = state.down.replace(fault.clone()).is_some();
         self.up.store(false, SeqCst);
+        if !was_down {
+            self.events.send(|| Event::NodeDown(NodeError::new(self.name.clone(), fault.clone())));
+        }
         // An outage that began in a quiet time is warned of if it outlasts that time.
         if was_down && (state.reported_at == Level::Warn || !state.quiet_until.has_passed()) {
             return;

@@ -182,7 +182,10 @@ impl<'a> Lane<'a> {
         let admitted = lock(&node.roster).admit(node.index, &link.identity, Moment::now());
         let restarted = admitted.map_err(|twin| Fault::duplicate(&node.names[twin]))?;
         if restarted {
-            log::warn!("node {} has restarted, and may have forgotten locks", node.name());
+            log::warn!(
+                "node {} has restarted or failed over, and may have forgotten locks",
+                node.name()
+            );
         }
         node.health.mark_up();
         node.wakes.rouse();
@@ -223,8 +226,13 @@ impl<'a> Lane<'a> {
     fn send(&mut self, link: &mut Link, mut batch: Vec<Job>) {
         let node = self.node;
         let call = Call::batch(node, &mut batch, |job| &job.request);
-        match link.run(&call) {
-            Ok(replies) => self.deliver(batch, replies),
+        let ran = link.run(&call).and_then(|replies| {
+            let answer = |(job, reply): (&Job, _)| wire::answer(job.request.op, reply);
+            let mut answers: Vec<_> = batch.iter().zip(replies).map(answer).collect();
+            self.replicate(link, &batch, &mut answers).map(|()| answers)
+        });
+        match ran {
+            Ok(answers) => self.deliver(batch, answers),
             Err(fault) if link.broken => self.abandon(link, batch, &fault),
             // One forbidden key makes the server refuse the whole call, so each request goes alone.
             Err(fault) if fault.kind == NodeErrorKind::Auth && batch.len() > 1 => {
@@ -242,12 +250,36 @@ impl<'a> Lane<'a> {
         }
     }
 
-    fn deliver(&mut self, batch: Vec<Job>, replies: Vec<redis::Value>) {
+    /// Takes back each answer that would give or prolong a lock, unless enough replicas have it too.
+    fn replicate(
+        &self,
+        link: &mut Link,
+        batch: &[Job],
+        answers: &mut [Answer],
+    ) -> Result<(), Fault> {
+        let Some(wanted @ 1..) = self.node.address.min_replicas else { return Ok(()) };
+        let grants = batch.iter().zip(answers).filter(|(job, answer)| {
+            !job.request.is_release()
+                && matches!(answer, Answer::Granted(_) | Answer::Kept | Answer::Retaken)
+        });
+        let mut grants = grants.peekable();
+        if grants.peek().is_some()
+            && let Err(fault) = link.replicate(wanted, self.node.settings.node_timeout / 2)
+        {
+            if link.broken {
+                return Err(fault);
+            }
+            grants.for_each(|(_, answer)| *answer = Answer::Failed(fault.clone()));
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, batch: Vec<Job>, answers: Vec<Answer>) {
         let node = self.node;
         let restarted = lock(&node.roster).restarted(node.index);
         self.pause = PROBE_PAUSES.0;
-        for (job, reply) in batch.into_iter().zip(replies) {
-            let answer = match wire::answer(job.request.op, reply) {
+        for (job, answer) in batch.into_iter().zip(answers) {
+            let answer = match answer {
                 Answer::Failed(fault) => {
                     node.health.report(&fault);
                     self.fail(&job, &fault);

@@ -1,87 +1,48 @@
-//! One connection to a server, and the greeting that opens it.
+//! One connection to a server.
 
 use std::time::Duration;
 
-use redis::{Cmd, Connection, FromRedisValue, InfoDict, Value};
-use uuid::Uuid;
+use redis::{Cmd, Connection, ConnectionInfo, FromRedisValue, Value, cmd};
 
-use super::Settings;
-use super::address::Address;
+use super::address::Login;
 use super::fault::{Fault, NodeErrorKind};
 use super::roster::Identity;
+use super::route::Voucher;
 use super::wire::Call;
-use crate::clock::Moment;
+use crate::clock::{self, Moment};
 
-/// A connection that has signed in to a primary server.
 pub(super) struct Link {
     pub(super) connection: Connection,
     pub(super) identity: Identity,
+    pub(super) voucher: Option<Box<Voucher>>,
     pub(super) last_used: Moment,
     /// After a failed read or write, replies can no longer be paired with requests.
     pub(super) broken: bool,
 }
 
 impl Link {
-    /// Connects, and in one round trip signs in, learns who the server is and tries the script.
-    pub(super) fn open(address: &Address, settings: &Settings) -> Result<Link, Fault> {
-        let client = redis::Client::open(address.transport.clone())?;
-        let mut link = Link {
-            connection: client.get_connection_with_timeout(settings.connect_timeout)?,
+    pub(super) fn connect(server: &ConnectionInfo, timeout: Duration) -> Result<Link, Fault> {
+        let link = Link {
+            connection: redis::Client::open(server.clone())?
+                .get_connection_with_timeout(timeout)?,
             identity: Identity::default(),
+            voucher: None,
             last_used: Moment::now(),
             broken: false,
         };
-        link.set_timeout(settings.connect_timeout)?;
-
-        let mut greeting = redis::pipe();
-        let signs_in = address.username.is_some() || address.password.is_some();
-        if signs_in {
-            let username = address.username.as_ref().map(|name| &name.0);
-            let password = address.password.as_ref().map_or("", |word| &word.0);
-            greeting.cmd("AUTH").arg(username).arg(password);
-        }
-        if address.database != 0 {
-            greeting.cmd("SELECT").arg(address.database);
-        }
-        greeting.cmd("HELLO").arg(2).cmd("INFO").arg("server");
-        link.send(
-            &[greeting.get_packed_pipeline(), Call::empty(&settings.keys).by_digest()].concat(),
-        )?;
-
-        if signs_in {
-            accepted(link.receive()?).map_err(sign_in_fault)?;
-        }
-        if address.database != 0 {
-            accepted(link.receive()?)?;
-        }
-        let hello = link.receive()?;
-        // The reason for a refused connection comes first, and nothing after it.
-        if let Value::ServerError(error) = &hello
-            && (error.code() == "DENIED"
-                || error.details().is_some_and(|text| text.contains("max number")))
-        {
-            return Err(error.into());
-        }
-        let info = link.receive()?;
-        let heard = Moment::now();
-        let trial = link.receive()?;
-        if !is_missing_script(&trial) {
-            accepted(trial)?;
-        }
-        check_role(hello)?;
-        link.identity = match identity(info, heard) {
-            Some(identity) => identity,
-            None => link.identity_from_data(settings)?,
-        };
-        link.set_timeout(settings.node_timeout)?;
+        link.set_timeout(timeout)?;
         Ok(link)
     }
 
-    fn identity_from_data(&mut self, settings: &Settings) -> Result<Identity, Fault> {
-        let mut identify = redis::cmd("EVAL");
-        identify.arg(include_str!("../lua/identify.lua")).arg(1).arg(settings.keys.counters());
-        let id = self.query(identify.arg(Uuid::new_v4().simple().to_string()))?;
-        Ok(Identity { id, started: None })
+    /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
+    pub(super) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
+        if login.username.is_none() && login.password.is_none() {
+            return if more.is_empty() { Ok(()) } else { self.send(more) };
+        }
+        let username = login.username.as_ref().map(|name| &name.0);
+        let password = login.password.as_ref().map_or("", |word| &word.0);
+        self.send(&[&cmd("AUTH").arg(username).arg(password).get_packed_command(), more].concat())?;
+        accepted(self.receive()?).map(drop).map_err(sign_in_fault)
     }
 
     /// Runs one command.
@@ -90,7 +51,7 @@ impl Link {
         redis::from_redis_value(accepted(self.receive()?)?).map_err(|_| Fault::protocol())
     }
 
-    fn set_timeout(&self, timeout: Duration) -> Result<(), Fault> {
+    pub(super) fn set_timeout(&self, timeout: Duration) -> Result<(), Fault> {
         self.connection.set_read_timeout(Some(timeout))?;
         Ok(self.connection.set_write_timeout(Some(timeout))?)
     }
@@ -101,7 +62,7 @@ impl Link {
         Ok(sent?)
     }
 
-    fn receive(&mut self) -> Result<Value, Fault> {
+    pub(super) fn receive(&mut self) -> Result<Value, Fault> {
         let reply = self.connection.recv_response();
         self.broken |= reply.is_err();
         self.last_used = Moment::now();
@@ -110,8 +71,18 @@ impl Link {
 
     /// Checks that the server is still there. An error reply shows that too.
     pub(super) fn ping(&mut self) -> Result<(), Fault> {
-        self.send(&redis::cmd("PING").get_packed_command())?;
+        self.send(&cmd("PING").get_packed_command())?;
         self.receive().map(drop)
+    }
+
+    /// Waits until `wanted` replicas have all that this connection has written.
+    pub(super) fn replicate(&mut self, wanted: u8, timeout: Duration) -> Result<(), Fault> {
+        let count: u64 = self.query(cmd("WAIT").arg(wanted).arg(clock::millis(timeout)))?;
+        if count < wanted.into() {
+            let message = format!("only {count} of {wanted} replicas confirmed in time");
+            return Err(Fault::new(NodeErrorKind::Unreplicated, message));
+        }
+        Ok(())
     }
 
     /// Runs a call of the batch script. If it fails and the link is not broken, the server refused it.
@@ -121,6 +92,10 @@ impl Link {
         if is_missing_script(&reply) {
             self.send(&call.with_source())?;
             reply = self.receive()?;
+        }
+        if moved_to(&reply).is_some() {
+            self.broken = true;
+            return Err(Fault::moved());
         }
         match accepted(reply)? {
             Value::Array(replies) if replies.len() == call.len() => Ok(replies),
@@ -139,7 +114,15 @@ pub(super) fn accepted(reply: Value) -> Result<Value, Fault> {
     }
 }
 
-fn is_missing_script(reply: &Value) -> bool {
+/// Where a cluster now keeps our keys, if that is the reply.
+pub(super) fn moved_to(reply: &Value) -> Option<&str> {
+    match reply {
+        Value::ServerError(error) if error.code() == "MOVED" => error.details()?.split(' ').nth(1),
+        _ => None,
+    }
+}
+
+pub(super) fn is_missing_script(reply: &Value) -> bool {
     matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT")
 }
 
@@ -149,29 +132,4 @@ fn sign_in_fault(fault: Fault) -> Fault {
         text if text.contains("password") => Fault::new(NodeErrorKind::Auth, text),
         _ => fault,
     }
-}
-
-/// `HELLO` gives the role to users who may not run `INFO`.
-fn check_role(hello: Value) -> Result<(), Fault> {
-    let role = hello.as_map_iter().and_then(|mut fields| {
-        let is = |value: &Value, text: &str| matches!(value, Value::BulkString(bytes) if bytes == text.as_bytes());
-        fields.find(|(key, _)| is(key, "role")).map(|(_, role)| is(role, "replica"))
-    });
-    if role == Some(true) {
-        return Err(Fault::new(
-            NodeErrorKind::Replica,
-            "is a replica, and only independent primaries can vote",
-        ));
-    }
-    Ok(())
-}
-
-fn identity(info: Value, heard: Moment) -> Option<Identity> {
-    let info: InfoDict = redis::from_redis_value(info).ok()?;
-    // The server counts its uptime from the start of the second in which it started.
-    let started = info.get::<i64>("uptime_in_seconds").map(|seconds| {
-        let micros = info.get::<u64>("server_time_usec").unwrap_or(0) % 1_000_000;
-        heard - Duration::from_secs(seconds.max(0).unsigned_abs()) - Duration::from_micros(micros)
-    });
-    Some(Identity { id: info.get("run_id")?, started })
 }

@@ -11,6 +11,7 @@ use super::fault::Fault;
 use super::link::Link;
 use super::pool::Pool;
 use crate::clock::Moment;
+use crate::sync::lock;
 
 /// A read cannot be interrupted, so this is how long closing may have to wait for one.
 const READ_TIMEOUT: Duration = Duration::from_millis(50);
@@ -63,6 +64,9 @@ impl Node {
         messages.set_read_timeout(Some(READ_TIMEOUT))?;
         let mut ping_at = Moment::now() + PING_EVERY;
         while !self.stop.is_cancelled() && self.is_up() && self.wakes.is_wanted() {
+            if !lock(&self.roster).is_current(self.index, &link.identity) {
+                return Err(Fault::moved());
+            }
             match messages.get_message() {
                 Ok(message) => {
                     message

@@ -5,6 +5,7 @@ mod backlog;
 mod claim;
 mod exam;
 mod fault;
+mod greeting;
 mod health;
 mod lane;
 mod link;
@@ -12,9 +13,11 @@ mod listener;
 mod pool;
 mod request;
 mod roster;
+mod route;
 mod set;
 #[cfg(feature = "tls")]
 mod tls;
+mod urls;
 mod visit;
 mod wakes;
 mod wire;
@@ -24,7 +27,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
 
-pub(crate) use self::address::{Address, Secret, parse_all, split_list};
+pub(crate) use self::address::{Address, Secret};
 use self::backlog::Backlog;
 pub(crate) use self::claim::{Claim, Place};
 pub use self::exam::NodeReport;
@@ -39,10 +42,12 @@ use self::roster::Roster;
 pub(crate) use self::set::NodeSet;
 #[cfg(feature = "tls")]
 pub(crate) use self::tls::Tls;
+pub(crate) use self::urls::{parse_all, split_list};
 pub(crate) use self::visit::{Sighting, Visit};
 pub(crate) use self::wakes::{Bell, Wakes};
 use crate::cancel::CancelToken;
 use crate::keys::Keys;
+use crate::observer::Events;
 use crate::sync::lock;
 
 /// How many requests may wait for one node.
@@ -55,6 +60,7 @@ pub(crate) struct Settings {
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,
     pub(crate) restart_policy: RestartPolicy,
+    pub(crate) events: Arc<Events>,
 }
 
 enum Message {
@@ -92,7 +98,7 @@ impl Node {
             let (lane, inbox) = bounded(LANE_CAPACITY);
             Node {
                 index,
-                health: Health::new(address.name.clone()),
+                health: Health::new(address.name.clone(), Arc::clone(&settings.events)),
                 address,
                 names: Arc::clone(&names),
                 settings: Arc::clone(settings),

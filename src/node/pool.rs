@@ -7,10 +7,10 @@ use crossbeam_channel::{Receiver, Sender, bounded, select};
 use r2d2::{ManageConnection, NopErrorHandler, PooledConnection};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::Settings;
 use super::address::Address;
 use super::fault::Fault;
 use super::link::Link;
+use super::{Settings, route};
 use crate::clock::Moment;
 
 /// The shortest idle time after which a server may close a connection (`timeout 1`).
@@ -37,17 +37,16 @@ impl ManageConnection for Dialler {
 
     fn connect(&self) -> Result<Dialled, Fault> {
         let began = Moment::now();
-        let link = Link::open(&self.address, &self.settings);
+        let link = route::open(&self.address, &self.settings);
         let _ = self.finished.try_send(());
         Ok(Dialled { link, began })
     }
 
     /// An acquire is never sent twice, so one sent into a dead connection would cost the node's vote.
     fn is_valid(&self, dialled: &mut Dialled) -> Result<(), Fault> {
-        match &mut dialled.link {
-            Ok(link) if (link.last_used + MAY_BE_CLOSED_AFTER).has_passed() => link.ping(),
-            _ => Ok(()),
-        }
+        let Ok(link) = &mut dialled.link else { return Ok(()) };
+        link.voucher.as_mut().map_or(Ok(()), |voucher| voucher.check())?;
+        if (link.last_used + MAY_BE_CLOSED_AFTER).has_passed() { link.ping() } else { Ok(()) }
     }
 
     fn has_broken(&self, dialled: &mut Dialled) -> bool {

@@ -8,7 +8,8 @@ use crate::clock::Moment;
 const STARTED_TOGETHER: Duration = Duration::from_millis(1500);
 const ROUNDING: Duration = Duration::from_secs(1);
 
-/// What to do about a server that restarted, and so may have forgotten a lock.
+/// What to do about a server that restarted, and so may have forgotten a lock. A replica that was
+/// promoted counts as one.
 ///
 /// The *quarantine* is the larger of [`ClientBuilder::quarantine`](crate::ClientBuilder::quarantine)
 /// and the lease asked for.
@@ -37,6 +38,8 @@ pub(super) struct Identity {
     pub(super) id: String,
     /// When it started, up to [`ROUNDING`] too early. Unknown where `INFO` is denied.
     pub(super) started: Option<Moment>,
+    /// When it stopped being a replica, if it has been one.
+    pub(super) promoted: Option<Moment>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +87,11 @@ impl Roster {
         twin.map_or(Ok(changed), Err)
     }
 
+    /// Whether `identity` is of the server that last answered for the node.
+    pub(super) fn is_current(&self, node: usize, identity: &Identity) -> bool {
+        self.entries[node].as_ref().is_some_and(|entry| entry.identity.id == identity.id)
+    }
+
     /// The moment from which the node's quarantine counts, if it has one.
     pub(super) fn restarted(&self, node: usize) -> Option<Moment> {
         let entry = self.entries[node].as_ref()?;
@@ -94,7 +102,7 @@ impl Roster {
                 entry.identity.started.filter(|at| *at > self.oldest + STARTED_TOGETHER)
             }
         };
-        started.map(|at| at + ROUNDING).max(entry.replaced)
+        started.map(|at| at + ROUNDING).max(entry.replaced).max(entry.identity.promoted)
     }
 }
 
@@ -107,7 +115,7 @@ mod tests {
     }
 
     fn server(id: &str, started: Option<u64>) -> Identity {
-        Identity { id: id.to_owned(), started: started.map(at) }
+        Identity { id: id.to_owned(), started: started.map(at), promoted: None }
     }
 
     /// Servers that started at 12, 10 and 11, and one that denies `INFO`.

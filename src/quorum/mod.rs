@@ -31,6 +31,7 @@ use crate::node::{
     self, Address, Claim, Fault, Node, NodeError, NodeErrorKind, NodeSet, Op, Request,
     RestartPolicy, Wakes,
 };
+use crate::observer::Events;
 
 /// How long a call that is decided waits for the other nodes, so that it can name each one's trouble.
 const STRAGGLERS: Duration = Duration::from_millis(100);
@@ -71,6 +72,10 @@ impl Quorum {
 
     pub(crate) fn keys(&self) -> &Keys {
         &self.settings.keys
+    }
+
+    pub(crate) fn events(&self) -> &Events {
+        &self.settings.events
     }
 
     /// The longest that a lane needs for an answer: to find its connection dead, make a new one and ask.

@@ -125,7 +125,7 @@ impl Votes {
             tally.suspect.insert(node);
             let left = restarted.since(horizon).as_secs() + 1;
             let message = format!(
-                "started recently and may have forgotten locks; its vote counts in {left} s"
+                "started or took over recently, and may have forgotten locks; its vote counts in {left} s"
             );
             self.faults.push((node, Fault::new(NodeErrorKind::Restarted, message)));
         }

@@ -147,7 +147,7 @@ impl Status {
 }
 
 impl NodeStatus {
-    /// The node, as `host:port` or the path of its socket.
+    /// The node, as `host:port`, `host:port/service` or the path of its socket.
     pub fn node(&self) -> &str {
         &self.node
     }

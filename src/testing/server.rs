@@ -20,9 +20,16 @@ pub struct Server {
     folder: Folder,
     options: Vec<String>,
     port: u16,
-    uses_tls: bool,
+    kind: Kind,
     /// The same number as a UDP port. It keeps other tests off the port while this server is dead.
     _reservation: UdpSocket,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    Tls,
+    Sentinel,
 }
 
 impl Server {
@@ -39,7 +46,7 @@ impl Server {
     /// # Errors
     /// As for [`start`](Server::start).
     pub fn start_with(options: &[&str]) -> io::Result<Server> {
-        Server::new(options, false)
+        Server::new(options, Kind::Plain)
     }
 
     /// Starts a server that speaks only TLS. The options must name its certificate files.
@@ -47,10 +54,18 @@ impl Server {
     /// # Errors
     /// As for [`start`](Server::start).
     pub fn start_tls(options: &[&str]) -> io::Result<Server> {
-        Server::new(options, true)
+        Server::new(options, Kind::Tls)
     }
 
-    fn new(options: &[&str], uses_tls: bool) -> io::Result<Server> {
+    /// Starts a Sentinel that monitors nothing yet: send it `SENTINEL MONITOR`.
+    ///
+    /// # Errors
+    /// As for [`start`](Server::start).
+    pub fn start_sentinel(options: &[&str]) -> io::Result<Server> {
+        Server::new(options, Kind::Sentinel)
+    }
+
+    fn new(options: &[&str], kind: Kind) -> io::Result<Server> {
         let (port, reservation) = reserve_port()?;
         let options = options.iter().map(|option| (*option).to_owned()).collect();
         let mut server = Server {
@@ -58,7 +73,7 @@ impl Server {
             folder: Folder::new()?,
             options,
             port,
-            uses_tls,
+            kind,
             _reservation: reservation,
         };
         server.restart()?;
@@ -111,7 +126,7 @@ impl Server {
             if has_failed {
                 return Err(io::Error::other(format!("the Redis server did not start:\n{text}")));
             }
-            if text.contains("Ready to accept connections") {
+            if text.contains("Ready to accept connections") || text.contains("Sentinel ID is") {
                 self.process = Some(process);
                 return Ok(());
             }
@@ -136,14 +151,20 @@ impl Server {
     }
 
     fn scheme(&self) -> &'static str {
-        if self.uses_tls { "rediss" } else { "redis" }
+        if self.kind == Kind::Tls { "rediss" } else { "redis" }
     }
 
     fn spawn(&self, log: File) -> io::Result<Process> {
         let program = env::var_os(PROGRAM_VARIABLE).unwrap_or_else(|| "redis-server".into());
         let port_options: &[&str] =
-            if self.uses_tls { &["--port", "0", "--tls-port"] } else { &["--port"] };
+            if self.kind == Kind::Tls { &["--port", "0", "--tls-port"] } else { &["--port"] };
         let mut command = Command::new(&program);
+        if self.kind == Kind::Sentinel {
+            // A Sentinel keeps what it learns in its configuration file, which must exist.
+            let file = self.folder.path().join("sentinel.conf");
+            File::options().create(true).append(true).open(&file)?;
+            command.arg(file).arg("--sentinel");
+        }
         command
             .args(["--bind", "127.0.0.1", "--appendonly", "no", "--save", "", "--dir"])
             .arg(self.folder.path())

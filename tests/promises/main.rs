@@ -1,6 +1,7 @@
 //! What quorumlock promises, each tested against real Redis servers.
 
 mod access;
+mod cluster;
 #[cfg(target_os = "linux")]
 mod command;
 mod errors;
@@ -14,13 +15,17 @@ mod lifecycle;
 mod limits;
 mod logging;
 mod nodes;
+mod observing;
+mod other_clients;
 mod processes;
 mod queueing;
 mod reentrant;
 mod releasing;
+mod replicas;
 mod restarts;
 mod rwlock;
 mod semaphore;
+mod sentinel;
 mod several_names;
 mod status;
 mod support;

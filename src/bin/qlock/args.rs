@@ -167,6 +167,9 @@ pub struct Nodes {
     /// How long to distrust them; it must cover the longest lease on the name
     #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "30s")]
     pub quarantine: Duration,
+    /// How many replicas of each node must have a grant before it counts
+    #[arg(long, global = true, value_name = "K", default_value_t = 0)]
+    pub min_replicas: u8,
     /// The certificate authorities for rediss:// nodes, as PEM [default: the system's]
     #[arg(long, global = true, value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,

@@ -36,6 +36,7 @@ impl Connection {
             )
             .outage_timeout(nodes.outage_timeout)
             .quarantine(nodes.quarantine)
+            .min_replicas(nodes.min_replicas)
             .restart_policy(match nodes.restart_policy {
                 Restarts::Standard => RestartPolicy::Standard,
                 Restarts::Strict => RestartPolicy::Strict,

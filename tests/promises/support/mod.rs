@@ -38,6 +38,19 @@ pub fn hasty(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
     Client::builder(urls).node_timeout(ms(400)).connect_timeout(secs(1))
 }
 
+/// A replica of `primary` that has caught up with it.
+pub fn replica_of(primary: &Server) -> Server {
+    primary.run(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
+    let replica =
+        Server::start_with(&["--replicaof", "127.0.0.1", &primary.port().to_string()]).unwrap();
+    eventually("the replica follows", || {
+        primary.run(&["INCR", "pulse"]);
+        thread::sleep(ms(20));
+        primary.get("pulse") == replica.get("pulse")
+    });
+    replica
+}
+
 pub fn connect(servers: &Servers) -> Client {
     patient(servers.urls()).connect().unwrap()
 }

@@ -178,10 +178,11 @@ fn remedy(error: &NodeError) -> (Level, &'static str) {
             Level::Warning,
             "Check the server and the network, or raise --node-timeout if it is far away.",
         ),
+        Unreplicated => (Level::Warning, "Bring its replicas back, or lower min_replicas."),
         Server => (Level::Warning, "Clear the cause on the server: its log says more."),
         Unsuitable | Protocol => (
             Level::Warning,
-            "Check that the URL leads to Redis 6.2 or later, or Valkey, with scripts enabled.",
+            "Correct its URL or --prefix. It must lead to Redis 6.2 or later, or Valkey, with scripts enabled.",
         ),
         _ => (Level::Warning, "Start the server, or correct its address."),
     }
