@@ -1,0 +1,64 @@
+//! Client processes use every kind of lock on five servers while faults strike: `scripts/chaos`.
+
+mod chart;
+mod check;
+mod faults;
+mod history;
+mod worker;
+mod world;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs};
+
+use clap::Parser;
+
+use crate::history::History;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Runs clients under a seeded schedule of faults, and checks what they recorded. It exits 1 if a
+/// promise was broken.
+#[derive(Parser)]
+#[command(name = "scripts/chaos")]
+struct Options {
+    /// How long to go on starting faults, such as 30m
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    time: Duration,
+    /// Chooses the faults and their order
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// End as soon as a promise is broken
+    #[arg(long)]
+    fail_fast: bool,
+    /// Where to write history.txt and chart.svg
+    #[arg(long, default_value = "target/chaos")]
+    out: PathBuf,
+}
+
+fn main() -> Result<ExitCode, Failure> {
+    if let Ok(number) = env::var(worker::VARIABLE) {
+        return worker::run(number.parse()?).map(|()| ExitCode::SUCCESS);
+    }
+    let options = Options::parse();
+    fs::create_dir_all(&options.out)?;
+    let mut world = world::World::start(options.seed, options.time)?;
+    let is_over = |history: &History| options.fail_fast && !check::violations(history).is_empty();
+    faults::strike(&mut world, options.seed, options.time, is_over)?;
+    let history = world.finish()?;
+
+    let violations = check::violations(&history);
+    fs::write(options.out.join("history.txt"), history.to_string())?;
+    fs::write(options.out.join("chart.svg"), chart::draw(&history, &violations))?;
+    println!("seed {}, {}", options.seed, check::summary(&history));
+    for violation in violations.iter().take(10) {
+        println!("BROKEN {}: {}", violation.promise, violation.detail);
+    }
+    println!(
+        "{} violations; the history and its chart are in {}",
+        violations.len(),
+        options.out.display()
+    );
+    Ok(if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

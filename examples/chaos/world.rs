@@ -1,0 +1,113 @@
+//! The servers, the client processes, and a link of its own from each client to each server.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use quorumlock::testing::{Relay, Servers};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::history::{History, Hold, NODES, WORKERS, now};
+use crate::{Failure, worker};
+
+pub struct World {
+    pub servers: Servers,
+    /// By client, and then by server.
+    pub links: Vec<Vec<Relay>>,
+    workers: Vec<Worker>,
+    lines: Receiver<String>,
+    history: History,
+    _clocks: TempDir,
+}
+
+struct Worker(Child);
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Builds the library that sets a process's wall clock a second ahead.
+fn fast_clock() -> Result<TempDir, Failure> {
+    let folder = TempDir::new()?;
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/promises/support/clocks.c");
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", source, "-o"])
+        .arg(folder.path().join("clocks.so"))
+        .status()?;
+    fs::write(folder.path().join("shifts"), "1 0")?;
+    if built.success() { Ok(folder) } else { Err("cannot build clocks.c".into()) }
+}
+
+impl World {
+    pub fn start(seed: u64, time: Duration) -> Result<World, Failure> {
+        let (servers, clocks) = (Servers::start(NODES)?, fast_clock()?);
+        let links = (0..WORKERS).map(|_| servers.relays()).collect::<Result<Vec<_>, _>>()?;
+        let (sender, lines) = mpsc::channel();
+        let mut workers = Vec::new();
+        for (number, links) in links.iter().enumerate() {
+            let mut command = Command::new(env::current_exe()?);
+            command.env("QLOCK_NODES", links.iter().map(Relay::url).collect::<Vec<_>>().join(","));
+            command.env(worker::VARIABLE, number.to_string()).env("CHAOS_SEED", seed.to_string());
+            command.env("CHAOS_SECONDS", time.as_secs().saturating_add(120).to_string());
+            // Clocks that agree would hide a fault in fencing.
+            if number == 0 {
+                command
+                    .env("LD_PRELOAD", clocks.path().join("clocks.so"))
+                    .env("TEST_CLOCKS", clocks.path().join("shifts"));
+            }
+            let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+            let (output, sender) = (child.stdout.take().ok_or("no pipe")?, sender.clone());
+            thread::spawn(move || {
+                BufReader::new(output)
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| sender.send(line))
+            });
+            workers.push(Worker(child));
+        }
+        let history = History { time: now()..now(), ..History::default() };
+        Ok(World { servers, links, workers, lines, history, _clocks: clocks })
+    }
+
+    pub fn signal(&self, worker: usize, signal: Signal) -> Result<(), Failure> {
+        Ok(kill_process(Pid::from_child(&self.workers[worker].0), signal)?)
+    }
+
+    /// The history, with all that the clients have reported so far.
+    pub fn history(&mut self) -> Result<&mut History, Failure> {
+        for line in self.lines.try_iter() {
+            self.history.holds.push(read(&line)?);
+        }
+        self.history.time.end = now();
+        Ok(&mut self.history)
+    }
+
+    pub fn finish(mut self) -> Result<History, Failure> {
+        self.workers.iter_mut().for_each(|worker| worker.0.stdin = None);
+        // A client that hangs leaves the channel open, and so fails the run.
+        loop {
+            match self.lines.recv_timeout(Duration::from_secs(30)) {
+                Ok(line) => self.history.holds.push(read(&line)?),
+                Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                Err(mpsc::RecvTimeoutError::Timeout) => return Err("a client hangs".into()),
+            }
+        }
+        for worker in &mut self.workers {
+            if !worker.0.wait()?.success() {
+                return Err("a client failed".into());
+            }
+        }
+        self.history.time.end = now();
+        Ok(self.history)
+    }
+}
+
+fn read(line: &str) -> Result<Hold, Failure> {
+    Hold::parse(line).ok_or_else(|| format!("a client printed {line:?}").into())
+}
