@@ -67,6 +67,11 @@ pub use crate::status::{ForceRelease, NodeStatus, Status, Waiter};
 pub use crate::target::Mode;
 pub use crate::watch::Watch;
 
+/// The manual's examples are compiled with the doctests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+struct Manual;
+
 /// Property tests run the same cases every time.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use quorumlock::Client;
 use quorumlock::testing::Servers;
 
-use crate::Failure;
 use crate::report::{Runs, verdict};
+use crate::{Failure, on_threads};
 
 const CALLERS: usize = 16;
 const HOLD: Duration = Duration::from_millis(5);
@@ -30,7 +30,7 @@ impl Figures {
         take: impl Fn(&mut dyn FnMut()) -> Result<(), Failure> + Sync,
     ) -> Result<(), Failure> {
         let began = Instant::now();
-        let call = || {
+        let call = |_| {
             let mut waits = Vec::new();
             while began.elapsed() < RUN_TIME {
                 let asked = Instant::now();
@@ -40,16 +40,9 @@ impl Figures {
                 })?;
                 thread::sleep(PAUSE);
             }
-            Ok::<_, Failure>(waits)
+            Ok(waits)
         };
-        let waits = thread::scope(|scope| {
-            let threads: Vec<_> = (0..CALLERS).map(|_| scope.spawn(call)).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().map_err(|_| "a caller panicked")?)
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-        let mut waits = waits.concat();
+        let mut waits = on_threads(CALLERS, call)?.concat();
         waits.sort();
         self.rate.push(waits.len() as f64 / began.elapsed().as_secs_f64());
         self.slowest.push(waits[waits.len() * 99 / 100].as_secs_f64() * 1000.0);

@@ -1,7 +1,13 @@
 //! Runs quorumlock beside other Redlock clients on the same five local servers: `scripts/bench`.
 
+mod chart;
+mod child;
+mod clients;
+mod command;
 mod contention;
+mod deaths;
 mod report;
+mod scale;
 mod throughput;
 
 use std::process::ExitCode;
@@ -12,9 +18,18 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// A part of the benchmark. It prints its figures, and returns whether they meet its targets.
 type Part = fn() -> Result<bool, Failure>;
 
-const PARTS: [(&str, Part); 2] = [("throughput", throughput::run), ("contention", contention::run)];
+const PARTS: [(&str, Part); 5] = [
+    ("throughput", throughput::run),
+    ("contention", contention::run),
+    ("deaths", deaths::run),
+    ("command", command::run),
+    ("scale", scale::run),
+];
 
 fn main() -> Result<ExitCode, Failure> {
+    if let Some(served) = child::serve() {
+        return served.map(|()| ExitCode::SUCCESS);
+    }
     let wanted: Vec<String> = env::args().skip(1).collect();
     let names = PARTS.map(|(name, _)| name);
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
@@ -29,4 +44,16 @@ fn main() -> Result<ExitCode, Failure> {
         }
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Runs `work` on `count` threads at once, each with its number.
+fn on_threads<T: Send>(
+    count: usize,
+    work: impl Fn(usize) -> Result<T, Failure> + Sync,
+) -> Result<Vec<T>, Failure> {
+    thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> = (0..count).map(|number| scope.spawn(move || work(number))).collect();
+        threads.into_iter().map(|thread| thread.join().map_err(|_| "a caller panicked")?).collect()
+    })
 }

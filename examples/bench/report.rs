@@ -15,12 +15,16 @@ impl Runs {
     pub fn median(&self) -> f64 {
         self.0[self.0.len() / 2]
     }
+
+    pub fn highest(&self) -> f64 {
+        self.0[self.0.len() - 1]
+    }
 }
 
 /// The median, and half the range as a share of it.
 impl fmt::Display for Runs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spread = (self.0[self.0.len() - 1] - self.0[0]) / 2.0 / self.median();
+        let spread = (self.highest() - self.0[0]) / 2.0 / self.median();
         f.pad(&format!("{:.0} ±{:.0}%", self.median(), spread * 100.0))
     }
 }

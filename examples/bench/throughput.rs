@@ -1,33 +1,36 @@
-//! Lock and unlock as fast as possible, each caller on a name of its own.
+//! Lock and unlock as fast as possible, beside the other clients.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
-use quorumlock::Client;
-use quorumlock::testing::Servers;
-use tokio::runtime::{Builder, Runtime};
+use quorumlock::testing::{Server, Servers};
+use tokio::runtime::Builder;
 
-use crate::Failure;
+use crate::clients::{self, Cycles};
 use crate::report::{Runs, verdict};
+use crate::{Failure, chart};
 
-const RUNS: usize = 5;
+const RUNS: usize = 7;
 const RUN_TIME: Duration = Duration::from_secs(1);
-const LEASE: Duration = Duration::from_secs(30);
 
-struct Case {
-    title: &'static str,
-    callers: usize,
-    /// How many nodes are behind a relay, and the round trip that it adds in milliseconds.
-    distant: (usize, u64),
-    /// The least ratio to rslock that we accept.
-    target: f64,
+#[derive(Clone, Copy)]
+enum Nodes {
+    Local,
+    /// This many are behind a relay, which adds this round trip in milliseconds.
+    Distant(usize, u64),
+    OneFrozen,
 }
 
-const CASES: [Case; 4] = [
-    Case { title: "1 caller", callers: 1, distant: (0, 0), target: 0.9 },
-    Case { title: "16 callers", callers: 16, distant: (0, 0), target: 0.9 },
-    Case { title: "64 callers", callers: 64, distant: (0, 0), target: 0.9 },
-    Case { title: "16 callers, two nodes 30 ms away", callers: 16, distant: (2, 30), target: 10.0 },
+/// A title, the number of callers, the nodes, and the least ratio to rslock that we accept.
+type Case = (&'static str, usize, Nodes, f64);
+
+const CASES: [Case; 6] = [
+    ("1 caller", 1, Nodes::Local, 1.1),
+    ("16 callers", 16, Nodes::Local, 1.2),
+    ("64 callers", 64, Nodes::Local, 1.3),
+    ("64 callers, 2 ms to every node", 64, Nodes::Distant(5, 2), 1.3),
+    ("16 callers, two nodes 30 ms away", 16, Nodes::Distant(2, 30), 15.0),
+    ("16 callers, one node frozen", 16, Nodes::OneFrozen, 15.0),
 ];
 
 pub fn run() -> Result<bool, Failure> {
@@ -35,92 +38,78 @@ pub fn run() -> Result<bool, Failure> {
         "\nLock and unlock on five nodes, in cycles a second: the median of {RUNS} alternating runs of {RUN_TIME:?}"
     );
     println!(
-        "{:34}{:>13}{:>18}{:>18}{:>8}  target",
-        "", "quorumlock", "rslock, 1 thread", "rslock, threads", "ratio"
+        "{:33}{:>13}{:>18}{:>17}{:>12}{:>14}{:>10}  target",
+        "", "quorumlock", "rslock, 1 thread", "rslock, threads", "redlock", "floor", "to rslock"
     );
-    CASES.iter().try_fold(true, |all_met, case| Ok(measure(case)? && all_met))
+    let (mut all_met, mut rows) = (true, Vec::new());
+    for (title, callers, nodes, target) in CASES {
+        let [ours, single, multi, redlock, floor] = measure(callers, nodes)?;
+        let rslock = single.median().max(multi.median());
+        let ratio = ours.median() / rslock;
+        println!(
+            "{title:33}{ours:>13}{single:>18}{multi:>17}{redlock:>12}{floor:>14}{ratio:>10.2}  {target} {}",
+            verdict(ratio >= target)
+        );
+        all_met &= ratio >= target;
+        rows.push((title, [ours.median(), rslock, redlock.median()]));
+    }
+    let path = env::current_exe()?.with_file_name("throughput.svg");
+    fs::write(&path, chart::draw(&rows))?;
+    println!("the chart is {}", path.display());
+    Ok(all_met)
 }
 
-fn measure(case: &Case) -> Result<bool, Failure> {
+fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
     let servers = Servers::start(5)?;
     let (mut urls, relays) = (servers.urls(), servers.relays()?);
-    for (url, relay) in urls.iter_mut().zip(&relays).take(case.distant.0) {
-        relay.delay(Duration::from_millis(case.distant.1));
-        *url = relay.url();
-    }
-    let client = Client::connect(&urls)?;
-    let runtimes = [
-        Builder::new_current_thread().enable_all().build()?,
-        Builder::new_multi_thread().enable_all().build()?,
-    ];
-    let managers = runtimes.each_ref().map(|_| rslock::LockManager::new(urls.clone()));
-
-    let (mut ours, mut theirs) = (Runs::default(), [Runs::default(), Runs::default()]);
-    // The first pass makes the connections and loads the scripts.
-    for pass in 0..=RUNS {
-        let time = if pass == 0 { RUN_TIME / 4 } else { RUN_TIME };
-        let keep = |runs: &mut Runs, rate| (pass > 0).then(|| runs.push(rate));
-        keep(&mut ours, quorumlock_rate(&client, case.callers, time)?);
-        for ((runtime, manager), runs) in runtimes.iter().zip(&managers).zip(&mut theirs) {
-            keep(runs, rslock_rate(runtime, manager, case.callers, time)?);
+    let (slow, frozen) = match nodes {
+        Nodes::Local => (0, None),
+        Nodes::Distant(count, round_trip) => {
+            for (url, relay) in urls.iter_mut().zip(&relays).take(count) {
+                relay.delay(Duration::from_millis(round_trip));
+                *url = relay.url();
+            }
+            (count % urls.len(), None)
         }
-    }
-    let ratio = ours.median() / theirs[0].median().max(theirs[1].median());
-    let is_met = ratio >= case.target;
-    println!(
-        "{:34}{ours:>13}{:>18}{:>18}{ratio:>8.2}  {} {}",
-        case.title,
-        theirs[0],
-        theirs[1],
-        case.target,
-        verdict(is_met)
-    );
-    Ok(is_met)
-}
-
-fn quorumlock_rate(client: &Client, callers: usize, time: Duration) -> Result<f64, Failure> {
-    let began = Instant::now();
-    let call = |caller| {
-        let mutex = client.mutex(format!("ours-{caller}")).lease(LEASE);
-        let mut cycles = 0_u32;
-        while began.elapsed() < time {
-            mutex.lock()?.release()?;
-            cycles += 1;
-        }
-        Ok::<_, Failure>(cycles)
+        Nodes::OneFrozen => (1, Some(&servers[0])),
     };
-    let cycles = thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..callers).map(|caller| scope.spawn(move || call(caller))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().map_err(|_| "a caller panicked")?)
-            .sum::<Result<u32, _>>()
-    })?;
-    Ok(f64::from(cycles) / began.elapsed().as_secs_f64())
+    let mut clients = [
+        clients::quorumlock(&urls)?,
+        clients::rslock(&urls, Builder::new_current_thread())?,
+        clients::rslock(&urls, Builder::new_multi_thread())?,
+        clients::redlock(&urls),
+        // The floor leaves out a slow minority.
+        clients::floor(&urls[slow..])?,
+    ];
+    // The first pass makes the connections and loads the scripts.
+    for client in &mut clients {
+        rate(client, callers, RUN_TIME / 4, None)?;
+    }
+    let mut runs: [Runs; 5] = Default::default();
+    for _ in 0..RUNS {
+        for (client, runs) in clients.iter_mut().zip(&mut runs) {
+            runs.push(rate(client, callers, RUN_TIME, frozen)?);
+        }
+    }
+    Ok(runs)
 }
 
-/// rslock as it is meant to be used: one task for each caller.
-fn rslock_rate(
-    runtime: &Runtime,
-    manager: &rslock::LockManager,
+/// A node that is `frozen` thaws when the time is up, so a client that waits for it ends its cycle.
+fn rate(
+    client: &mut Cycles,
     callers: usize,
     time: Duration,
+    frozen: Option<&Server>,
 ) -> Result<f64, Failure> {
-    let began = Instant::now();
-    let call = |caller| {
-        let (manager, name) = (manager.clone(), format!("theirs-{caller}"));
-        runtime.spawn(async move {
-            let mut cycles = 0_u32;
-            while began.elapsed() < time {
-                let lock = manager.lock(name.as_str(), LEASE).await?;
-                manager.unlock(&lock).await;
-                cycles += 1;
-            }
-            Ok::<_, Failure>(cycles)
-        })
-    };
-    let tasks: Vec<_> = (0..callers).map(call).collect();
-    let cycles = tasks.into_iter().map(|task| runtime.block_on(task)?).sum::<Result<u32, _>>()?;
-    Ok(f64::from(cycles) / began.elapsed().as_secs_f64())
+    frozen.map_or(Ok(()), Server::freeze)?;
+    thread::scope(|scope| {
+        let thaw = scope.spawn(|| {
+            thread::sleep(time);
+            frozen.map_or(Ok(()), Server::thaw)
+        });
+        let began = Instant::now();
+        let rate = client(callers, began + time)? as f64 / began.elapsed().as_secs_f64();
+        thaw.join().map_err(|_| "a thread panicked")??;
+        Ok(rate)
+    })
 }

@@ -1,6 +1,7 @@
 //! What quorumlock promises, each tested against real Redis servers.
 
 mod access;
+mod acl;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;

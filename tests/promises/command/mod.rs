@@ -6,6 +6,7 @@ mod inspecting;
 mod jobs;
 mod manual;
 mod options;
+mod recipes;
 mod steps;
 mod stopping;
 mod terminal;

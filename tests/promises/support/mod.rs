@@ -138,3 +138,9 @@ pub fn mentions(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{text:?} does not mention {part:?}");
 }
+
+/// The code blocks of a page of the manual that are marked as `language`.
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let blocks = page.split("```").skip(1).step_by(2);
+    blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}

@@ -1,0 +1,47 @@
+//! What `qlock run` adds to a job, beside the quickest Redis command line.
+
+use std::env;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use quorumlock::testing::Servers;
+
+use crate::Failure;
+use crate::report::{Runs, verdict};
+
+const RUNS: usize = 101;
+
+fn milliseconds(command: &mut Command) -> Result<f64, Failure> {
+    let began = Instant::now();
+    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).status();
+    match status {
+        Ok(status) if status.success() => Ok(began.elapsed().as_secs_f64() * 1000.0),
+        failure => Err(format!("{command:?} ended with {failure:?}").into()),
+    }
+}
+
+pub fn run() -> Result<bool, Failure> {
+    println!("\nFrom start to exit, in ms: the median of {RUNS} alternating runs");
+    let servers = Servers::start(5)?;
+    let mut ping = Command::new("redis-cli");
+    ping.args(["-p", &servers[4].port().to_string(), "ping"]);
+    let mut qlock = Command::new(env::current_exe()?.with_file_name("../qlock"));
+    qlock.args(["run", "x", "--", "true"]).env("QLOCK_NODES", servers.urls().join(","));
+
+    let [mut peer, mut healthy, mut frozen] = <[Runs; 3]>::default();
+    for _ in 0..RUNS {
+        peer.push(milliseconds(&mut ping)?);
+        healthy.push(milliseconds(&mut qlock)?);
+        servers[0].freeze()?;
+        frozen.push(milliseconds(&mut qlock)?);
+        servers[0].thaw()?;
+    }
+    println!("{:33}{:>13.1}", "redis-cli ping", peer.median());
+    let mut all_met = true;
+    for (title, runs) in [("qlock run x -- true", healthy), ("the same, one node frozen", frozen)] {
+        let ratio = runs.median() / peer.median();
+        println!("{title:33}{:>13.1}{ratio:>10.2}  3 {}", runs.median(), verdict(ratio <= 3.0));
+        all_met &= ratio <= 3.0;
+    }
+    Ok(all_met)
+}
