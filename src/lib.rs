@@ -44,6 +44,7 @@ mod node;
 mod observer;
 mod quorum;
 pub mod retry;
+mod spin;
 mod status;
 mod sync;
 mod target;

@@ -14,6 +14,7 @@ use super::request::{Answer, Ballot, Op, Request, Vote};
 use super::wire::{self, Call};
 use super::{LANE_CAPACITY, Message, Node};
 use crate::clock::Moment;
+use crate::spin;
 use crate::sync::lock;
 
 /// A script call takes no more requests once it has this many names, which keeps it to milliseconds.
@@ -74,11 +75,11 @@ impl<'a> Lane<'a> {
     }
 
     fn sleep(&mut self) {
-        let message = match self.next_try {
+        let receive = || match self.next_try {
             Some(moment) => self.inbox.recv_timeout(moment.left()).ok(),
             None => self.inbox.recv().ok(),
         };
-        if let Some(message) = message {
+        if let Some(message) = spin::before(|| !self.inbox.is_empty(), receive) {
             self.accept(message);
             // Callers that are ready to run get to join the batch. A lone caller would only be delayed.
             if self.since_crowd < CROWD_MEMORY {

@@ -7,6 +7,7 @@ use super::fencing::Readings;
 use super::tally::Tally;
 use crate::clock::Moment;
 use crate::node::{Answer, Ballot, Fault, NodeErrorKind, NodeSet, Refusal, Vote};
+use crate::spin;
 use crate::sync::{lock, wait};
 
 /// Says whether a tally is all that a waiter needs.
@@ -69,6 +70,10 @@ impl Round {
 
     /// The votes, once they are `enough` or it is `deadline`.
     pub(super) fn wait(&self, enough: Enough, deadline: Moment) -> Votes {
+        spin::before(|| enough(&lock(&self.state).votes.tally), || self.sleep(enough, deadline))
+    }
+
+    fn sleep(&self, enough: Enough, deadline: Moment) -> Votes {
         let mut state = lock(&self.state);
         while !enough(&state.votes.tally) && !deadline.has_passed() {
             state.listener = Some((enough, Listener::Thread));
