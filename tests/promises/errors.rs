@@ -113,16 +113,11 @@ fn a_server_that_is_busy_with_a_script_says_so() {
 
 #[test]
 fn a_server_that_is_loading_says_so() {
-    let slow_load =
-        ["--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024"];
     let server =
-        Server::start_with(&[&slow_load[..], &["--rdbcompression", "no"]].concat()).unwrap();
+        Server::start_with(&["--key-load-delay", "400000", "--rdbcompression", "no"]).unwrap();
     let client = patient([server.url()]).connect().unwrap();
-    server.run(&[
-        "EVAL",
-        "for i = 1, 3000 do redis.call('SET', i, string.rep('x', 1024)) end",
-        "0",
-    ]);
+    // A server that is loading answers its clients once for each 2 MiB.
+    server.run(&["EVAL", "for i = 1, 60 do redis.call('SETRANGE', i, 2 ^ 20, 'x') end", "0"]);
     server.run(&["SAVE"]);
 
     // `restart` returns once the data is loaded, so the server is killed from the side to end it.

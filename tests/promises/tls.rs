@@ -1,12 +1,14 @@
 //! TLS with a private certificate authority and client certificates.
 
-use std::fs;
+use std::{fs, io};
 
 use quorumlock::testing::Server;
 use quorumlock::{ClientBuilder, NodeErrorKind};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::support::*;
+
+type Start = fn(&[&str]) -> io::Result<Server>;
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -27,15 +29,19 @@ impl Authority {
     }
 
     fn server(&self, asks_for_certificate: &str) -> Server {
+        self.start(Server::start_tls, &["--tls-auth-clients", asks_for_certificate])
+    }
+
+    fn start(&self, start: Start, options: &[&str]) -> Server {
         let folder = tempfile::tempdir().unwrap();
         let (certificate, key) = self.issue();
-        let mut options = vec!["--tls-auth-clients".to_owned(), asks_for_certificate.to_owned()];
+        let mut options = options.iter().map(|option| (*option).to_owned()).collect::<Vec<_>>();
         for (option, pem) in [("ca-cert", self.0.pem()), ("cert", certificate), ("key", key)] {
             let path = folder.path().join(option);
             fs::write(&path, pem).unwrap();
             options.extend([format!("--tls-{option}-file"), path.display().to_string()]);
         }
-        Server::start_tls(&options.iter().map(String::as_str).collect::<Vec<_>>()).unwrap()
+        start(&options.iter().map(String::as_str).collect::<Vec<_>>()).unwrap()
     }
 }
 
@@ -98,4 +104,38 @@ fn unusable_certificate_settings_are_refused() {
         assert!(error.is_config());
         mentions(error, cause);
     }
+}
+
+#[test]
+fn sentinels_and_clusters_are_reached_through_it_too() {
+    let authority = Authority::new();
+    // Each is set up through its plain port, and speaks TLS on the port that a dead server keeps free.
+    let with_both = |start: Start, options: &[&str]| {
+        let mut spare = Server::start().unwrap();
+        spare.kill().unwrap();
+        let port = spare.port().to_string();
+        let tls = ["--tls-auth-clients", "no", "--tls-port", &port];
+        (authority.start(start, &[&tls, options].concat()), port, spare)
+    };
+
+    let primary = authority.server("no");
+    let (sentinel, port, _spare) = with_both(Server::start_sentinel, &["--tls-replication", "yes"]);
+    sentinel.run(&["SENTINEL", "MONITOR", "locks", "127.0.0.1", &primary.port().to_string(), "1"]);
+    locks(patient([format!("rediss+sentinel://127.0.0.1:{port}/locks")]).tls_ca(authority.0.pem()));
+
+    // A member takes one more port, which may be in use.
+    let start_member = |options: &[&str]| {
+        (0..5).fold(Server::start_with(options), |so_far, _| {
+            so_far.or_else(|_| Server::start_with(options))
+        })
+    };
+    let (member, port, _spare) = with_both(start_member, &["--cluster-enabled", "yes"]);
+    member.run(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
+    let slot: u16 = member.query(&["CLUSTER", "KEYSLOT", "{locks}"]);
+    member.run(&["CLUSTER", "ADDSLOTS", &slot.to_string()]);
+    eventually("the cluster forms", || {
+        member.query::<String>(&["CLUSTER", "INFO"]).contains("state:ok")
+    });
+    let url = format!("rediss+cluster://127.0.0.1:{port}");
+    locks(patient([url]).prefix("{locks}:").tls_ca(authority.0.pem()));
 }
