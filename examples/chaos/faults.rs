@@ -7,7 +7,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 
 use crate::history::{Fault, History, NODES, SECOND, Victim, WORKERS, now};
-use crate::world::World;
+use crate::world::{self, World};
 use crate::{Failure, check, worker};
 
 /// How long each lock and each client get to make progress once a majority is back.
@@ -123,7 +123,7 @@ impl Schedule<'_> {
 
     /// Ends every fault. What the links held back is delivered now.
     fn end(&mut self) -> Result<(), Failure> {
-        self.world.links.iter().flatten().for_each(|link| link.heal());
+        world::heal(&self.world.links);
         for mut fault in std::mem::take(&mut self.open) {
             for victim in &fault.victims {
                 match (*victim, fault.kind) {

@@ -44,10 +44,21 @@ fn fast_clock() -> Result<TempDir, Failure> {
     if built.success() { Ok(folder) } else { Err("cannot build clocks.c".into()) }
 }
 
+/// Ends every fault on the links. Half of the clients stay distant, so that their batches overlap.
+pub fn heal(links: &[Vec<Relay>]) {
+    for (worker, links) in links.iter().enumerate() {
+        for link in links {
+            link.heal();
+            link.delay(Duration::from_millis(if worker < WORKERS / 2 { 0 } else { 4 }));
+        }
+    }
+}
+
 impl World {
     pub fn start(seed: u64, time: Duration) -> Result<World, Failure> {
         let (servers, clocks) = (Servers::start(NODES)?, fast_clock()?);
         let links = (0..WORKERS).map(|_| servers.relays()).collect::<Result<Vec<_>, _>>()?;
+        heal(&links);
         let (sender, lines) = mpsc::channel();
         let mut workers = Vec::new();
         for (number, links) in links.iter().enumerate() {

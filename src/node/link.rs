@@ -93,12 +93,17 @@ impl Link {
             self.send(&call.with_source())?;
             reply = self.receive()?;
         }
+        self.replies(reply, call.len())
+    }
+
+    /// Takes apart the reply to a call of `count` operations. It fails as [`run`](Link::run) does.
+    pub(super) fn replies(&mut self, reply: Value, count: usize) -> Result<Vec<Value>, Fault> {
         if moved_to(&reply).is_some() {
             self.broken = true;
             return Err(Fault::moved());
         }
         match accepted(reply)? {
-            Value::Array(replies) if replies.len() == call.len() => Ok(replies),
+            Value::Array(replies) if replies.len() == count => Ok(replies),
             _ => {
                 self.broken = true;
                 Err(Fault::protocol())

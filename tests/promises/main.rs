@@ -5,6 +5,7 @@ mod acl;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;
+mod distant;
 mod errors;
 mod fencing;
 mod forcing;

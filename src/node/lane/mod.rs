@@ -1,12 +1,16 @@
 //! A node's worker: it takes what callers have queued, and sends it in order, in batches.
 
+mod overlap;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, never};
+use redis::Value;
 
+use self::overlap::RoundTrip;
 use super::fault::{Fault, NodeErrorKind};
 use super::link::Link;
 use super::pool::Pool;
@@ -46,6 +50,7 @@ pub(super) struct Lane<'a> {
     admitted: Option<Moment>,
     /// How many batches have gone since one that showed several callers at work.
     since_crowd: u8,
+    round_trip: RoundTrip,
 }
 
 impl<'a> Lane<'a> {
@@ -60,6 +65,7 @@ impl<'a> Lane<'a> {
             pause: PROBE_PAUSES.0,
             admitted: None,
             since_crowd: 0,
+            round_trip: RoundTrip::default(),
         }
     }
 
@@ -165,6 +171,7 @@ impl<'a> Lane<'a> {
                 return self.go_down(&fault);
             }
             self.admitted = Some(began);
+            self.round_trip = RoundTrip::default();
         }
         for probe in self.probes.drain(..) {
             probe.cast(node.index, Vote { answer: Answer::Kept, restarted: None });
@@ -172,8 +179,13 @@ impl<'a> Lane<'a> {
         // One caller can have a release and its next acquire waiting, and no more.
         self.since_crowd = if self.jobs.len() > 2 { 0 } else { self.since_crowd.saturating_add(1) };
         let batch = self.next_batch();
-        if !batch.is_empty() {
-            self.send(link, batch);
+        if batch.is_empty() {
+            return;
+        }
+        // `WAIT` holds up the connection, so nothing can be sent behind it.
+        match self.round_trip.is_distant() && node.address.min_replicas.unwrap_or(0) == 0 {
+            true => self.overlap(link, batch),
+            false => self.send(link, batch),
         }
     }
 
@@ -227,9 +239,10 @@ impl<'a> Lane<'a> {
     fn send(&mut self, link: &mut Link, mut batch: Vec<Job>) {
         let node = self.node;
         let call = Call::batch(node, &mut batch, |job| &job.request);
+        let sent = Moment::now();
         let ran = link.run(&call).and_then(|replies| {
-            let answer = |(job, reply): (&Job, _)| wire::answer(job.request.op, reply);
-            let mut answers: Vec<_> = batch.iter().zip(replies).map(answer).collect();
+            self.round_trip.note_reply(sent);
+            let mut answers = answers(&batch, replies);
             self.replicate(link, &batch, &mut answers).map(|()| answers)
         });
         match ran {
@@ -244,11 +257,13 @@ impl<'a> Lane<'a> {
                     }
                 }
             }
-            Err(fault) => {
-                node.health.report(&fault);
-                batch.iter().for_each(|job| self.fail(job, &fault));
-            }
+            Err(fault) => self.reject(&batch, &fault),
         }
+    }
+
+    fn reject(&mut self, batch: &[Job], fault: &Fault) {
+        self.node.health.report(fault);
+        batch.iter().for_each(|job| self.fail(job, fault));
     }
 
     /// Takes back each answer that would give or prolong a lock, unless enough replicas have it too.
@@ -363,4 +378,8 @@ impl<'a> Lane<'a> {
         }
         job.request.answer(self.node.index, fault.clone().into());
     }
+}
+
+fn answers(batch: &[Job], replies: Vec<Value>) -> Vec<Answer> {
+    batch.iter().zip(replies).map(|(job, reply)| wire::answer(job.request.op, reply)).collect()
 }
