@@ -74,6 +74,12 @@ fn an_old_primary_that_still_answers_is_left_and_its_successor_counts_as_restart
     // The Sentinel cannot demote it, or close its clients' connections.
     group.primary.run(&["ACL", "SETUSER", "default", "-slaveof", "-replicaof", "-client"]);
     group.sentinel.run(&["SENTINEL", "FAILOVER", "locks"]);
+    // The promotion closes every connection to the successor, so nothing looks at it before.
+    eventually("the Sentinel names the successor", || {
+        let (_, port): (String, u16) =
+            group.sentinel.query(&["SENTINEL", "get-master-addr-by-name", "locks"]);
+        port == group.replica.port()
+    });
     eventually("the wake-ups come from the successor", || {
         !group.replica.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
     });
