@@ -59,7 +59,7 @@ impl Diagnosis {
         let mut findings: Vec<_> =
             reports.iter().flat_map(|report| of_node(report, policy, node_timeout)).collect();
         let size = reports.len();
-        if size % 2 == 0 {
+        if size.is_multiple_of(2) {
             findings.push(Finding {
                 level: Level::Warning,
                 node: None,
