@@ -1,46 +1,122 @@
 //! Staying awake through a wait that is likely to cost less than going to sleep and being woken.
+//!
+//! On a busy machine a yield costs a whole time slice, while a sleeper that is woken runs at once.
+//! So every yield on a lock's path goes through here, and a thread that keeps losing its core stops.
 
 use std::cell::Cell;
 use std::thread;
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, never, select_biased};
+
 use crate::clock::Moment;
 
-/// The longest that a thread stays awake for one wait.
+/// The longest that a thread spins for one wait.
 const SPIN: Duration = Duration::from_micros(150);
-/// A wait that took longer than this shows distant nodes or an idle caller, so the next one sleeps.
+/// A thread spins only if its last wait was shorter than this.
 const BRIEF: Duration = Duration::from_micros(300);
-/// A yield that lasts this long gave the core to other work, which a sleeper would have interrupted.
-const DISPLACED: Duration = Duration::from_millis(1);
-/// For how long a thread that was displaced goes straight to sleep.
+/// After a wait that was shorter than this, it still lets other threads go first twice. A longer
+/// one shows distant nodes or an idle caller.
+const SHORT: Duration = Duration::from_millis(3);
+/// A yield that lasts this long gave the core to other work.
+const DISPLACED: Duration = Duration::from_millis(2);
+/// For how long a thread that keeps being displaced does not yield.
 const REST: Duration = Duration::from_millis(250);
+/// What being displaced adds to a thread's grudge. Each wait takes one off.
+const SLIGHT: u8 = 4;
+/// The grudge at which a thread rests. Its own program's threads displace it too, but seldom.
+const PATIENCE: u8 = 4 * SLIGHT;
 
 /// What a thread has learned from its waits.
 #[derive(Clone, Copy)]
 struct Habit {
-    was_brief: bool,
+    last_wait: Duration,
+    grudge: u8,
     rest_until: Moment,
 }
 
 thread_local! {
-    static HABIT: Cell<Habit> =
-        const { Cell::new(Habit { was_brief: false, rest_until: Moment::ORIGIN }) };
+    static HABIT: Cell<Habit> = const { Cell::new(Habit::NEW) };
+}
+
+impl Habit {
+    const NEW: Habit = Habit { last_wait: Duration::MAX, grudge: 0, rest_until: Moment::ORIGIN };
+
+    fn is_resting(self, now: Moment) -> bool {
+        now < self.rest_until
+    }
+
+    fn displaced(self, now: Moment) -> Habit {
+        let grudge = (self.grudge + SLIGHT).min(PATIENCE + SLIGHT);
+        let rest_until = if grudge >= PATIENCE { now + REST } else { self.rest_until };
+        Habit { grudge, rest_until, ..self }
+    }
+
+    fn waited(self, began: Moment, now: Moment) -> Habit {
+        let grudge = self.grudge.saturating_sub((!self.is_resting(now)).into());
+        Habit { last_wait: now.since(began), grudge, ..self }
+    }
+}
+
+/// Lets the threads that are ready run first. Returns whether that is worth doing again.
+pub(crate) fn give_way() -> bool {
+    let began = Moment::now();
+    if HABIT.get().is_resting(began) {
+        return false;
+    }
+    thread::yield_now();
+    let now = Moment::now();
+    let is_displaced = now.since(began) > DISPLACED;
+    if is_displaced {
+        HABIT.set(HABIT.get().displaced(now));
+    }
+    !is_displaced
 }
 
 /// Runs `block`, which waits for something. If that is expected soon, it first yields until `is_ready`.
 pub(crate) fn before<T>(is_ready: impl Fn() -> bool, block: impl FnOnce() -> T) -> T {
-    let (mut habit, began) = (HABIT.get(), Moment::now());
-    if habit.was_brief && began >= habit.rest_until {
-        let mut now = began;
-        while now < began + SPIN && !is_ready() {
-            thread::yield_now();
-            now = Moment::now();
-        }
-        if now.since(began) > DISPLACED {
-            habit.rest_until = now + REST;
-        }
+    let (last_wait, began) = (HABIT.get().last_wait, Moment::now());
+    if last_wait < SHORT {
+        let until = if last_wait < BRIEF { began + SPIN } else { began };
+        let mut extra = 0..2;
+        while !is_ready() && (!until.has_passed() || extra.next().is_some()) && give_way() {}
     }
     let result = block();
-    HABIT.set(Habit { was_brief: Moment::now() < began + BRIEF, ..habit });
+    HABIT.set(HABIT.get().waited(began, Moment::now()));
     result
+}
+
+/// The next message, if one comes before `deadline`. A plain `recv` would yield several times first.
+pub(crate) fn receive<T>(inbox: &Receiver<T>, deadline: Option<Moment>) -> Option<T> {
+    // The macro turns a single arm back into `recv`.
+    let nothing = never::<()>();
+    select_biased! {
+        recv(inbox) -> message => message.ok(),
+        recv(nothing) -> _ => None,
+        default(deadline.map_or(Duration::MAX, Moment::left)) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The habit after 100 waits, of which one in `period` was displaced.
+    fn after_waits(period: usize, now: Moment) -> Habit {
+        (0..100).fold(Habit::NEW, |habit, turn| {
+            if turn % period == 0 { habit.displaced(now) } else { habit }.waited(now, now)
+        })
+    }
+
+    #[test]
+    fn only_a_thread_that_keeps_losing_its_core_rests_and_then_once_more_is_enough() {
+        let now = Moment::now();
+        assert!(!after_waits(5, now).is_resting(now));
+        let habit = after_waits(2, now);
+        assert!(habit.is_resting(now));
+
+        let later = now + REST;
+        assert!(!habit.is_resting(later));
+        assert!(habit.waited(later, later).displaced(later).is_resting(later));
+    }
 }

@@ -21,10 +21,11 @@ impl Runs {
     }
 }
 
-/// The median, and half the range as a share of it.
+/// The median, and half the distance between the quartiles as a share of it.
 impl fmt::Display for Runs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spread = (self.highest() - self.0[0]) / 2.0 / self.median();
+        let quartile = |number: usize| self.0[self.0.len() * number / 4];
+        let spread = (quartile(3) - quartile(1)) / 2.0 / self.median();
         f.pad(&format!("{:.0} ±{:.0}%", self.median(), spread * 100.0))
     }
 }

@@ -10,12 +10,15 @@ use crate::clients::{self, Cycles};
 use crate::report::{Runs, verdict};
 use crate::{Failure, chart};
 
-const RUNS: usize = 7;
-const RUN_TIME: Duration = Duration::from_secs(1);
+/// Many short turns, because a shared machine's speed changes from second to second.
+const RUNS: usize = 21;
+const RUN_TIME: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy)]
 enum Nodes {
     Local,
+    /// Local, with a thread for each core that only computes.
+    Busy,
     /// This many are behind a relay, which adds this round trip in milliseconds.
     Distant(usize, u64),
     OneFrozen,
@@ -24,13 +27,14 @@ enum Nodes {
 /// A title, the number of callers, the nodes, and the least ratio to rslock that we accept.
 type Case = (&'static str, usize, Nodes, f64);
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     ("1 caller", 1, Nodes::Local, 1.1),
     ("16 callers", 16, Nodes::Local, 1.2),
     ("64 callers", 64, Nodes::Local, 1.3),
     ("64 callers, 2 ms to every node", 64, Nodes::Distant(5, 2), 1.3),
     ("16 callers, two nodes 30 ms away", 16, Nodes::Distant(2, 30), 15.0),
     ("16 callers, one node frozen", 16, Nodes::OneFrozen, 15.0),
+    ("1 caller, every core busy", 1, Nodes::Busy, 0.8),
 ];
 
 pub fn run() -> Result<bool, Failure> {
@@ -63,7 +67,7 @@ fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
     let servers = Servers::start(5)?;
     let (mut urls, relays) = (servers.urls(), servers.relays()?);
     let (slow, frozen) = match nodes {
-        Nodes::Local => (0, None),
+        Nodes::Local | Nodes::Busy => (0, None),
         Nodes::Distant(count, round_trip) => {
             for (url, relay) in urls.iter_mut().zip(&relays).take(count) {
                 relay.delay(Duration::from_millis(round_trip));
@@ -73,6 +77,8 @@ fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
         }
         Nodes::OneFrozen => (1, Some(&servers[0])),
     };
+    let hogs =
+        if matches!(nodes, Nodes::Busy) { thread::available_parallelism()?.get() } else { 0 };
     let mut clients = [
         clients::quorumlock(&urls)?,
         clients::rslock(&urls, Builder::new_current_thread())?,
@@ -83,12 +89,12 @@ fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
     ];
     // The first pass makes the connections and loads the scripts.
     for client in &mut clients {
-        rate(client, callers, RUN_TIME / 4, None)?;
+        rate(client, callers, RUN_TIME / 4, None, 0)?;
     }
     let mut runs: [Runs; 5] = Default::default();
     for _ in 0..RUNS {
         for (client, runs) in clients.iter_mut().zip(&mut runs) {
-            runs.push(rate(client, callers, RUN_TIME, frozen)?);
+            runs.push(rate(client, callers, RUN_TIME, frozen, hogs)?);
         }
     }
     Ok(runs)
@@ -100,6 +106,7 @@ fn rate(
     callers: usize,
     time: Duration,
     frozen: Option<&Server>,
+    hogs: usize,
 ) -> Result<f64, Failure> {
     frozen.map_or(Ok(()), Server::freeze)?;
     thread::scope(|scope| {
@@ -108,6 +115,9 @@ fn rate(
             frozen.map_or(Ok(()), Server::thaw)
         });
         let began = Instant::now();
+        for _ in 0..hogs {
+            scope.spawn(move || while began.elapsed() < time {});
+        }
         let rate = client(callers, began + time)? as f64 / began.elapsed().as_secs_f64();
         thaw.join().map_err(|_| "a thread panicked")??;
         Ok(rate)

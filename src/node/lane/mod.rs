@@ -4,7 +4,6 @@ mod overlap;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, never};
@@ -64,7 +63,7 @@ impl<'a> Lane<'a> {
             next_try: None,
             pause: PROBE_PAUSES.0,
             admitted: None,
-            since_crowd: 0,
+            since_crowd: CROWD_MEMORY,
             round_trip: RoundTrip::default(),
         }
     }
@@ -81,15 +80,12 @@ impl<'a> Lane<'a> {
     }
 
     fn sleep(&mut self) {
-        let receive = || match self.next_try {
-            Some(moment) => self.inbox.recv_timeout(moment.left()).ok(),
-            None => self.inbox.recv().ok(),
-        };
+        let receive = || spin::receive(&self.inbox, self.next_try);
         if let Some(message) = spin::before(|| !self.inbox.is_empty(), receive) {
             self.accept(message);
             // Callers that are ready to run get to join the batch. A lone caller would only be delayed.
             if self.since_crowd < CROWD_MEMORY {
-                thread::yield_now();
+                spin::give_way();
             }
         }
     }

@@ -10,6 +10,7 @@ use crate::clock::Moment;
 use crate::node::fault::{Fault, NodeErrorKind};
 use crate::node::link::{Link, is_missing_script};
 use crate::node::wire::Call;
+use crate::spin;
 
 /// Nearer than this, a node is limited by its processor, and fewer and larger batches are faster.
 const DISTANT: Duration = Duration::from_millis(1);
@@ -105,10 +106,10 @@ impl Lane<'_> {
         thread::sleep(earliest.left());
         self.collect();
         if self.jobs.is_empty()
-            && let Ok(message) = self.inbox.recv_timeout(latest.left())
+            && let Some(message) = spin::receive(&self.inbox, Some(latest))
         {
             self.accept(message);
-            thread::yield_now();
+            spin::give_way();
             self.collect();
         }
         self.next_batch()
