@@ -22,10 +22,11 @@ fn succeeded_after(mishap: impl FnOnce(&Running, &[quorumlock::testing::Relay]))
 
     let _guard = successor.try_lock_for(AMPLE).unwrap();
     let log = host.read("log");
-    job.signal(Signal::CONT);
     thread::sleep(ms(300));
     assert_eq!(host.read("log").len(), log.len(), "the job wrote after its successor started");
     assert_eq!(state(&host.line("started")), "");
+    // Only now, or a `qlock` that was stopped would do the watcher's work.
+    job.signal(Signal::CONT);
     job.end()
 }
 
@@ -70,6 +71,24 @@ fn a_job_whose_lock_is_broken_is_dead_before_its_successor_starts() {
         mentions(Host::new(urls(links)).run("break job").quiet(), "broke \"job\", held by pid");
     });
     ended.fails(76, "forced its release");
+}
+
+#[test]
+fn a_job_is_stopped_when_its_loss_is_known_and_not_only_when_its_lease_ends() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let job = host.job("job --lease 15s --grace 100ms", UNTIL_TOLD);
+    host.line("started");
+    host.run("break job").quiet();
+    // The refused renewal leaves 10 s of the lease, and a job that ran to its deadline would leave 1 s.
+    let mut left = 0;
+    eventually("the lock is free", || {
+        let pttl = servers[0].pttl("job");
+        left = if pttl > 0 { pttl } else { left };
+        pttl < 0
+    });
+    assert!(left > 2000, "the job ran on until {left} ms were left");
+    job.end().fails(76, "forced its release");
 }
 
 #[test]
