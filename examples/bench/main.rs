@@ -40,7 +40,11 @@ fn main() -> Result<ExitCode, Failure> {
     let mut all_met = true;
     for (name, part) in PARTS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            let before = report::Ticks::read();
             all_met &= part()?;
+            if let Some(share) = before.and_then(report::Ticks::stolen_since) {
+                println!("other virtual machines took {:.0}% of the processor", share * 100.0);
+            }
         }
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,6 +1,6 @@
-//! Summing up repeated runs.
+//! Summing up repeated runs, and how far to trust them.
 
-use std::fmt;
+use std::{fmt, fs};
 
 /// The results of one measurement's runs.
 #[derive(Default)]
@@ -32,4 +32,23 @@ impl fmt::Display for Runs {
 
 pub fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }
+}
+
+/// The processor time that Linux has counted, and the part of it that a hypervisor withheld.
+pub struct Ticks {
+    all: f64,
+    stolen: f64,
+}
+
+impl Ticks {
+    pub fn read() -> Option<Ticks> {
+        let stat = fs::read_to_string("/proc/stat").ok()?;
+        let ticks: Vec<f64> =
+            stat.split_whitespace().skip(1).take(8).flat_map(str::parse).collect();
+        Some(Ticks { all: ticks.iter().sum(), stolen: *ticks.get(7)? })
+    }
+
+    pub fn stolen_since(self) -> Option<f64> {
+        Ticks::read().map(|now| (now.stolen - self.stolen) / (now.all - self.all))
+    }
 }
