@@ -1,53 +1,37 @@
-//! The clocks: a monotonic one that keeps counting while the machine sleeps, and the wall clock.
+//! The system's clocks: a monotonic one that keeps counting while the machine sleeps, and the wall clock.
 
-use std::ops::{Add, Sub};
+use std::sync::{Condvar, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-/// A point on the monotonic clock. All arithmetic saturates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(i64);
+use crate::moment::Moment;
 
-impl Moment {
-    pub(crate) const ORIGIN: Moment = Moment(0);
-    pub(crate) const NEVER: Moment = Moment(i64::MAX);
+/// The system's timed waits do not count a suspend, so long ones are taken in steps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-    pub(crate) fn now() -> Moment {
-        Moment::ORIGIN + uptime()
-    }
-
-    /// The time from `earlier` to this moment, or zero if `earlier` is later.
-    pub(crate) fn since(self, earlier: Moment) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
-    }
-
-    /// The time from now to this moment, or zero if it has passed.
-    pub(crate) fn left(self) -> Duration {
-        self.since(Moment::now())
-    }
-
-    pub(crate) fn has_passed(self) -> bool {
-        Moment::now() >= self
-    }
+pub(crate) fn now() -> Moment {
+    Moment::ORIGIN + uptime()
 }
 
-impl Add<Duration> for Moment {
-    type Output = Moment;
-
-    fn add(self, span: Duration) -> Moment {
-        Moment(self.0.saturating_add(nanos(span)))
-    }
+/// The time from now to `moment`, or zero if it has passed.
+pub(crate) fn until(moment: Moment) -> Duration {
+    moment.since(now())
 }
 
-impl Sub<Duration> for Moment {
-    type Output = Moment;
-
-    fn sub(self, span: Duration) -> Moment {
-        Moment(self.0.saturating_sub(nanos(span)))
-    }
+pub(crate) fn has_passed(moment: Moment) -> bool {
+    now() >= moment
 }
 
-fn nanos(span: Duration) -> i64 {
-    i64::try_from(span.as_nanos()).unwrap_or(i64::MAX)
+/// Waits for a signal, at most until `deadline`. It may return early.
+pub(crate) fn wait<'a, T>(
+    signal: &Condvar,
+    guard: MutexGuard<'a, T>,
+    deadline: Moment,
+) -> MutexGuard<'a, T> {
+    if deadline == Moment::NEVER {
+        return signal.wait(guard).unwrap_or_else(PoisonError::into_inner);
+    }
+    let woken = signal.wait_timeout(guard, until(deadline).min(LONGEST_SLEEP));
+    woken.unwrap_or_else(PoisonError::into_inner).0
 }
 
 /// `std::time::Instant` stands still during a suspend on Linux and macOS; these clocks do not.
@@ -74,9 +58,4 @@ fn uptime() -> Duration {
 /// The wall clock, as the time since 1970. No guard's validity depends on it.
 pub(crate) fn wall() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-/// Whole milliseconds, rounded up.
-pub(crate) fn millis(span: Duration) -> u64 {
-    u64::try_from(span.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

@@ -29,44 +29,37 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
-mod builder;
-mod cancel;
-mod client;
+mod api;
 mod clock;
-mod engine;
-mod error;
-mod guard;
-mod holder;
-mod keys;
-mod lease;
-mod locks;
-mod node;
-mod observer;
-mod quorum;
-pub mod retry;
-mod spin;
-mod status;
+mod format;
+mod moment;
+mod protocol;
+mod runtime;
 mod sync;
-mod target;
 #[cfg(all(feature = "testing", unix))]
 pub mod testing;
 mod text;
-mod wait;
-mod watch;
+mod transport;
 
-pub use crate::builder::ClientBuilder;
-pub use crate::cancel::CancelToken;
-pub use crate::client::Client;
-pub use crate::error::{Error, ErrorKind};
-pub use crate::guard::{LockGuard, Outcome};
-pub use crate::holder::Holder;
-pub use crate::locks::{Mutex, ReentrantGuard, ReentrantMutex, RwLock, Semaphore};
-pub use crate::node::{NodeError, NodeErrorKind, NodeReport, RestartPolicy};
-pub use crate::observer::Observer;
-pub use crate::retry::RetryPolicy;
-pub use crate::status::{ForceRelease, NodeStatus, Status, Waiter};
-pub use crate::target::Mode;
-pub use crate::watch::Watch;
+pub use crate::api::builder::ClientBuilder;
+pub use crate::api::client::Client;
+pub use crate::api::force::ForceRelease;
+pub use crate::api::guard::{LockGuard, Outcome};
+pub use crate::api::locks::mutex::Mutex;
+pub use crate::api::locks::reentrant::{ReentrantGuard, ReentrantMutex};
+pub use crate::api::locks::rwlock::RwLock;
+pub use crate::api::locks::semaphore::Semaphore;
+pub use crate::api::retry::{self, RetryPolicy};
+pub use crate::api::watch::Watch;
+pub use crate::format::fault::{NodeError, NodeErrorKind};
+pub use crate::format::holder::Holder;
+pub use crate::format::target::Mode;
+pub use crate::protocol::error::{Error, ErrorKind};
+pub use crate::protocol::node::trust::RestartPolicy;
+pub use crate::protocol::status::{NodeStatus, Status, Waiter};
+pub use crate::runtime::cancel::CancelToken;
+pub use crate::runtime::observer::Observer;
+pub use crate::transport::exam::NodeReport;
 
 /// The manual's examples are compiled with the doctests.
 #[cfg(doctest)]

@@ -46,10 +46,11 @@ impl Servers {
     /// As for [`Server::start`].
     pub fn start_with(count: usize, options: &[&str]) -> io::Result<Servers> {
         thread::scope(|scope| {
-            let starting: Vec<_> =
-                (0..count).map(|_| scope.spawn(|| Server::start_with(options))).collect();
+            let start =
+                |_| thread::Builder::new().spawn_scoped(scope, || Server::start_with(options));
+            let starting: Vec<_> = (0..count).map(start).collect();
             let started = starting.into_iter().map(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
             started.collect::<io::Result<_>>().map(Servers)
         })

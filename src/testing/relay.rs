@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use crate::clock::Moment;
-use crate::sync::{lock, wait};
+use crate::clock::{self, wait};
+use crate::moment::Moment;
+use crate::sync::lock;
 
 /// A loopback port that passes bytes to and from one server, and can delay them or hold them back.
 ///
@@ -167,7 +168,7 @@ impl Shared {
             };
             let mut state = lock(&self.state);
             state.held += if direction == Direction::Requests { count } else { 0 };
-            let due = Moment::now() + state.round_trip / 2;
+            let due = clock::now() + state.round_trip / 2;
             drop(state);
             if chunks.send((buffer[..count].to_vec(), due)).is_err() || count == 0 {
                 return;
@@ -188,7 +189,7 @@ impl Shared {
                 };
                 let until = match is_cut || connection.number < state.stalled_below {
                     true => Moment::NEVER,
-                    false if due.has_passed() || state.round_trip.is_zero() => break,
+                    false if clock::has_passed(due) || state.round_trip.is_zero() => break,
                     false => due,
                 };
                 state = wait(&self.changed, state, until);

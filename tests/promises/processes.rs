@@ -92,5 +92,5 @@ fn tokens_rise_between_hosts_whose_clocks_disagree() {
         host.succeeds();
         host.hear().parse::<u64>().unwrap()
     });
-    assert!(tokens.is_sorted_by(|a, b| a < b) && tokens[1] - tokens[0] > 86_400_000_000);
+    assert!(tokens.is_sorted_by(|a, b| a < b) && tokens[3] - tokens[0] < 3_600_000_000);
 }

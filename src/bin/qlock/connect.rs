@@ -16,9 +16,9 @@ use crate::usage::hide_passwords;
 
 const LARGEST_FILE: u64 = 1 << 20;
 /// How long the nodes outside the majority get to take their releases, before we exit.
-const STRAGGLERS: Duration = Duration::from_millis(100);
+const STRAGGLERS: Duration = Duration::from_secs(1);
 
-/// A client that does not keep the command waiting for a frozen node, when it starts or when it ends.
+/// A client that waits for a frozen node only when it ends, and only if that node may have its key.
 pub struct Connection(pub Client);
 
 impl Connection {

@@ -21,7 +21,7 @@ pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
 }
 
 pub fn list(nodes: &Nodes, pattern: &OsStr, view: &View) -> Exit {
-    let mut locks = Connection::open(nodes)?.0.list(pattern.as_encoded_bytes())?;
+    let mut locks = Connection::open(nodes)?.0.list_with_leftovers(pattern.as_encoded_bytes())?;
     locks.retain(|status| is_old_enough(status, view));
     print(match view.json {
         true => output::json(&locks.iter().map(status_json).collect()),
@@ -101,11 +101,16 @@ fn mode_text(of: Mode) -> String {
     }
 }
 
+/// Beside a holder, a key on a minority is most likely a waiter's passing grant.
+fn shown_holders(status: &Status) -> &[Holder] {
+    if status.is_held() { status.holders() } else { status.leftovers() }
+}
+
 fn holder_table(locks: &[Status]) -> String {
     let row = |status: &Status, holder: &Holder| {
         [
             shown(status.name()),
-            who(holder),
+            who(holder) + if status.holders().contains(holder) { "" } else { ", left over" },
             mode_text(holder.mode()),
             or_dash(age(holder).map(span)),
             left(holder),
@@ -116,7 +121,7 @@ fn holder_table(locks: &[Status]) -> String {
     };
     let rows = locks
         .iter()
-        .flat_map(|status| status.holders().iter().map(move |holder| row(status, holder)));
+        .flat_map(|status| shown_holders(status).iter().map(move |holder| row(status, holder)));
     table(["NAME", "HOLDER", "MODE", "AGE", "LEFT", "WAITERS", "NODES", "ID"], rows.collect())
 }
 
@@ -167,12 +172,16 @@ fn status_json(status: &Status) -> Value {
     };
     let node = |node: &NodeStatus| json!({ "node": node.node(), "error": node.error().map(|error| error.cause()), "holders": holders(node.holders()) });
     let hex = || status.name().iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    json!({
+    let mut fields = json!({
         "name": String::from_utf8_lossy(status.name()),
         "name_hex": str::from_utf8(status.name()).is_err().then(hex),
         "held": status.is_held(),
         "holders": holders(status.holders()),
         "waiters": status.waiters().iter().map(waiter).collect::<Value>(),
         "nodes": status.nodes().iter().map(node).collect::<Value>(),
-    })
+    });
+    if !status.is_held() && !status.leftovers().is_empty() {
+        fields["leftovers"] = holders(status.leftovers());
+    }
+    fields
 }

@@ -9,7 +9,10 @@ use crate::output::span;
 
 /// The rights that locking works without, and what is lost with each.
 const OPTIONAL: [(&str, &str); 4] = [
-    ("INFO", "restart protection is off for new clients, and eviction cannot be checked"),
+    (
+        "INFO",
+        "restart protection is off for a server that comes back with old data, and eviction cannot be checked",
+    ),
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
     ("SCAN", "locks cannot be listed"),
@@ -135,7 +138,7 @@ fn of_node(report: &NodeReport, policy: Restarts, node_timeout: Duration) -> Vec
     }
     if let Some(left) = report.quarantine_left {
         let problem = format!(
-            "it restarted or took over recently, and its vote counts again in {}",
+            "it restarted, took over or lost its data recently, and its vote counts again in {}",
             span(left)
         );
         find(Level::Warning, problem, "Wait that long before you restart another node.");

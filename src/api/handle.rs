@@ -1,0 +1,28 @@
+//! What a client's clones, locks and guards share. Dropping the last of them ends its threads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::retry::RetryPolicy;
+use crate::protocol::quorum::Quorum;
+use crate::runtime::cancel::CancelToken;
+use crate::runtime::engine::Running;
+
+pub(crate) struct Handle {
+    pub(crate) running: Running,
+    pub(super) retry: Arc<dyn RetryPolicy>,
+    pub(super) shutdown: CancelToken,
+}
+
+impl Handle {
+    pub(super) fn quorum(&self) -> &Quorum {
+        &self.running.engine.quorum
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes: Vec<_> = self.quorum().nodes.iter().map(|node| &node.name).collect();
+        f.debug_struct("Client").field("nodes", &nodes).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,117 @@
+//! The methods that every kind of lock has, written once.
+
+/// The setters, for a type whose field `0` is a `Lock`.
+macro_rules! settings {
+    () => {
+        /// How long the servers keep the lock without a renewal, and so how long a dead holder blocks
+        /// others. From 3 ms to 30 days. A long job should renew a short lease. Default: 30 s.
+        pub fn lease(mut self, lease: std::time::Duration) -> Self {
+            self.0.terms.lease = lease;
+            self
+        }
+
+        /// Whether a guard renews its lease each time a third of it has passed. Default: `true`.
+        pub fn auto_renew(mut self, auto_renew: bool) -> Self {
+            self.0.terms.auto_renew = auto_renew;
+            self
+        }
+
+        /// Keeps others out for this long after the acquire, even if the guard is released sooner, so
+        /// that a quick job runs once on hosts whose clocks differ. Up to 30 days. Default: none.
+        pub fn min_hold(mut self, min_hold: std::time::Duration) -> Self {
+            self.0.terms.min_hold = Some(min_hold);
+            self
+        }
+
+        /// Ends the guard this long after the acquire, so that a hung job cannot renew for ever. The
+        /// guard then counts as lost. Default: none.
+        pub fn max_hold(mut self, max_hold: std::time::Duration) -> Self {
+            self.0.terms.max_hold = Some(max_hold);
+            self
+        }
+
+        /// Whether a lost guard frees what is left of its lock at once. If not, that stays until the
+        /// guard is dropped or its lease is over, which gives the work time to stop. Default: `true`.
+        pub fn release_when_lost(mut self, release: bool) -> Self {
+            self.0.terms.release_when_lost = release;
+            self
+        }
+
+        /// Up to 256 bytes that others see in [`Holder::label`](crate::Holder::label). Default: none.
+        pub fn label(mut self, label: impl Into<String>) -> Self {
+            self.0.label = label.into();
+            self
+        }
+
+        /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
+        pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
+            self.0.retry = Some(std::sync::Arc::new(policy));
+            self
+        }
+
+        /// Makes lock calls end when `token` is cancelled. Default: only a shutdown cancels them.
+        pub fn cancel_on(mut self, token: &crate::runtime::cancel::CancelToken) -> Self {
+            self.0.cancel = Some(token.clone());
+            self
+        }
+    };
+}
+
+/// The five ways to take `$what`, from an expression that takes it within a timeout.
+macro_rules! verbs {
+    ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident -> $guard:ty = $take:expr) => {
+        #[doc = concat!("Waits in line for ", $what, ", for as long as the retry policy allows: by default, for ever.")]
+        ///
+        /// # Errors
+        /// - [`Busy`](crate::ErrorKind::Busy) if the policy gave up.
+        /// - [`Unavailable`](crate::ErrorKind::Unavailable) after the client's outage timeout without
+        ///   a majority, or at once if waiting cannot help, as with a wrong password.
+        /// - [`Cancelled`](crate::ErrorKind::Cancelled) by the token or a shutdown.
+        /// - [`Config`](crate::ErrorKind::Config) for a bad name or setting.
+        pub fn $lock(&self) -> Result<$guard, crate::protocol::error::Error> {
+            self.$try_for(std::time::Duration::MAX)
+        }
+
+        #[doc = concat!("Takes ", $what, " if it is free now and nobody is waiting for it.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), after one attempt.")]
+        pub fn $try(&self) -> Result<$guard, crate::protocol::error::Error> {
+            self.$try_for(std::time::Duration::ZERO)
+        }
+
+        #[doc = concat!("Waits in line for ", $what, " for at most `timeout`. Zero gives one attempt.")]
+        ///
+        /// It is never weaker than not waiting: slow nodes get their timeouts, up to 10 s in all, to
+        /// answer the first attempt, even if `timeout` is shorter.
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "). When the time is up, the last attempt's error.")]
+        pub fn $try_for(&self, timeout: std::time::Duration) -> Result<$guard, crate::protocol::error::Error> {
+            let take: fn(&Self, std::time::Duration) -> Result<$guard, crate::protocol::error::Error> = $take;
+            take(self, timeout)
+        }
+
+        #[doc = concat!("Waits in line for ", $what, " until `deadline`. One that has passed gives one attempt.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($try_for), "`](Self::", stringify!($try_for), ").")]
+        pub fn $try_until(&self, deadline: std::time::Instant) -> Result<$guard, crate::protocol::error::Error> {
+            self.$try_for(deadline.saturating_duration_since(std::time::Instant::now()))
+        }
+
+        #[doc = concat!("Waits for ", $what, ", runs `work` and releases it, also if `work` panics.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), and then `work` has not run.")]
+        /// [`Lost`](crate::ErrorKind::Lost) if the lock was lost before `work` could start.
+        /// Once it has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
+        /// says whether the lock lasted.
+        pub fn $with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
+            let guard = self.$lock()?;
+            guard.check()?;
+            let value = work(&guard);
+            Ok(crate::api::guard::Outcome { value, held: guard.finish() })
+        }
+    };
+}

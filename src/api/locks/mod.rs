@@ -1,0 +1,9 @@
+//! The kinds of lock. Each is a thin type over [`lock::Lock`], with the same settings and verbs.
+
+#[macro_use]
+mod methods;
+pub(crate) mod lock;
+pub(crate) mod mutex;
+pub(crate) mod reentrant;
+pub(crate) mod rwlock;
+pub(crate) mod semaphore;

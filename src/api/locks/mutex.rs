@@ -1,0 +1,21 @@
+//! The exclusive lock, on one name or several.
+
+use super::lock::Lock;
+use crate::api::guard::LockGuard;
+
+/// A named lock that one guard holds at a time, across threads, processes and machines.
+///
+/// This is only the name and the settings, so it is cheap to make and to clone. A bad name or
+/// setting is reported by the lock calls. Waiters are served in the order in which they came. It is
+/// not reentrant: a second call from the holder's own thread waits like any other.
+///
+/// `let _ = mutex.lock()?` and `mutex.try_lock().is_ok()` drop the guard at once and protect
+/// nothing. [`with_lock`](Mutex::with_lock) cannot be misused in that way.
+#[derive(Clone, Debug)]
+#[must_use = "a Mutex holds nothing until one of its lock methods is called"]
+pub struct Mutex(pub(crate) Lock);
+
+impl Mutex {
+    settings!();
+    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock -> LockGuard = |this, timeout| this.0.take(timeout));
+}

@@ -1,0 +1,87 @@
+//! The exclusive lock that its holder's thread can take again.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::lock::Lock;
+use crate::api::guard::LockGuard;
+use crate::format::target::Target;
+use crate::protocol::error::Error;
+
+thread_local! {
+    /// The reentrant locks that this thread holds.
+    static HELD: RefCell<Vec<(Arc<Target>, Weak<LockGuard>)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A [`Mutex`](crate::Mutex) that the thread which holds it can take again, through the same
+/// client or a clone of it. The last guard to go releases the lock.
+///
+/// A nested call sends nothing, and keeps the outer call's settings and token. It fails with
+/// [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the outer guard is lost.
+#[derive(Clone, Debug)]
+#[must_use = "a ReentrantMutex holds nothing until one of its lock methods is called"]
+pub struct ReentrantMutex(pub(crate) Lock);
+
+/// One level of a [`ReentrantMutex`]. It is used as a [`LockGuard`], and stays on its thread.
+///
+/// ```compile_fail
+/// fn send<T: Send>() {}
+/// send::<quorumlock::ReentrantGuard>();
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping the last guard releases the lock"]
+pub struct ReentrantGuard(Rc<LockGuard>);
+
+impl ReentrantMutex {
+    settings!();
+    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock -> ReentrantGuard = ReentrantMutex::enter);
+
+    fn enter(&self, timeout: Duration) -> Result<ReentrantGuard, Error> {
+        let target = self.0.target()?;
+        let outer = HELD.try_with(|held| {
+            let held = held.borrow();
+            let same_name =
+                held.iter().filter(|(other, _)| other.names[0].bytes == target.names[0].bytes);
+            same_name
+                .filter_map(|(_, guard)| guard.upgrade())
+                .find(|guard| guard.belongs_to(&self.0.handle))
+        });
+        if let Ok(Some(outer)) = outer {
+            outer.check()?;
+            return Ok(ReentrantGuard(outer));
+        }
+        let guard = Rc::new(self.0.take(timeout)?);
+        // This fails only while the thread is ending.
+        let _ = HELD.try_with(|held| {
+            let mut held = held.borrow_mut();
+            held.retain(|(_, guard)| guard.strong_count() > 0);
+            held.push((Arc::clone(target), Rc::downgrade(&guard)));
+        });
+        Ok(ReentrantGuard(guard))
+    }
+}
+
+impl ReentrantGuard {
+    /// Leaves this level, and releases the lock if it is the last.
+    ///
+    /// # Errors
+    /// As for [`LockGuard::release`] at the last level, and [`LockGuard::check`] at the others.
+    pub fn release(self) -> Result<(), Error> {
+        Rc::try_unwrap(self.0).map_or_else(|outer| outer.check(), LockGuard::release)
+    }
+
+    fn finish(self) -> Result<(), Error> {
+        Rc::try_unwrap(self.0).map_or_else(|outer| outer.check(), LockGuard::finish)
+    }
+}
+
+impl Deref for ReentrantGuard {
+    type Target = LockGuard;
+
+    fn deref(&self) -> &LockGuard {
+        &self.0
+    }
+}

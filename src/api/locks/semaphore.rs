@@ -1,0 +1,18 @@
+//! The lock that a set number of guards hold at once.
+
+use super::lock::Lock;
+use crate::api::guard::LockGuard;
+
+/// A named lock with a set number of permits. Each guard is one permit.
+///
+/// While any permit is held, a call with another count fails with
+/// [`ErrorKind::Config`](crate::ErrorKind::Config), and a mutex of the same name is busy. Holders
+/// that acquire at the same moment may have the same fencing token.
+#[derive(Clone, Debug)]
+#[must_use = "a Semaphore holds nothing until one of its lock methods is called"]
+pub struct Semaphore(pub(crate) Lock);
+
+impl Semaphore {
+    settings!();
+    verbs!("a permit": lock, try_lock, try_lock_for, try_lock_until, with_lock -> LockGuard = |this, timeout| this.0.take(timeout));
+}

@@ -1,0 +1,238 @@
+//! Operations as one call of the batch script, in the form that `lua/batch.lua` reads.
+
+use std::sync::LazyLock;
+
+use redis::Value;
+use uuid::Uuid;
+
+use super::keys::{Keys, LockKey};
+use super::reply::{self, Rejection, Reply};
+use super::target::{Mode, Target};
+
+/// A script's functions are made anew for each call, so those that plain operations do not need
+/// are made on demand, by `general()`.
+const SCRIPT: &str = concat!(
+    "local made\nlocal function general()\nif made then return made end\n",
+    include_str!("lua/common.lua"),
+    include_str!("lua/stamp.lua"),
+    include_str!("lua/holding.lua"),
+    include_str!("lua/queue.lua"),
+    include_str!("lua/acquire.lua"),
+    include_str!("lua/extend.lua"),
+    include_str!("lua/release.lua"),
+    include_str!("lua/inspect.lua"),
+    include_str!("lua/operations.lua"),
+    "made = { run = run, perform = perform, nudge = nudge, stamp = stamp }\nreturn made\nend\n",
+    include_str!("lua/batch.lua"),
+);
+
+static DIGEST: LazyLock<String> =
+    LazyLock::new(|| redis::Script::new(SCRIPT).get_hash().to_owned());
+
+/// What the script is to do. Spans are in ms, and a deadline is in ms on the node's clock. Zero is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Acquire { lease: u64, proposal: u64, sums_shares: bool },
+    Record { token: u64 },
+    Extend { lease: u64, deadline: u64 },
+    Release { keep: u64, tombstone: u64, deadline: u64 },
+    StepBack,
+    Revoke { tombstone: u64, frees: bool },
+    Inspect,
+}
+
+/// One operation, and whose it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Item<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) id: Uuid,
+    pub(crate) target: &'a Target,
+    pub(crate) value: &'a str,
+    /// The waiter's entry in the queues, its ticket, and whether it is subscribed.
+    pub(crate) place: Option<(&'a str, u64, bool)>,
+}
+
+/// What a node is to say of itself. One that has no stamp makes it from the id, if there is one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum About {
+    Nothing,
+    Stamp(Uuid),
+    StampAndTime(Option<Uuid>),
+}
+
+/// One call of the batch script.
+pub(crate) struct Call {
+    keys: Words,
+    arguments: Words,
+    /// Each item's position, and whether it is an acquire, in the order in which they run.
+    order: Vec<(usize, bool)>,
+    asks_for_stamp: bool,
+}
+
+impl Call {
+    /// Plain releases run first, and the other items in order. So a claim's acquire or extend must
+    /// not share a call with its release.
+    pub(crate) fn new(keys: &Keys, about: About, items: &[Item<'_>]) -> Call {
+        let mut order = Vec::with_capacity(items.len());
+        for wanted in [true, false] {
+            let chosen =
+                items.iter().enumerate().filter(|(_, item)| item.is_plain_release() == wanted);
+            order.extend(chosen.map(|(at, item)| (at, item.is_acquire())));
+        }
+        let item = |(at, _): &(usize, bool)| &items[*at];
+        let (releases, rest) =
+            order.split_at(order.partition_point(|at| item(at).is_plain_release()));
+        let plain =
+            rest.iter().rev().map(item).take_while(|item| item.is_acquire() && item.is_plain());
+        let (others, acquires) = rest.split_at(rest.len() - plain.count());
+
+        let room = 256 + 160 * items.len();
+        let (mut key_words, mut arguments) = (Words::with_room(room), Words::with_room(room));
+        let (told, id) = match about {
+            About::Nothing => (0, None),
+            About::Stamp(id) => (1, Some(id)),
+            About::StampAndTime(id) => (2, id),
+        };
+        let mut digits = Uuid::encode_buffer();
+        key_words.text(keys.counters());
+        arguments.number(releases.len()).number(acquires.len()).number(told);
+        arguments.text(id.map_or("", |id| id.simple().encode_lower(&mut digits)));
+
+        let names = || releases.iter().chain(acquires).map(|at| &item(at).target.names[0]);
+        for key in names().map(|name| &name.bytes).chain(names().map(|name| &name.queue)) {
+            key_words.text(key);
+        }
+        for release in releases.iter().map(item) {
+            arguments.text(release.value);
+        }
+        for name in names().skip(releases.len()) {
+            arguments.number(name.counter);
+        }
+        for acquire in acquires.iter().map(item) {
+            let (_, [lease, proposal, _]) = acquire.operation.spelled();
+            arguments.text(acquire.value).number(lease).number(proposal);
+        }
+        others.iter().map(item).for_each(|item| item.write(keys, &mut key_words, &mut arguments));
+        Call { keys: key_words, arguments, order, asks_for_stamp: told > 0 }
+    }
+
+    /// A call that reads each of `names`, and writes nothing.
+    pub(crate) fn inspect(keys: &Keys, names: &[LockKey]) -> Call {
+        let targets: Vec<_> = names
+            .iter()
+            .map(|name| Target { names: [name.clone()].into(), mode: Mode::Read })
+            .collect();
+        let item = |target| Item {
+            operation: Operation::Inspect,
+            id: Uuid::nil(),
+            target,
+            value: "",
+            place: None,
+        };
+        Call::new(keys, About::Nothing, &targets.iter().map(item).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn asks_for_stamp(&self) -> bool {
+        self.asks_for_stamp
+    }
+
+    /// The call for a server that has the script.
+    pub(crate) fn by_digest(&self) -> Vec<u8> {
+        self.pack("EVALSHA", &DIGEST)
+    }
+
+    /// The call for a server that has not. It loads the script, and needs no right to `SCRIPT`.
+    pub(crate) fn with_source(&self) -> Vec<u8> {
+        self.pack("EVAL", SCRIPT)
+    }
+
+    /// Reads the server's reply. The answers are in the order of the items.
+    pub(crate) fn read(&self, reply: Value) -> Result<Reply, Rejection> {
+        reply::read(reply, &self.order)
+    }
+
+    fn pack(&self, command: &str, script: &str) -> Vec<u8> {
+        let mut head = Words::with_room(96);
+        head.text(command).text(script).number(self.keys.count);
+        let mut digits = itoa::Buffer::new();
+        let count = digits.format(head.count + self.keys.count + self.arguments.count);
+        [b"*", count.as_bytes(), b"\r\n", &head.bytes, &self.keys.bytes, &self.arguments.bytes]
+            .concat()
+    }
+}
+
+impl Operation {
+    /// Its letter and arguments.
+    fn spelled(self) -> (&'static str, [u64; 3]) {
+        match self {
+            Operation::Acquire { lease, proposal, sums_shares } => {
+                ("a", [lease, proposal, sums_shares.into()])
+            }
+            Operation::Record { token } => ("t", [token, 0, 0]),
+            Operation::Extend { lease, deadline } => ("e", [lease, deadline, 0]),
+            Operation::Release { keep, tombstone, deadline } => ("r", [keep, tombstone, deadline]),
+            Operation::StepBack => ("b", [0; 3]),
+            Operation::Revoke { tombstone, frees } => ("v", [tombstone, frees.into(), 0]),
+            Operation::Inspect => ("i", [0; 3]),
+        }
+    }
+}
+
+impl Item<'_> {
+    fn is_acquire(&self) -> bool {
+        matches!(self.operation, Operation::Acquire { .. })
+    }
+
+    fn is_plain(&self) -> bool {
+        self.target.mode == Mode::Exclusive && self.target.names.len() == 1 && self.place.is_none()
+    }
+
+    fn is_plain_release(&self) -> bool {
+        matches!(self.operation, Operation::Release { keep: 0, tombstone: 0, .. })
+            && self.is_plain()
+    }
+
+    /// Adds it in the form that `lua/operations.lua` reads.
+    fn write(&self, keys: &Keys, key_words: &mut Words, arguments: &mut Words) {
+        let (target, (letter, [first, second, third])) = (self.target, self.operation.spelled());
+        let (waiter, ticket, is_subscribed) = self.place.unwrap_or_default();
+        key_words.text(keys.tombstone(self.id));
+        arguments.text(letter).number(first).number(second).number(third);
+        arguments.text(&*target.mode.word()).text(self.value);
+        arguments.text(waiter).number(ticket).number(u8::from(is_subscribed));
+        arguments.number(target.names.len());
+        for name in &target.names {
+            key_words.text(&name.bytes).text(&name.queue);
+            if target.mode != Mode::Exclusive {
+                key_words.text(keys.shares(name));
+            }
+            arguments.number(name.counter);
+        }
+    }
+}
+
+/// Arguments in the server's wire format. `redis::Cmd` would copy each of them twice more.
+struct Words {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Words {
+    fn with_room(bytes: usize) -> Words {
+        Words { bytes: Vec::with_capacity(bytes), count: 0 }
+    }
+
+    fn text(&mut self, word: impl AsRef<[u8]>) -> &mut Words {
+        let word = word.as_ref();
+        self.bytes.push(b'$');
+        for part in [itoa::Buffer::new().format(word.len()).as_bytes(), b"\r\n", word, b"\r\n"] {
+            self.bytes.extend_from_slice(part);
+        }
+        self.count += 1;
+        self
+    }
+
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Words {
+        self.text(itoa::Buffer::new().format(number))
+    }
+}

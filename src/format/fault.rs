@@ -1,0 +1,175 @@
+//! Why one node could not vote.
+
+use std::error::Error as _;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use redis::{RedisError, ServerError};
+
+use crate::text::printable;
+
+/// Why one node could not vote.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{node}: {fault}")]
+pub struct NodeError {
+    node: Arc<str>,
+    fault: Fault,
+}
+
+/// The cases of [`NodeError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NodeErrorKind {
+    /// No connection could be made.
+    Unreachable,
+    /// The connection ended before the answer came.
+    Disconnected,
+    /// The node did not answer in time.
+    Timeout,
+    /// The password was wrong or missing, or the user lacks a right that we need.
+    Auth,
+    /// The TLS handshake failed.
+    Tls,
+    /// The server cannot be a node as it is addressed: it has no such database, say, or no scripts.
+    Unsuitable,
+    /// The server answered with an error, such as `OOM` or `LOADING`.
+    Server,
+    /// The server is a replica.
+    Replica,
+    /// The server is the same as another node's.
+    Duplicate,
+    /// The server restarted or was flushed recently, so its vote does not count yet.
+    Restarted,
+    /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
+    Unreplicated,
+    /// Too many of this client's requests are waiting for the node, or the system refused a thread.
+    Overloaded,
+    /// The answer was not one that a Redis server gives.
+    Protocol,
+}
+
+impl NodeError {
+    pub(crate) fn new(node: Arc<str>, fault: Fault) -> NodeError {
+        NodeError { node, fault }
+    }
+
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.fault.is_lasting()
+    }
+
+    /// The node, as `host:port`, `host:port/service` or the path of its socket.
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    /// What went wrong, in words and without the node's name.
+    pub fn cause(&self) -> &str {
+        &self.fault.message
+    }
+
+    /// Which case this is.
+    pub fn kind(&self) -> NodeErrorKind {
+        self.fault.kind
+    }
+}
+
+/// A [`NodeError`] without its node.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Fault {
+    pub(crate) kind: NodeErrorKind,
+    message: Arc<str>,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: NodeErrorKind, message: impl Into<Arc<str>>) -> Fault {
+        Fault { kind, message: message.into() }
+    }
+
+    pub(crate) fn timeout() -> Fault {
+        Fault::new(NodeErrorKind::Timeout, "timed out")
+    }
+
+    pub(crate) fn closed() -> Fault {
+        Fault::new(NodeErrorKind::Unreachable, "the client is closed")
+    }
+
+    pub(crate) fn overloaded() -> Fault {
+        Fault::new(NodeErrorKind::Overloaded, "too many requests are waiting for it")
+    }
+
+    pub(crate) fn no_thread(cause: impl fmt::Display) -> Fault {
+        Fault::new(NodeErrorKind::Overloaded, format!("cannot start a thread: {cause}"))
+    }
+
+    /// Like a closed connection, it calls for a new one and says nothing of the node's health.
+    pub(crate) fn moved() -> Fault {
+        Fault::new(NodeErrorKind::Disconnected, "another server has taken over")
+    }
+
+    /// The same fault, said of one `part` of the node.
+    pub(crate) fn of(self, part: &str) -> Fault {
+        Fault::new(self.kind, format!("{}: {self}", printable(part)))
+    }
+
+    pub(crate) fn duplicate(twin: &str) -> Fault {
+        Fault::new(NodeErrorKind::Duplicate, format!("is the same server as {twin}"))
+    }
+
+    pub(crate) fn protocol() -> Fault {
+        Fault::new(NodeErrorKind::Protocol, "unexpected reply (is this a Redis server?)")
+    }
+
+    /// Whether it will last until someone changes a setting.
+    pub(crate) fn is_lasting(&self) -> bool {
+        use NodeErrorKind::*;
+        matches!(self.kind, Auth | Tls | Unsuitable | Duplicate | Protocol)
+    }
+}
+
+impl From<RedisError> for Fault {
+    fn from(error: RedisError) -> Fault {
+        use io::ErrorKind::*;
+
+        if error.is_timeout() {
+            return Fault::timeout();
+        }
+        let kind = match io_kind(&error) {
+            Some(
+                UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe | Interrupted,
+            ) => {
+                return Fault::new(NodeErrorKind::Disconnected, "the connection was closed");
+            }
+            // This is how rustls reports a certificate that either side refused.
+            Some(InvalidData) => NodeErrorKind::Tls,
+            None if error.kind() == redis::ErrorKind::Parse => return Fault::protocol(),
+            _ => NodeErrorKind::Unreachable,
+        };
+        Fault::new(kind, printable(error.to_string()))
+    }
+}
+
+fn io_kind(error: &RedisError) -> Option<io::ErrorKind> {
+    let inner = error.source()?.downcast_ref::<Arc<dyn std::error::Error + Send + Sync>>()?;
+    inner.downcast_ref().map(io::Error::kind)
+}
+
+impl From<&ServerError> for Fault {
+    fn from(error: &ServerError) -> Fault {
+        let text = format!("{} {}", error.code(), error.details().unwrap_or_default());
+        let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
+        // Inside a script, servers before 7.2 report a missing right in words and with no code.
+        let kind =
+            if says(&["NOAUTH", "NOPERM", "WRONGPASS", "user executing the script", "ACL failure"])
+            {
+                NodeErrorKind::Auth
+            } else if says(&["unknown command", "DB index", "cluster mode", "CROSSSLOT"]) {
+                NodeErrorKind::Unsuitable
+            } else {
+                NodeErrorKind::Server
+            };
+        // The server quotes the arguments of a command that it does not know, AUTH's too.
+        let text = text.split(", with args").next().unwrap_or_default();
+        Fault::new(kind, printable(text.trim_end()))
+    }
+}

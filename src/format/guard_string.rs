@@ -1,0 +1,178 @@
+//! A held lock as a string, for another process. It is stored data: see `docs/keys.md`.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use uuid::Uuid;
+
+use super::holder::Value;
+use super::invalid::Invalid;
+use super::target::Mode;
+
+const FORMAT: &str = "qlg1";
+
+/// What the string holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct GuardString {
+    pub(crate) token: u64,
+    pub(crate) lease_ms: u64,
+    pub(crate) auto_renew: bool,
+    pub(crate) release_when_lost: bool,
+    /// The ends of `min_hold` and `max_hold`, in milliseconds since 1970.
+    pub(crate) not_before: Option<u64>,
+    pub(crate) not_after: Option<u64>,
+    pub(crate) mode: Mode,
+    pub(crate) prefix: Vec<u8>,
+    pub(crate) id: Uuid,
+    pub(crate) value: String,
+    pub(crate) names: Vec<Vec<u8>>,
+    /// The nodes that did not answer the acquire, and so may yet run its undo.
+    pub(crate) excluded: Vec<Vec<u8>>,
+}
+
+impl GuardString {
+    pub(crate) fn write(&self) -> String {
+        let optional =
+            |number: Option<u64>| number.map(|number| number.to_string()).unwrap_or_default();
+        let list = |items: &[Vec<u8>]| {
+            items.iter().map(|item| URL_SAFE_NO_PAD.encode(item)).collect::<Vec<_>>().join(",")
+        };
+        let fields = [
+            FORMAT.to_owned(),
+            self.token.to_string(),
+            self.lease_ms.to_string(),
+            u8::from(self.auto_renew).to_string(),
+            u8::from(self.release_when_lost).to_string(),
+            optional(self.not_before),
+            optional(self.not_after),
+            self.mode.word().into_owned(),
+            URL_SAFE_NO_PAD.encode(&self.prefix),
+            URL_SAFE_NO_PAD.encode(&self.value),
+            list(&self.names),
+            list(&self.excluded),
+            // A string that was cut short must not pass for one with fewer names or exclusions.
+            "end".to_owned(),
+        ];
+        fields.join(".")
+    }
+
+    pub(crate) fn read(text: &str) -> Result<GuardString, Invalid> {
+        GuardString::parse(text).ok_or_else(|| {
+            Invalid(format!(
+                "this is not a whole guard string, which starts with \"{FORMAT}.\" and ends with \".end\""
+            ))
+        })
+    }
+
+    fn parse(text: &str) -> Option<GuardString> {
+        let fields: Vec<_> = text.trim_start_matches('\u{feff}').trim().splitn(13, '.').collect();
+        let [
+            FORMAT,
+            token,
+            lease_ms,
+            renews,
+            releases,
+            not_before,
+            not_after,
+            mode,
+            prefix,
+            value,
+            names,
+            excluded,
+            "end",
+        ] = fields[..]
+        else {
+            return None;
+        };
+        let flag = |text| ["0", "1"].contains(&text).then_some(text == "1");
+        let optional =
+            |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };
+        let bytes = |text: &str| URL_SAFE_NO_PAD.decode(text).ok();
+        let list = |text: &str| text.split_terminator(',').map(bytes).collect::<Option<Vec<_>>>();
+        let value = Value::parse(&bytes(value)?)?;
+        let string = GuardString {
+            token: token.parse().ok()?,
+            lease_ms: lease_ms.parse().ok()?,
+            auto_renew: flag(renews)?,
+            release_when_lost: flag(releases)?,
+            not_before: optional(not_before)?,
+            not_after: optional(not_after)?,
+            mode: Mode::parse(mode)?,
+            prefix: bytes(prefix)?,
+            id: value.id,
+            value: value.text,
+            names: list(names)?,
+            excluded: list(excluded)?,
+        };
+        (string.mode == Mode::Exclusive || string.names.len() == 1).then_some(string)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn guards() -> impl Strategy<Value = GuardString> {
+        let list =
+            |least| prop::collection::vec(prop::collection::vec(any::<u8>(), 1..9), least..4);
+        (any::<([u64; 2], [bool; 2], [Option<u64>; 2], Vec<u8>)>(), "(?s).{0,9}", list(1), list(0))
+            .prop_map(|((numbers, flags, ends, prefix), label, names, excluded)| GuardString {
+                token: numbers[0],
+                lease_ms: numbers[1],
+                auto_renew: flags[0],
+                release_when_lost: flags[1],
+                not_before: ends[0],
+                not_after: ends[1],
+                mode: if names.len() == 1 { Mode::Permit(3) } else { Mode::Exclusive },
+                prefix,
+                id: Uuid::nil(),
+                value: format!("ql1 {} 1 2 host {label}", "0".repeat(32)),
+                names,
+                excluded,
+            })
+    }
+
+    #[test]
+    fn a_format_1_string_is_read_whole() {
+        let value = "cWwxIDAxMjM0NTY3ODlhYmNkZWYwMTIzNDU2Nzg5YWJjZGVmIDEgMiBo";
+        let read = GuardString::parse(&format!(
+            "qlg1.7.30000.1.0.5..exclusive.cDo.{value}.YQ,Yg.aDox.end"
+        ))
+        .unwrap();
+        assert_eq!(
+            (read.token, read.lease_ms, read.auto_renew, read.release_when_lost),
+            (7, 30_000, true, false)
+        );
+        assert_eq!((read.not_before, read.not_after, read.mode), (Some(5), None, Mode::Exclusive));
+        assert_eq!(read.value, "ql1 0123456789abcdef0123456789abcdef 1 2 h");
+        assert_eq!(
+            (read.prefix, read.names, read.excluded),
+            (b"p:".to_vec(), vec![b"a".to_vec(), b"b".to_vec()], vec![b"h:1".to_vec()])
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_string_is_one_plain_word_and_reads_back_as_saved(guard in guards()) {
+            let text = guard.write();
+            prop_assert!(text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".,-_=".contains(&byte)));
+            prop_assert_eq!(GuardString::parse(&format!("\u{feff}{text}\r\n")), Some(guard));
+        }
+
+        #[test]
+        fn a_string_that_was_cut_short_is_refused(guard in guards(), cut: prop::sample::Index) {
+            let text = guard.write();
+            prop_assert_eq!(GuardString::parse(&text[..cut.index(text.len())]), None);
+        }
+
+        #[test]
+        fn a_damaged_string_never_passes_for_the_original(guard in guards(), at: prop::sample::Index, junk in "[^0+\\s\u{feff}]") {
+            let mut text = guard.write();
+            text.insert_str(at.index(text.len()), &junk);
+            prop_assert!(junk == "," || GuardString::parse(&text) != Some(guard));
+        }
+    }
+}

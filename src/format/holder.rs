@@ -1,0 +1,261 @@
+//! Who holds a lock, and the value that says so. The value is stored data: see `docs/keys.md`.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use uuid::Uuid;
+
+use super::target::Mode;
+use crate::text::printable;
+
+const FORMAT: &str = "ql1";
+pub(crate) const LONGEST_LABEL: usize = 256;
+
+/// Writes the values of one client.
+#[derive(Debug)]
+pub(crate) struct Signature(String);
+
+impl Signature {
+    pub(crate) fn new(pid: u32, host: &[u8]) -> Signature {
+        Signature(format!("{pid} {}", printable(host).replace(' ', "_")))
+    }
+
+    /// A holder's value. In a semaphore, its slot comes first.
+    pub(crate) fn value(
+        &self,
+        slot: Option<u16>,
+        id: Uuid,
+        since: Duration,
+        label: &str,
+    ) -> String {
+        let slot = slot.map(|slot| format!("{slot} ")).unwrap_or_default();
+        format!(
+            "{slot}{FORMAT} {} {} {}{}{label}",
+            id.simple(),
+            since.as_millis(),
+            self.0,
+            gap(label)
+        )
+    }
+
+    /// A waiter's entry in a queue.
+    pub(crate) fn waiter(&self, client: Uuid, number: u64, mode: Mode, label: &str) -> String {
+        format!("{}:{number} {} {}{}{label}", client.simple(), mode.word(), self.0, gap(label))
+    }
+}
+
+fn gap(label: &str) -> &'static str {
+    if label.is_empty() { "" } else { " " }
+}
+
+/// The process behind a holder or a waiter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    pub(crate) host: String,
+    pub(crate) label: Option<String>,
+}
+
+impl Process {
+    pub(crate) fn parse(text: &str) -> Option<Process> {
+        let mut fields = text.splitn(3, ' ');
+        Some(Process {
+            pid: fields.next()?.parse().ok()?,
+            host: fields.next()?.to_owned(),
+            label: fields.next().map(str::to_owned),
+        })
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pid {} on {}", self.pid, printable(&self.host))?;
+        self.label.iter().try_for_each(|label| write!(f, " ({})", printable(label)))
+    }
+}
+
+/// A holder's value, and what it says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Value {
+    pub(crate) text: String,
+    pub(crate) id: Uuid,
+    since: SystemTime,
+    process: Process,
+}
+
+impl Value {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Value> {
+        let text = str::from_utf8(bytes).ok()?;
+        let slotless = text.split_once(' ').filter(|(slot, _)| slot.parse::<u16>().is_ok());
+        let mut fields = slotless.map_or(text, |(_, rest)| rest).splitn(4, ' ');
+        fields.next().filter(|format| *format == FORMAT)?;
+        Some(Value {
+            text: text.to_owned(),
+            id: Uuid::try_parse(fields.next()?).ok()?,
+            since: SystemTime::UNIX_EPOCH
+                .checked_add(Duration::from_millis(fields.next()?.parse().ok()?))?,
+            process: Process::parse(fields.next()?)?,
+        })
+    }
+}
+
+/// A lock's key, as a node has it.
+#[derive(Clone, Debug)]
+pub(crate) struct Occupant {
+    pub(crate) key_type: String,
+    /// Empty for a foreign key, whose value may be anything.
+    pub(crate) value: Vec<u8>,
+    pub(crate) expires_in: Option<Duration>,
+}
+
+/// Whoever holds a lock, as a server reported it.
+///
+/// The key may be *foreign*: another lock library's, or not a lock at all. Nothing is known about
+/// a foreign holder but its expiry. In a busy error, readers or permit holders appear as one
+/// holder with no process; [`Client::status`](crate::Client::status) lists each of them.
+/// `Display` escapes control characters, and the getters do not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    owner: Owner,
+    mode: Mode,
+    expires_in: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Owner {
+    One(Value),
+    Several,
+    Foreign { key_type: String },
+}
+
+impl Holder {
+    /// The holder that a lock's key names.
+    pub(crate) fn of_key(key: &Occupant) -> Holder {
+        let word = str::from_utf8(&key.value)
+            .ok()
+            .and_then(|text| text.strip_prefix(FORMAT)?.strip_prefix(' '));
+        let (owner, mode) = match (Value::parse(&key.value), word.and_then(Mode::parse)) {
+            (Some(value), _) => (Owner::One(value), Mode::Exclusive),
+            (None, Some(mode)) => (Owner::Several, mode),
+            (None, None) => {
+                (Owner::Foreign { key_type: printable(&key.key_type) }, Mode::Exclusive)
+            }
+        };
+        Holder { owner, mode, expires_in: key.expires_in }
+    }
+
+    /// One of the readers or permit holders that this stands for.
+    pub(crate) fn share(&self, value: &[u8], expires_in: Duration) -> Option<Holder> {
+        Some(Holder {
+            owner: Owner::One(Value::parse(value)?),
+            mode: self.mode,
+            expires_in: Some(expires_in),
+        })
+    }
+
+    pub(crate) fn value(&self) -> Option<&Value> {
+        match &self.owner {
+            Owner::One(value) => Some(value),
+            Owner::Several | Owner::Foreign { .. } => None,
+        }
+    }
+
+    /// Whether something other than quorumlock wrote the key.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.owner, Owner::Foreign { .. })
+    }
+
+    /// How the lock is held. A foreign holder is exclusive.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// What tells this holding from every other, for [`ForceRelease::if_holder`](crate::ForceRelease::if_holder).
+    pub fn id(&self) -> Option<String> {
+        Some(self.value()?.id.simple().to_string())
+    }
+
+    /// The holder's host name.
+    pub fn host(&self) -> Option<&str> {
+        Some(&self.value()?.process.host)
+    }
+
+    /// The holder's process id.
+    pub fn pid(&self) -> Option<u32> {
+        Some(self.value()?.process.pid)
+    }
+
+    /// The label that the holder gave its lock, if any.
+    pub fn label(&self) -> Option<&str> {
+        self.value()?.process.label.as_deref()
+    }
+
+    /// When the holder took the lock, by its own wall clock.
+    pub fn since(&self) -> Option<SystemTime> {
+        Some(self.value()?.since)
+    }
+
+    /// How long the key had left when it was read, or `None` if it never expires.
+    pub fn expires_in(&self) -> Option<Duration> {
+        self.expires_in
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.owner, self.mode) {
+            (Owner::One(value), _) => write!(f, "{}", value.process)?,
+            (Owner::Several, Mode::Permit(permits)) => write!(f, "a semaphore of {permits}")?,
+            (Owner::Several, _) => write!(f, "a group of readers")?,
+            (Owner::Foreign { key_type }, _) => write!(f, "another program's {key_type} key")?,
+        }
+        match self.expires_in {
+            Some(left) => write!(f, ", which expires in {:.1} s", left.as_secs_f64()),
+            None => write!(f, ", which has no expiry and stays until someone deletes it"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn holder(value: &[u8]) -> Holder {
+        Holder::of_key(&Occupant {
+            key_type: "string".into(),
+            value: value.to_vec(),
+            expires_in: None,
+        })
+    }
+
+    #[test]
+    fn a_format_1_value_is_read_whole() {
+        let value = b"ql1 0123456789abcdef0123456789abcdef 1700000000123 42 web-1 two words";
+        let holder = holder(value);
+        let since = SystemTime::UNIX_EPOCH + Duration::from_millis(1_700_000_000_123);
+        assert_eq!(holder.since(), Some(since));
+        assert_eq!(holder.pid(), Some(42));
+        assert_eq!(holder.host(), Some("web-1"));
+        assert_eq!(holder.label(), Some("two words"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_label_survives_the_value(label in "(?s).{1,40}", slot: Option<u16>) {
+            let value = Signature::new(1, b"a host").value(slot, Uuid::nil(), Duration::ZERO, &label);
+            let holder = holder(value.as_bytes());
+            prop_assert_eq!(holder.label(), Some(label.as_str()));
+            prop_assert!(!holder.to_string().contains(char::is_control));
+        }
+
+        #[test]
+        fn any_other_bytes_are_a_foreign_holder(bytes in any::<Vec<u8>>()) {
+            let value = [b"ql1 ", bytes.as_slice()].concat();
+            prop_assert!(holder(&value).is_foreign());
+        }
+    }
+}

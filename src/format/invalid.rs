@@ -1,0 +1,24 @@
+//! Input that cannot be used.
+
+/// The most nodes that a client may have.
+pub(crate) const MOST_NODES: usize = 15;
+
+/// Why a name, URL or setting is refused. It becomes an error of the kind `Config`.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Invalid(pub(crate) String);
+
+impl Invalid {
+    pub(crate) fn new(message: impl Into<String>) -> Invalid {
+        Invalid(message.into())
+    }
+}
+
+pub(crate) fn check_length(what: &str, bytes: &[u8], limit: usize) -> Result<(), Invalid> {
+    match bytes.len() {
+        length if length > limit => {
+            Err(Invalid::new(format!("{what} is {length} bytes long, and the limit is {limit}")))
+        }
+        _ => Ok(()),
+    }
+}

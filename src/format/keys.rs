@@ -1,0 +1,133 @@
+//! The names of the keys that we write. They are stored data: see `docs/keys.md` before a change.
+
+use uuid::Uuid;
+
+use super::invalid::{Invalid, check_length};
+
+/// In every helper key and in no lock's key, so the two never collide.
+const MARKER: &str = "__quorumlock__";
+const LONGEST_NAME: usize = 1024;
+const LONGEST_PREFIX: usize = 256;
+const COUNTERS: u32 = 4096;
+
+/// Makes the keys under one prefix.
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    prefix: Vec<u8>,
+    counters: Vec<u8>,
+}
+
+/// The keys of one name.
+#[derive(Clone, Debug)]
+pub(crate) struct LockKey {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) queue: Vec<u8>,
+    /// Its field in the hash of fencing counters.
+    pub(crate) counter: u32,
+    prefix_len: usize,
+}
+
+impl Keys {
+    pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
+        check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
+        check_unreserved("the key prefix", &prefix)?;
+        let mut keys = Keys { prefix, counters: Vec::new() };
+        keys.counters = keys.helper("fence", b"");
+        Ok(keys)
+    }
+
+    pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Invalid> {
+        if name.is_empty() {
+            return Err(Invalid::new("the lock name is empty"));
+        }
+        check_length("the lock name", name, LONGEST_NAME)?;
+        let bytes = [&self.prefix, name].concat();
+        check_unreserved("the lock name", &bytes)?;
+        let queue = self.helper("queue:", name);
+        Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
+    }
+
+    /// The name whose lock has this key, unless it is a helper key or could not be a lock's.
+    pub(crate) fn lock_at(&self, key: &[u8]) -> Option<LockKey> {
+        self.lock(key.strip_prefix(self.prefix.as_slice())?).ok()
+    }
+
+    /// A `SCAN` pattern for the keys of the names that match `pattern`.
+    pub(crate) fn pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
+        check_length("the pattern", pattern, LONGEST_NAME)?;
+        let prefix = self.prefix.iter().flat_map(|byte| [b'\\', *byte]);
+        Ok(prefix.chain(pattern.iter().copied()).collect())
+    }
+
+    pub(crate) fn prefix(&self) -> &[u8] {
+        &self.prefix
+    }
+
+    /// Whether the prefix has a hash tag, which puts all keys in one slot of a cluster.
+    pub(crate) fn have_one_slot(&self) -> bool {
+        let after = self.prefix.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
+        after.iter().position(|byte| *byte == b'}').is_some_and(|length| length > 0)
+    }
+
+    pub(crate) fn counters(&self) -> &[u8] {
+        &self.counters
+    }
+
+    pub(crate) fn shares(&self, key: &LockKey) -> Vec<u8> {
+        self.helper("shares:", key.name())
+    }
+
+    pub(crate) fn tombstone(&self, id: Uuid) -> Vec<u8> {
+        self.helper("ended:", id.simple().to_string().as_bytes())
+    }
+
+    /// The channel on which a client's waiters are woken.
+    pub(crate) fn channel(&self, client: Uuid) -> Vec<u8> {
+        self.helper("wake:", client.simple().to_string().as_bytes())
+    }
+
+    fn helper(&self, role: &str, of: &[u8]) -> Vec<u8> {
+        [&self.prefix, MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
+    }
+}
+
+impl LockKey {
+    pub(crate) fn name(&self) -> &[u8] {
+        &self.bytes[self.prefix_len..]
+    }
+}
+
+fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Invalid> {
+    if bytes.windows(MARKER.len()).any(|part| part == MARKER.as_bytes()) {
+        return Err(Invalid::new(format!(
+            "{what} contains {MARKER}, which is reserved for helper keys"
+        )));
+    }
+    Ok(())
+}
+
+/// 32-bit FNV-1a, with its halves folded together.
+fn counter_of(key: &[u8]) -> u32 {
+    let hash = key
+        .iter()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193));
+    (hash ^ (hash >> 16)) % COUNTERS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_choice_of_counter_is_stable() {
+        // The published FNV-1a values of these two are 0xe40c292c and 0xbf9cf968.
+        assert_eq!(counter_of(b"a"), (0x292c ^ 0xe40c) % 4096);
+        assert_eq!(counter_of(b"foobar"), (0xf968 ^ 0xbf9c) % 4096);
+    }
+
+    #[test]
+    fn prefix_and_name_cannot_spell_the_marker_between_them() {
+        let keys = Keys::new(b"app:__quorum".to_vec()).unwrap();
+        assert!(keys.lock(b"lock__:fence").is_err());
+    }
+}

@@ -1,0 +1,28 @@
+-- Gives a lock at least `lease` more. Where this node has lost it and has room, it takes it again,
+-- unless the request is so late that the lock's release, and its tombstone, may have come and gone.
+--   arguments: lease in ms; the time in ms on this server's clock from which to take nothing again
+--   reply:     KEPT, RETAKEN or GONE; REVOKED or RELEASED if the claim has a tombstone
+local function extend(claim, lease, deadline)
+  local tombstone = read(claim.tombstone)
+  if tombstone then
+    return tombstone == BY_RELEASE and RELEASED or REVOKED
+  end
+  local reply, left = KEPT, {}
+  for i, name in ipairs(claim.names) do
+    left[i] = time_left(name, claim)
+    if not left[i] then
+      if not may_take(name, claim, deadline) then
+        return GONE
+      end
+      reply = RETAKEN
+    end
+  end
+  lease = tonumber(lease)
+  for i, name in ipairs(claim.names) do
+    if not left[i] or left[i] < lease then
+      hold(name, claim, lease, left[i])
+    end
+  end
+  return reply
+end
+

@@ -1,0 +1,125 @@
+-- Holding one name. An exclusive holder's value is in the lock key. Readers and permit holders are
+-- members of the sorted set `shares`, scored by expiry, and the lock key holds 'ql1 ' .. mode until
+-- the last of them expires.
+
+local FOREVER = 2 ^ 40
+
+-- The server's clock in ms.
+local clock
+local function now()
+  if not clock then
+    local time = call('TIME')
+    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return clock
+end
+
+-- The key's type, its value if quorumlock wrote it, and its PTTL.
+local function describe(key)
+  local kind, value = 'string', read(key)
+  if not value then
+    kind, value = 'none', ''
+  elseif type(value) == 'table' then
+    kind, value = redis.pcall('TYPE', key).ok or 'non-string', ''
+  elseif #value > 1024 or not string.find(value, '^ql%d+ ') then
+    value = ''
+  end
+  return kind, value, call('PTTL', key)
+end
+
+-- How long the claim has left on the name in ms, or nil if it does not hold it.
+local function time_left(name, claim)
+  local value = read(name.lock)
+  if not name.shares then
+    return value == claim.value and call('PTTL', name.lock) or nil
+  end
+  local expiry = value == 'ql1 ' .. claim.mode and tonumber(call('ZSCORE', name.shares, claim.value))
+  return expiry and expiry > now() and expiry - now() or nil
+end
+
+-- Drops the shares that have expired, and returns the time to the next expiry.
+local function sweep(name)
+  call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+  local first = call('ZRANGE', name.shares, 0, 0, 'WITHSCORES')[2]
+  return first and first - now() or 0
+end
+
+-- How long in ms before the name has room for a holder of `mode`, unless someone releases or renews.
+local function time_to_room(name, mode)
+  local value = read(name.lock)
+  if not value then
+    return 0
+  elseif value ~= 'ql1 ' .. mode then
+    local left = call('PTTL', name.lock)
+    return left < 0 and FOREVER or left + 1
+  end
+  local permits = name.shares and tonumber(string.match(mode, '%d+'))
+  if not permits then
+    return 0
+  end
+  local next_expiry = sweep(name)
+  return call('ZCARD', name.shares) < permits and 0 or next_expiry
+end
+
+-- As time_to_room, for this claim. If only its semaphore slot is in the way, also lists the taken slots.
+local function time_to_enter(name, claim)
+  local wait, slot = time_to_room(name, claim.mode), string.match(claim.value, '^%d+ ')
+  if wait > 0 or not slot or not read(name.lock) then
+    return wait
+  end
+  local taken, is_taken = call('ZRANGE', name.shares, 0, -1), false
+  for i, share in ipairs(taken) do
+    taken[i] = string.match(share, '^%d+ ') or ''
+    is_taken = is_taken or taken[i] == slot
+  end
+  if is_taken then
+    return sweep(name), table.concat(taken)
+  end
+  return 0
+end
+
+-- Whether a granted claim may take a name that this node does not have for it.
+local function may_take(name, claim, deadline)
+  return deadline ~= '0' and now() < tonumber(deadline) and time_to_enter(name, claim) == 0
+end
+
+-- Makes the claim hold the name for `ms` from now, or no longer if that is 0.
+-- The caller has checked that it holds the name (`is_held`) or may enter.
+-- A server that is out of memory refuses only a script's first write, and only one that may grow. So
+-- for a name that is held, the first write is one that cannot.
+local function hold(name, claim, ms, is_held)
+  if not name.shares then
+    if ms == 0 then
+      return call('DEL', name.lock)
+    end
+    return is_held and call('PEXPIRE', name.lock, ms) or call('SET', name.lock, claim.value, 'PX', ms)
+  end
+  if is_held or read(name.lock) then
+    call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+  else
+    -- Shares that outlived their lock key were lost with it.
+    call('DEL', name.shares)
+  end
+  if ms > 0 then
+    call('ZADD', name.shares, now() + ms, claim.value)
+  else
+    call('ZREM', name.shares, claim.value)
+  end
+  local last = call('ZRANGE', name.shares, -1, -1, 'WITHSCORES')[2]
+  if last then
+    call('SET', name.lock, 'ql1 ' .. claim.mode, 'PX', last - now())
+    call('PEXPIRE', name.shares, last - now())
+  else
+    call('DEL', name.lock)
+  end
+end
+
+-- A number that is the same on two nodes if the same holders have the name's shares there.
+local function sum_of_shares(name)
+  local sum = 0
+  for _, share in ipairs(call('ZRANGE', name.shares, 0, -1)) do
+    sum = sum + (tonumber(string.match(share, ' (%x%x%x%x%x%x%x)') or '0', 16))
+  end
+  return sum
+end
+

@@ -1,0 +1,73 @@
+-- Forbids the claim's renewal for at least `ms`.
+local function bury(claim, cause, ms)
+  if call('PTTL', claim.tombstone) < ms then
+    -- This first write lets the next through on a server that is out of memory.
+    call('DEL', claim.tombstone)
+    call('SET', claim.tombstone, cause, 'PX', ms)
+  end
+end
+
+-- Gives up the names that are ours, and the claim's place also where they are not.
+--   arguments: ms for which to keep the names still; ms for which to leave a tombstone; the time in ms
+--              on this server's clock until which to keep also those that it lacks (0 for none of these)
+--   reply:     KEPT if all were ours, or GONE
+local function release(claim, keep, tombstone, deadline)
+  local reply, spreads = KEPT, deadline ~= '0' and not read(claim.tombstone)
+  for _, name in ipairs(claim.names) do
+    local was_ours, was_head = time_left(name, claim), false
+    if was_ours or (spreads and may_take(name, claim, deadline)) then
+      hold(name, claim, tonumber(keep), was_ours)
+    end
+    if not was_ours then
+      reply = GONE
+    end
+    if claim.waiter then
+      was_head = waiters(name.queue, 0, 1)[1] == claim.waiter
+      dequeue(name.queue, claim.waiter)
+    end
+    if was_ours or was_head then
+      nudge(name)
+    end
+  end
+  if tombstone ~= '0' then
+    bury(claim, BY_RELEASE, tonumber(tombstone))
+  end
+  return reply
+end
+
+-- Gives back a grant that did not make a majority, and restores the place that the grant removed.
+--   reply: KEPT
+local function step_back(claim)
+  for _, name in ipairs(claim.names) do
+    local was_ours = time_left(name, claim)
+    if was_ours then
+      hold(name, claim, 0, true)
+    end
+    enqueue(name.queue, claim)
+    if was_ours then
+      nudge(name, claim.waiter)
+    end
+  end
+  return KEPT
+end
+
+-- Ends someone else's claim with a tombstone that outlasts it. An empty value means a foreign key.
+--   arguments: the tombstone's least life in ms, '1' to free the name now
+--   reply:     KEPT
+local function revoke(claim, life, frees)
+  local name = claim.names[1]
+  if claim.value ~= '' then
+    bury(claim, BY_FORCE, math.max(tonumber(life), time_left(name, claim) or 0))
+    if frees == '1' then
+      release(claim, '0', '0', '0')
+    end
+  else
+    local _, value, left = describe(name.lock)
+    if value == '' and left >= 0 and frees == '1' then
+      call('DEL', name.lock)
+      nudge(name)
+    end
+  end
+  return KEPT
+end
+

@@ -1,0 +1,12 @@
+//! What is stored and what is sent: keys, values, guard strings, the script, its calls and replies.
+
+pub(crate) mod call;
+pub(crate) mod fault;
+pub(crate) mod greeting;
+pub(crate) mod guard_string;
+pub(crate) mod holder;
+pub(crate) mod invalid;
+pub(crate) mod keys;
+pub(crate) mod replicas;
+pub(crate) mod reply;
+pub(crate) mod target;

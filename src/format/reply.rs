@@ -1,0 +1,205 @@
+//! What the batch script replies.
+
+use std::time::Duration;
+
+use redis::Value;
+
+use super::fault::Fault;
+use super::holder::Occupant;
+
+/// The reply to a call that ran.
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub(crate) answers: Vec<Answer>,
+    /// `None` if it was not asked for, or the node has none and could not write one.
+    pub(crate) stamp: Option<Stamp>,
+    /// The node's clock as the time since 1970, if it was asked for.
+    pub(crate) time: Option<Result<Duration, Fault>>,
+}
+
+/// Why a call gave no answers.
+#[derive(Debug)]
+pub(crate) enum Rejection {
+    /// It did not run, because the server lacks the script.
+    NoScript,
+    /// It did not run, because this `host:port` of the cluster has our keys.
+    Moved(String),
+    /// The server refused it.
+    Refused(Fault),
+    /// The reply is not the script's, so the connection is of no more use.
+    Garbled,
+}
+
+/// The reply to one operation.
+#[derive(Debug)]
+pub(crate) enum Answer {
+    /// The lock is ours. This is the fencing counter, or 0 if that was below the proposal.
+    Granted(u64),
+    Refused(Box<Refusal>),
+    /// The key was ours; or, to a probe, the node is up.
+    Kept,
+    /// The node had no key, and now has ours.
+    Retaken,
+    /// The key is not ours.
+    Gone,
+    /// Someone has forced a release.
+    Revoked,
+    /// Another process that had the guard has released it.
+    Released,
+    Seen(Box<Contents>),
+    Failed(Fault),
+}
+
+/// What stood in an acquire's way.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    /// `None` if the lock is free, and kept for a waiter.
+    pub(crate) key: Option<Occupant>,
+    pub(crate) last_ticket: u64,
+    /// How many waiters are ahead.
+    pub(crate) rank: u32,
+    /// When the holder or the place ahead expires.
+    pub(crate) look_again: Duration,
+    /// A semaphore's taken slots, if another slot would have been granted.
+    pub(crate) taken: Option<Vec<u16>>,
+    /// Tells one set of permit holders from another, if it was asked for.
+    pub(crate) sum_of_shares: u64,
+}
+
+/// What one node has of one name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contents {
+    pub(crate) key: Option<Occupant>,
+    /// Each reader's or permit holder's value and time left.
+    pub(crate) shares: Vec<(Vec<u8>, Duration)>,
+    /// Each waiter's entry and ticket.
+    pub(crate) places: Vec<(Vec<u8>, u64)>,
+}
+
+/// What names a node's data. Another stamp means that the data was lost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp(pub(crate) Vec<u8>);
+
+impl Stamp {
+    /// When it was written, on the node's clock.
+    pub(crate) fn since(&self) -> Option<Duration> {
+        let millis = str::from_utf8(&self.0).ok()?.split(' ').nth(1)?.parse().ok()?;
+        Some(Duration::from_millis(millis))
+    }
+}
+
+/// `order` has each answer's position, and whether it is an acquire's.
+pub(super) fn read(reply: Value, order: &[(usize, bool)]) -> Result<Reply, Rejection> {
+    let mut values = match reply {
+        Value::Array(values) if (order.len()..=order.len() + 2).contains(&values.len()) => {
+            values.into_iter()
+        }
+        Value::ServerError(error) => {
+            let owner = error.details().and_then(|details| details.split(' ').nth(1));
+            return Err(match (error.code(), owner) {
+                ("NOSCRIPT", _) => Rejection::NoScript,
+                ("MOVED", Some(owner)) => Rejection::Moved(owner.to_owned()),
+                _ => Rejection::Refused(Fault::from(&error)),
+            });
+        }
+        _ => return Err(Rejection::Garbled),
+    };
+    let mut answers: Vec<_> = order.iter().map(|_| Answer::Gone).collect();
+    for ((at, is_acquire), value) in order.iter().zip(&mut values) {
+        answers[*at] =
+            answer(*is_acquire, value).unwrap_or_else(|| Answer::Failed(Fault::protocol()));
+    }
+    let stamp = match values.next() {
+        Some(Value::BulkString(text)) => Some(Stamp(text)),
+        _ => None,
+    };
+    let time = values.next().map(|time| match accepted(time)? {
+        Value::Int(micros @ 0..) => Ok(Duration::from_micros(micros.unsigned_abs())),
+        _ => Err(Fault::protocol()),
+    });
+    Ok(Reply { answers, stamp, time })
+}
+
+impl Reply {
+    /// What a call of inspections saw. It fails if any operation did.
+    pub(crate) fn contents(self) -> Result<Vec<Contents>, Fault> {
+        let seen = |answer| match answer {
+            Answer::Seen(contents) => Ok(*contents),
+            Answer::Failed(fault) => Err(fault),
+            _ => Err(Fault::protocol()),
+        };
+        self.answers.into_iter().map(seen).collect()
+    }
+
+    /// Fails if any operation did.
+    pub(crate) fn succeeded(self) -> Result<(), Fault> {
+        self.answers.into_iter().try_for_each(|answer| match answer {
+            Answer::Failed(fault) => Err(fault),
+            _ => Ok(()),
+        })
+    }
+}
+
+impl From<Rejection> for Fault {
+    fn from(rejection: Rejection) -> Fault {
+        match rejection {
+            Rejection::Moved(_) => Fault::moved(),
+            Rejection::Refused(fault) => fault,
+            Rejection::NoScript | Rejection::Garbled => Fault::protocol(),
+        }
+    }
+}
+
+/// The reply, unless it is an error.
+pub(crate) fn accepted(reply: Value) -> Result<Value, Fault> {
+    match reply {
+        Value::ServerError(error) => Err(Fault::from(&error)),
+        reply => Ok(reply),
+    }
+}
+
+fn answer(is_acquire: bool, reply: Value) -> Option<Answer> {
+    Some(match (is_acquire, reply) {
+        (_, Value::ServerError(error)) => Answer::Failed(Fault::from(&error)),
+        (true, Value::Int(counter @ 0..0x20_0000_0000_0000)) => {
+            Answer::Granted(counter.unsigned_abs())
+        }
+        (true, reply) => Answer::Refused(Box::new(refusal(reply)?)),
+        (false, Value::Int(0)) => Answer::Gone,
+        (false, Value::Int(1)) => Answer::Kept,
+        (false, Value::Int(2)) => Answer::Retaken,
+        (false, Value::Int(3)) => Answer::Revoked,
+        (false, Value::Int(4)) => Answer::Released,
+        (false, reply) => Answer::Seen(Box::new(contents(reply)?)),
+    })
+}
+
+fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Occupant> {
+    let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
+    (key_type != "none").then_some(Occupant { key_type, value, expires_in })
+}
+
+fn refusal(reply: Value) -> Option<Refusal> {
+    let (key_type, value, pttl, last_ticket, rank, look_again, taken, sum_of_shares) =
+        redis::from_redis_value(reply).ok()?;
+    let slots = |slots: String| slots.split(' ').flat_map(str::parse).collect();
+    Some(Refusal {
+        key: occupant(key_type, value, pttl),
+        last_ticket,
+        rank,
+        look_again: Duration::from_millis(look_again),
+        taken: Option::map(taken, slots),
+        sum_of_shares,
+    })
+}
+
+fn contents(reply: Value) -> Option<Contents> {
+    let (key_type, value, pttl, shares, places) = redis::from_redis_value(reply).ok()?;
+    let pairs =
+        |list: Vec<Value>| list.into_iter().flat_map(redis::from_redis_value::<(Vec<u8>, u64)>);
+    Some(Contents {
+        key: occupant(key_type, value, pttl),
+        shares: pairs(shares).map(|(value, left)| (value, Duration::from_millis(left))).collect(),
+        places: pairs(places).collect(),
+    })
+}

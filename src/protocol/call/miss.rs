@@ -1,0 +1,169 @@
+//! What to make of a round that did not win.
+
+use std::time::Duration;
+
+use crate::format::fault::NodeErrorKind;
+use crate::format::holder::{Holder, Occupant};
+use crate::format::reply::Refusal;
+use crate::format::target::{Mode, Target};
+use crate::moment::Moment;
+use crate::protocol::error::Error;
+use crate::protocol::quorum::Quorum;
+use crate::protocol::vote::round::Votes;
+use crate::protocol::vote::set::NodeSet;
+
+pub(super) struct Miss {
+    pub(super) error: Error,
+    /// What the refusals said, if a majority answered.
+    pub(super) busy: Option<Busy>,
+    pub(super) redo: Redo,
+}
+
+/// What a waiter needs to know of a lock that was refused.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Busy {
+    pub(super) last_ticket: u64,
+    /// How many waiters are ahead.
+    pub(super) rank: u32,
+    /// When the holder or the place ahead first expires on a node.
+    pub(super) look_again: Duration,
+    /// Whether a key is another program's, whose release wakes nobody.
+    pub(super) is_foreign: bool,
+    pub(super) refused: NodeSet,
+    /// The holder that most refusals named.
+    pub(super) obstacle: Option<Obstacle>,
+    /// Whether that holder has a majority.
+    pub(super) is_held: bool,
+    /// Whether a waiter is ahead on any node, and whether on so many that we cannot win.
+    pub(super) is_anyone_ahead: bool,
+    pub(super) is_behind: bool,
+    /// False if a node that was still silent could have made it a win.
+    pub(super) is_decided: bool,
+}
+
+/// A key's value and the sum of its shares, which tell one holder from another.
+pub(super) type Obstacle = (Vec<u8>, u64);
+
+/// Whether another round might win at once, without any holder leaving.
+pub(super) enum Redo {
+    No,
+    /// Closed connections cost the majority.
+    Now,
+    /// These slots of the semaphore look free.
+    Slots(Vec<u16>),
+}
+
+impl From<Error> for Box<Miss> {
+    fn from(error: Error) -> Box<Miss> {
+        Box::new(Miss { error, busy: None, redo: Redo::No })
+    }
+}
+
+impl Miss {
+    pub(super) fn new(
+        quorum: &Quorum,
+        target: &Target,
+        lease: Duration,
+        start: Moment,
+        votes: &Votes,
+    ) -> Miss {
+        let (error, busy) = if votes.tally.is_split() && !votes.refusals.is_empty() {
+            refused(quorum, target, votes)
+        } else if quorum.host.now() >= quorum.settings.drift.valid_until(start, lease) {
+            let what =
+                format!("cannot lock {target}: the nodes took longer than its lease of {lease:?}");
+            (Error::unavailable(what, quorum.causes(votes), false), None)
+        } else {
+            (quorum.unavailable(&format!("cannot lock {target}"), quorum.causes(votes)), None)
+        };
+        let was_disconnected =
+            votes.faults.iter().any(|(_, fault)| fault.kind == NodeErrorKind::Disconnected);
+        let free = if busy.is_some() { free_slots(quorum, target.mode, votes) } else { Vec::new() };
+        let redo = if was_disconnected && votes.tally.can_spare(votes.tally.no) {
+            Redo::Now
+        } else if free.is_empty() {
+            Redo::No
+        } else {
+            Redo::Slots(free)
+        };
+        Miss { error, busy, redo }
+    }
+}
+
+/// Whether one holder has a majority, or waiters come first.
+pub(super) fn shows_it_is_taken(votes: &Votes) -> bool {
+    is_behind(votes) || commonest(votes).is_some_and(|(count, ..)| count >= votes.tally.majority())
+}
+
+fn is_behind(votes: &Votes) -> bool {
+    let tally = &votes.tally;
+    !votes.behind.is_empty()
+        && !tally.carries((tally.yes | tally.no | tally.pending()) - votes.behind)
+}
+
+/// The key that most refusals named: how many did, the key, and the sum of its shares.
+fn commonest(votes: &Votes) -> Option<(usize, &Occupant, u64)> {
+    let keys = || {
+        votes
+            .refusals
+            .iter()
+            .filter_map(|refusal| Some((refusal.key.as_ref()?, refusal.sum_of_shares)))
+    };
+    let count = |key: &Occupant, sum| {
+        keys().filter(|other| (&other.0.value, other.1) == (&key.value, sum)).count()
+    };
+    keys()
+        .map(|(key, sum)| (count(key, sum), key, sum))
+        .max_by_key(|(count, key, sum)| (*count, &key.value, *sum))
+}
+
+fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Busy>) {
+    let (refusals, commonest) = (votes.refusals.iter(), commonest(votes));
+    let holder = commonest.map(|(_, key, _)| Holder::of_key(key));
+    if let (Mode::Permit(ours), Some(Mode::Permit(theirs))) =
+        (target.mode, holder.as_ref().map(Holder::mode))
+        && ours != theirs
+    {
+        let message = format!(
+            "semaphore {target} is in use with {theirs} permits, and not {ours}: all its users must agree"
+        );
+        return (Error::config(message), None);
+    }
+    let busy = Busy {
+        last_ticket: refusals.clone().map(|refusal| refusal.last_ticket).max().unwrap_or(0),
+        rank: refusals.clone().map(|refusal| refusal.rank).min().unwrap_or(0),
+        look_again: refusals.clone().map(|refusal| refusal.look_again).min().unwrap_or_default(),
+        is_foreign: refusals.flat_map(|refusal| &refusal.key).any(|key| key.value.is_empty()),
+        refused: votes.tally.no,
+        obstacle: commonest.map(|(_, key, sum)| (key.value.clone(), sum)),
+        is_held: commonest.is_some_and(|(count, ..)| quorum.is_majority(count)),
+        is_anyone_ahead: !votes.behind.is_empty(),
+        is_behind: is_behind(votes),
+        is_decided: votes.tally.is_decided(),
+    };
+    let causes = quorum.node_errors(votes.faults.iter().cloned());
+    (Error::busy(target.to_string(), holder, causes), Some(busy))
+}
+
+/// The slots that the fewest nodes would refuse, if the other nodes could make a majority.
+fn free_slots(quorum: &Quorum, mode: Mode, votes: &Votes) -> Vec<u16> {
+    let Mode::Permit(permits) = mode else { return Vec::new() };
+    let out = votes.tally.failed | (votes.tally.suspect - votes.tally.no);
+    let mut against = vec![out.len(); permits.into()];
+    for Refusal { taken, .. } in &votes.refusals {
+        match taken {
+            Some(taken) => taken.iter().for_each(|slot| {
+                against.get_mut(usize::from(*slot)).into_iter().for_each(|count| *count += 1)
+            }),
+            None => against.iter_mut().for_each(|count| *count += 1),
+        }
+    }
+    let fewest = against.iter().copied().min().unwrap_or(0);
+    let has_room = quorum.is_majority(quorum.nodes.len().saturating_sub(fewest))
+        && fewest < out.len() + votes.refusals.len();
+    (0..permits)
+        .zip(against)
+        .filter(|(_, count)| has_room && *count == fewest)
+        .map(|(slot, _)| slot)
+        .collect()
+}

@@ -1,0 +1,9 @@
+//! One lock call. Start at [`lock`].
+
+pub(crate) mod acquire;
+pub(crate) mod lock;
+mod miss;
+mod pace;
+mod queue;
+mod retry;
+mod split;

@@ -1,0 +1,84 @@
+//! A waiter's stay in the queues.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::format::target::Target;
+use crate::moment::Moment;
+use crate::protocol::node::wakes::Bell;
+use crate::protocol::quorum::{Quorum, STRAGGLERS};
+use crate::protocol::time::{Awaited, until};
+use crate::protocol::vote::claim::{Claim, Place};
+use crate::protocol::vote::request::Op;
+use crate::protocol::vote::round::{Enough, Round};
+
+/// The longest that a waiter puts off queueing for the sake of its subscriptions.
+const LONGEST_SUBSCRIBING: Duration = Duration::from_secs(1);
+
+/// A place and its bell. Each round puts the place on the nodes. Dropping this leaves the queues.
+pub(super) struct Queued<'a> {
+    quorum: &'a Quorum,
+    target: &'a Arc<Target>,
+    pub(super) place: Arc<Place>,
+    pub(super) bell: Arc<Bell>,
+}
+
+impl<'a> Queued<'a> {
+    /// Takes the ticket after `last_ticket`. Ties go by the waiter's entry, so all nodes agree on the order.
+    pub(super) fn new(
+        quorum: &'a Quorum,
+        target: &'a Arc<Target>,
+        label: &str,
+        last_ticket: u64,
+    ) -> Queued<'a> {
+        let bell = quorum.wakes.new_bell();
+        let waiter =
+            quorum.settings.signature.waiter(quorum.wakes.client, bell.number, target.mode, label);
+        let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1)));
+        Queued { quorum, target, place, bell }
+    }
+
+    /// Listens for wake-ups, and waits until a majority sends them or will not. Only a place that
+    /// says it is subscribed is skipped when its waiter dies. A later subscription rings the bell.
+    pub(super) async fn subscribe(&self, deadline: Moment, is_cancelled: impl Fn() -> bool) {
+        let (quorum, now) = (self.quorum, self.quorum.host.now());
+        quorum.wakes.listen(&self.bell, now);
+        let deadline = deadline.min(now + quorum.settings.node_timeout.min(LONGEST_SUBSCRIBING));
+        until(&*quorum.host, deadline, Awaited::Change, |waker| {
+            self.bell.rung_by(waker);
+            quorum.is_majority(quorum.wakes.tried().len()) || is_cancelled()
+        })
+        .await;
+    }
+
+    /// Ends a wait that won. Its release clears the place from the nodes that did not grant.
+    pub(super) fn won(self) {
+        self.place.end();
+    }
+
+    /// Leaves the queues, and gives that a moment, so that the caller's next call is not behind it.
+    pub(super) async fn leave(self) {
+        let host = &*self.quorum.host;
+        let round = self.quorum.round(Moment::NEVER, Duration::ZERO);
+        self.post_leave(Some(&round));
+        let has_left: Enough = |tally| tally.is_majority(tally.no) || tally.is_complete();
+        round.wait(host, has_left, host.now() + STRAGGLERS).await;
+    }
+
+    /// A release of a claim that never held anything.
+    fn post_leave(&self, round: Option<&Arc<Round>>) {
+        self.place.end();
+        let (id, place) = (self.quorum.host.new_id(), Some(Arc::clone(&self.place)));
+        let claim = Arc::new(Claim::new(id, Arc::clone(self.target), id.to_string(), place));
+        self.quorum.ask(self.quorum.up(), &claim, Op::UNDO, round);
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        if !self.place.is_over() {
+            self.post_leave(None);
+        }
+        self.quorum.wakes.stop_listening(&self.bell, self.quorum.host.now());
+    }
+}

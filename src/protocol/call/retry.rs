@@ -1,0 +1,236 @@
+//! The one place that decides whether a lock call tries again, and when.
+//!
+//! An *attempt* is the rounds that it takes to win, or to learn that the lock is busy or the nodes
+//! unavailable. The user's policy counts attempts. The line prompts further rounds between them.
+
+use std::time::Duration;
+
+use super::acquire::Limits;
+use super::miss::{Busy, Miss, Redo};
+use super::pace::{Pace, Plan};
+use super::split::Split;
+use crate::moment::Moment;
+use crate::protocol::error::Error;
+use crate::protocol::vote::set::NodeSet;
+
+/// What a first attempt gets however near the deadline is, so that a wait is no weaker than none.
+/// The default timeouts end an attempt well before this.
+const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
+/// How often one attempt makes another round after a closed connection.
+const MOST_REDOS: u32 = 3;
+/// How many slots of a semaphore one attempt tries, while it sees free ones.
+const MOST_SLOTS: u32 = 32;
+/// Each split vote that gave up on a silent node makes the next wait this many times as long.
+const PATIENCE_GROWTH: u32 = 4;
+const MOST_PATIENCE: u32 = 1 << 20;
+
+/// The pause after so many failed attempts in so much time, or `None` to give up.
+pub(crate) type Policy<'a> = &'a dyn Fn(u32, Duration) -> Option<Duration>;
+
+/// What a call does next.
+pub(super) enum Step {
+    Ask,
+    /// Takes the next ticket. A call that will wait subscribes first, for as long as is given.
+    Join {
+        last_ticket: u64,
+        listens_until: Option<Moment>,
+    },
+    Leave,
+    /// Sleeps until then, or until a wake-up.
+    Rest(Moment),
+    GiveUp(Error),
+}
+
+/// Whether the call has seen that the lock is really taken. Until then it does not report it busy.
+enum Doubt {
+    Untried,
+    Split(Split),
+    Over,
+}
+
+pub(super) struct Retry<'a> {
+    policy: Policy<'a>,
+    start: Moment,
+    deadline: Moment,
+    outage_timeout: Duration,
+    failures: u32,
+    /// When the policy's next attempt is due. `None` once it has given up.
+    due: Option<Moment>,
+    /// When the last round began, when the next must end, and when the call gives up.
+    asked: Moment,
+    round_limit: Moment,
+    end: Moment,
+    error: Option<Error>,
+    outage_began: Option<Moment>,
+    doubt: Doubt,
+    is_queued: bool,
+    pace: Pace,
+    plan: Plan,
+    patience: u32,
+    redos: u32,
+    slots_tried: u32,
+    slots: Vec<u16>,
+}
+
+impl<'a> Retry<'a> {
+    pub(super) fn new(
+        policy: Policy<'a>,
+        start: Moment,
+        timeout: Duration,
+        outage_timeout: Duration,
+    ) -> Retry<'a> {
+        let deadline = start + timeout;
+        Retry {
+            policy,
+            start,
+            deadline,
+            outage_timeout,
+            failures: 0,
+            due: Some(start),
+            asked: start,
+            round_limit: if timeout.is_zero() {
+                Moment::NEVER
+            } else {
+                deadline.max(start + FIRST_ATTEMPT)
+            },
+            end: deadline,
+            error: None,
+            outage_began: None,
+            doubt: Doubt::Untried,
+            is_queued: false,
+            pace: Pace::default(),
+            plan: Plan::at(start),
+            patience: 1,
+            redos: 0,
+            slots_tried: 0,
+            slots: Vec::new(),
+        }
+    }
+
+    pub(super) fn limits(&self) -> Limits<'_> {
+        let is_unsure = !matches!(self.doubt, Doubt::Over);
+        Limits {
+            deadline: self.round_limit,
+            patience: self.patience,
+            is_unsure,
+            slots: &self.slots,
+        }
+    }
+
+    /// `subscribed` is the nodes whose wake-ups reached us before the round began.
+    pub(super) fn after_miss(&mut self, miss: Miss, subscribed: NodeSet, now: Moment) -> Step {
+        let is_late = now >= self.round_limit;
+        // A round that the deadline cut short says less than the one before it.
+        if is_late && miss.error.is_unavailable() && self.error.is_some() {
+            return self.give_up();
+        }
+        if !self.error.insert(miss.error).may_pass() {
+            return self.give_up();
+        }
+        match miss.redo {
+            Redo::Now if self.redos < MOST_REDOS && !is_late => self.redos += 1,
+            Redo::Slots(free) if self.slots_tried < MOST_SLOTS && !is_late => {
+                (self.slots, self.slots_tried) = (free, self.slots_tried + 1);
+            }
+            _ => {
+                (self.redos, self.slots_tried, self.slots) = (0, 0, Vec::new());
+                return match miss.busy {
+                    Some(busy) => self.after_refusal(&busy, subscribed, now),
+                    None => self.after_outage(now),
+                };
+            }
+        }
+        self.ask(now)
+    }
+
+    fn after_refusal(&mut self, busy: &Busy, subscribed: NodeSet, now: Moment) -> Step {
+        self.outage_began = None;
+        self.doubt = match std::mem::replace(&mut self.doubt, Doubt::Over) {
+            Doubt::Untried => {
+                Split::after(busy, now.since(self.asked), now).map_or(Doubt::Over, Doubt::Split)
+            }
+            Doubt::Split(mut split) => match split.is_settled_by(busy, now) {
+                true => Doubt::Over,
+                false => Doubt::Split(split),
+            },
+            Doubt::Over => Doubt::Over,
+        };
+        if let Doubt::Split(split) = &self.doubt {
+            (self.end, self.round_limit) = (Moment::NEVER, self.round_limit.max(split.end()));
+        } else if self.is_last_attempt(self.deadline, now) {
+            return self.give_up();
+        }
+        let is_sure = matches!(self.doubt, Doubt::Over);
+        let might_have_won = !busy.is_decided && (!is_sure || !busy.is_anyone_ahead);
+        if might_have_won {
+            self.patience = MOST_PATIENCE.min(self.patience * PATIENCE_GROWTH);
+        }
+        if !std::mem::replace(&mut self.is_queued, true) {
+            let listens_until = (now < self.deadline).then_some(self.deadline);
+            return Step::Join { last_ticket: busy.last_ticket, listens_until };
+        }
+        // No wake-up says that a split has settled.
+        let subscribed = if is_sure { subscribed } else { NodeSet::default() };
+        self.plan = self.pace.plan(busy, subscribed, now);
+        self.after_rest(might_have_won, now)
+    }
+
+    fn after_outage(&mut self, now: Moment) -> Step {
+        let began = *self.outage_began.get_or_insert(self.asked);
+        if self.is_last_attempt(self.deadline.min(began + self.outage_timeout), now) {
+            return self.give_up();
+        }
+        if matches!(self.doubt, Doubt::Split(_)) {
+            self.doubt = Doubt::Untried;
+        }
+        // A waiter that cannot reach a majority would only be in the way of those who can.
+        (self.is_queued, self.plan) = (false, Plan::at(Moment::NEVER));
+        Step::Leave
+    }
+
+    /// Counts an attempt that has failed, in a call that gives up at `end`.
+    fn is_last_attempt(&mut self, end: Moment, now: Moment) -> bool {
+        (self.end, self.round_limit) = (end, self.deadline);
+        if self.deadline > self.start && self.due.is_some_and(|due| due <= self.asked) {
+            self.count_failure(now);
+        }
+        self.due.is_none() || now >= end
+    }
+
+    fn count_failure(&mut self, now: Moment) {
+        self.failures = self.failures.saturating_add(1);
+        self.due = (self.policy)(self.failures, now.since(self.start)).map(|pause| now + pause);
+    }
+
+    /// `is_prompted` says that there is a reason to ask now, such as a wake-up.
+    pub(super) fn after_rest(&mut self, is_prompted: bool, now: Moment) -> Step {
+        if now >= self.end {
+            return self.give_up();
+        }
+        let next_look = self.plan.look_at.min(self.end);
+        if is_prompted || now >= next_look {
+            return self.ask(now);
+        }
+        if matches!(self.doubt, Doubt::Split(_)) {
+            return Step::Rest(next_look);
+        }
+        // An attempt that a wake-up would have prompted is known to fail, and is only counted.
+        if self.plan.will_be_woken && self.due.is_some_and(|due| due <= now) {
+            self.count_failure(now);
+            self.due = self.due.map(|due| due.max(now + Duration::from_millis(1)));
+        }
+        match self.due {
+            Some(due) if due > now => Step::Rest(due.min(next_look)),
+            _ => self.ask(now),
+        }
+    }
+
+    fn ask(&mut self, now: Moment) -> Step {
+        self.asked = now;
+        Step::Ask
+    }
+
+    fn give_up(&mut self) -> Step {
+        self.error.take().map_or(Step::Ask, Step::GiveUp)
+    }
+}

@@ -1,0 +1,186 @@
+//! The error type.
+
+use std::{fmt, io};
+
+use crate::format::fault::NodeError;
+use crate::format::holder::Holder;
+use crate::format::invalid::Invalid;
+
+/// Why a call failed. [`kind`](Error::kind) or the `is_…` methods tell the cases apart.
+///
+/// No message ever contains a password.
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Cause>);
+
+/// The cases of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Someone else has the lock. See [`Error::holder`].
+    Busy,
+    /// Too few nodes gave a usable answer in time. See [`Error::node_errors`].
+    Unavailable,
+    /// The lock is no longer held, and this guard will never hold it again.
+    Lost,
+    /// The wait was cancelled, or the client was shut down.
+    Cancelled,
+    /// A setting or an argument is wrong. No lock was taken or changed.
+    Config,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+enum Cause {
+    #[error("lock {name} is busy: {}", obstacle(holder.as_ref()))]
+    Busy { name: String, holder: Option<Holder>, nodes: Vec<NodeError> },
+    #[error("{what}{}", Causes(nodes))]
+    Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool },
+    #[error("lock {name} is no longer held: {why}{}", Causes(nodes))]
+    Lost { name: String, why: Loss, nodes: Vec<NodeError> },
+    #[error("{0}")]
+    Cancelled(&'static str),
+    #[error("{0}")]
+    Config(String),
+}
+
+/// How a guard stopped holding its lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Loss {
+    #[error("its lease ran out")]
+    Expired,
+    #[error("it reached its max_hold")]
+    MaxHold,
+    #[error("a majority of nodes no longer had its key")]
+    Gone,
+    #[error("someone forced its release")]
+    Revoked,
+    #[error("it was handed over")]
+    HandedOver,
+    #[error("its client was closed")]
+    Closed,
+    #[error("it was released")]
+    Released,
+}
+
+fn obstacle(holder: Option<&Holder>) -> String {
+    holder.map_or("others are waiting for it, and come first".into(), |holder| {
+        format!("held by {holder}")
+    })
+}
+
+struct Causes<'a>(&'a [NodeError]);
+
+impl fmt::Display for Causes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|node| write!(f, "; {node}"))
+    }
+}
+
+impl Error {
+    pub(crate) fn busy(name: String, holder: Option<Holder>, nodes: Vec<NodeError>) -> Error {
+        Error(Box::new(Cause::Busy { name, holder, nodes }))
+    }
+
+    /// `lasting` says that waiting cannot help.
+    pub(crate) fn unavailable(what: String, nodes: Vec<NodeError>, lasting: bool) -> Error {
+        Error(Box::new(Cause::Unavailable { what, nodes, lasting }))
+    }
+
+    pub(crate) fn lost(name: String, why: Loss, nodes: Vec<NodeError>) -> Error {
+        Error(Box::new(Cause::Lost { name, why, nodes }))
+    }
+
+    pub(crate) fn cancelled(message: &'static str) -> Error {
+        Error(Box::new(Cause::Cancelled(message)))
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Error {
+        Error(Box::new(Cause::Config(message.into())))
+    }
+
+    /// Whether a later attempt might succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(*self.0, Cause::Busy { .. } | Cause::Unavailable { lasting: false, .. })
+    }
+
+    /// Which case this is.
+    pub fn kind(&self) -> ErrorKind {
+        match *self.0 {
+            Cause::Busy { .. } => ErrorKind::Busy,
+            Cause::Unavailable { .. } => ErrorKind::Unavailable,
+            Cause::Lost { .. } => ErrorKind::Lost,
+            Cause::Cancelled(_) => ErrorKind::Cancelled,
+            Cause::Config(_) => ErrorKind::Config,
+        }
+    }
+
+    /// Whether the kind is [`ErrorKind::Busy`].
+    pub fn is_busy(&self) -> bool {
+        self.kind() == ErrorKind::Busy
+    }
+
+    /// Whether the kind is [`ErrorKind::Unavailable`].
+    pub fn is_unavailable(&self) -> bool {
+        self.kind() == ErrorKind::Unavailable
+    }
+
+    /// Whether the kind is [`ErrorKind::Lost`].
+    pub fn is_lost(&self) -> bool {
+        self.kind() == ErrorKind::Lost
+    }
+
+    /// Whether the kind is [`ErrorKind::Cancelled`].
+    pub fn is_cancelled(&self) -> bool {
+        self.kind() == ErrorKind::Cancelled
+    }
+
+    /// Whether the kind is [`ErrorKind::Config`].
+    pub fn is_config(&self) -> bool {
+        self.kind() == ErrorKind::Config
+    }
+
+    /// Who has the lock, if it is busy. `None` also if it is free, and kept for an earlier waiter.
+    pub fn holder(&self) -> Option<&Holder> {
+        match &*self.0 {
+            Cause::Busy { holder, .. } => holder.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The nodes that could not vote, each with its cause, in the order of configuration.
+    pub fn node_errors(&self) -> &[NodeError] {
+        match &*self.0 {
+            Cause::Busy { nodes, .. }
+            | Cause::Unavailable { nodes, .. }
+            | Cause::Lost { nodes, .. } => nodes,
+            Cause::Cancelled(_) | Cause::Config(_) => &[],
+        }
+    }
+}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Error {
+        Error::config(invalid.0)
+    }
+}
+
+/// Shows the message, because this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}({self})", self.kind())
+    }
+}
+
+/// Busy becomes `WouldBlock`, as for a file lock. The original is the `io::Error`'s inner error.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> io::Error {
+        let kind = match error.kind() {
+            ErrorKind::Busy => io::ErrorKind::WouldBlock,
+            ErrorKind::Unavailable => io::ErrorKind::NotConnected,
+            ErrorKind::Config => io::ErrorKind::InvalidInput,
+            // Not `Interrupted`, which callers retry without looking.
+            ErrorKind::Lost | ErrorKind::Cancelled => io::ErrorKind::Other,
+        };
+        io::Error::new(kind, error)
+    }
+}

@@ -1,0 +1,57 @@
+//! Taking a lock away from its holders.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::error::Error;
+use super::status::Status;
+use crate::format::call::{About, Call, Item, Operation};
+use crate::format::holder::Holder;
+use crate::format::keys::Keys;
+use crate::format::target::Target;
+use crate::moment::millis;
+
+/// How much longer than the key its tombstone lasts.
+const MARGIN: Duration = Duration::from_secs(1);
+/// How many holders one call ends.
+const PAGE: usize = 200;
+
+/// Whom a forced release ends, and the calls that every node is to get for it.
+///
+/// Beside a holder, a key on a minority is most likely a waiter's passing grant, and is ended only by its id.
+pub(crate) fn plan(
+    keys: &Keys,
+    status: &Status,
+    wanted: Option<Uuid>,
+    frees: bool,
+) -> Result<(Vec<Holder>, Vec<Call>), Error> {
+    let leftovers = if status.is_held() && wanted.is_none() { &[] } else { status.leftovers() };
+    let is_wanted =
+        |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
+    let holders: Vec<_> =
+        status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
+
+    let targets = holders.iter().map(|holder| Target::new(keys, [status.name()], holder.mode()));
+    let targets = targets.collect::<Result<Vec<_>, _>>()?;
+    let items = holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees));
+    let items = items.collect::<Result<Vec<_>, _>>()?;
+    let calls = items.chunks(PAGE).map(|page| Call::new(keys, About::Nothing, page)).collect();
+    Ok((holders, calls))
+}
+
+fn item<'a>(holder: &'a Holder, target: &'a Target, frees: bool) -> Result<Item<'a>, Error> {
+    let (id, value) = match (holder.value(), holder.expires_in()) {
+        (Some(value), _) => (value.id, value.text.as_str()),
+        (None, Some(_)) if frees && holder.is_foreign() => (Uuid::nil(), ""),
+        (None, expiry) => {
+            let remedy = match expiry {
+                Some(_) => "only a release \"now\" can end it",
+                None => "it may be data, so delete it by hand",
+            };
+            return Err(Error::config(format!("lock {target} is held by {holder}: {remedy}")));
+        }
+    };
+    let tombstone = millis(holder.expires_in().unwrap_or_default() + MARGIN);
+    Ok(Item { operation: Operation::Revoke { tombstone, frees }, id, target, value, place: None })
+}

@@ -1,0 +1,111 @@
+//! Passing a held lock to another process as a string.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::extend::{Extended, Extension};
+use super::held::Lease;
+use super::release::discard;
+use super::terms::Terms;
+use crate::format::guard_string::GuardString;
+use crate::format::target::Target;
+use crate::moment::{Moment, millis};
+use crate::protocol::call::acquire::{Asker, Grant};
+use crate::protocol::error::{Error, Loss};
+use crate::protocol::quorum::Quorum;
+use crate::protocol::vote::claim::Claim;
+use crate::protocol::vote::request::Op;
+
+/// Ends the lease here without releasing it, and returns the string that resumes it.
+pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, Error> {
+    let (host, claim) = (&*quorum.host, &lease.claim);
+    let valid_until = lease.if_valid(quorum).map(|state| {
+        let valid_until = state.valid_until;
+        drop(lease.end(state, Loss::HandedOver));
+        valid_until
+    })?;
+    lease.announce_release(quorum);
+
+    // The next process may take nothing again, so the lock is spread now.
+    lease.ask_for_no_more(quorum, valid_until).wait_for_stragglers(quorum).await;
+    // A node that has not answered the acquire may yet be sent its undo, so it has no more say. It
+    // gets the undo in any case, because the next process's release might overtake the acquire.
+    let unanswered = claim.end() & claim.unanswered.get();
+    quorum.ask(unanswered, claim, Op::UNDO, None);
+    let excluded = unanswered | claim.undone.get();
+
+    let on_the_wall = |moment: Moment| millis(host.wall() + moment.since(host.now()));
+    let string = GuardString {
+        token: lease.token,
+        lease_ms: millis(lease.terms.lease),
+        auto_renew: lease.terms.auto_renew,
+        release_when_lost: lease.terms.release_when_lost,
+        not_before: lease.not_before.map(on_the_wall),
+        not_after: lease.terms.max_hold.map(|_| on_the_wall(lease.not_after)),
+        mode: claim.target.mode,
+        prefix: quorum.settings.keys.prefix().to_vec(),
+        id: claim.id,
+        value: claim.value.clone(),
+        names: claim.target.names.iter().map(|name| name.name().to_vec()).collect(),
+        excluded: excluded.iter().map(|node| quorum.nodes[node].name.as_bytes().to_vec()).collect(),
+    };
+    Ok(string.write())
+}
+
+/// Takes a lease over. Another process's clock proves nothing, so a majority must still have the key.
+pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> {
+    let (host, string) = (&*quorum.host, GuardString::read(text)?);
+    if string.prefix != quorum.settings.keys.prefix() {
+        return Err(Error::config("the guard string was made under another key prefix"));
+    }
+    let from_now = |end: u64| Duration::from_millis(end).saturating_sub(host.wall());
+    let terms = || {
+        let terms = Terms {
+            lease: Duration::from_millis(string.lease_ms),
+            auto_renew: string.auto_renew,
+            min_hold: string.not_before.map(from_now),
+            max_hold: string.not_after.map(from_now),
+            release_when_lost: string.release_when_lost,
+        };
+        terms.checked(quorum.settings.drift)
+    };
+    let lease = terms()?.lease;
+    let target = Arc::new(Target::new(&quorum.settings.keys, &string.names, string.mode)?);
+    let claim = Arc::new(Claim::new(string.id, Arc::clone(&target), string.value.clone(), None));
+    for name in &string.excluded {
+        let node = quorum.nodes.iter().position(|node| node.name.as_bytes() == name);
+        let node = node
+            .ok_or_else(|| Error::config("the guard string was made with other node addresses"))?;
+        claim.undone.insert(node);
+    }
+    // Any node may have the key, and so is owed the release.
+    for node in quorum.everyone().iter() {
+        claim.reach(node, lease);
+    }
+
+    Asker { quorum, deadline: Moment::NEVER, cancellation: &|| None }
+        .reach_majority(&target)
+        .await?;
+    let (start, terms) = (host.now(), terms()?);
+    match Extension::start(quorum, &claim, lease, None).wait(quorum).await {
+        Extended::Until(valid_until) => {
+            // Whoever else has had the string may have an extend on its way, or may resume it again.
+            quorum.everyone().iter().for_each(|node| claim.doubtful.insert(node));
+            let lease = Lease::begin(
+                quorum,
+                Grant { claim, token: string.token, start, valid_until },
+                terms,
+                start,
+            );
+            lease.if_valid(quorum).map(drop)?;
+            Ok(lease)
+        }
+        Extended::Lost(why) => {
+            if why != Loss::Released {
+                discard(quorum, &claim, terms.min_hold.map(|span| start + span));
+            }
+            Err(Error::lost(target.to_string(), why, Vec::new()))
+        }
+        Extended::Unknown(error) => Err(error),
+    }
+}

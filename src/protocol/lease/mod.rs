@@ -1,0 +1,8 @@
+//! A lock that is held. Start at [`held`].
+
+mod extend;
+pub(crate) mod handover;
+pub(crate) mod held;
+mod release;
+pub(crate) mod renewal;
+pub(crate) mod terms;

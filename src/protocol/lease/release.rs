@@ -1,0 +1,64 @@
+//! Giving a lock up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::moment::Moment;
+use crate::protocol::error::Error;
+use crate::protocol::quorum::Quorum;
+use crate::protocol::vote::claim::Claim;
+use crate::protocol::vote::request::Op;
+use crate::protocol::vote::set::NodeSet;
+use crate::protocol::vote::tally::Standing;
+
+pub(super) enum Released {
+    Done,
+    /// A majority did not have the key.
+    Lost,
+    /// Too few nodes answered. The others are told when they return.
+    Unconfirmed(Error),
+}
+
+/// Releases a valid lock on every node that may have the key, and waits for a majority.
+pub(super) async fn release(
+    quorum: &Quorum,
+    claim: &Arc<Claim>,
+    not_before: Option<Moment>,
+) -> Released {
+    let (host, now) = (&*quorum.host, quorum.host.now());
+    // Nothing renews what `min_hold` keeps, so this is its one chance to reach the nodes that missed the acquire.
+    let keep = not_before.map(|moment| moment.since(now)).filter(|keep| !keep.is_zero());
+    if let Some(keep) = keep {
+        for node in quorum.those(|node| !node.backlog.is_long()).iter() {
+            claim.reach(node, keep);
+        }
+    }
+    let round = quorum.round(Moment::NEVER, Duration::ZERO);
+    let op = Op::Release { not_before, spreads: keep.is_some() };
+    quorum.ask(end(quorum, claim), claim, op, Some(&round));
+    let votes = round
+        .wait(host, |tally| tally.released().is_some(), now + quorum.settings.patience())
+        .await;
+    match votes.tally.closed().released() {
+        Some(Standing::Held) => Released::Done,
+        Some(Standing::Lost) => Released::Lost,
+        _ => {
+            let what = format!(
+                "cannot release lock {}, which stays until its nodes return or it expires",
+                claim.target
+            );
+            Released::Unconfirmed(quorum.unavailable(&what, quorum.causes(&votes)))
+        }
+    }
+}
+
+/// Releases what is left of a lost lock. It does not wait.
+pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Moment>) {
+    quorum.ask(end(quorum, claim), claim, Op::Release { not_before, spreads: false }, None);
+}
+
+/// Ends the claim, and returns the nodes that may have its key or its place.
+fn end(quorum: &Quorum, claim: &Claim) -> NodeSet {
+    let reached = claim.end();
+    if claim.place.is_some() { reached | quorum.up() } else { reached }
+}

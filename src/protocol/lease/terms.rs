@@ -1,0 +1,33 @@
+//! How a lock is to be held.
+
+use std::time::Duration;
+
+use crate::moment::Moment;
+use crate::protocol::error::Error;
+use crate::protocol::validity::{Drift, check_span};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) lease: Duration,
+    pub(crate) auto_renew: bool,
+    pub(crate) min_hold: Option<Duration>,
+    pub(crate) max_hold: Option<Duration>,
+    pub(crate) release_when_lost: bool,
+}
+
+impl Terms {
+    /// The terms with the lease in whole milliseconds, if they are within the limits.
+    pub(crate) fn checked(self, drift: Drift) -> Result<Terms, Error> {
+        let lease = drift.check(self.lease)?;
+        check_span("min_hold", self.min_hold.unwrap_or_default())?;
+        Ok(Terms { lease, ..self })
+    }
+
+    /// When to renew a lease that began at `start`: after a third of it, or sooner if drift takes much of it.
+    pub(super) fn renewal_due(&self, start: Moment, valid_until: Moment) -> Moment {
+        match self.auto_renew {
+            true => start + (self.lease / 3).min(valid_until.since(start) / 2),
+            false => Moment::NEVER,
+        }
+    }
+}

@@ -1,0 +1,386 @@
+//! A node's worker: it takes what callers have queued, and sends it in order, in batches.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use log::Level;
+use redis::Value;
+use uuid::Uuid;
+
+use super::outbox::{Job, Outbox};
+use super::overlap::RoundTrip;
+use super::spelling;
+use super::trust::Admitted;
+use crate::format::call::{About, Call};
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::greeting::{Greeting, Reading};
+use crate::format::replicas;
+use crate::format::reply::{Answer, Rejection, Reply};
+use crate::moment::Moment;
+use crate::protocol::host::{Event, Host};
+use crate::protocol::quorum::{Node, Quorum};
+use crate::protocol::time::{Awaited, until};
+use crate::protocol::vote::request::Message;
+use crate::protocol::vote::round::Round;
+use crate::sync::lock;
+
+/// How many requests may wait for one node, in its queue and again in its outbox.
+pub(crate) const CAPACITY: usize = 4096;
+/// The pause between probes of a node that is down doubles from the first of these to the second.
+const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(500));
+/// After this long with batches on their way, the lane lets the connection be checked.
+const LONGEST_STREAM: Duration = Duration::from_millis(250);
+
+/// A lane's two ends: the queue that callers fill, and the connection to the node.
+pub(crate) trait Ends {
+    /// Waits for a message until `deadline`. `last_batch` is how many were waiting the last time.
+    async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message>;
+
+    /// A message that is there already.
+    fn take(&mut self) -> Option<Message>;
+
+    /// Makes sure of a connection, and gives the server's greeting if it is a new one. It gives up
+    /// after the connect timeout, or `grace` after the client closes.
+    async fn connect(&mut self, grace: Duration) -> Result<Option<Greeting>, Fault>;
+
+    fn send(&mut self, packed: &[u8]) -> Result<(), Fault>;
+
+    /// The next reply, if it comes within the node timeout.
+    async fn receive(&mut self) -> Result<Value, Fault>;
+
+    fn hang_up(&mut self);
+}
+
+/// A batch that is on its way.
+struct Flight {
+    jobs: Vec<Job>,
+    call: Call,
+    sent: Moment,
+    has_source: bool,
+}
+
+struct Lane<'a, E> {
+    quorum: &'a Quorum,
+    host: &'a dyn Host,
+    node: &'a Node,
+    index: usize,
+    ends: E,
+    outbox: Outbox<'a>,
+    probes: Vec<Arc<Round>>,
+    flights: VecDeque<Flight>,
+    /// Jobs that the server turned away unrun. They go again once nothing is on its way.
+    turned_away: Vec<(Job, Fault)>,
+    lacks_script: bool,
+    /// When to probe the node or retry the backlog unasked.
+    next_try: Moment,
+    pause: Duration,
+    round_trip: RoundTrip,
+    stamp_id: Uuid,
+}
+
+/// Works a node's lane until the client closes, and then delivers the releases that are left.
+pub(crate) async fn serve(quorum: &Quorum, index: usize, ends: impl Ends) {
+    let mut lane = Lane {
+        quorum,
+        host: &*quorum.host,
+        node: &quorum.nodes[index],
+        index,
+        ends,
+        outbox: Outbox::new(quorum, index),
+        probes: Vec::new(),
+        flights: VecDeque::new(),
+        turned_away: Vec::new(),
+        lacks_script: false,
+        next_try: Moment::NEVER,
+        pause: PROBE_PAUSES.0,
+        round_trip: RoundTrip::default(),
+        stamp_id: quorum.host.new_id(),
+    };
+    lane.work().await;
+    lane.drain().await;
+}
+
+impl<E: Ends> Lane<'_, E> {
+    async fn work(&mut self) {
+        let mut waiting = 0;
+        while !self.quorum.is_closed() {
+            let is_idle = self.outbox.jobs.is_empty() && self.probes.is_empty();
+            let first = if is_idle { self.ends.wait(self.next_try, waiting).await } else { None };
+            self.collect(first);
+            let is_due = self.next_try != Moment::NEVER && self.host.now() >= self.next_try;
+            if is_due {
+                self.next_try = Moment::NEVER;
+            }
+            if self.node.health.is_up() && self.next_try == Moment::NEVER {
+                self.outbox.take_backlog();
+            }
+            waiting = self.outbox.jobs.len();
+            if is_due || waiting > 0 || !self.probes.is_empty() {
+                // Closing waits for a reconnection, but not for a node that was not answering anyway.
+                self.exchange(if self.node.health.is_up() {
+                    Duration::MAX
+                } else {
+                    Duration::ZERO
+                })
+                .await;
+            }
+            if std::mem::take(&mut self.outbox.has_deferred) && self.next_try == Moment::NEVER {
+                self.next_try = self.host.now() + PROBE_PAUSES.1;
+            }
+        }
+    }
+
+    /// A node that is still connecting may have our key too, and gets the node timeout to finish.
+    async fn drain(&mut self) {
+        self.collect(None);
+        self.outbox.take_backlog();
+        self.outbox.fail_where(|request| !request.is_release(), &Fault::closed());
+        while !self.outbox.jobs.is_empty() && self.node.health.fault().is_none() {
+            self.exchange(self.quorum.settings.node_timeout).await;
+        }
+        self.fail_all(&Fault::closed());
+    }
+
+    fn collect(&mut self, mut first: Option<Message>) {
+        while let Some(message) = first
+            .take()
+            .or_else(|| (self.outbox.jobs.len() < CAPACITY).then(|| self.ends.take())?)
+        {
+            match message {
+                Message::Request(request) => self.outbox.jobs.push_back(Job::new(request)),
+                Message::Probe(round) => self.probes.push(round),
+                Message::Wake => {}
+            }
+        }
+    }
+
+    /// Connects if need be, and sends a batch, and to a distant node those that come up meanwhile.
+    async fn exchange(&mut self, grace: Duration) {
+        let greeted = self.ends.connect(grace).await;
+        if let Err(fault) =
+            greeted.and_then(|new| new.map_or(Ok(()), |greeting| self.admit(greeting)))
+        {
+            self.ends.hang_up();
+            if !(grace.is_zero() && self.quorum.is_closed()) {
+                self.go_down(&fault);
+            }
+            return;
+        }
+        match self.stream().await {
+            Ok(()) => self
+                .turned_away
+                .drain(..)
+                .rev()
+                .for_each(|(job, _)| self.outbox.jobs.push_front(job)),
+            Err(fault) => self.abandon(&fault),
+        }
+    }
+
+    /// Lets a new connection vote, unless its server already does under another name.
+    fn admit(&mut self, greeting: Greeting) -> Result<(), Fault> {
+        self.node.clock.set(greeting.time.clone()?);
+        let now = self.host.now();
+        let admitted = lock(&self.quorum.trust).admit(
+            self.index,
+            greeting,
+            self.node.clock.at_least(now),
+            now,
+        );
+        self.announce(admitted)?;
+        self.node.health.mark_up(self.host);
+        self.quorum.wakes.rouse_listeners();
+        (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());
+        self.outbox.take_backlog();
+        Ok(())
+    }
+
+    fn announce(&self, admitted: Admitted) -> Result<(), Fault> {
+        if admitted.map_err(|twin| Fault::duplicate(&self.quorum.nodes[twin].name))? {
+            let name = &self.node.name;
+            let text = format_args!(
+                "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
+            );
+            self.host.report(Event::Log(Level::Warn, text));
+        }
+        Ok(())
+    }
+
+    /// Returns when nothing is on its way. It fails only if the connection is of no more use.
+    async fn stream(&mut self) -> Result<(), Fault> {
+        let began = self.host.now();
+        if !self.probes.is_empty() && self.node.clock.is_known(began) {
+            self.answer_probes(|| Answer::Kept);
+        }
+        let batch = self.outbox.next_batch();
+        if !batch.is_empty() || !self.probes.is_empty() {
+            self.send(batch, began)?;
+        }
+        while let (Some(oldest), Some(newest)) = (self.flights.front(), self.flights.back()) {
+            let window = self.round_trip.window(oldest.sent, newest.sent).filter(|window| {
+                // `WAIT` holds up the connection, so nothing can be sent behind it.
+                self.node.min_replicas == 0
+                    && self.turned_away.is_empty()
+                    && self.probes.is_empty()
+                    && window.start < began + LONGEST_STREAM
+                    && !self.quorum.is_closed()
+            });
+            let mut batch = Vec::new();
+            if let Some(window) = window {
+                until(self.host, window.start, Awaited::Change, |_| false).await;
+                self.collect(None);
+                if self.outbox.jobs.is_empty() {
+                    let first = self.ends.wait(window.end, usize::MAX).await;
+                    self.collect(first);
+                }
+                batch = self.outbox.next_batch();
+            }
+            if batch.is_empty() {
+                self.receive().await?
+            } else {
+                self.send(batch, self.host.now())?
+            }
+        }
+        Ok(())
+    }
+
+    fn answer_probes(&mut self, answer: impl Fn() -> Answer) {
+        self.probes.drain(..).for_each(|probe| probe.cast(self.index, answer(), None));
+    }
+
+    fn call(&self, jobs: &[Job], now: Moment) -> Call {
+        let about = if self.node.clock.is_due(now) {
+            About::StampAndTime(Some(self.stamp_id))
+        } else if jobs.iter().all(|job| job.request.is_release()) {
+            About::Nothing
+        } else {
+            About::Stamp(self.stamp_id)
+        };
+        let is_subscribed = self.quorum.wakes.subscribed.get().contains(self.index);
+        let items = jobs.iter().map(|job| {
+            spelling::item(&job.request, self.index, &self.node.clock, is_subscribed, now)
+        });
+        Call::new(&self.quorum.settings.keys, about, &items.collect::<Vec<_>>())
+    }
+
+    fn send(&mut self, jobs: Vec<Job>, sent: Moment) -> Result<(), Fault> {
+        let (call, has_source) = (self.call(&jobs, sent), std::mem::take(&mut self.lacks_script));
+        let packed = if has_source { call.with_source() } else { call.by_digest() };
+        self.flights.push_back(Flight { jobs, call, sent, has_source });
+        self.ends.send(&packed)
+    }
+
+    /// Takes in the reply to the oldest batch. If that fails, the batch counts as unanswered.
+    async fn receive(&mut self) -> Result<(), Fault> {
+        let reply = self.ends.receive().await?;
+        let outcome = match self.flights[0].call.read(reply) {
+            Ok(reply) => Ok(self.votes(reply).await?),
+            Err(rejection @ (Rejection::Moved(_) | Rejection::Garbled)) => {
+                return Err(rejection.into());
+            }
+            Err(rejection) => Err(rejection),
+        };
+        let Some(Flight { jobs, has_source, .. }) = self.flights.pop_front() else { return Ok(()) };
+        self.outbox.settle(&jobs);
+        match outcome {
+            Ok((answers, restarted)) => {
+                // A claim's requests never run out of order, so one that was overtaken is not sent again.
+                let is_overtaken = |(early, _): &mut (Job, Fault)| {
+                    jobs.iter().any(|late| Arc::ptr_eq(&late.request.claim, &early.request.claim))
+                };
+                for (job, fault) in self.turned_away.extract_if(.., is_overtaken) {
+                    self.outbox.fail(&job, &fault);
+                }
+                self.outbox.deliver(jobs, answers, restarted);
+                self.answer_probes(|| Answer::Kept);
+                self.pause = PROBE_PAUSES.0;
+            }
+            Err(Rejection::NoScript) if !has_source => {
+                self.lacks_script = true;
+                let fault = Fault::new(NodeErrorKind::Server, "it had lost the script");
+                self.turned_away.extend(jobs.into_iter().map(|job| (job, fault.clone())));
+            }
+            // One forbidden key makes the server refuse the whole call, so each request goes alone.
+            Err(Rejection::Refused(fault))
+                if fault.kind == NodeErrorKind::Auth && jobs.len() > 1 =>
+            {
+                self.turned_away.extend(jobs.into_iter().map(|job| (job.alone(), fault.clone())));
+            }
+            Err(rejection) => {
+                let fault = Fault::from(rejection);
+                self.outbox.reject(&jobs, &fault);
+                self.answer_probes(|| Answer::Failed(fault.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The oldest batch's answers, and since when the node may have forgotten locks.
+    async fn votes(&mut self, reply: Reply) -> Result<(Vec<Answer>, Option<Moment>), Fault> {
+        let (Reply { mut answers, stamp, time }, flight) = (reply, &self.flights[0]);
+        let (asked, heard) = (flight.sent, self.host.now());
+        self.round_trip.note_reply(heard.since(asked));
+        let time = time.transpose()?;
+        time.inspect(|time| self.node.clock.set(Reading { asked, time: *time, heard }));
+
+        let mut restarted = None;
+        if flight.call.asks_for_stamp() {
+            let (mut trust, node_time) =
+                (lock(&self.quorum.trust), self.node.clock.at_least(heard));
+            let admitted = trust.see(self.index, stamp, node_time, heard);
+            time.inspect(|_| trust.date_stamp(self.index, node_time, heard));
+            restarted = trust.restarted(self.index);
+            drop(trust);
+            self.announce(admitted)?;
+        }
+
+        // An answer that would give or prolong a lock counts only if enough replicas have it too.
+        let wanted = self.node.min_replicas;
+        let grants = flight.jobs.iter().zip(&mut answers).filter(|(job, answer)| {
+            !job.request.is_release()
+                && matches!(answer, Answer::Granted(_) | Answer::Kept | Answer::Retaken)
+        });
+        let mut grants = grants.peekable();
+        if wanted > 0 && grants.peek().is_some() {
+            self.ends.send(&replicas::ask(wanted, self.quorum.settings.node_timeout))?;
+            if let Err(fault) = replicas::confirmed(wanted, self.ends.receive().await?) {
+                grants.for_each(|(_, answer)| *answer = Answer::Failed(fault.clone()));
+            }
+        }
+        Ok((answers, restarted))
+    }
+
+    /// Gives up the connection, and deals with the batches that got no reply on it.
+    fn abandon(&mut self, fault: &Fault) {
+        let turned_away = self.turned_away.drain(..).map(|(job, _)| job);
+        let jobs: Vec<_> =
+            turned_away.chain(self.flights.drain(..).flat_map(|flight| flight.jobs)).collect();
+        let undos = self.outbox.doubt(&jobs);
+        if !undos.is_empty() {
+            let _ = self.ends.send(&self.call(&undos, self.host.now()).by_digest());
+        }
+        self.ends.hang_up();
+        if Outbox::may_repeat(&jobs, fault) {
+            return self.outbox.repeat(jobs, fault);
+        }
+        jobs.into_iter().rev().for_each(|job| self.outbox.jobs.push_front(job));
+        self.go_down(fault);
+    }
+
+    fn go_down(&mut self, fault: &Fault) {
+        self.node.health.mark_down(self.host, fault);
+        self.fail_all(fault);
+        let now = self.host.now();
+        self.node.backlog.prune(now);
+        self.next_try = now + self.pause;
+        self.pause = PROBE_PAUSES.1.min(self.pause * 2);
+    }
+
+    fn fail_all(&mut self, fault: &Fault) {
+        // Requests posted before the node was marked down would each set off a probe.
+        let asked = std::mem::take(&mut self.probes);
+        self.collect(None);
+        self.outbox.fail_where(|_| true, fault);
+        asked.iter().for_each(|probe| probe.cast(self.index, Answer::Failed(fault.clone()), None));
+    }
+}

@@ -1,0 +1,79 @@
+//! A node's one subscription, which carries the wake-ups of all the client's waiters.
+
+use std::time::Duration;
+
+use log::Level;
+
+use crate::format::fault::Fault;
+use crate::moment::Moment;
+use crate::protocol::host::Event;
+use crate::protocol::quorum::Quorum;
+use crate::protocol::time::{Awaited, until};
+use crate::sync::lock;
+
+const AFTER_FAILURE: Duration = Duration::from_millis(250);
+const AFTER_DENIAL: Duration = Duration::from_secs(30);
+
+/// A connection for one node's wake-ups.
+pub(crate) trait Subscriber {
+    /// Connects and subscribes. It gives the server's `run_id`, if that tells it.
+    async fn subscribe(&mut self, channel: &[u8]) -> Result<Option<String>, Fault>;
+
+    /// Calls `hear` with each wake-up's number, and now and then with none, until it returns false.
+    /// The connection is closed afterwards.
+    async fn relay(&mut self, hear: impl FnMut(Option<u64>) -> bool) -> Result<(), Fault>;
+}
+
+/// Passes wake-ups on until the client closes. It subscribes only while someone waits.
+pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Subscriber) {
+    let (host, wakes) = (&*quorum.host, &quorum.wakes);
+    let mut not_before = Moment::ORIGIN;
+    loop {
+        for (deadline, may_start) in [(not_before, false), (Moment::NEVER, true)] {
+            until(host, deadline, Awaited::Change, |waker| {
+                wakes.idle(node, waker);
+                quorum.is_closed() || (may_start && is_needed(quorum, node))
+            })
+            .await;
+        }
+        if quorum.is_closed() {
+            return;
+        }
+        let ended = subscribe(quorum, node, &mut subscriber).await;
+        wakes.set(node, false, ended.is_err());
+        if let Err(fault) = ended {
+            let name = &quorum.nodes[node].name;
+            let text = format_args!("node {name} sends no wake-ups, so waiters poll: {fault}");
+            host.report(Event::Log(Level::Debug, text));
+            not_before = host.now() + if fault.is_lasting() { AFTER_DENIAL } else { AFTER_FAILURE };
+        }
+    }
+}
+
+fn is_needed(quorum: &Quorum, node: usize) -> bool {
+    !quorum.is_closed()
+        && quorum.nodes[node].health.is_up()
+        && quorum.wakes.is_wanted(quorum.host.now())
+}
+
+async fn subscribe(
+    quorum: &Quorum,
+    node: usize,
+    subscriber: &mut impl Subscriber,
+) -> Result<(), Fault> {
+    let wakes = &quorum.wakes;
+    let run_id = subscriber.subscribe(&quorum.settings.keys.channel(wakes.client)).await?;
+    // A subscription is of use only on the server that the lane talks to, and does not outlive a restart.
+    let era = || lock(&quorum.trust).era_of(node, run_id.as_deref());
+    let first = era();
+    let is_current = || first.is_some() && era() == first;
+    if is_current() {
+        wakes.set(node, true, false);
+    }
+    let hear = |number: Option<u64>| {
+        number.into_iter().for_each(|number| wakes.ring(number, node));
+        is_needed(quorum, node) && is_current()
+    };
+    subscriber.relay(hear).await?;
+    if is_current() { Ok(()) } else { Err(Fault::moved()) }
+}

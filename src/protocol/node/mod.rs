@@ -1,0 +1,12 @@
+//! One node: what it is sent, and what is known of it. Start at [`lane`].
+
+pub(crate) mod backlog;
+pub(crate) mod clock;
+pub(crate) mod health;
+pub(crate) mod lane;
+pub(crate) mod listener;
+mod outbox;
+mod overlap;
+mod spelling;
+pub(crate) mod trust;
+pub(crate) mod wakes;

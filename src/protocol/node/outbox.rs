@@ -1,0 +1,190 @@
+//! A node's requests: which are sent, and what becomes of those that fail or get no answer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::reply::Answer;
+use crate::moment::Moment;
+use crate::protocol::quorum::{Node, Quorum};
+use crate::protocol::vote::request::{Op, Request};
+
+/// A script call takes no more requests once it has this many names, which keeps it to milliseconds.
+const LARGEST_BATCH: usize = 512;
+
+pub(super) struct Job {
+    pub(super) request: Arc<Request>,
+    /// It was sent before, on a connection that then closed.
+    is_repeat: bool,
+    /// A batch with it was refused for a forbidden key, which may be another job's.
+    goes_alone: bool,
+    /// For a release from the backlog: when to give up on it.
+    until: Option<Moment>,
+}
+
+impl Job {
+    pub(super) fn new(request: Arc<Request>) -> Job {
+        Job { request, is_repeat: false, goes_alone: false, until: None }
+    }
+
+    pub(super) fn alone(self) -> Job {
+        Job { goes_alone: true, ..self }
+    }
+}
+
+pub(super) struct Outbox<'a> {
+    quorum: &'a Quorum,
+    node: &'a Node,
+    index: usize,
+    pub(super) jobs: VecDeque<Job>,
+    /// Whether a release has gone to the backlog since the lane last looked.
+    pub(super) has_deferred: bool,
+}
+
+impl<'a> Outbox<'a> {
+    pub(super) fn new(quorum: &'a Quorum, index: usize) -> Outbox<'a> {
+        Outbox {
+            quorum,
+            node: &quorum.nodes[index],
+            index,
+            jobs: VecDeque::new(),
+            has_deferred: false,
+        }
+    }
+
+    /// Old releases go first, so that they are not in the way of a new acquire.
+    pub(super) fn take_backlog(&mut self) {
+        for (request, until) in self.node.backlog.take().into_iter().rev() {
+            if self.quorum.host.now() < until {
+                self.jobs.push_front(Job { until: Some(until), ..Job::new(request) });
+            }
+        }
+    }
+
+    pub(super) fn next_batch(&mut self) -> Vec<Job> {
+        let (index, mut names) = (self.index, 0);
+        let mut batch = Vec::with_capacity(self.jobs.len().min(LARGEST_BATCH));
+        while names < LARGEST_BATCH
+            && let Some(job) = self.jobs.pop_front_if(|job| !job.goes_alone || batch.is_empty())
+        {
+            let claim = &job.request.claim;
+            if job.request.is_acquire() {
+                claim.unanswered.insert(index);
+            }
+            match job.request.op {
+                Op::Extend { .. } | Op::Record { .. } if claim.undone.get().contains(index) => {
+                    let message = "it did not answer this lock's acquire, so it has no vote on it";
+                    self.fail(&job, &Fault::new(NodeErrorKind::Timeout, message));
+                }
+                // A lock that came and went while this node was busy is never sent, so a slow node keeps up.
+                Op::Acquire { lease, .. } | Op::Extend { lease, .. }
+                    if !claim.reach(index, lease) =>
+                {
+                    job.request.fail(index, Fault::timeout());
+                }
+                Op::StepBack if claim.refused.get().contains(index) => {}
+                _ => {
+                    names += if job.goes_alone { LARGEST_BATCH } else { claim.target.names.len() };
+                    batch.push(job);
+                }
+            }
+        }
+        batch
+    }
+
+    /// Notes that the node has said what became of these jobs, so that none of them can run later.
+    pub(super) fn settle(&self, batch: &[Job]) {
+        let acquires = batch.iter().filter(|job| job.request.is_acquire());
+        acquires.for_each(|job| job.request.claim.unanswered.remove(self.index));
+    }
+
+    /// `restarted` is since when the node may have forgotten locks.
+    pub(super) fn deliver(
+        &mut self,
+        batch: Vec<Job>,
+        answers: Vec<Answer>,
+        restarted: Option<Moment>,
+    ) {
+        for (job, answer) in batch.into_iter().zip(answers) {
+            let answer = match answer {
+                Answer::Failed(fault) => {
+                    self.reject(&[job], &fault);
+                    continue;
+                }
+                // The first sending may have deleted the key, so its absence shows no loss.
+                Answer::Gone if job.is_repeat && job.request.is_release() => Answer::Kept,
+                refusal @ Answer::Refused(_) => {
+                    job.request.claim.refused.insert(self.index);
+                    refusal
+                }
+                answer => answer,
+            };
+            job.request.answer(self.index, answer, restarted);
+        }
+    }
+
+    /// Fails jobs that the node refused. It stays up.
+    pub(super) fn reject(&mut self, batch: &[Job], fault: &Fault) {
+        self.node.health.report(&*self.quorum.host, fault);
+        batch.iter().for_each(|job| self.fail(job, fault));
+    }
+
+    /// Notes that these jobs got no answer, and may have run or may still run. Returns the undos
+    /// to write behind them: only the same connection orders an undo behind its acquire.
+    pub(super) fn doubt(&self, batch: &[Job]) -> Vec<Job> {
+        let mut undos = Vec::new();
+        for Job { request, .. } in batch {
+            match request.op {
+                Op::Acquire { .. } => {
+                    request.claim.undone.insert(self.index);
+                    let undo = Arc::new(Request {
+                        claim: Arc::clone(&request.claim),
+                        op: Op::UNDO,
+                        round: None,
+                    });
+                    // The server may drop the tail of a closed connection.
+                    self.node.backlog.push(self.index, &undo, self.quorum.host.now());
+                    undos.push(Job::new(undo));
+                }
+                // Never undone: the guard still counts on this node's earlier grant.
+                Op::Extend { .. } => request.claim.doubtful.insert(self.index),
+                Op::Record { .. } | Op::Release { .. } | Op::StepBack => {}
+            }
+        }
+        undos
+    }
+
+    /// Whether to send unanswered jobs on a new connection. A closed connection is no sign of a
+    /// sick server, unless its successor closes too.
+    pub(super) fn may_repeat(batch: &[Job], fault: &Fault) -> bool {
+        fault.kind == NodeErrorKind::Disconnected && !batch.iter().any(|job| job.is_repeat)
+    }
+
+    /// Queues unanswered jobs again, except for the acquires, which are never sent twice.
+    pub(super) fn repeat(&mut self, batch: Vec<Job>, fault: &Fault) {
+        for job in batch.into_iter().rev() {
+            match job.request.is_acquire() {
+                true => self.fail(&job, fault),
+                false => self.jobs.push_front(Job { is_repeat: true, ..job }),
+            }
+        }
+    }
+
+    pub(super) fn fail_where(&mut self, test: impl Fn(&Request) -> bool, fault: &Fault) {
+        for job in std::mem::take(&mut self.jobs) {
+            if test(&job.request) { self.fail(&job, fault) } else { self.jobs.push_back(job) }
+        }
+    }
+
+    /// A release is kept for later, unless the fault will last.
+    pub(super) fn fail(&mut self, job: &Job, fault: &Fault) {
+        if job.request.is_release() && !fault.is_lasting() {
+            match job.until {
+                Some(until) => self.node.backlog.put_back((Arc::clone(&job.request), until)),
+                None => self.node.backlog.push(self.index, &job.request, self.quorum.host.now()),
+            }
+            self.has_deferred = true;
+        }
+        job.request.fail(self.index, fault.clone());
+    }
+}

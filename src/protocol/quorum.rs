@@ -1,0 +1,224 @@
+//! The nodes of one client, and how to ask them all.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::error::Error;
+use super::host::Host;
+use super::node::backlog::Backlog;
+use super::node::clock::{self, NodeClock};
+use super::node::health::Health;
+use super::node::trust::{RestartPolicy, Trust};
+use super::node::wakes::Wakes;
+use super::settings::Settings;
+use super::vote::claim::Claim;
+use super::vote::fencing::Proposer;
+use super::vote::request::{Message, Op, Request};
+use super::vote::round::{Round, Votes};
+use super::vote::set::NodeSet;
+use super::vote::tally::Tally;
+use crate::format::fault::{Fault, NodeError, NodeErrorKind};
+use crate::format::reply::Answer;
+use crate::moment::Moment;
+
+/// How long a call that is decided waits for the other nodes, so that it can name each one's trouble.
+pub(crate) const STRAGGLERS: Duration = Duration::from_millis(100);
+
+pub(crate) struct Quorum {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) settings: Settings,
+    pub(crate) nodes: Vec<Node>,
+    pub(super) trust: Mutex<Trust>,
+    pub(super) wakes: Wakes,
+    pub(super) proposer: Proposer,
+    is_closed: AtomicBool,
+}
+
+/// What callers and a node's lane both know of the node.
+pub(crate) struct Node {
+    pub(crate) name: Arc<str>,
+    pub(super) min_replicas: u8,
+    pub(super) health: Health,
+    pub(super) backlog: Backlog,
+    pub(super) clock: NodeClock,
+}
+
+impl Quorum {
+    /// `nodes` has each one's name, and how many of its replicas must confirm a grant.
+    pub(crate) fn new(
+        host: Arc<dyn Host>,
+        settings: Settings,
+        nodes: Vec<(Arc<str>, u8)>,
+    ) -> Quorum {
+        let node = |(name, min_replicas): (Arc<str>, u8)| Node {
+            health: Health::new(Arc::clone(&name)),
+            name,
+            min_replicas,
+            backlog: Backlog::default(),
+            clock: NodeClock::new(settings.drift),
+        };
+        Quorum {
+            trust: Mutex::new(Trust::new(settings.restart_policy, nodes.len())),
+            nodes: nodes.into_iter().map(node).collect(),
+            wakes: Wakes::new(host.new_id()),
+            proposer: Proposer::default(),
+            is_closed: AtomicBool::new(false),
+            host,
+            settings,
+        }
+    }
+
+    /// Has the lanes deliver the releases that are left, and end. The listeners end too.
+    pub(crate) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.everyone().iter().for_each(|node| drop(self.host.post(node, Message::Wake)));
+        self.wakes.rouse_listeners();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
+    }
+
+    pub(super) fn everyone(&self) -> NodeSet {
+        NodeSet::first(self.nodes.len())
+    }
+
+    pub(super) fn those(&self, test: impl Fn(&Node) -> bool) -> NodeSet {
+        (0..self.nodes.len()).filter(|node| test(&self.nodes[*node])).collect()
+    }
+
+    pub(super) fn up(&self) -> NodeSet {
+        self.those(|node| node.health.is_up())
+    }
+
+    /// The nodes that are up, and whose clocks were read lately.
+    pub(super) fn ready(&self, now: Moment) -> NodeSet {
+        self.those(|node| node.health.is_up() && node.clock.is_known(now))
+    }
+
+    pub(super) fn is_majority(&self, count: usize) -> bool {
+        count >= self.tally().majority()
+    }
+
+    fn tally(&self) -> Tally {
+        Tally::new(self.nodes.len(), self.settings.restart_policy != RestartPolicy::Strict)
+    }
+
+    /// The time since 1970 that the clocks of a majority have reached.
+    pub(super) fn nodes_time(&self, now: Moment) -> Duration {
+        clock::median(self.nodes.iter().map(|node| &node.clock), self.tally().majority(), now)
+    }
+
+    /// An empty round for a request that starts at `start` and is about `lease`.
+    pub(super) fn round(&self, start: Moment, lease: Duration) -> Arc<Round> {
+        Arc::new(Round::new(self.tally(), start - self.settings.quarantine.max(lease)))
+    }
+
+    /// Sends `op` to `nodes` at once. A node that is down fails at once, unless a majority needs it.
+    pub(super) fn ask(
+        &self,
+        nodes: NodeSet,
+        claim: &Arc<Claim>,
+        op: Op,
+        round: Option<&Arc<Round>>,
+    ) {
+        if let Some(round) = round.filter(|_| nodes != self.everyone()) {
+            round.skip(self.everyone() - nodes);
+        }
+        let request = Arc::new(Request { claim: Arc::clone(claim), op, round: round.cloned() });
+        let insists = !self.is_majority(self.up().len());
+        for index in nodes.iter() {
+            let node = &self.nodes[index];
+            let posted = match node.health.fault() {
+                Some(fault) if !insists => Err(fault),
+                _ => self.host.post(index, Message::Request(Arc::clone(&request))),
+            };
+            let Err(fault) = posted else { continue };
+            if request.is_release() {
+                node.backlog.push(index, &request, self.host.now());
+                // A lane that is down comes to its backlog with the next probe.
+                if node.health.is_up() {
+                    let _ = self.host.post(index, Message::Wake);
+                }
+            }
+            request.fail(index, fault);
+        }
+    }
+
+    /// A round in which each node votes yes once it is [ready](Quorum::ready).
+    pub(super) fn probe(&self) -> Arc<Round> {
+        let (round, ready) =
+            (self.round(Moment::NEVER, Duration::ZERO), self.ready(self.host.now()));
+        for node in self.everyone().iter() {
+            if ready.contains(node) {
+                round.cast(node, Answer::Kept, None);
+            } else if let Err(fault) = self.host.post(node, Message::Probe(Arc::clone(&round))) {
+                round.cast(node, Answer::Failed(fault), None);
+            }
+        }
+        round
+    }
+
+    /// Connects to all nodes, and fails unless a majority answers.
+    pub(crate) async fn connect(&self) -> Result<(), Error> {
+        let (host, round) = (&*self.host, self.probe());
+        let deadline = host.now() + self.settings.connect_timeout;
+        round.wait(host, |tally| tally.reached().is_some(), deadline).await;
+        let votes = round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
+        let mut causes = self.causes(&votes).into_iter();
+        if let Some(twin) = causes.find(|cause| cause.kind() == NodeErrorKind::Duplicate) {
+            return Err(Error::config(format!(
+                "a node is listed twice: {} {}",
+                twin.node(),
+                twin.cause()
+            )));
+        }
+        match votes.tally.reached() {
+            Some(true) => Ok(()),
+            _ => Err(self.unavailable("cannot connect", self.causes(&votes))),
+        }
+    }
+
+    pub(super) fn node_errors(
+        &self,
+        faults: impl Iterator<Item = (usize, Fault)>,
+    ) -> Vec<NodeError> {
+        let mut faults: Vec<_> = faults.collect();
+        faults.sort_by_key(|(node, _)| *node);
+        let error =
+            |(node, fault): (usize, Fault)| NodeError::new(self.nodes[node].name.clone(), fault);
+        faults.into_iter().map(error).collect()
+    }
+
+    /// The cause for each node that has failed or is still silent.
+    pub(super) fn causes(&self, votes: &Votes) -> Vec<NodeError> {
+        let cause =
+            |node: usize| (node, self.nodes[node].health.fault().unwrap_or_else(Fault::timeout));
+        self.node_errors(
+            votes.faults.iter().cloned().chain(votes.tally.pending().iter().map(cause)),
+        )
+    }
+
+    pub(super) fn unavailable(&self, what: &str, causes: Vec<NodeError>) -> Error {
+        let (size, needed) = (self.nodes.len(), self.tally().majority());
+        let what =
+            format!("{what}: {} of {size} nodes cannot vote, and it takes {needed}", causes.len());
+        let lasting = causes.iter().filter(|cause| cause.is_lasting()).count();
+        Error::unavailable(what, causes, !self.is_majority(size.saturating_sub(lasting)))
+    }
+
+    /// Fails unless a majority of `answers`, which has one for each node, is good.
+    pub(crate) fn require_majority<T>(
+        &self,
+        what: &str,
+        answers: &[Result<T, NodeError>],
+    ) -> Result<(), Error> {
+        let causes: Vec<_> =
+            answers.iter().filter_map(|answer| answer.as_ref().err().cloned()).collect();
+        match self.is_majority(answers.len() - causes.len()) {
+            true => Ok(()),
+            false => Err(self.unavailable(what, causes)),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! One round's claim on a lock, from its acquire to its release, and what each node may know of it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::set::{NodeSet, SharedSet};
+use crate::format::invalid::MOST_NODES;
+use crate::format::target::Target;
+use crate::moment::millis;
+
+const ENDED: u16 = 1 << MOST_NODES;
+
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(crate) id: Uuid,
+    pub(crate) target: Arc<Target>,
+    pub(crate) value: String,
+    pub(crate) place: Option<Arc<Place>>,
+    /// The nodes that were sent something that can create the key, and [`ENDED`].
+    /// They share one word, so that no node joins unseen while the claim ends.
+    reached: AtomicU16,
+    /// The nodes that were sent the acquire and have not answered it, and so may yet be sent an undo.
+    pub(crate) unanswered: SharedSet,
+    /// The nodes that refused the acquire, and so need no undo.
+    pub(crate) refused: SharedSet,
+    /// The nodes that were sent an undo. It may run at any later time, so they never vote again.
+    pub(crate) undone: SharedSet,
+    /// The nodes on which an extend may run at any later time, and which so get a tombstone.
+    pub(crate) doubtful: SharedSet,
+    longest_lease_ms: AtomicU64,
+}
+
+/// A waiter's place in the queues. All its rounds share it.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub(crate) waiter: String,
+    pub(crate) ticket: u64,
+    is_over: AtomicBool,
+}
+
+impl Place {
+    pub(crate) fn new(waiter: String, ticket: u64) -> Place {
+        Place { waiter, ticket, is_over: AtomicBool::new(false) }
+    }
+
+    /// From now on, an undo that is still on its way does not restore the place.
+    pub(crate) fn end(&self) {
+        self.is_over.store(true, SeqCst);
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.is_over.load(SeqCst)
+    }
+}
+
+impl Claim {
+    pub(crate) fn new(
+        id: Uuid,
+        target: Arc<Target>,
+        value: String,
+        place: Option<Arc<Place>>,
+    ) -> Claim {
+        Claim {
+            id,
+            target,
+            value,
+            place,
+            reached: AtomicU16::new(0),
+            unanswered: SharedSet::default(),
+            refused: SharedSet::default(),
+            undone: SharedSet::default(),
+            doubtful: SharedSet::default(),
+            longest_lease_ms: AtomicU64::new(0),
+        }
+    }
+
+    /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.
+    pub(crate) fn reach(&self, node: usize, lease: Duration) -> bool {
+        self.longest_lease_ms.fetch_max(millis(lease), SeqCst);
+        let add = |bits| (bits & ENDED == 0).then_some(bits | NodeSet::only(node).0);
+        self.reached.fetch_update(SeqCst, SeqCst, add).is_ok()
+    }
+
+    pub(crate) fn reached(&self) -> NodeSet {
+        NodeSet(self.reached.load(SeqCst) & !ENDED)
+    }
+
+    /// Stops the claim from spreading, and returns the nodes that may have its key.
+    pub(crate) fn end(&self) -> NodeSet {
+        NodeSet(self.reached.fetch_or(ENDED, SeqCst) & !ENDED)
+    }
+
+    pub(crate) fn longest_lease(&self) -> Duration {
+        Duration::from_millis(self.longest_lease_ms.load(SeqCst))
+    }
+}

@@ -1,0 +1,69 @@
+//! What callers ask of a node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::claim::Claim;
+use super::round::Round;
+use crate::format::fault::Fault;
+use crate::format::reply::Answer;
+use crate::moment::Moment;
+
+/// What a lane is handed.
+pub(crate) enum Message {
+    Request(Arc<Request>),
+    /// Asks the lane to connect and read the node's clock, if it has not, and to say how that went.
+    Probe(Arc<Round>),
+    /// Asks the lane to look at its backlog, and at whether it should end.
+    Wake,
+}
+
+/// What to do with a claim.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    /// With `sums_shares`, a semaphore's refusal tells one set of holders from another.
+    Acquire { lease: Duration, proposal: u64, sums_shares: bool },
+    /// Raises the fencing counter, where the key is still ours.
+    Record { token: u64 },
+    /// Until `retakes_until`, a node that has lost the key may take it again.
+    Extend { lease: Duration, retakes_until: Option<Moment> },
+    /// Deletes the key, or lets it expire at `not_before` if that is still to come: if it `spreads`,
+    /// also on a node that lacks the key. It ends the claim's place too.
+    Release { not_before: Option<Moment>, spreads: bool },
+    /// Undoes an acquire, and keeps the claim's place.
+    StepBack,
+}
+
+impl Op {
+    /// Gives back whatever an acquire took.
+    pub(crate) const UNDO: Op = Op::Release { not_before: None, spreads: false };
+}
+
+/// One operation, shared by the lanes of all nodes.
+pub(crate) struct Request {
+    pub(crate) claim: Arc<Claim>,
+    pub(crate) op: Op,
+    /// Where the votes go, if anyone waits for them.
+    pub(crate) round: Option<Arc<Round>>,
+}
+
+impl Request {
+    pub(crate) fn is_release(&self) -> bool {
+        matches!(self.op, Op::Release { .. } | Op::StepBack)
+    }
+
+    pub(crate) fn is_acquire(&self) -> bool {
+        matches!(self.op, Op::Acquire { .. })
+    }
+
+    /// `restarted` is since when the node may have forgotten locks, if the restart policy cares.
+    pub(crate) fn answer(&self, node: usize, answer: Answer, restarted: Option<Moment>) {
+        if let Some(round) = &self.round {
+            round.cast(node, answer, restarted);
+        }
+    }
+
+    pub(crate) fn fail(&self, node: usize, fault: Fault) {
+        self.answer(node, Answer::Failed(fault), None);
+    }
+}

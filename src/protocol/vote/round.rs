@@ -1,0 +1,141 @@
+//! The votes on one request: lanes cast them, and the caller waits for enough of them.
+
+use std::sync::Mutex;
+use std::task::Waker;
+
+use super::fencing::Readings;
+use super::set::NodeSet;
+use super::tally::Tally;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::reply::{Answer, Refusal};
+use crate::moment::Moment;
+use crate::protocol::error::Loss;
+use crate::protocol::time::{Awaited, Time, until};
+use crate::sync::lock;
+
+/// Says whether a tally is all that a waiter needs.
+pub(crate) type Enough = fn(&Tally) -> bool;
+
+pub(crate) struct Round {
+    /// A node that restarted after this is suspect.
+    horizon: Moment,
+    state: Mutex<State>,
+}
+
+struct State {
+    votes: Votes,
+    waiter: Option<(Enough, Waker)>,
+}
+
+/// What the nodes have said.
+#[derive(Clone, Debug)]
+pub(crate) struct Votes {
+    pub(crate) tally: Tally,
+    pub(crate) readings: Readings,
+    pub(crate) refusals: Vec<Refusal>,
+    /// The nodes that refused because a waiter is ahead.
+    pub(crate) behind: NodeSet,
+    /// What a tombstone on any node said.
+    pub(crate) ended: Option<Loss>,
+    /// Why each failed or suspect node does not count.
+    pub(crate) faults: Vec<(usize, Fault)>,
+}
+
+impl Round {
+    pub(crate) fn new(tally: Tally, horizon: Moment) -> Round {
+        let votes = Votes {
+            tally,
+            readings: Readings::default(),
+            refusals: Vec::new(),
+            behind: NodeSet::default(),
+            ended: None,
+            faults: Vec::new(),
+        };
+        Round { horizon, state: Mutex::new(State { votes, waiter: None }) }
+    }
+
+    /// The votes so far.
+    pub(crate) fn votes(&self) -> Votes {
+        lock(&self.state).votes.clone()
+    }
+
+    /// Leaves these nodes out of the vote.
+    pub(crate) fn skip(&self, nodes: NodeSet) {
+        lock(&self.state).votes.tally.unasked = nodes;
+    }
+
+    /// Whether the votes are `enough`. If not, the vote that makes them so wakes `waker`.
+    pub(crate) fn has(&self, enough: Enough, waker: &Waker) -> bool {
+        let mut state = lock(&self.state);
+        let has_enough = enough(&state.votes.tally);
+        state.waiter = (!has_enough).then(|| (enough, waker.clone()));
+        has_enough
+    }
+
+    /// The votes, once they are `enough` or it is `deadline`.
+    pub(crate) async fn wait(&self, time: &dyn Time, enough: Enough, deadline: Moment) -> Votes {
+        until(time, deadline, Awaited::Reply, |waker| self.has(enough, waker)).await;
+        self.votes()
+    }
+
+    /// Only a node's first vote counts.
+    pub(crate) fn cast(&self, node: usize, answer: Answer, restarted: Option<Moment>) {
+        let mut state = lock(&self.state);
+        let State { votes, waiter } = &mut *state;
+        if !votes.tally.pending().contains(node) {
+            return;
+        }
+        if let Some(restarted) = restarted.filter(|restarted| *restarted > self.horizon) {
+            let left = restarted.since(self.horizon).as_secs() + 1;
+            let message = format!(
+                "started, took over or lost its data recently, and may have forgotten locks; its vote counts in {left} s"
+            );
+            votes.tally.suspect.insert(node);
+            votes.faults.push((node, Fault::new(NodeErrorKind::Restarted, message)));
+        }
+        votes.count(node, answer);
+        let waiter = waiter.take_if(|(enough, _)| enough(&votes.tally));
+        drop(state);
+        if let Some((_, waker)) = waiter {
+            waker.wake();
+        }
+    }
+}
+
+impl Votes {
+    fn count(&mut self, node: usize, answer: Answer) {
+        let tally = &mut self.tally;
+        match answer {
+            Answer::Granted(counter) => {
+                tally.yes.insert(node);
+                self.readings.add(node, counter);
+            }
+            Answer::Kept => tally.yes.insert(node),
+            Answer::Retaken => {
+                tally.yes.insert(node);
+                tally.retaken.insert(node);
+            }
+            Answer::Refused(refusal) => {
+                tally.no.insert(node);
+                if refusal.rank > 0 {
+                    self.behind.insert(node);
+                }
+                self.refusals.push(*refusal);
+            }
+            Answer::Gone => tally.no.insert(node),
+            Answer::Revoked => {
+                tally.no.insert(node);
+                self.ended = Some(Loss::Revoked);
+            }
+            Answer::Released => {
+                tally.no.insert(node);
+                self.ended = self.ended.or(Some(Loss::Released));
+            }
+            Answer::Seen(_) => self.count(node, Answer::Failed(Fault::protocol())),
+            Answer::Failed(fault) => {
+                tally.failed.insert(node);
+                self.faults.push((node, fault));
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Cancelling a wait from another thread.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+use crate::sync::lock;
+
+/// Ends waits from another thread. Clones share one state, and a cancelled token stays cancelled.
+///
+/// Give it to [`Mutex::cancel_on`](crate::Mutex::cancel_on). It has no effect on a guard that was
+/// already returned.
+#[derive(Clone, Debug, Default)]
+pub struct CancelToken(Arc<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    cancelled: AtomicBool,
+    /// By the address of what each wakes.
+    waiting: Mutex<BTreeMap<usize, Waker>>,
+}
+
+impl CancelToken {
+    /// Makes a token that is not cancelled.
+    pub fn new() -> CancelToken {
+        CancelToken::default()
+    }
+
+    /// Makes every present and future wait on this token fail with
+    /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Ordering::SeqCst);
+        lock(&self.0.waiting).values().for_each(Waker::wake_by_ref);
+    }
+
+    /// Whether [`cancel`](CancelToken::cancel) was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Ordering::SeqCst)
+    }
+
+    /// Has cancellation wake `waker`, until the result is dropped.
+    pub(super) fn wake(&self, waker: &Waker) -> Waiting<'_> {
+        let key = waker.data().addr();
+        lock(&self.0.waiting).insert(key, waker.clone());
+        Waiting(self, key)
+    }
+}
+
+pub(super) struct Waiting<'a>(&'a CancelToken, usize);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0.waiting).remove(&self.1);
+    }
+}

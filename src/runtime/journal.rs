@@ -1,0 +1,70 @@
+//! Logging from the threads that renewals need. The application's logger may block, so their records
+//! are written by a thread that starts when there are any, and ends when there are none.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::panic::catch_unwind;
+use std::sync::{Condvar, Mutex};
+use std::{fmt, thread};
+
+use log::Level;
+
+use crate::clock;
+use crate::moment::Moment;
+use crate::sync::lock;
+
+/// How many records may wait for the logger. Later ones are dropped.
+const BACKLOG: usize = 10_000;
+
+struct Journal {
+    records: VecDeque<(Level, String)>,
+    is_being_written: bool,
+}
+
+static JOURNAL: Mutex<Journal> =
+    Mutex::new(Journal { records: VecDeque::new(), is_being_written: false });
+static WRITTEN: Condvar = Condvar::new();
+
+thread_local! {
+    static MUST_NOT_BLOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// From now on, this thread does not call the logger itself.
+pub(super) fn shield_this_thread() {
+    MUST_NOT_BLOCK.set(true);
+}
+
+pub(super) fn log(level: Level, text: fmt::Arguments<'_>) {
+    if !MUST_NOT_BLOCK.get() {
+        return log::log!(level, "{text}");
+    }
+    if level > log::max_level() {
+        return;
+    }
+    let mut journal = lock(&JOURNAL);
+    if journal.records.len() < BACKLOG {
+        journal.records.push_back((level, text.to_string()));
+    }
+    // If the system refuses the thread, the records wait for the next try.
+    journal.is_being_written = journal.is_being_written
+        || thread::Builder::new().name("quorumlock-log".into()).spawn(write).is_ok();
+}
+
+fn write() {
+    let mut journal = lock(&JOURNAL);
+    while let Some((level, text)) = journal.records.pop_front() {
+        drop(journal);
+        let _ = catch_unwind(|| log::log!(level, "{text}"));
+        journal = lock(&JOURNAL);
+    }
+    journal.is_being_written = false;
+    WRITTEN.notify_all();
+}
+
+/// Waits until the logger has had every record, or it is `deadline`.
+pub(super) fn flush(deadline: Moment) {
+    let mut journal = lock(&JOURNAL);
+    while journal.is_being_written && !clock::has_passed(deadline) {
+        journal = clock::wait(&WRITTEN, journal, deadline);
+    }
+}

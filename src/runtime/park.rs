@@ -1,0 +1,104 @@
+//! Running one of the protocol's futures on the calling thread, which sleeps while the future waits.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use super::cancel::CancelToken;
+use super::spin;
+use crate::clock;
+use crate::moment::Moment;
+use crate::protocol::time::{Awaited, Time};
+use crate::sync::lock;
+
+/// A call that is over within this does not sign up with its cancel tokens, which all threads share.
+const BRIEF: Duration = Duration::from_millis(20);
+
+const AWAKE: u8 = 0;
+const ASLEEP: u8 = 1;
+const WOKEN: u8 = 2;
+
+thread_local! {
+    /// What the future that this thread polled last is waiting for.
+    static ALARM: Cell<(Moment, Awaited)> = const { Cell::new((Moment::NEVER, Awaited::Change)) };
+    static PARKER: Arc<Parker> = Arc::default();
+}
+
+/// The system's clock, for futures that are run by [`block_on`].
+pub(crate) struct SystemTime;
+
+impl Time for SystemTime {
+    fn now(&self) -> Moment {
+        clock::now()
+    }
+
+    fn wake_at(&self, at: Moment, awaited: Awaited) {
+        ALARM.set((at, awaited));
+    }
+}
+
+/// `thread::park` is left to the user, whose `unpark` we would otherwise swallow.
+#[derive(Default)]
+struct Parker {
+    state: AtomicU8,
+    bed: Mutex<()>,
+    signal: Condvar,
+}
+
+impl Parker {
+    /// It may return early.
+    fn sleep(&self, deadline: Moment) {
+        let bed = lock(&self.bed);
+        if self.state.compare_exchange(AWAKE, ASLEEP, SeqCst, SeqCst).is_ok() {
+            drop(clock::wait(&self.signal, bed, deadline));
+        }
+    }
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Parker>) {
+        if self.state.swap(WOKEN, SeqCst) == ASLEEP {
+            drop(lock(&self.bed));
+            self.signal.notify_one();
+        }
+    }
+}
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    block_on_unless([], future)
+}
+
+/// Also polls the future when one of `tokens` is cancelled.
+pub(crate) fn block_on_unless<T, const N: usize>(
+    tokens: [Option<&CancelToken>; N],
+    future: impl Future<Output = T>,
+) -> T {
+    // A guard may be dropped while its thread is ending.
+    let parker = PARKER.try_with(Arc::clone).unwrap_or_default();
+    let (waker, mut future) = (Waker::from(Arc::clone(&parker)), pin!(future));
+    let (mut sign_up_at, mut _signed_up) =
+        (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
+    loop {
+        parker.state.store(AWAKE, SeqCst);
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        let (alarm, awaited) = ALARM.get();
+        if sign_up_at != Moment::NEVER
+            && (awaited == Awaited::Change || clock::has_passed(sign_up_at))
+        {
+            (sign_up_at, _signed_up) =
+                (Moment::NEVER, Some(tokens.map(|token| Some(token?.wake(&waker)))));
+        } else if awaited == Awaited::Reply {
+            spin::before(
+                || parker.state.load(SeqCst) == WOKEN,
+                || parker.sleep(alarm.min(sign_up_at)),
+            );
+        } else {
+            parker.sleep(alarm);
+        }
+    }
+}

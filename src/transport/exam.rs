@@ -1,0 +1,131 @@
+//! What a server says of its fitness for locking.
+
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, InfoDict, Value, cmd};
+use uuid::Uuid;
+
+use super::greeting::Options;
+use super::link::Link;
+use crate::clock;
+use crate::format::fault::{Fault, NodeError, NodeErrorKind};
+use crate::format::replicas;
+use crate::format::reply::accepted;
+use crate::text::printable;
+
+/// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NodeReport {
+    /// The node, as `host:port`, `host:port/service` or the path of its socket.
+    pub node: String,
+    /// Why it cannot vote: it is out of reach, say, or a replica, a duplicate or out of memory.
+    pub error: Option<NodeError>,
+    /// The shortest of three round trips.
+    pub latency: Option<Duration>,
+    /// The server and its version, such as `Redis 7.0.15`.
+    pub version: Option<String>,
+    /// How long the server has been running.
+    pub uptime: Option<Duration>,
+    /// For how much longer a new client would distrust it, after a restart, a flush or a failover.
+    pub quarantine_left: Option<Duration>,
+    /// Whether it writes an append-only file.
+    pub append_only: Option<bool>,
+    /// Its `appendfsync` setting.
+    pub append_fsync: Option<String>,
+    /// Its `maxmemory-policy` setting.
+    pub eviction_policy: Option<String>,
+    /// How many seconds its clock is ahead of ours.
+    pub clock_offset: Option<f64>,
+    /// The commands that we use and its ACL denies, in upper case.
+    pub denied: Vec<String>,
+}
+
+pub(crate) struct Exam<'a> {
+    pub(crate) link: &'a mut Link,
+    pub(crate) options: &'a Options,
+    pub(crate) min_replicas: u8,
+}
+
+impl Exam<'_> {
+    /// All of a report that needs no other node to compare with.
+    pub(crate) fn report(mut self, node: &str) -> Result<NodeReport, Fault> {
+        let mut report = NodeReport { node: node.to_owned(), ..NodeReport::default() };
+        self.time(&mut report)?;
+        self.read_settings(&mut report)?;
+        self.try_rights(&mut report)?;
+        Ok(report)
+    }
+
+    /// The reply, unless the server refuses the command.
+    fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>, Fault> {
+        match self.link.query(command) {
+            Err(fault) if self.link.broken => Err(fault),
+            reply => Ok(reply.ok()),
+        }
+    }
+
+    fn time(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
+        for _ in 0..3 {
+            let (sent, wall) = (clock::now(), clock::wall());
+            let time: Option<(f64, f64)> = self.ask(&cmd("TIME"))?;
+            let round_trip = clock::now().since(sent);
+            if report.latency.is_none_or(|best| round_trip < best) {
+                let ours = (wall + round_trip / 2).as_secs_f64();
+                report.latency = Some(round_trip);
+                report.clock_offset = time.map(|(seconds, micros)| seconds + micros / 1e6 - ours);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
+        let Some(info) = self.ask::<InfoDict>(&cmd("INFO"))? else {
+            report.denied.push("INFO".into());
+            return Ok(());
+        };
+        let text = |field| info.get::<String>(field).map(printable);
+        let valkey = text("valkey_version").map(|version| format!("Valkey {version}"));
+        report.version = valkey.or(text("redis_version").map(|version| format!("Redis {version}")));
+        report.uptime = info.get("uptime_in_seconds").map(Duration::from_secs);
+        report.append_only = text("aof_enabled").map(|flag| flag == "1");
+        report.eviction_policy = text("maxmemory_policy");
+        let fsync = self.ask::<(String, String)>(cmd("CONFIG").arg("GET").arg("appendfsync"))?;
+        report.append_fsync = fsync.map(|(_, setting)| printable(setting));
+        Ok(())
+    }
+
+    fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
+        let (keys, nobody) = (&self.options.keys, Uuid::new_v4());
+        let mut script = cmd("EVAL");
+        script.arg(include_str!("../format/lua/rights.lua")).arg(1).arg(keys.tombstone(nobody));
+        let tried = self.link.query::<Vec<Value>>(script.arg(keys.channel(nobody)));
+        let mut outcomes = vec![("EVAL".to_owned(), tried.clone().map(drop))];
+        for pair in tried.unwrap_or_default() {
+            let Ok(Ok([name, reply])) = pair.into_sequence().map(<[Value; 2]>::try_from) else {
+                return Err(Fault::protocol());
+            };
+            let name: String = redis::from_redis_value(name).map_err(|_| Fault::protocol())?;
+            outcomes.push((printable(name), accepted(reply).map(drop)));
+        }
+        if let wanted @ 1.. = self.min_replicas {
+            let reply = self.link.exchange(&replicas::ask(wanted, self.options.node_timeout));
+            outcomes
+                .push(("WAIT".into(), reply.and_then(|reply| replicas::confirmed(wanted, reply))));
+        }
+        // After a subscription the connection is of no other use, so that comes last.
+        for (name, argument) in [("SCAN", b"0".to_vec()), ("SUBSCRIBE", keys.channel(nobody))] {
+            outcomes
+                .push((name.into(), self.link.query::<Value>(cmd(name).arg(argument)).map(drop)));
+        }
+        for (name, fault) in outcomes.into_iter().filter_map(|(name, got)| Some((name, got.err()?)))
+        {
+            if matches!(fault.kind, NodeErrorKind::Auth | NodeErrorKind::Unsuitable) {
+                report.denied.push(name);
+            } else if name != "HSET" {
+                report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));
+            }
+        }
+        Ok(())
+    }
+}

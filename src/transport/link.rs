@@ -1,0 +1,81 @@
+//! One connection to a server.
+
+use std::time::Duration;
+
+use redis::{Cmd, ConnectionInfo, FromRedisValue, Value, cmd};
+
+use super::address::Login;
+use super::stream::Stream;
+use crate::clock;
+use crate::format::call::Call;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::reply::{Rejection, Reply, accepted};
+use crate::moment::Moment;
+
+pub(crate) struct Link {
+    pub(crate) stream: Box<dyn Stream>,
+    pub(super) last_used: Moment,
+    /// After a failed read or write, replies can no longer be paired with requests.
+    pub(crate) broken: bool,
+}
+
+impl Link {
+    pub(crate) fn over(stream: impl Stream + 'static) -> Link {
+        Link { stream: Box::new(stream), last_used: clock::now(), broken: false }
+    }
+
+    pub(super) fn connect(server: &ConnectionInfo, timeout: Duration) -> Result<Link, Fault> {
+        let mut link =
+            Link::over(redis::Client::open(server.clone())?.get_connection_with_timeout(timeout)?);
+        link.stream.set_timeout(timeout)?;
+        Ok(link)
+    }
+
+    /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
+    pub(super) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
+        if login.username.is_none() && login.password.is_none() {
+            return if more.is_empty() { Ok(()) } else { self.send(more) };
+        }
+        let username = login.username.as_ref().map(|name| &name.0);
+        let password = login.password.as_ref().map_or("", |word| &word.0);
+        self.send(&[&cmd("AUTH").arg(username).arg(password).get_packed_command(), more].concat())?;
+        accepted(self.receive()?).map(drop).map_err(sign_in_fault)
+    }
+
+    /// Runs one command.
+    pub(crate) fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
+        let reply = accepted(self.exchange(&command.get_packed_command())?)?;
+        redis::from_redis_value(reply).map_err(|_| Fault::protocol())
+    }
+
+    /// Runs a call of the batch script.
+    pub(crate) fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
+        Ok(match call.read(self.exchange(&call.by_digest())?) {
+            Err(Rejection::NoScript) => call.read(self.exchange(&call.with_source())?),
+            reply => reply,
+        }?)
+    }
+
+    pub(super) fn exchange(&mut self, packed: &[u8]) -> Result<Value, Fault> {
+        self.send(packed)?;
+        self.receive()
+    }
+
+    pub(crate) fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
+        self.stream.send(packed).inspect_err(|_| self.broken = true)
+    }
+
+    pub(crate) fn receive(&mut self) -> Result<Value, Fault> {
+        let reply = self.stream.receive().inspect_err(|_| self.broken = true);
+        self.last_used = clock::now();
+        reply
+    }
+}
+
+/// A server that has no password refuses one with a plain `ERR`.
+fn sign_in_fault(fault: Fault) -> Fault {
+    match fault.to_string() {
+        text if text.contains("password") => Fault::new(NodeErrorKind::Auth, text),
+        _ => fault,
+    }
+}

@@ -1,0 +1,142 @@
+//! A node's r2d2 pool. It connects on a thread of its own, so a stuck name lookup holds up nothing.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{panic, thread};
+
+use crossbeam_channel::{Receiver, Sender, bounded, never, select};
+use r2d2::{ManageConnection, NopErrorHandler, PooledConnection};
+use scheduled_thread_pool::ScheduledThreadPool;
+
+use super::greeting::{Options, Session};
+use crate::clock;
+use crate::format::fault::Fault;
+use crate::moment::Moment;
+use crate::sync::lock;
+
+/// The shortest idle time after which a server may close a connection (`timeout 1`).
+const MAY_BE_CLOSED_AFTER: Duration = Duration::from_secs(1);
+/// Ample time for r2d2 to put a finished connection in the pool.
+const HANDOVER: Duration = Duration::from_millis(20);
+
+/// A way to reach one node.
+pub(crate) trait Dial: Send + Sync {
+    fn dial(&self, options: &Options) -> Result<Session, Fault>;
+}
+
+/// The outcome of connecting. A failure goes through the pool like a session, because r2d2 would
+/// otherwise keep the caller waiting, retry at its own pace and reduce the cause to a string.
+pub(crate) struct Dialled {
+    session: Result<Session, Fault>,
+    began: Moment,
+}
+
+impl Dialled {
+    pub(crate) fn session(&mut self) -> Result<&mut Session, Fault> {
+        self.session.as_mut().map_err(|fault| fault.clone())
+    }
+}
+
+/// A session that goes back to its pool when this is dropped.
+pub(crate) type CheckedOut = PooledConnection<Dialler>;
+
+pub(crate) struct Dialler {
+    node: Arc<dyn Dial>,
+    options: Arc<Options>,
+    finished: Sender<()>,
+}
+
+impl ManageConnection for Dialler {
+    type Connection = Dialled;
+    type Error = Fault;
+
+    fn connect(&self) -> Result<Dialled, Fault> {
+        let began = clock::now();
+        let session = self.node.dial(&self.options);
+        let _ = self.finished.try_send(());
+        Ok(Dialled { session, began })
+    }
+
+    /// An acquire is never sent twice, so one sent into a dead connection would cost the node's vote.
+    fn is_valid(&self, dialled: &mut Dialled) -> Result<(), Fault> {
+        let Ok(session) = &mut dialled.session else { return Ok(()) };
+        session.check_route.as_mut().map_or(Ok(()), |check| check())?;
+        if clock::has_passed(session.link.last_used + MAY_BE_CLOSED_AFTER) {
+            // An error reply also shows that the server is still there.
+            session.link.exchange(&redis::cmd("PING").get_packed_command())?;
+        }
+        Ok(())
+    }
+
+    fn has_broken(&self, dialled: &mut Dialled) -> bool {
+        !dialled.session.as_ref().is_ok_and(|session| !session.link.broken)
+    }
+}
+
+pub(crate) struct Pool {
+    pool: r2d2::Pool<Dialler>,
+    finished: Receiver<()>,
+    connect_timeout: Duration,
+}
+
+impl Pool {
+    /// Makes an empty pool for one connection. It connects only when asked.
+    pub(crate) fn new(node: Arc<dyn Dial>, options: Arc<Options>) -> Result<Pool, Fault> {
+        let (sender, finished) = bounded(1);
+        let connect_timeout = options.connect_timeout;
+        let pool = r2d2::Pool::builder()
+            .max_size(1)
+            .min_idle(Some(0))
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .error_handler(Box::new(NopErrorHandler))
+            .thread_pool(Arc::new(dialling_thread()?))
+            .build_unchecked(Dialler { node, options, finished: sender });
+        Ok(Pool { pool, finished, connect_timeout })
+    }
+
+    /// The pooled session, or the outcome of a new attempt to connect. It waits at most `grace`
+    /// once `closed` is ready.
+    pub(crate) fn check_out(
+        &self,
+        closed: &Receiver<()>,
+        grace: Duration,
+    ) -> Result<CheckedOut, Fault> {
+        let (asked, nothing) = (clock::now(), never());
+        let (mut deadline, mut closed, mut wait) = (None, closed, Duration::ZERO);
+        loop {
+            if let Ok(dialled) = self.pool.get_timeout(wait) {
+                let _ = self.finished.try_recv();
+                // A failure from before this call says nothing about the server now.
+                if dialled.session.is_ok() || dialled.began >= asked {
+                    return Ok(dialled);
+                }
+                wait = Duration::ZERO;
+                continue;
+            }
+            let deadline = deadline.get_or_insert_with(|| clock::now() + self.connect_timeout);
+            let handing_over = wait == HANDOVER;
+            select! {
+                recv(self.finished) -> _ => wait = HANDOVER,
+                recv(closed) -> _ => (*deadline, closed) = ((clock::now() + grace).min(*deadline), &nothing),
+                default(if handing_over { Duration::ZERO } else { clock::until(*deadline) }) => {
+                    if clock::has_passed(*deadline) {
+                        return Err(Fault::timeout());
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The thread pool that r2d2 needs panics if the system refuses its thread. So the system is tried
+/// first, and the panic is caught if something else has taken the last thread since.
+fn dialling_thread() -> Result<ScheduledThreadPool, Fault> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = lock(&ONE_AT_A_TIME);
+    let _ = thread::Builder::new().spawn(|| {}).map_err(Fault::no_thread)?.join();
+    let build = || {
+        ScheduledThreadPool::builder().num_threads(1).thread_name_pattern("quorumlock-dial").build()
+    };
+    panic::catch_unwind(build).map_err(|_| Fault::no_thread("the system refused it"))
+}

@@ -1,0 +1,272 @@
+//! Reading node URLs. A message never quotes one, because any part of a bad URL may be a password.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use redis::io::tcp::TcpSettings;
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+
+use super::address::{Address, Login, Route, Secret, Service};
+use crate::format::invalid::{Invalid, MOST_NODES};
+use crate::text::printable;
+
+const FORM: &str = "expected redis://[user:password@]host[:port][/database], rediss://…, \
+    unix:///path or host:port, with any / ? # % , or space in a password percent-encoded";
+
+const SENTINEL_FORM: &str = "expected redis+sentinel://[user:password@]host:port[+host:port…]/service[/database], \
+    with + and not a comma between the Sentinels";
+const SENTINEL_PORT: u16 = 26379;
+
+/// Splits a list of URLs at commas and line ends. A `#` that starts a word starts a comment.
+pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
+    let lines = list.split(['\r', '\n']).map(trim).map(|line| {
+        // In `redis://user:1 #2@host` it is part of a password, and the URL must be refused whole.
+        let starts_comment = |at: &usize| {
+            let word = line[*at..].split(char::is_whitespace).next().unwrap_or_default();
+            *at == 0 || (line[..*at].ends_with(char::is_whitespace) && !word.contains('@'))
+        };
+        line.match_indices('#')
+            .map(|(at, _)| at)
+            .find(starts_comment)
+            .map_or(line, |at| &line[..at])
+    });
+    lines.flat_map(|line| line.split(',')).map(trim).filter(|url| !url.is_empty())
+}
+
+fn trim(url: &str) -> &str {
+    url.trim_start_matches('\u{feff}').trim()
+}
+
+/// Reads the URLs of all nodes.
+pub(crate) fn parse_all(urls: &[Secret]) -> Result<Vec<Address>, Invalid> {
+    let count = urls.len();
+    if count == 0 {
+        return Err(Invalid::new("no nodes were given: list the URL of each Redis server"));
+    }
+    if count > MOST_NODES {
+        return Err(Invalid::new(format!(
+            "{count} nodes were given, and the limit is {MOST_NODES}"
+        )));
+    }
+    let addresses = (1..).zip(urls).map(|(position, url)| {
+        parse(trim(&url.0)).map_err(|cause| {
+            Invalid::new(format!("the URL of node {position} of {count} is malformed: {cause}"))
+        })
+    });
+    let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+    for (position, address) in addresses.iter().enumerate() {
+        if addresses[..position].iter().any(|earlier| earlier.name == address.name) {
+            return Err(Invalid::new(format!(
+                "node {} is listed twice: each node must be a server of its own, and a second database is not one",
+                address.name
+            )));
+        }
+    }
+    Ok(addresses)
+}
+
+fn parse(text: &str) -> Result<Address, &'static str> {
+    // The URL parser would drop a tab or a line end without a word, and so join two URLs.
+    if text.contains(char::is_control) {
+        return Err("it contains a control character");
+    }
+    let (scheme, rest) = text.split_once("://").unwrap_or_default();
+    match scheme.to_ascii_lowercase().split_once('+') {
+        Some((scheme, "sentinel")) => parse_group(scheme, rest, true),
+        Some((scheme, "cluster")) => parse_group(scheme, rest, false),
+        _ if !text.contains(['/', '@'])
+            && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
+        {
+            parse_server(&format!("redis://{text}"), None)
+        }
+        _ => parse_server(text, None),
+    }
+}
+
+/// Reads `[login@]host+host…[/path][?options]`, each host as a server's URL of its own.
+fn parse_group(scheme: &str, text: &str, is_sentinel: bool) -> Result<Address, &'static str> {
+    let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
+    let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+    let (service, rest) = match rest.strip_prefix('/').filter(|_| is_sentinel) {
+        Some(path) => path.split_at(path.find(['/', '?', '#']).unwrap_or(path.len())),
+        None => ("", rest),
+    };
+    // A password with a bare / spills into the service's name.
+    if is_sentinel && (service.is_empty() || service.contains(['@', ' '])) {
+        return Err(SENTINEL_FORM);
+    }
+    let mut hosts = hosts.split('+').map(|host| {
+        let url = format!("{scheme}://{login}{host}{rest}");
+        parse_server(&url, is_sentinel.then_some(service))
+    });
+    let mut address = hosts.next().ok_or(FORM)??;
+    for other in hosts {
+        let other = other?;
+        address.others.push(endpoint(&other.transport).ok_or(FORM)?);
+    }
+    endpoint(&address.transport).ok_or(FORM)?;
+    Ok(if is_sentinel { address } else { Address { route: Route::Cluster, ..address } })
+}
+
+fn endpoint(server: &ConnectionInfo) -> Option<(String, u16)> {
+    match server.addr() {
+        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+            Some((host.to_ascii_lowercase(), *port))
+        }
+        _ => None,
+    }
+}
+
+/// Reads the URL of one server. With a `service`, that is a Sentinel.
+fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static str> {
+    let mut url = redis::parse_redis_url(text).ok_or(FORM)?;
+    let options: HashMap<_, _> = url.query_pairs().into_owned().collect();
+
+    // A password with a bare ? or # spills into the query or fragment, and its start into the host.
+    let is_socket = url.scheme().ends_with("unix");
+    let is_known = |option: &String| match option.as_str() {
+        "protocol" | "min_replicas" => true,
+        "db" | "user" | "pass" => is_socket,
+        "sentinel_user" | "sentinel_pass" => service.is_some(),
+        _ => false,
+    };
+    if url.fragment().is_some() || !options.keys().all(is_known) {
+        return Err(FORM);
+    }
+    if matches!(url.scheme(), "rediss" | "valkeys") && !cfg!(feature = "tls") {
+        return Err("it asks for TLS, and quorumlock was built without its `tls` feature");
+    }
+    if url.host_str().is_some_and(|host| host.contains([',', ';', '+'])) {
+        return Err("it holds more than one host; give each node as a URL of its own");
+    }
+    if service.is_some() && url.port().is_none() {
+        url.set_port(Some(SENTINEL_PORT)).map_err(|()| FORM)?;
+    }
+    let min_replicas = options.get("min_replicas").map(|count| count.parse()).transpose();
+    let min_replicas =
+        min_replicas.map_err(|_| "its min_replicas is not a number from 0 to 255")?;
+
+    let info = url.into_connection_info().map_err(|_| FORM)?;
+    let given = info.redis_settings().clone();
+    if given.db() < 0 {
+        return Err("its database number is negative");
+    }
+    let place = match endpoint(&info) {
+        Some((host, port)) if host.contains(':') => format!("[{host}]:{port}"),
+        Some((host, port)) => format!("{host}:{port}"),
+        None => info.addr().to_string(),
+    };
+    let login = |username: Option<&str>, password: Option<&str>| Login {
+        username: username.map(|name| Secret(name.to_owned())),
+        password: password.map(|word| Secret(word.to_owned())),
+    };
+    let option = |name| options.get(name).map(String::as_str);
+    Ok(Address {
+        name: printable(service.map_or(place.clone(), |name| format!("{place}/{name}"))).into(),
+        transport: info
+            .set_redis_settings(RedisConnectionInfo::default().set_skip_set_lib_name())
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true)),
+        route: service.map_or(Route::Direct, |name| {
+            let login = login(option("sentinel_user"), option("sentinel_pass"));
+            Route::Sentinel(Service { name: name.to_owned(), login })
+        }),
+        others: Vec::new(),
+        last_used: Arc::default(),
+        database: given.db(),
+        login: login(given.username(), given.password()),
+        min_replicas,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn names(list: &str) -> Result<Vec<String>, Invalid> {
+        let urls: Vec<_> = split_list(list).map(|url| Secret(url.to_owned())).collect();
+        Ok(parse_all(&urls)?.iter().map(|address| address.name.to_string()).collect())
+    }
+
+    #[test]
+    fn a_list_as_people_type_it_gives_the_same_nodes() {
+        for list in [
+            "redis://a:1,redis://b:6379,redis://[::1]:3",
+            " redis://a:1 , redis://b , redis://[::1]:3/ , ",
+            "\u{feff}redis://a:1\r\n\r\nvalkey://b\r\n[::1]:3\r\n",
+            "REDIS://A:1,B:6379,Redis://[::1]:3/0",
+            "\u{feff}# east, then west\ra:1 # east, rack 2\n  #c:1\nb:6379,\t# west\n[::1]:3",
+        ] {
+            assert_eq!(names(list).unwrap(), ["a:1", "b:6379", "[::1]:3"], "{list:?}");
+        }
+    }
+
+    #[test]
+    fn two_urls_run_together_are_refused() {
+        for list in
+            ["redis://a redis://b", "redis://a;redis://b", "a:1 b:2", "redis://a\tb", "redis://a;b"]
+        {
+            assert!(names(list).is_err(), "{list:?}");
+        }
+    }
+
+    #[test]
+    fn a_group_is_one_node_with_several_hosts() {
+        let group =
+            parse("Redis+Sentinel://u:p+%40@A+b:2+[::1]/locks/3?sentinel_pass=s&min_replicas=1")
+                .unwrap();
+        let Route::Sentinel(service) = &group.route else { panic!("{group:?}") };
+        assert_eq!(
+            (&*group.name, group.database, group.min_replicas),
+            ("a:26379/locks", 3, Some(1))
+        );
+        assert_eq!(group.others, [("b".into(), 2), ("::1".into(), 26379)]);
+        let word = |login: &Login| login.password.clone().unwrap().0;
+        assert_eq!([word(&group.login), word(&service.login)], ["p+@", "s"]);
+
+        assert_eq!(
+            names("redis+sentinel://a/x,redis+sentinel://a/y,redis+cluster://a+b").unwrap().len(),
+            3
+        );
+        for list in
+            ["redis+sentinel://a:1,b:1/x", "redis://a+b", "redis+cluster://a+", "unix+cluster:///a"]
+        {
+            assert!(names(list).is_err(), "{list:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_gives_nodes_with_printable_names_or_an_error(
+            list in "((redis|rediss|unix)(\\+sentinel|\\+cluster)?://|[a1:/@+,?#%= \\[\\]\r\n]|min_replicas=|%1b|\\PC){0,14}",
+        ) {
+            match names(&list) {
+                Ok(names) => prop_assert!(names.iter().all(|name| !name.is_empty() && !name.contains(char::is_control))),
+                Err(error) => prop_assert!(!error.0.contains(char::is_control)),
+            }
+        }
+
+        #[test]
+        fn what_stands_between_the_urls_changes_nothing(
+            gaps in prop::collection::vec("[ \t]{0,2}(,|\n|\r\n|\r| # [a-z,:/ ]{0,9}\n){1,3}[ \t]{0,2}", 1..=15),
+        ) {
+            let expected: Vec<_> = (1..=gaps.len()).map(|port| format!("host:{port}")).collect();
+            let list: String = expected.iter().zip(&gaps).map(|(name, gap)| format!("{name}{gap}")).collect();
+            prop_assert_eq!(names(&list).unwrap(), expected);
+        }
+
+        #[test]
+        fn no_part_of_an_unencoded_password_shows(
+            start in "(7777|zzzz)",
+            middle in "[/?#%@:, =&+]{1,3}",
+            form in prop::sample::select(&[("redis", ""), ("redis+cluster", "+b"), ("redis+sentinel", "+b/x")]),
+        ) {
+            let list = format!("{}://user:{start}{middle}qqqq@host:1{}", form.0, form.1);
+            let shown = format!("{:?}", names(&list));
+            prop_assert!(!shown.contains(&start) && !shown.contains("qqqq"), "{list} gave {shown}");
+        }
+    }
+}
