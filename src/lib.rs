@@ -32,6 +32,8 @@
 mod api;
 mod clock;
 mod format;
+#[cfg(feature = "memory")]
+pub mod memory;
 mod moment;
 mod protocol;
 mod runtime;

@@ -1,0 +1,3 @@
+//! Locks without a server.
+
+pub(crate) mod server;

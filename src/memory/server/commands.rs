@@ -1,0 +1,218 @@
+//! The table of commands, and the checks that come before any of them runs.
+
+use std::ops::RangeInclusive;
+
+use redis::Value;
+
+use super::reply::{Error, Reply, bulk, status, wrong_arity};
+use super::state::State;
+use super::{channels, hashes, keys, sorted_sets, strings};
+
+/// Runs a command. It gets the words after the name, and never fewer than the table says.
+type Run = fn(&mut State, &[&[u8]]) -> Reply;
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Data(Run),
+    Script(ScriptVerb),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum ScriptVerb {
+    Eval,
+    EvalSha,
+    Flush,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    Client,
+    Script,
+}
+
+#[derive(PartialEq)]
+enum Effect {
+    Reads,
+    Writes,
+    /// It writes, and may need memory.
+    Grows,
+}
+
+struct Command {
+    name: &'static str,
+    subcommand: Option<&'static str>,
+    arguments: RangeInclusive<usize>,
+    effect: Effect,
+    action: Action,
+}
+
+const MANY: usize = usize::MAX;
+
+/// The commonest come first.
+static COMMANDS: [Command; 29] = {
+    use Effect::{Grows, Reads, Writes};
+    [
+        script("evalsha", 2..=MANY, ScriptVerb::EvalSha),
+        data("get", 1..=1, Reads, strings::get),
+        data("zrangebyscore", 3..=MANY, Reads, sorted_sets::zrangebyscore),
+        data("exists", 1..=MANY, Reads, keys::exists),
+        data("time", 0..=0, Reads, time),
+        data("set", 2..=MANY, Grows, strings::set),
+        data("hmget", 2..=MANY, Reads, hashes::hmget),
+        data("hset", 3..=MANY, Grows, hashes::hset),
+        data("mget", 1..=MANY, Reads, strings::mget),
+        data("del", 1..=MANY, Writes, keys::del),
+        data("pttl", 1..=1, Reads, keys::pttl),
+        data("pexpire", 2..=MANY, Writes, keys::pexpire),
+        data("hget", 2..=2, Reads, hashes::hget),
+        data("zadd", 3..=MANY, Grows, sorted_sets::zadd),
+        data("zrange", 3..=MANY, Reads, sorted_sets::zrange),
+        data("zscore", 2..=2, Reads, sorted_sets::zscore),
+        data("zrem", 2..=MANY, Writes, sorted_sets::zrem),
+        data("zcard", 1..=1, Reads, sorted_sets::zcard),
+        data("zrank", 2..=2, Reads, sorted_sets::zrank),
+        data("zremrangebyscore", 3..=3, Writes, sorted_sets::zremrangebyscore),
+        data("publish", 2..=2, Reads, channels::publish),
+        data("type", 1..=1, Reads, keys::type_of),
+        script("eval", 2..=MANY, ScriptVerb::Eval),
+        data("ping", 0..=MANY, Reads, ping),
+        data("scan", 1..=MANY, Reads, keys::scan),
+        data("keys", 1..=1, Reads, keys::keys),
+        data("flushall", 0..=MANY, Writes, keys::flushall),
+        Command { subcommand: Some("numsub"), ..data("pubsub", 1..=MANY, Reads, channels::numsub) },
+        Command { subcommand: Some("flush"), ..script("script", 1..=MANY, ScriptVerb::Flush) },
+    ]
+};
+
+const fn data(
+    name: &'static str,
+    arguments: RangeInclusive<usize>,
+    effect: Effect,
+    run: Run,
+) -> Command {
+    Command { name, subcommand: None, arguments, effect, action: Action::Data(run) }
+}
+
+const fn script(name: &'static str, arguments: RangeInclusive<usize>, verb: ScriptVerb) -> Command {
+    Command {
+        name,
+        subcommand: None,
+        arguments,
+        effect: Effect::Reads,
+        action: Action::Script(verb),
+    }
+}
+
+fn place(name: &[u8]) -> Option<usize> {
+    COMMANDS.iter().position(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+}
+
+/// A bit for each of these commands that exists.
+pub(super) fn set_of(names: &[&str]) -> u64 {
+    names.iter().filter_map(|name| place(name.as_bytes())).fold(0, |set, place| set | 1 << place)
+}
+
+/// Checks that the command may run, in Redis's order. Returns what to do, and with which words.
+pub(super) fn admit<'a>(
+    state: &mut State,
+    words: &'a [&'a [u8]],
+    caller: Caller,
+) -> Result<(Action, &'a [&'a [u8]]), Error> {
+    let refuse = |refusal: Refusal| Err(refusal.text(words, caller));
+    let [name, arguments @ ..] = words else { return refuse(Refusal::Empty) };
+    let Some(place) = place(name) else { return refuse(Refusal::Unknown) };
+    let command = &COMMANDS[place];
+    if !command.arguments.contains(&arguments.len()) {
+        return refuse(Refusal::Arity(command));
+    }
+    let arguments = match command.subcommand {
+        None => arguments,
+        Some(name) if name.as_bytes().eq_ignore_ascii_case(arguments[0]) => &arguments[1..],
+        Some(_) => return refuse(Refusal::UnknownSubcommand(command)),
+    };
+    // A script is refused these whatever the ACL says, by `call`.
+    if caller == Caller::Script && matches!(command.action, Action::Script(_)) {
+        return Ok((command.action, arguments));
+    }
+    if state.denied & 1 << place != 0 {
+        return refuse(Refusal::Denied(command));
+    }
+    if command.effect == Effect::Grows && state.is_out_of_memory && !state.has_written {
+        return Err("OOM command not allowed when used memory > 'maxmemory'.".into());
+    }
+    state.has_written |= command.effect != Effect::Reads;
+    Ok((command.action, arguments))
+}
+
+/// Runs a command for a script.
+pub(super) fn call(state: &mut State, words: &[&[u8]]) -> Reply {
+    match admit(state, words, Caller::Script)? {
+        (Action::Data(run), arguments) => run(state, arguments),
+        (Action::Script(_), _) => Err("ERR This Redis command is not allowed from script".into()),
+    }
+}
+
+enum Refusal {
+    Empty,
+    Unknown,
+    UnknownSubcommand(&'static Command),
+    Arity(&'static Command),
+    Denied(&'static Command),
+}
+
+impl Refusal {
+    #[cold]
+    fn text(self, words: &[&[u8]], caller: Caller) -> Error {
+        if caller == Caller::Script {
+            return Error::Borrowed(match self {
+                Refusal::Empty => {
+                    "ERR Please specify at least one argument for this redis lib call"
+                }
+                Refusal::Unknown | Refusal::UnknownSubcommand(_) => {
+                    "ERR Unknown Redis command called from script"
+                }
+                Refusal::Arity(_) => "ERR Wrong number of args calling Redis command from script",
+                Refusal::Denied(_) => {
+                    "ERR The user executing the script can't run this command or subcommand"
+                }
+            });
+        }
+        let quote = |word: &[u8], most: usize| {
+            format!("'{}'", String::from_utf8_lossy(&word[..word.len().min(most)]))
+        };
+        match self {
+            Refusal::Empty => "ERR Protocol error: empty command".into(),
+            Refusal::Unknown => {
+                let mut shown = String::new();
+                for word in &words[1..] {
+                    let Some(room @ 1..) = 128usize.checked_sub(shown.len()) else { break };
+                    shown += &(quote(word, room) + " ");
+                }
+                let name = quote(words[0], 128);
+                format!("ERR unknown command {name}, with args beginning with: {shown}").into()
+            }
+            Refusal::UnknownSubcommand(command) => {
+                let (subcommand, name) = (quote(words[1], 128), command.name.to_uppercase());
+                format!("ERR unknown subcommand {subcommand}. Try {name} HELP.").into()
+            }
+            Refusal::Arity(command) => wrong_arity(command.name),
+            Refusal::Denied(Command { name, subcommand, .. }) => {
+                let name = subcommand.map_or(name.to_string(), |sub| format!("{name}|{sub}"));
+                format!("NOPERM this user has no permissions to run the '{name}' command").into()
+            }
+        }
+    }
+}
+
+fn ping(_: &mut State, words: &[&[u8]]) -> Reply {
+    match words {
+        [] => Ok(status("PONG")),
+        [message] => Ok(bulk(message)),
+        _ => Err(wrong_arity("ping")),
+    }
+}
+
+fn time(state: &mut State, _: &[&[u8]]) -> Reply {
+    let parts = [state.now.as_secs(), state.now.subsec_micros().into()];
+    Ok(Value::Array(parts.map(|part| Value::BulkString(part.to_string().into_bytes())).into()))
+}

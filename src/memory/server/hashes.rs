@@ -1,0 +1,52 @@
+//! The commands on hashes.
+
+use redis::Value;
+
+use super::hashing::Map;
+use super::keyspace::Data;
+use super::reply::{Error, Reply, WRONG_TYPE, bulk, count, wrong_arity};
+use super::state::State;
+
+type Hash = Map<Vec<u8>>;
+
+fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut Hash>, Error> {
+    match state.keys.get(key).map(|entry| &mut entry.data) {
+        None => Ok(None),
+        Some(Data::Hash(hash)) => Ok(Some(hash)),
+        Some(_) => Err(WRONG_TYPE),
+    }
+}
+
+fn value(hash: Option<&Hash>, field: &[u8]) -> Value {
+    hash.and_then(|hash| hash.get(field)).map_or(Value::Nil, |value| bulk(value))
+}
+
+pub(super) fn hget(state: &mut State, words: &[&[u8]]) -> Reply {
+    Ok(value(find(state, words[0])?.as_deref(), words[1]))
+}
+
+pub(super) fn hmget(state: &mut State, words: &[&[u8]]) -> Reply {
+    let hash = find(state, words[0])?;
+    Ok(Value::Array(words[1..].iter().map(|field| value(hash.as_deref(), field)).collect()))
+}
+
+pub(super) fn hset(state: &mut State, words: &[&[u8]]) -> Reply {
+    let (pairs, []) = words[1..].as_chunks() else { return Err(wrong_arity("hset")) };
+    let fill = |hash: &mut Hash| {
+        let before = hash.len();
+        for &[field, value] in pairs {
+            match hash.get_mut(field) {
+                Some(old) => value.clone_into(old),
+                None => drop(hash.insert(field.into(), value.to_vec())),
+            }
+        }
+        count(hash.len() - before)
+    };
+    if let Some(hash) = find(state, words[0])? {
+        return Ok(fill(hash));
+    }
+    let mut hash = Hash::default();
+    let added = fill(&mut hash);
+    state.keys.insert(words[0], Data::Hash(hash), None);
+    Ok(added)
+}

@@ -1,0 +1,42 @@
+//! A quick hash with no seed, the same on every machine.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
+/// Its order must reach no reply.
+pub(super) type Map<V> = HashMap<Box<[u8]>, V, BuildHasherDefault<Mixer>>;
+
+pub(super) fn hash(bytes: &[u8]) -> u64 {
+    let mut mixer = Mixer::default();
+    mixer.write_usize(bytes.len());
+    mixer.write(bytes);
+    mixer.finish()
+}
+
+#[derive(Default)]
+pub(super) struct Mixer(u64);
+
+impl Mixer {
+    fn mix(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+}
+
+impl Hasher for Mixer {
+    fn write(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        for word in words {
+            self.mix(u64::from_le_bytes(*word));
+        }
+        self.mix(rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    }
+
+    fn write_usize(&mut self, length: usize) {
+        self.mix(length as u64);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}

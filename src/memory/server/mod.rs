@@ -1,0 +1,113 @@
+//! A Redis 7.0 server in memory, with the commands that the locks use. It runs the real Lua.
+//!
+//! It has no thread, clock or randomness: the same calls give the same replies. It imports nothing
+//! from the rest of the crate, so another package can include this folder by its path.
+
+mod channels;
+mod commands;
+mod convert;
+mod glob;
+mod hashes;
+mod hashing;
+mod keys;
+mod keyspace;
+mod number;
+mod reply;
+mod resp;
+mod sandbox;
+mod scripts;
+mod sorted_set;
+mod sorted_sets;
+mod state;
+mod strings;
+
+use std::time::Duration;
+
+use redis::Value;
+
+use self::commands::{Action, Caller};
+use self::keyspace::Keyspace;
+use self::reply::Reply;
+use self::scripts::Scripts;
+use self::state::Shared;
+
+/// One server. Time stands still during a command, a script included.
+pub(crate) struct Server {
+    state: Shared,
+    scripts: Scripts,
+}
+
+/// A server's keys, with their expiries in its wall clock. The default has none.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Snapshot(Keyspace);
+
+impl Server {
+    pub(crate) fn new() -> mlua::Result<Server> {
+        let state = Shared::default();
+        Ok(Server { scripts: Scripts::new(&state)?, state })
+    }
+
+    /// As [`Server::command`], for one command in the wire format.
+    pub(crate) fn execute(&mut self, now: Duration, packed: &[u8]) -> Value {
+        match resp::words(packed) {
+            Some(words) => self.command(now, &words),
+            None => reply::error("ERR Protocol error: expected one array of bulk strings"),
+        }
+    }
+
+    /// Runs a command at `now`, the server's wall clock since 1970. The reply is in RESP2.
+    pub(crate) fn command(&mut self, now: Duration, words: &[&[u8]]) -> Value {
+        self.run(now, words).unwrap_or_else(|text| reply::error(&text))
+    }
+
+    fn run(&mut self, now: Duration, words: &[&[u8]]) -> Reply {
+        let mut state = self.state.lock();
+        state.begin(now);
+        let (action, arguments) = commands::admit(&mut state, words, Caller::Client)?;
+        match action {
+            Action::Data(run) => run(&mut state, arguments),
+            Action::Script(verb) => {
+                // A script's commands take the lock themselves.
+                drop(state);
+                self.scripts.run(verb, arguments)
+            }
+        }
+    }
+
+    /// Adds a subscriber to the channel.
+    pub(crate) fn subscribe(&mut self, channel: &[u8]) {
+        self.state.lock().channels.subscribe(channel);
+    }
+
+    /// Takes a subscriber from the channel, if it has any.
+    pub(crate) fn unsubscribe(&mut self, channel: &[u8]) {
+        self.state.lock().channels.unsubscribe(channel);
+    }
+
+    /// The channel and payload of each message that had a subscriber, oldest first.
+    pub(crate) fn take_published(&mut self) -> Vec<(Vec<u8>, Vec<u8>)> {
+        self.state.lock().channels.take_published()
+    }
+
+    /// While it is set, commands that may need memory fail, unless their script has written.
+    pub(crate) fn set_out_of_memory(&mut self, is_out: bool) {
+        self.state.lock().is_out_of_memory = is_out;
+    }
+
+    /// Replaces the set of commands that the ACL denies. Names may be in either case.
+    pub(crate) fn deny(&mut self, commands: &[&str]) {
+        self.state.lock().denied = commands::set_of(commands);
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot(self.state.lock().keys.clone())
+    }
+
+    /// Starts again from `data`, with no script or subscriber. The ACL and a lack of memory stay.
+    pub(crate) fn restart(&mut self, data: Snapshot) {
+        let mut state = self.state.lock();
+        state.keys = data.0;
+        state.channels.unsubscribe_all();
+        self.scripts.unload();
+    }
+}

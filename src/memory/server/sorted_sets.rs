@@ -1,0 +1,148 @@
+//! The commands on sorted sets. A stored set is never empty.
+
+use redis::Value;
+
+use super::keyspace::Data;
+use super::number;
+use super::reply::{Error, Reply, SYNTAX, WRONG_TYPE, bulk, count};
+use super::sorted_set::{Bound, Member, SortedSet};
+use super::state::State;
+
+fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut SortedSet>, Error> {
+    match state.keys.get(key).map(|entry| &mut entry.data) {
+        None => Ok(None),
+        Some(Data::SortedSet(set)) => Ok(Some(set)),
+        Some(_) => Err(WRONG_TYPE),
+    }
+}
+
+pub(super) fn zadd(state: &mut State, words: &[&[u8]]) -> Reply {
+    let options = words[1..].iter().take_while(|word| word.eq_ignore_ascii_case(b"xx")).count();
+    let (pairs @ [_, ..], []) = words[1 + options..].as_chunks() else { return Err(SYNTAX) };
+    let members = pairs.iter().map(|&[score, name]| Ok((name, number::score(score)?)));
+    let members = members.collect::<Result<Vec<_>, Error>>()?;
+    let only_updates = options > 0;
+    let fill = |set: &mut SortedSet| {
+        let is_added = |&&(name, score): &&(&[u8], f64)| {
+            (!only_updates || set.rank(name).is_some()) && set.insert(name, score)
+        };
+        count(members.iter().filter(is_added).count())
+    };
+    if let Some(set) = find(state, words[0])? {
+        return Ok(fill(set));
+    }
+    let mut set = SortedSet::default();
+    let added = fill(&mut set);
+    if !only_updates {
+        state.keys.insert(words[0], Data::SortedSet(set), None);
+    }
+    Ok(added)
+}
+
+pub(super) fn zrem(state: &mut State, words: &[&[u8]]) -> Reply {
+    shrink(state, words[0], |set| words[1..].iter().filter(|name| set.remove(name)).count())
+}
+
+pub(super) fn zremrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
+    let (min, max) = (bound(words[1])?, bound(words[2])?);
+    shrink(state, words[0], |set| set.remove_between(min, max))
+}
+
+fn shrink(state: &mut State, key: &[u8], remove: impl FnOnce(&mut SortedSet) -> usize) -> Reply {
+    let Some(set) = find(state, key)? else { return Ok(count(0)) };
+    let removed = remove(set);
+    if set.members().is_empty() {
+        state.keys.remove(key);
+    }
+    Ok(count(removed))
+}
+
+pub(super) fn zscore(state: &mut State, words: &[&[u8]]) -> Reply {
+    let found = find(state, words[0])?.and_then(|set| Some(set.members()[set.rank(words[1])?].0));
+    Ok(found.map_or(Value::Nil, score))
+}
+
+pub(super) fn zcard(state: &mut State, words: &[&[u8]]) -> Reply {
+    Ok(count(find(state, words[0])?.map_or(0, |set| set.members().len())))
+}
+
+pub(super) fn zrank(state: &mut State, words: &[&[u8]]) -> Reply {
+    Ok(find(state, words[0])?.and_then(|set| set.rank(words[1])).map_or(Value::Nil, count))
+}
+
+pub(super) fn zrange(state: &mut State, words: &[&[u8]]) -> Reply {
+    let listing = Listing::parse(&words[3..])?;
+    if listing.most != -1 {
+        let text =
+            "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX";
+        return Err(text.into());
+    }
+    let (first, last) = (number::integer(words[1])?, number::integer(words[2])?);
+    let members = find(state, words[0])?.map_or(&[][..], |set| set.members());
+    let len = members.len() as i64;
+    let rank = |index: i64| if index < 0 { index + len } else { index };
+    let start = rank(first).clamp(0, len);
+    let end = rank(last).saturating_add(1).clamp(start, len);
+    Ok(listing.list(&members[start as usize..end as usize]))
+}
+
+pub(super) fn zrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
+    let listing = Listing::parse(&words[3..])?;
+    let (min, max) = (bound(words[1])?, bound(words[2])?);
+    let members = find(state, words[0])?.map_or(&[][..], |set| set.between(min, max));
+    // A negative offset skips every member, and a negative count takes every one.
+    let size = |number| usize::try_from(number).unwrap_or(usize::MAX);
+    let members = members.get(size(listing.skip)..).unwrap_or_default();
+    Ok(listing.list(members.get(..size(listing.most)).unwrap_or(members)))
+}
+
+/// The options of a range.
+struct Listing {
+    has_scores: bool,
+    skip: i64,
+    most: i64,
+}
+
+impl Listing {
+    fn parse(mut options: &[&[u8]]) -> Result<Listing, Error> {
+        let mut listing = Listing { has_scores: false, skip: 0, most: -1 };
+        loop {
+            options = match options {
+                [] => return Ok(listing),
+                [option, rest @ ..] if option.eq_ignore_ascii_case(b"withscores") => {
+                    listing.has_scores = true;
+                    rest
+                }
+                [option, skip, most, rest @ ..] if option.eq_ignore_ascii_case(b"limit") => {
+                    (listing.skip, listing.most) = (number::integer(skip)?, number::integer(most)?);
+                    rest
+                }
+                _ => return Err(SYNTAX),
+            };
+        }
+    }
+
+    fn list(&self, members: &[Member]) -> Value {
+        Value::Array(if self.has_scores {
+            members.iter().flat_map(|member| [bulk(&member.1), score(member.0)]).collect()
+        } else {
+            members.iter().map(|member| bulk(&member.1)).collect()
+        })
+    }
+}
+
+fn score(score: f64) -> Value {
+    Value::BulkString(number::text(score).into_bytes())
+}
+
+/// Unlike a score, a bound may be empty, start with spaces, or overflow.
+fn bound(word: &[u8]) -> Result<Bound, Error> {
+    let excluded = word.strip_prefix(b"(");
+    let score = match excluded.unwrap_or(word) {
+        b"" => 0.0,
+        digits => {
+            number::float(digits.trim_ascii_start()).ok_or("ERR min or max is not a float")?
+        }
+    };
+    Ok(Bound { score, is_included: excluded.is_none() })
+}

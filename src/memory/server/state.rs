@@ -1,0 +1,38 @@
+//! Everything that a command can read or change.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::channels::Channels;
+use super::keyspace::Keyspace;
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) now: Duration,
+    pub(super) keys: Keyspace,
+    pub(super) channels: Channels,
+    /// A bit for each command, by its place in the table of commands.
+    pub(super) denied: u64,
+    pub(super) is_out_of_memory: bool,
+    /// Whether the running script has called a write command, even one that changed nothing.
+    pub(super) has_written: bool,
+}
+
+impl State {
+    /// Starts a client's command.
+    pub(super) fn begin(&mut self, now: Duration) {
+        self.now = now;
+        self.has_written = false;
+        self.keys.set_time(i64::try_from(now.as_millis()).unwrap_or(i64::MAX));
+    }
+}
+
+/// The state, as the server and its Lua callbacks share it. They never want it at once.
+#[derive(Clone, Default)]
+pub(super) struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
