@@ -1,0 +1,227 @@
+//! The promises, as users can observe them. It knows nothing of how the protocol keeps them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use crate::dice::ms;
+use crate::executor::now;
+use crate::format::target::Mode;
+use crate::history::broken;
+use crate::process::Process;
+use crate::protocol::lease::held::Lease;
+use crate::scene::{ALL_SHARED, Play, Scene, Twist, bits};
+
+/// A lock call that is under way.
+#[derive(Clone)]
+pub struct Call {
+    pub number: u64,
+    pub process: Rc<Process>,
+    pub names: u32,
+    pub mode: Mode,
+    pub began: Duration,
+    /// The highest token that a guard had when it began.
+    floor: u64,
+    changes: u64,
+}
+
+struct Guard {
+    call: Call,
+    lease: Rc<Lease>,
+}
+
+#[derive(Default)]
+struct Tokens {
+    highest: u64,
+    exclusive: BTreeSet<u64>,
+}
+
+pub struct Checker {
+    scene: Rc<Scene>,
+    pub calls: u64,
+    waiting: Vec<Call>,
+    guards: Vec<Guard>,
+    tokens: [Tokens; 32],
+    /// The holders whose exclusion a forced release "now" has given up.
+    pub evicted: BTreeSet<Uuid>,
+    /// When each holder's release, or its forced release, was confirmed.
+    pub released: BTreeMap<Uuid, Duration>,
+    pub forced: BTreeMap<Uuid, Duration>,
+    /// When a shared name last changed in a way that may let a waiter in, and how often one has.
+    changed: Duration,
+    changes: u64,
+}
+
+fn conflict(one: &Call, other: &Call) -> bool {
+    one.names & other.names != 0 && (one.mode == Mode::Exclusive || one.mode != other.mode)
+}
+
+impl Checker {
+    pub fn new(scene: Rc<Scene>) -> Checker {
+        Checker {
+            scene,
+            calls: 0,
+            waiting: Vec::new(),
+            guards: Vec::new(),
+            tokens: Default::default(),
+            evicted: BTreeSet::new(),
+            released: BTreeMap::new(),
+            forced: BTreeMap::new(),
+            changed: Duration::ZERO,
+            changes: 0,
+        }
+    }
+
+    /// A call that does not count as one, for a guard that is resumed.
+    pub fn describe(&self, process: &Rc<Process>, names: u32, mode: Mode) -> Call {
+        let floor = bits(names).map(|bit| self.tokens[bit].highest).max().unwrap_or(0);
+        Call {
+            number: self.calls,
+            process: Rc::clone(process),
+            names,
+            mode,
+            began: now(),
+            floor,
+            changes: self.changes,
+        }
+    }
+
+    pub fn begin(&mut self, process: &Rc<Process>, names: u32, mode: Mode, waits: bool) -> Call {
+        self.calls += 1;
+        let call = self.describe(process, names, mode);
+        if waits && self.scene.play == Play::Steady {
+            self.waiting.push(call.clone());
+        }
+        call
+    }
+
+    pub fn is_waiting(&self, process: &Rc<Process>, names: u32) -> bool {
+        self.waiting.iter().any(|call| Rc::ptr_eq(&call.process, process) && call.names == names)
+    }
+
+    /// Notes that something has happened to `names` that may let a waiter in.
+    pub fn change(&mut self, names: u32) {
+        if names & ALL_SHARED != 0 {
+            (self.changed, self.changes) = (now(), self.changes + 1);
+        }
+    }
+
+    /// A call has returned, after so many rounds of voting.
+    pub fn end(&mut self, call: &Call, rounds: u32) {
+        if self.scene.play != Play::Steady {
+            return;
+        }
+        self.waiting
+            .retain(|other| other.number != call.number && !other.process.life.is_killed.get());
+        // A waiter asks when it is woken and once a second. One that polls does so less and less often.
+        let (changes, seconds) = (self.changes - call.changes, (now() - call.began).as_secs());
+        let allowed = 60 + 5 * seconds + changes * if self.scene.may_subscribe { 8 } else { 40 };
+        if u64::from(rounds) > allowed {
+            let detail = format!(
+                "call {} made {rounds} rounds in {seconds} s, while its locks changed {changes} times",
+                call.number
+            );
+            broken("quiet waiting", call.names, detail);
+        }
+    }
+
+    pub fn granted(&mut self, call: &Call, lease: &Rc<Lease>) {
+        self.check_token(call, lease.token);
+        if self.scene.play == Play::Steady {
+            self.check_turn(call);
+        }
+        self.hold(call, lease);
+        self.change(call.names);
+    }
+
+    /// A guard has come about, by a grant or from a string.
+    pub fn hold(&mut self, call: &Call, lease: &Rc<Lease>) {
+        self.guards.push(Guard { call: call.clone(), lease: Rc::clone(lease) });
+        self.guards.retain(|Guard { call: Call { process, .. }, lease }| {
+            !process.life.is_killed.get()
+                && !self.evicted.contains(&lease.claim.id)
+                && !lease.remaining(&*process.host).is_zero()
+        });
+        let Some((_, others)) =
+            self.guards.split_last().filter(|(last, _)| Rc::ptr_eq(&last.lease, lease))
+        else {
+            return;
+        };
+        if self.scene.twist == Twist::Evicting {
+            return;
+        }
+        if let Some(other) = others.iter().find(|other| conflict(call, &other.call)) {
+            let (theirs, left) = (&other.call, other.lease.remaining(&*other.call.process.host));
+            let detail = format!(
+                "call {} has a guard while that of call {} has {left:?} left",
+                call.number, theirs.number
+            );
+            broken("exclusion", call.names, detail);
+        }
+        let count = 1 + others.iter().filter(|other| other.call.names == call.names).count();
+        if matches!(call.mode, Mode::Permit(permits) if count > permits.into()) {
+            broken("permits", call.names, format!("{count} guards are valid on {:?}", call.mode));
+        }
+    }
+
+    fn check_token(&mut self, call: &Call, token: u64) {
+        if token <= call.floor {
+            let detail = format!(
+                "call {} got token {token}, and a guard had {} before it began",
+                call.number, call.floor
+            );
+            broken("token order", call.names, detail);
+        }
+        for tokens in bits(call.names) {
+            let tokens = &mut self.tokens[tokens];
+            tokens.highest = tokens.highest.max(token);
+            if call.mode == Mode::Exclusive && !tokens.exclusive.insert(token) {
+                broken(
+                    "token order",
+                    call.names,
+                    format!("call {} got token {token}, which another holder had", call.number),
+                );
+            }
+        }
+    }
+
+    /// What connecting, subscribing and a few rounds take at most.
+    fn a_moment(&self) -> Duration {
+        ms(100) + 60 * self.scene.delay
+    }
+
+    fn check_turn(&self, call: &Call) {
+        let is_passed = |other: &&Call| {
+            conflict(call, other)
+                && other.began + self.a_moment() < call.began
+                && !other.process.life.is_killed.get()
+        };
+        if let Some(other) = self.waiting.iter().find(is_passed) {
+            let detail = format!(
+                "call {} won, and call {} came {:?} before it",
+                call.number,
+                other.number,
+                call.began - other.began
+            );
+            broken("order of arrival", call.names, detail);
+        }
+        // Without wake-ups a waiter polls, more slowly the longer it has waited and the further back it is.
+        let since =
+            if call.names & ALL_SHARED == 0 { call.began } else { call.began.max(self.changed) };
+        let callers = (self.scene.machines * self.scene.callers) as u32;
+        let polling = if self.scene.may_subscribe {
+            Duration::ZERO
+        } else {
+            (since - call.began) * callers / 4
+        };
+        if now() > since + self.a_moment() + polling {
+            broken(
+                "prompt hand-off",
+                call.names,
+                format!("call {} won {:?} after its turn had come", call.number, now() - since),
+            );
+        }
+    }
+}

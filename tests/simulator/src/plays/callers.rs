@@ -1,0 +1,67 @@
+//! The callers of a storm or a steady scene, and the processes that they live in.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::dice::{self, one_of, percent};
+use crate::executor::{Group, sleep};
+use crate::format::target::Mode;
+use crate::scene::{POOL, SHARED, Scene};
+use crate::user::User;
+use crate::world::World;
+
+/// The names and the mode of a call by the caller whose own name is `own`.
+pub fn choose(scene: &Scene, own: u32) -> (u32, Mode) {
+    let name = || 1 << dice::below(scene.names);
+    match dice::below(100) {
+        _ if percent(scene.own_names) => (own, Mode::Exclusive),
+        _ if !scene.mixes_modes => (name(), Mode::Exclusive),
+        0..25 => (name(), Mode::Read),
+        25..55 => (POOL, Mode::Permit(scene.permits)),
+        55..70 => (name() | name() | one_of(&[0, 0, 0, POOL]), Mode::Exclusive),
+        _ => (name(), Mode::Exclusive),
+    }
+}
+
+/// Starts each machine's processes, one after another, until the world is ending. Their callers take
+/// `turn` again and again, and then the last process's take `last_turn`. Both are given the caller's own name.
+pub fn start(
+    world: &Rc<World>,
+    turn: impl AsyncFn(&User, u32) + Copy + 'static,
+    last_turn: impl AsyncFn(&User, u32) + Copy + 'static,
+) -> Group {
+    let machines = Group::default();
+    for machine in 0..world.scene.machines {
+        let world = Rc::clone(world);
+        machines.spawn(None, async move {
+            let mut user = User { process: world.start_process(machine), world };
+            while !user.world.is_ending.get() {
+                let turns = dice::below(user.world.scene.turns.min(1 << 30)) + 1;
+                let take_turns = async move |user: &User, own| {
+                    for _ in (0..turns).take_while(|_| !user.world.is_ending.get()) {
+                        turn(user, own).await;
+                    }
+                };
+                run_callers(&user, take_turns).await;
+                if user.process.life.is_killed.get() || !user.world.is_ending.get() {
+                    user.process.close().await;
+                    sleep(dice::any_scale(Duration::from_millis(100))).await;
+                    user.process = user.world.start_process(machine);
+                }
+            }
+            run_callers(&user, last_turn).await;
+            user.process.close().await;
+        });
+    }
+    machines
+}
+
+async fn run_callers(user: &User, work: impl AsyncFn(&User, u32) + Copy + 'static) {
+    let (callers, count) = (Group::default(), user.world.scene.callers);
+    for caller in 0..count {
+        let (user, own) =
+            (user.clone(), 1 << (SHARED.len() + user.process.host.machine * count + caller));
+        callers.spawn(Some(&Rc::clone(&user.process.life)), async move { work(&user, own).await });
+    }
+    callers.join().await;
+}

@@ -1,0 +1,67 @@
+//! A quick job holds its lock for the day with `min_hold`. Some nodes miss its acquire, and others
+//! restart later. It must still run only once.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::dice::{self, ms, percent};
+use crate::executor::{now, sleep, wake_all};
+use crate::format::target::Mode;
+use crate::history::{About, broken, note};
+use crate::scene::QUARANTINE;
+use crate::server::Snapshot;
+use crate::user::{User, Wish};
+use crate::world::World;
+
+const DAY: Duration = Duration::from_secs(20);
+
+pub async fn play(world: Rc<World>) {
+    let (scene, network) = (&world.scene, &world.network);
+    let new_user = || User {
+        process: world.start_process(dice::below(scene.machines)),
+        world: Rc::clone(&world),
+    };
+    let mut wish = Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO);
+    wish.terms.min_hold = Some(DAY);
+    for _ in 0..4 {
+        let (user, began) = (new_user(), now());
+        let machine = user.process.host.machine;
+        let (absent, is_junk) = (dice::some_of(scene.minority(), scene.nodes), percent(50));
+        for node in absent.iter().copied() {
+            match is_junk {
+                true => world.leave_junk(node, 1, ms(150)),
+                false => network.change(machine, node, |link| link.request_cuts += 1),
+            }
+        }
+        let Ok(guard) = user.lock(wish).await else {
+            return broken("someone wins", 1, "the first host of the day was refused".into());
+        };
+        sleep(ms(if is_junk { 200 } else { 0 })).await;
+        let _ = guard.release(true).await;
+        absent
+            .iter()
+            .filter(|_| !is_junk)
+            .for_each(|node| network.change(machine, *node, |link| link.request_cuts -= 1));
+        user.process.close().await;
+
+        for node in dice::some_of(scene.minority(), scene.nodes) {
+            note(About::Fault, "restart", format_args!("node {node}, empty"));
+            network.kill(node);
+            network.nodes[node].borrow_mut().restart(Snapshot::default());
+            wake_all();
+        }
+        while now() + QUARANTINE / 2 < began + DAY {
+            let late = new_user();
+            if late.lock(wish).await.is_ok() {
+                broken(
+                    "min_hold",
+                    1,
+                    format!("the job ran again after {:?} of {DAY:?}", now() - began),
+                );
+            }
+            late.process.close().await;
+            sleep(ms(1000)).await;
+        }
+        sleep(QUARANTINE).await;
+    }
+}

@@ -1,0 +1,115 @@
+//! A majority is always well, so every call must work: in order, at once, and with little traffic.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::callers;
+use crate::dice::{self, any_scale, ms, one_of, percent, up_to};
+use crate::executor::{Group, sleep, wake_all};
+use crate::format::target::Mode;
+use crate::history::{About, broken, note};
+use crate::node::State;
+use crate::scene::ALL_SHARED;
+use crate::user::{User, Wish};
+use crate::world::World;
+
+const CALLS: u64 = 900;
+/// After this long, whatever a node was sent during its trouble has expired or been undone.
+const CONVALESCENCE: Duration = Duration::from_secs(4);
+
+pub async fn play(world: Rc<World>) {
+    let (scene, troubles) = (&world.scene, Group::default());
+    let machines = callers::start(&world, turn, async |_: &User, _| {});
+    // Each of these tasks troubles one node at a time, and they are a minority.
+    let count = one_of(&[0, scene.minority(), scene.minority()]);
+    for first in 0..count {
+        let world = Rc::clone(&world);
+        troubles.spawn(None, async move {
+            while !world.is_ending.get() {
+                trouble(
+                    &world,
+                    one_of(&(first..world.scene.nodes).step_by(count).collect::<Vec<_>>()),
+                )
+                .await;
+            }
+        });
+    }
+    while world.calls() < CALLS {
+        sleep(ms(100)).await;
+    }
+    world.is_ending.set(true);
+    machines.join().await;
+    sleep(ms(200)).await;
+    if count == 0 && world.kills.get() == 0 {
+        world.check_nothing_is_left(|_, _| false);
+    }
+    troubles.join().await;
+}
+
+async fn trouble(world: &World, node: usize) {
+    let length = any_scale(ms(8000));
+    if percent(70) {
+        world.leave_junk(node, ALL_SHARED, length);
+        return sleep(length + up_to(ms(100))).await;
+    }
+    note(About::Fault, "freeze", format_args!("node {node} for {length:.0?}"));
+    world.network.nodes[node].borrow_mut().state = State::Frozen;
+    sleep(length).await;
+    world.network.nodes[node].borrow_mut().state = State::Up;
+    wake_all();
+    sleep(CONVALESCENCE).await;
+}
+
+async fn turn(user: &User, own: u32) {
+    let scene = &user.world.scene;
+    let (names, mode) = callers::choose(scene, own);
+    let timeout = one_of(&[
+        Duration::ZERO,
+        Duration::from_nanos(1),
+        any_scale(ms(3000)),
+        Duration::MAX,
+        Duration::MAX,
+        Duration::MAX,
+    ]);
+    match user.lock(Wish::new(names, mode, scene.leases[0], timeout)).await {
+        Ok(guard) => {
+            let is_long = names != own && percent(4);
+            if is_long && names == 1 && mode == Mode::Exclusive {
+                kill_a_waiter(user).await;
+            }
+            sleep(if is_long { up_to(ms(4000)) } else { any_scale(ms(50)) }).await;
+            if let Err(error) = guard.release(true).await {
+                broken(
+                    "true errors",
+                    names,
+                    format!("with a majority well, a release failed: {error}"),
+                );
+            }
+        }
+        Err(error) if error.is_busy() && names != own && timeout != Duration::MAX => {}
+        Err(error) => {
+            broken("someone wins", names, format!("with a majority well, a call failed: {error}"))
+        }
+    }
+    sleep(any_scale(ms(200))).await;
+}
+
+/// The holder of the one name in use has another process killed, which can only be waiting or idle.
+async fn kill_a_waiter(user: &User) {
+    let (scene, world) = (&user.world.scene, &user.world);
+    if scene.names > 1 || scene.mixes_modes || !scene.may_subscribe || scene.callers > 1 {
+        return;
+    }
+    // The last holder's release has to arrive first, and then the news of this death.
+    let news = 20 * scene.delay;
+    sleep(news + any_scale(ms(200))).await;
+    let victim = world.processes.borrow()[dice::below(scene.machines)].clone();
+    if let Some(victim) = victim.filter(|victim| {
+        !Rc::ptr_eq(victim, &user.process) && world.checker.borrow().is_waiting(victim, 1)
+    }) {
+        note(About::Fault, "kill", format_args!("{victim}"));
+        world.kills.set(world.kills.get() + 1);
+        victim.kill();
+    }
+    sleep(news).await;
+}

@@ -1,0 +1,191 @@
+//! The set-up of one run, all drawn from its seed. It stays within the manual's guarantees.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::dice::{self, ms, one_of, percent};
+use crate::format::holder::Signature;
+use crate::format::keys::Keys;
+use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::settings::Settings;
+use crate::protocol::validity::Drift;
+
+/// The names that callers share. Each has a bit in a set of names, and the bits above are callers' own.
+pub const SHARED: [&str; 4] = ["a", "b", "c", "pool"];
+pub const POOL: u32 = 1 << 3;
+pub const ALL_SHARED: u32 = 0b1111;
+
+pub fn names_in(names: u32) -> impl Iterator<Item = (usize, String)> {
+    let name = |bit: usize| {
+        SHARED.get(bit).map_or_else(|| format!("own-{bit}"), |name| (*name).to_owned())
+    };
+    bits(names).map(move |bit| (bit, name(bit)))
+}
+
+pub fn bits(names: u32) -> impl Iterator<Item = usize> {
+    (0..u32::BITS as usize - names.leading_zeros() as usize)
+        .filter(move |bit| names >> bit & 1 == 1)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Play {
+    /// Faults of every kind, and then calm.
+    Storm,
+    /// At most a minority is ever in trouble, so waiters must be served in order and at once.
+    Steady,
+    /// Hosts try for a free lock at the same moment.
+    Race,
+    /// A quick job keeps its lock for much longer than the quarantine.
+    Daily,
+}
+
+/// What else is special about a storm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Twist {
+    None,
+    /// The servers have only just started, and no client comes after the first restart.
+    Young,
+    /// The quarantine is set to nothing, so that only the lease raises it.
+    LongLease,
+    /// The counters are far ahead of every clock, and no node loses its data.
+    CountersAhead,
+    /// As `CountersAhead`, and keys vanish at any time. Only the order of tokens is promised.
+    Evicting,
+}
+
+#[derive(Debug)]
+pub struct Scene {
+    pub play: Play,
+    pub twist: Twist,
+    pub nodes: usize,
+    pub machines: usize,
+    /// On each machine.
+    pub callers: usize,
+    pub policy: RestartPolicy,
+    pub leases: Vec<Duration>,
+    pub node_timeout: Duration,
+    /// The most that a link's least delay can be.
+    pub delay: Duration,
+    pub permits: u16,
+    /// How many of "a", "b" and "c" are in use.
+    pub names: usize,
+    /// In how many of 100 turns a caller takes a name of its own.
+    pub own_names: u32,
+    pub mixes_modes: bool,
+    pub may_subscribe: bool,
+    pub drifts: bool,
+    pub has_wrong_clocks: bool,
+    /// The most turns that a process takes before it exits.
+    pub turns: usize,
+    pub lane_capacity: usize,
+}
+
+/// It covers every lease, extension and `min_hold` of a storm.
+pub const QUARANTINE: Duration = Duration::from_secs(5);
+
+impl Scene {
+    pub fn draw() -> Scene {
+        let play = match dice::below(100) {
+            0..66 => Play::Storm,
+            66..90 => Play::Steady,
+            90..98 => Play::Race,
+            _ => Play::Daily,
+        };
+        let is_storm = play == Play::Storm;
+        let twist = match dice::below(100) {
+            _ if !is_storm => Twist::None,
+            0..10 => Twist::Young,
+            10..18 => Twist::LongLease,
+            18..28 => Twist::CountersAhead,
+            28..38 => Twist::Evicting,
+            _ => Twist::None,
+        };
+        let leases = match play {
+            _ if twist == Twist::LongLease => vec![QUARANTINE],
+            Play::Storm => (0..2).map(|_| ms(one_of(&[60, 150, 300, 600, 1000, 3000]))).collect(),
+            _ => vec![ms(one_of(&[3000, 30_000]))],
+        };
+        let policies = [RestartPolicy::Strict, RestartPolicy::Off];
+        Scene {
+            play,
+            twist,
+            nodes: if play == Play::Daily {
+                one_of(&[3, 5, 7])
+            } else {
+                one_of(&[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7])
+            },
+            machines: 2 + dice::below(4),
+            callers: one_of(&[1, 1, 2, 3]),
+            policy: if is_storm && twist != Twist::Young && percent(20) {
+                one_of(&policies)
+            } else {
+                RestartPolicy::Standard
+            },
+            leases,
+            node_timeout: ms(if is_storm {
+                one_of(&[100, 250, 500])
+            } else {
+                one_of(&[500, 500, 20_000])
+            }),
+            delay: Duration::from_micros(match play {
+                Play::Race => one_of(&[200, 5000, 40_000]),
+                _ => one_of(&[100, 500, 2000, 5000]),
+            }),
+            permits: one_of(&[1, 2, 2, 3, 5]),
+            names: one_of(&[1, 1, 2, 3]),
+            own_names: one_of(&[10, 40, 70]),
+            mixes_modes: percent(60),
+            may_subscribe: percent(88),
+            drifts: percent(70),
+            has_wrong_clocks: percent(50),
+            turns: if twist == Twist::Young {
+                usize::MAX
+            } else {
+                one_of(&[8, 60, usize::MAX, usize::MAX])
+            },
+            lane_capacity: if is_storm && percent(10) { 4 } else { 4096 },
+        }
+    }
+
+    /// The most nodes that may be in trouble while a majority is not.
+    pub fn minority(&self) -> usize {
+        (self.nodes - 1) / 2
+    }
+
+    pub fn longest_lease(&self) -> Duration {
+        self.leases.iter().copied().max().unwrap_or_default()
+    }
+
+    pub fn settings(&self, process: u32) -> Settings {
+        Settings {
+            keys: keys(),
+            signature: Signature::new(process, b"host"),
+            connect_timeout: 2 * self.node_timeout,
+            node_timeout: self.node_timeout,
+            outage_timeout: Duration::from_secs(one_of(&[1, 10])),
+            drift: Drift::new(0.01).expect("it is the default"),
+            restart_policy: self.policy,
+            quarantine: if self.twist == Twist::LongLease { Duration::ZERO } else { QUARANTINE },
+        }
+    }
+}
+
+pub fn keys() -> Keys {
+    Keys::new(Vec::new()).expect("no prefix is a good prefix")
+}
+
+impl fmt::Display for Scene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Scene { play, twist, nodes, machines, policy, leases, node_timeout, delay, .. } = self;
+        write!(
+            f,
+            "{play:?} (twist: {twist:?}) on {nodes} nodes and {machines} machines, policy {policy:?}, "
+        )?;
+        write!(
+            f,
+            "leases {leases:?}, node timeout {node_timeout:?}, delays up to {:?}",
+            2 * *delay
+        )?;
+        write!(f, "{}", if self.may_subscribe { "" } else { ", no wake-ups" })
+    }
+}

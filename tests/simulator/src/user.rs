@@ -1,0 +1,267 @@
+//! What a program does with the library. Each of its steps is told to the checker and the history.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::checker::Call;
+use crate::executor::{NEVER, now, wake_at};
+use crate::format::call::Call as ScriptCall;
+use crate::format::reply::Reply;
+use crate::format::target::{Mode, Target};
+use crate::history::{self, About, broken, note};
+use crate::process::Process;
+use crate::protocol::call::acquire::Bid;
+use crate::protocol::call::lock::lock;
+use crate::protocol::error::{Error, ErrorKind};
+use crate::protocol::force;
+use crate::protocol::lease::handover::{hand_over, resume};
+use crate::protocol::lease::held::Lease;
+use crate::protocol::lease::terms::Terms;
+use crate::protocol::status::Status;
+use crate::protocol::time::Time;
+use crate::retry::{Exponential, Fixed, RetryPolicy};
+use crate::scene::names_in;
+use crate::world::{Letter, World};
+
+/// One lock call.
+#[derive(Clone, Copy)]
+pub struct Wish {
+    pub names: u32,
+    pub mode: Mode,
+    pub terms: Terms,
+    pub timeout: Duration,
+    /// `None` is the default policy.
+    pub policy: Option<Fixed>,
+    pub cancel_at: Duration,
+}
+
+impl Wish {
+    pub fn new(names: u32, mode: Mode, lease: Duration, timeout: Duration) -> Wish {
+        let terms = Terms {
+            lease,
+            auto_renew: true,
+            min_hold: None,
+            max_hold: None,
+            release_when_lost: true,
+        };
+        Wish { names, mode, terms, timeout, policy: None, cancel_at: NEVER }
+    }
+}
+
+#[derive(Clone)]
+pub struct User {
+    pub world: Rc<World>,
+    pub process: Rc<Process>,
+}
+
+pub struct Guard {
+    user: User,
+    call: Call,
+    pub lease: Rc<Lease>,
+    /// The string that it was resumed from.
+    text: Option<String>,
+    may_be_kept: bool,
+}
+
+impl User {
+    pub async fn lock(&self, wish: Wish) -> Result<Guard, Error> {
+        let (User { world, process }, Wish { names, mode, timeout, .. }) = (self, wish);
+        let (quorum, about) = (&*process.quorum, About::Names(names));
+        let target = Arc::new(Target::new(
+            &quorum.settings.keys,
+            names_in(names).map(|(_, name)| name),
+            mode,
+        )?);
+        let call = world.checker.borrow_mut().begin(process, names, mode, !timeout.is_zero());
+        note(
+            about,
+            "call",
+            format_args!(
+                "{}, by {process}, for {target} as {mode:?}, lease {:?}, waits {timeout:.0?}",
+                call.number, wish.terms.lease
+            ),
+        );
+
+        let policy = |failures, waited| match wish.policy {
+            Some(fixed) => fixed.pause(failures, waited),
+            None => Exponential::default().pause(failures, waited),
+        };
+        let cancellation =
+            || (now() >= wish.cancel_at).then(|| Error::cancelled("the wait was cancelled"));
+        let (bid, asked) =
+            (Bid { target: &target, lease: wish.terms.lease, label: "" }, process.host.now());
+        process.host.take_rounds();
+        let mut locking = pin!(lock(quorum, &bid, timeout, &policy, &cancellation));
+        let outcome = poll_fn(|context| {
+            wake_at(if now() < wish.cancel_at { wish.cancel_at } else { NEVER });
+            locking.as_mut().poll(context)
+        });
+        let outcome = outcome.await;
+
+        let mut checker = world.checker.borrow_mut();
+        checker.end(&call, process.host.take_rounds());
+        let grant = outcome.inspect_err(|error| {
+            let what = match error.kind() {
+                ErrorKind::Busy => "busy",
+                ErrorKind::Cancelled => "cancelled",
+                _ => "unavailable",
+            };
+            note(about, what, format_args!("call {}: {error}", call.number));
+            checker.change(if timeout.is_zero() { 0 } else { names });
+            if error.is_config() || error.is_lost() {
+                broken("true errors", names, format!("call {} failed with {error:?}", call.number));
+            }
+        })?;
+        history::digest(grant.token);
+        note(
+            about,
+            "granted",
+            format_args!(
+                "call {}, as {:.8}, token {}",
+                call.number,
+                grant.claim.id.to_string(),
+                grant.token
+            ),
+        );
+        let lease = process.keep(Lease::begin(quorum, grant, wish.terms, asked));
+        checker.granted(&call, &lease);
+        Ok(Guard {
+            user: self.clone(),
+            call,
+            lease,
+            text: None,
+            may_be_kept: wish.terms.min_hold.is_some(),
+        })
+    }
+
+    pub async fn resume(&self, letter: Letter) -> Option<Guard> {
+        let (User { world, process }, about) = (self, About::Names(letter.names));
+        let call = world.checker.borrow().describe(process, letter.names, letter.mode);
+        let resumed = resume(&process.quorum, &letter.text).await;
+        let lease = process.keep(
+            resumed
+                .inspect_err(|error| {
+                    note(about, "not resumed", format_args!("by {process}: {error}"))
+                })
+                .ok()?,
+        );
+        note(
+            about,
+            "resumed",
+            format_args!("{:.8} by {process}, as call {}", lease.claim.id.to_string(), call.number),
+        );
+        if letter.is_released
+            && !world.was_wiped_since(call.began.saturating_sub(crate::scene::QUARANTINE))
+        {
+            broken(
+                "released stays released",
+                letter.names,
+                format!("{process} resumed a guard after its release"),
+            );
+        }
+        world.checker.borrow_mut().hold(&call, &lease);
+        let may_be_kept = crate::format::guard_string::GuardString::read(&letter.text)
+            .is_ok_and(|string| string.not_before.is_some());
+        Some(Guard { user: self.clone(), call, lease, text: Some(letter.text), may_be_kept })
+    }
+
+    /// Forces the release of one name.
+    pub async fn force(&self, names: u32, frees: bool) -> Option<()> {
+        let (User { world, process }, (_, name)) = (self, names_in(names).next()?);
+        let keys = &process.quorum.settings.keys;
+        let inspect = ScriptCall::inspect(keys, &[keys.lock(name.as_bytes()).ok()?]);
+        let seen = process
+            .survey(vec![inspect], |reply| Ok(reply.contents()?.pop().unwrap_or_default()))
+            .await
+            .ok()?;
+        let (holders, calls) =
+            force::plan(keys, &Status::new(&process.quorum, name.as_bytes(), seen), None, frees)
+                .ok()?;
+        let ids: Vec<_> = holders.iter().filter_map(|holder| Some(holder.value()?.id)).collect();
+        note(
+            About::Names(names),
+            "force",
+            format_args!("{ids:.8?} by {process}, {}", if frees { "now" } else { "gently" }),
+        );
+        if frees {
+            world.checker.borrow_mut().evicted.extend(&ids);
+        }
+        process
+            .survey(Some(calls).filter(|calls| !calls.is_empty())?, Reply::succeeded)
+            .await
+            .ok()?;
+        world.checker.borrow_mut().forced.extend(ids.iter().map(|id| (*id, now())));
+        Some(())
+    }
+}
+
+impl Guard {
+    fn note<T>(&self, what: &'static str, outcome: &Result<T, Error>) {
+        let about = About::Names(self.call.names);
+        match outcome {
+            Ok(_) => note(about, what, format_args!("call {}", self.call.number)),
+            Err(error) if error.is_lost() => {
+                note(about, "lost", format_args!("call {}: {error}", self.call.number))
+            }
+            Err(error) => {
+                note(about, "unconfirmed", format_args!("call {}: {error}", self.call.number))
+            }
+        }
+    }
+
+    /// Extends it, or with no span only verifies it.
+    pub async fn extend(&self, span: Option<Duration>) {
+        let (User { world, process }, began) = (&self.user, now());
+        let outcome = match span {
+            Some(span) => self.lease.extend(&process.quorum, span).await,
+            None => self.lease.verify(&process.quorum).await,
+        };
+        self.note("extended", &outcome);
+        let forced = world.checker.borrow().forced.get(&self.lease.claim.id).copied();
+        if outcome.is_ok()
+            && forced.is_some_and(|at| at < began)
+            && !world.was_wiped_since(self.call.began)
+        {
+            broken(
+                "released stays released",
+                self.call.names,
+                format!("call {} was extended after a forced release", self.call.number),
+            );
+        }
+    }
+
+    pub async fn release(self, keeps_min_hold: bool) -> Result<(), Error> {
+        let (User { world, process }, Call { names, mode, number, .. }) = (&self.user, &self.call);
+        note(About::Names(*names), "releasing", format_args!("call {number}"));
+        world.checker.borrow_mut().change(*names);
+        let outcome = self.lease.release(&process.quorum, keeps_min_hold).await;
+        self.note("released", &outcome);
+        outcome?;
+        if !(self.may_be_kept && keeps_min_hold) {
+            world.checker.borrow_mut().released.insert(self.lease.claim.id, now());
+        }
+        let letter =
+            self.text.map(|text| Letter { text, names: *names, mode: *mode, is_released: true });
+        world.letters.borrow_mut().extend(letter);
+        Ok(())
+    }
+
+    /// Leaves it as a string for the next caller that has a turn.
+    pub async fn hand_over(self) {
+        let (User { world, process }, Call { names, mode, .. }) = (&self.user, &self.call);
+        let outcome = hand_over(&self.lease, &process.quorum).await;
+        self.note("handed over", &outcome);
+        match outcome {
+            Ok(text) => world.letters.borrow_mut().push_back(Letter {
+                text,
+                names: *names,
+                mode: *mode,
+                is_released: false,
+            }),
+            Err(_) => drop(self.release(true).await),
+        }
+    }
+}

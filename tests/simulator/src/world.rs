@@ -1,0 +1,230 @@
+//! Everything in one run: the nodes, the machines and their processes, and the checker.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use redis::Value;
+
+use crate::checker::Checker;
+use crate::clocks::{Clock, DAY, EPOCH};
+use crate::dice::{self, ms, percent};
+use crate::executor::now;
+use crate::format::target::Mode;
+use crate::history::{self, About, broken};
+use crate::host::Host;
+use crate::network::{Link, Network};
+use crate::node::Node;
+use crate::process::Process;
+use crate::scene::{self, ALL_SHARED, Play, Scene, Twist, names_in};
+
+pub const COUNTERS: &str = "__quorumlock__:fence";
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// A guard as a string, on its way to another caller.
+pub struct Letter {
+    pub text: String,
+    pub names: u32,
+    pub mode: Mode,
+    pub is_released: bool,
+}
+
+pub struct World {
+    pub scene: Rc<Scene>,
+    pub network: Rc<Network>,
+    pub checker: Rc<RefCell<Checker>>,
+    /// Each machine's present process.
+    pub processes: RefCell<Vec<Option<Rc<Process>>>>,
+    pub letters: RefCell<VecDeque<Letter>>,
+    /// Set when the callers are to take their last turn.
+    pub is_ending: Cell<bool>,
+    /// How many waiters a steady scene has killed.
+    pub kills: Cell<u32>,
+    /// Each machine's monotonic clock and wall clock.
+    clocks: Vec<[Clock; 2]>,
+    started: Cell<u32>,
+}
+
+impl World {
+    pub fn new(scene: Scene) -> Rc<World> {
+        let scene = Rc::new(scene);
+        let checker = Rc::new(RefCell::new(Checker::new(Rc::clone(&scene))));
+        let link = |_| {
+            Cell::new(Link { delay: scene.delay / dice::one_of(&[1, 1, 2, 20]), ..Link::default() })
+        };
+        let far_ahead = dice::some_of(
+            if scene.has_wrong_clocks { dice::below(scene.minority() + 1) } else { 0 },
+            scene.nodes,
+        );
+        let (watched, lease) = (Rc::clone(&checker), scene.longest_lease());
+        let is_watched = scene.twist != Twist::Evicting;
+        let network = Network {
+            nodes: (0..scene.nodes)
+                .map(|node| RefCell::new(new_node(&scene, far_ahead.contains(&node))))
+                .collect(),
+            links: (0..scene.machines).map(|_| (0..scene.nodes).map(link).collect()).collect(),
+            loses_tails: Cell::new(scene.play == Play::Storm),
+            run_late: Box::new(move |network, node, packed, run| {
+                match is_watched && has_extend(packed) {
+                    true => run_late_extend(network, &watched.borrow(), lease, node, run),
+                    false => run(),
+                }
+            }),
+        };
+        let clocks = |_| {
+            let wrong = [EPOCH - DAY, EPOCH - ms(5000), EPOCH, EPOCH + ms(5000), EPOCH + DAY];
+            let wall = if scene.has_wrong_clocks { dice::one_of(&wrong) } else { EPOCH };
+            [Clock::new(dice::any_scale(DAY), scene.drifts), Clock::new(wall, false)]
+        };
+        Rc::new(World {
+            network: Rc::new(network),
+            checker,
+            processes: RefCell::new(vec![None; scene.machines]),
+            letters: RefCell::default(),
+            is_ending: Cell::new(false),
+            kills: Cell::new(0),
+            clocks: (0..scene.machines).map(clocks).collect(),
+            started: Cell::new(0),
+            scene,
+        })
+    }
+
+    pub fn start_process(&self, machine: usize) -> Rc<Process> {
+        let (scene, number) = (&self.scene, self.started.replace(self.started.get() + 1));
+        let host = Host::new(
+            machine,
+            scene.nodes,
+            self.clocks[machine],
+            scene.lane_capacity,
+            scene.may_subscribe,
+        );
+        let process = Process::start(number, &self.network, host, scene.settings(number));
+        self.processes.borrow_mut()[machine] = Some(Rc::clone(&process));
+        process
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.checker.borrow().calls
+    }
+
+    /// Whether any node has lost data, and so tombstones, since `time`.
+    pub fn was_wiped_since(&self, time: Duration) -> bool {
+        self.scene.twist == Twist::Evicting || was_wiped_since(&self.network, time)
+    }
+
+    /// Puts the key of a holder that is long gone on a node, if the name is free there.
+    pub fn leave_junk(&self, node: usize, names: u32, life: Duration) {
+        let value = format!("ql1 {} 0 1 gone", dice::id().simple());
+        for (_, name) in names_in(names) {
+            self.network.nodes[node].borrow_mut().command(&[
+                "SET",
+                &name,
+                &value,
+                "NX",
+                "PX",
+                &life.as_millis().max(1).to_string(),
+            ]);
+        }
+        history::note(About::Fault, "stray key", format_args!("on node {node} for {life:?}"));
+    }
+
+    /// Checks that the nodes have only their counters, and keys that `may_stay`.
+    pub fn check_nothing_is_left(&self, may_stay: impl Fn(usize, &str) -> bool) {
+        for (index, node) in self.network.nodes.iter().enumerate() {
+            if let Some(key) = node
+                .borrow_mut()
+                .keys()
+                .iter()
+                .find(|key| *key != COUNTERS && !may_stay(index, key))
+            {
+                broken("nothing left behind", ALL_SHARED, format!("node {index} still has {key}"));
+            }
+        }
+    }
+}
+
+fn new_node(scene: &Scene, is_far_ahead: bool) -> Node {
+    let origin = EPOCH + dice::any_scale(ms(400)) + if is_far_ahead { DAY } else { Duration::ZERO };
+    let is_young = scene.twist == Twist::Young;
+    let mut node = Node::new(
+        Clock::new(origin, scene.drifts),
+        dice::up_to(ms(300)) + if is_young { Duration::ZERO } else { HOUR },
+    );
+    (node.is_proxied, node.tells_info) = (percent(35), percent(75));
+    if !is_young {
+        let stamp = format!("{} {} -", dice::id().simple(), (origin - HOUR).as_millis());
+        // Some nodes have only ever been used by the first release.
+        node.command(&if percent(85) {
+            ["HSET", COUNTERS, "stamp", &stamp]
+        } else {
+            ["HSET", COUNTERS, "pad", "-"]
+        });
+    }
+    if matches!(scene.twist, Twist::CountersAhead | Twist::Evicting) {
+        let counter = (EPOCH + 30 * DAY).as_micros().to_string();
+        for (_, name) in names_in(ALL_SHARED) {
+            let field = scene::keys().lock(name.as_bytes()).expect("the name is good").counter;
+            node.command(&["HSET", COUNTERS, &field.to_string(), &counter]);
+        }
+    }
+    node
+}
+
+fn was_wiped_since(network: &Network, time: Duration) -> bool {
+    network.nodes.iter().any(|node| node.borrow().wiped.is_some_and(|wiped| wiped >= time))
+}
+
+fn has_extend(packed: &[u8]) -> bool {
+    packed.windows(5).any(|part| part == b"\r\ne\r\n")
+}
+
+/// A late extend may put a released lock on a node that the release is yet to reach, but it may not
+/// give it a majority again, or come after the release has been given up.
+fn run_late_extend(
+    network: &Network,
+    checker: &Checker,
+    lease: Duration,
+    node: usize,
+    run: &dyn Fn() -> Value,
+) -> Value {
+    let keys = scene::keys();
+    let holders = |node: usize, name: &str| {
+        let mut node = network.nodes[node].borrow_mut();
+        if node.command(&["EXISTS", name]) == Value::Int(0) {
+            Vec::new()
+        } else {
+            node.holders(&keys, name)
+        }
+    };
+    let before: Vec<_> =
+        names_in(ALL_SHARED).map(|(bit, name)| (bit, holders(node, &name), name)).collect();
+    let reply = run();
+    if !reply.as_sequence().is_some_and(|replies| replies.contains(&Value::Int(2))) {
+        return reply;
+    }
+    history::note(About::Traffic, "taken again late", format_args!("on node {node}"));
+    for (bit, earlier, name) in before {
+        for id in holders(node, &name).into_iter().filter(|id| !earlier.contains(id)) {
+            let Some(released) = checker
+                .released
+                .get(&id)
+                .filter(|at| !was_wiped_since(network, at.saturating_sub(lease)))
+            else {
+                continue;
+            };
+            let count = (0..network.nodes.len())
+                .filter(|other| holders(*other, &name).contains(&id))
+                .count();
+            if 2 * count > network.nodes.len() || now() > *released + lease {
+                let detail = format!(
+                    "{id:.8} is back on node {node}, and on {count} in all, {:?} after its release",
+                    now() - *released,
+                    id = id.to_string()
+                );
+                broken("released stays released", 1 << bit, detail);
+            }
+        }
+    }
+    reply
+}
