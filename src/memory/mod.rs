@@ -1,3 +1,5 @@
 //! Locks without a server.
 
+#[cfg(all(test, unix))]
+mod conformance;
 pub(crate) mod server;

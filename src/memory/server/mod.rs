@@ -20,6 +20,8 @@ mod sorted_set;
 mod sorted_sets;
 mod state;
 mod strings;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

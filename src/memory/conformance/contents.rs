@@ -1,0 +1,121 @@
+//! All that a server stores, in a form that can be compared and copied.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use redis::{FromRedisValue, Value};
+
+use crate::memory::server::Server;
+
+/// Lists a real server's keys, and then its time.
+pub(super) const DUMP: &str = "
+    local keys = {}
+    for i, key in ipairs(redis.call('KEYS', '*')) do
+      local kind = redis.call('TYPE', key).ok
+      local data = kind == 'string' and { '', redis.call('GET', key) }
+        or kind == 'hash' and redis.call('HGETALL', key)
+        or redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
+      keys[i] = { key, kind, redis.call('PEXPIRETIME', key), data }
+    end
+    return { keys, redis.call('TIME') }";
+
+/// Bytes that print as text.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Text(pub(super) Vec<u8>);
+
+impl std::fmt::Debug for Text {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "\"{}\"", self.0.escape_ascii())
+    }
+}
+
+impl FromRedisValue for Text {
+    fn from_redis_value(value: Value) -> Result<Text, redis::ParsingError> {
+        Vec::from_redis_value(value).map(Text)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Entry {
+    kind: String,
+    /// In ms since 1970, or -1.
+    expiry: i64,
+    /// Fields and values, or members and scores. A string has one field, with an empty name.
+    data: BTreeMap<Text, Text>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Contents(BTreeMap<Text, Entry>);
+
+pub(super) fn read<T: FromRedisValue>(value: Value) -> T {
+    redis::from_redis_value(value).unwrap()
+}
+
+pub(super) fn time(reply: Value) -> Duration {
+    let (seconds, micros) = read(reply);
+    Duration::from_secs(seconds) + Duration::from_micros(micros)
+}
+
+impl Contents {
+    /// Reads the reply to [`DUMP`]. Every key that is missing had expired by the time returned.
+    pub(super) fn of_real(dump: Value) -> (Contents, Duration) {
+        let (keys, ended): (Vec<Value>, Value) = read(dump);
+        let entry = |key| {
+            let (key, kind, expiry, data) = read(key);
+            (key, Entry { kind, expiry, data })
+        };
+        (Contents(keys.into_iter().map(entry).collect()), time(ended))
+    }
+
+    /// The memory server cannot list a hash, so it is asked for each of `fields`.
+    pub(super) fn of_memory(server: &mut Server, now: Duration, fields: &[&Text]) -> Contents {
+        let mut ask = |words: &[&[u8]]| server.command(now, words);
+        let keys: Vec<Text> = read(ask(&[b"KEYS", b"*"]));
+        let entry = |key: Text| {
+            let kind: String = read(ask(&[b"TYPE", &key.0]));
+            let left: i64 = read(ask(&[b"PTTL", &key.0]));
+            let data = match kind.as_str() {
+                "string" => [(Text(Vec::new()), read(ask(&[b"GET", &key.0])))].into(),
+                "hash" => fields
+                    .iter()
+                    .filter_map(|&field| {
+                        let value: Option<Text> = read(ask(&[b"HGET", &key.0, &field.0]));
+                        Some((field.clone(), value?))
+                    })
+                    .collect(),
+                _ => read(ask(&[b"ZRANGE", &key.0, b"0", b"-1", b"WITHSCORES"])),
+            };
+            let expiry = if left < 0 { left } else { now.as_millis() as i64 + left };
+            (key, Entry { kind, expiry, data })
+        };
+        Contents(keys.into_iter().map(entry).collect())
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = &Text> {
+        self.0.values().filter(|entry| entry.kind == "hash").flat_map(|entry| entry.data.keys())
+    }
+
+    pub(super) fn live_at(mut self, time: Duration) -> Contents {
+        self.0.retain(|_, entry| entry.expiry < 0 || entry.expiry >= time.as_millis() as i64);
+        self
+    }
+
+    /// Makes the memory server store this and nothing else.
+    pub(super) fn copy_to(&self, server: &mut Server) {
+        // At time 0, a key's life is its expiry.
+        let mut tell = |words: &[&[u8]]| server.command(Duration::ZERO, words);
+        tell(&[b"FLUSHALL"]);
+        for (Text(key), entry) in &self.0 {
+            for (Text(name), Text(value)) in &entry.data {
+                match entry.kind.as_str() {
+                    "string" => tell(&[b"SET", key, value]),
+                    "hash" => tell(&[b"HSET", key, name, value]),
+                    _ => tell(&[b"ZADD", key, value, name]),
+                };
+            }
+            if entry.expiry >= 0 {
+                tell(&[b"PEXPIRE", key, entry.expiry.to_string().as_bytes()]);
+            }
+        }
+    }
+}
