@@ -1,7 +1,6 @@
 //! Values on their way into Lua and out of it.
 //!
-//! An `mlua` handle costs several atomic operations, so the common values go without one: text that
-//! is UTF-8 is pushed as `str`, and a command's words are read as `BString`.
+//! An `mlua` handle costs several atomic operations. Text that is UTF-8 can be pushed without one.
 
 use mlua::{Either, IntoLua, Lua, LuaString, Table, Value as LuaValue};
 use redis::Value;
@@ -12,12 +11,6 @@ use super::reply::{self, Error, Reply};
 /// Tables that nest deeper than this probably hold themselves.
 const DEEPEST: usize = 100;
 
-pub(super) const NO_WORD: Error =
-    Error::Borrowed("ERR Lua redis lib command arguments must be strings or integers");
-
-/// A value for Lua, and what `sandbox.lua` makes of it: see `ERROR`, `STATUS` and `EMPTY` there.
-pub(super) type Answer = (Either<String, Item>, Option<u8>);
-
 /// `KEYS` or `ARGV`.
 pub(super) fn list(lua: &Lua, words: &[&[u8]]) -> mlua::Result<Table> {
     lua.create_sequence_from(words.iter().map(|&word| match str::from_utf8(word) {
@@ -26,49 +19,48 @@ pub(super) fn list(lua: &Lua, words: &[&[u8]]) -> mlua::Result<Table> {
     }))
 }
 
-/// An argument of `redis.call`.
-pub(super) fn word(value: &LuaValue) -> Result<Vec<u8>, Error> {
+/// Appends an argument of `redis.call`.
+pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), Error> {
     match value {
-        LuaValue::String(text) => Ok(text.as_bytes().to_vec()),
-        LuaValue::Integer(whole) => Ok(number::text(*whole as f64).into_bytes()),
-        LuaValue::Number(float) => Ok(number::text(*float).into_bytes()),
-        _ => Err(NO_WORD),
+        LuaValue::String(text) => bytes.extend_from_slice(&text.as_bytes()),
+        LuaValue::Integer(whole) => bytes.extend_from_slice(number::text(*whole as f64).as_bytes()),
+        LuaValue::Number(float) => bytes.extend_from_slice(number::text(*float).as_bytes()),
+        _ => return Err("ERR Lua redis lib command arguments must be strings or integers".into()),
     }
+    Ok(())
 }
 
 /// A command's reply, for the script that called it.
-pub(super) fn answer(reply: Reply) -> Answer {
-    match reply {
-        Err(text) => (Either::Left(text.into_owned()), Some(1)),
-        Ok(Value::Okay) => (Either::Left("OK".into()), Some(2)),
-        Ok(Value::SimpleString(text)) => (Either::Left(text), Some(2)),
-        Ok(Value::Array(items)) if items.is_empty() => (item(Value::Nil), Some(3)),
-        Ok(value) => (item(value), None),
-    }
+pub(super) fn answer(reply: Reply) -> Either<String, Item> {
+    reply.map_or_else(|text| Either::Right(Item(Err(text))), item)
 }
 
 fn item(value: Value) -> Either<String, Item> {
     match value {
         Value::BulkString(bytes) => match String::from_utf8(bytes) {
             Ok(text) => Either::Left(text),
-            Err(error) => Either::Right(Item(Value::BulkString(error.into_bytes()))),
+            Err(error) => Either::Right(Item(Ok(Value::BulkString(error.into_bytes())))),
         },
-        value => Either::Right(Item(value)),
+        value => Either::Right(Item(Ok(value))),
     }
 }
 
-/// A reply or a part of one. No command nests a status or an error.
-pub(super) struct Item(Value);
+/// A reply or a part of one.
+pub(super) struct Item(Reply);
 
 impl IntoLua for Item {
     fn into_lua(self, lua: &Lua) -> mlua::Result<LuaValue> {
+        let table = |field: &str, text: &str| lua.create_table_from([(field, text)]);
         Ok(match self.0 {
-            Value::Int(whole) => LuaValue::Number(whole as f64),
-            Value::BulkString(bytes) => LuaValue::String(lua.create_string(bytes)?),
-            Value::Array(items) => {
+            Ok(Value::Int(whole)) => LuaValue::Number(whole as f64),
+            Ok(Value::BulkString(bytes)) => LuaValue::String(lua.create_string(bytes)?),
+            Ok(Value::Array(items)) => {
                 LuaValue::Table(lua.create_sequence_from(items.into_iter().map(item))?)
             }
-            _ => LuaValue::Boolean(false),
+            Ok(Value::Okay) => LuaValue::Table(table("ok", "OK")?),
+            Ok(Value::SimpleString(text)) => LuaValue::Table(table("ok", &text)?),
+            Ok(_) => LuaValue::Boolean(false),
+            Err(text) => LuaValue::Table(table("err", &text)?),
         })
     }
 }

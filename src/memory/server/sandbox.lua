@@ -1,51 +1,19 @@
 -- What a script sees. It is read-only and has no clock or randomness, so no run affects another.
---   arguments: short(count, word…)  runs a command of at most 7 words, all strings
---              long(word…)          runs any command
---              text(number)         the number as a word
---              line()               the line that the script has reached
+--   arguments: try(word…)      redis.pcall
+--              attempt(word…)  the same, with a second result: whether the reply is an error
+--              line()          the line that the script has reached
 --   reply:     the scripts' globals, and the function that runs a script
 
-local short, long, text, line = ...
-local error, pcall, rawget, select, tostring, type, xpcall = error, pcall, rawget, select, tostring, type, xpcall
+local try, attempt, line = ...
+local error, pcall, rawget, tostring, type, xpcall = error, pcall, rawget, tostring, type, xpcall
 
--- The second result of `short` and `long`, unless the first is the reply itself.
-local ERROR, STATUS, EMPTY = 1, 2, 3
-
--- Nil for a value that can be no word.
-local function word(value)
-  return type(value) == 'number' and text(value) or nil
-end
-
--- Makes redis.call or redis.pcall. Nearly all of a script's time is spent here, hence no loop.
-local function caller(raises)
-  return function(...)
-    local count, a, b, c, d, e, f, g = select('#', ...), ...
-    local reply, kind
-    if count <= 7 then
-      if type(a) ~= 'string' then a = word(a) end
-      if count > 1 and type(b) ~= 'string' then b = word(b) end
-      if count > 2 then
-        if type(c) ~= 'string' then c = word(c) end
-        if count > 3 and type(d) ~= 'string' then d = word(d) end
-        if count > 4 and type(e) ~= 'string' then e = word(e) end
-        if count > 5 and type(f) ~= 'string' then f = word(f) end
-        if count > 6 and type(g) ~= 'string' then g = word(g) end
-      end
-      reply, kind = short(count, a, b, c, d, e, f, g)
-    else
-      reply, kind = long(...)
-    end
-    if not kind then
-      return reply
-    elseif kind == EMPTY then
-      return {}
-    elseif kind == STATUS then
-      return { ok = reply }
-    elseif kind == ERROR and raises then
-      error({ err = reply })
-    end
-    return { err = reply }
+-- Redis raises a table, which a Rust function cannot.
+local function call(...)
+  local reply, has_failed = attempt(...)
+  if has_failed then
+    error(reply)
   end
+  return reply
 end
 
 local function error_reply(message)
@@ -83,9 +51,7 @@ math.random, math.randomseed = nil, nil
 
 local globals = setmetatable({
   KEYS = {}, ARGV = {},
-  redis = read_only({
-    call = caller(true), pcall = caller(false), error_reply = error_reply, status_reply = status_reply,
-  }),
+  redis = read_only({ call = call, pcall = try, error_reply = error_reply, status_reply = status_reply }),
   math = read_only(math), string = read_only(string), table = read_only(table),
   pcall = function(...) return unwrap(pcall(...)) end,
   assert = assert, error = error, ipairs = ipairs, next = next, pairs = pairs, rawequal = rawequal,

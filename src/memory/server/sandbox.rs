@@ -1,20 +1,21 @@
 //! The Lua interpreter, joined to the commands. `sandbox.lua` is its other half.
 
+use std::ops::Range;
+
 use mlua::chunk::ChunkMode;
 use mlua::state::{GcIncParams, GcMode};
-use mlua::{BString, Function, Lua, LuaOptions, MultiValue, RegistryKey, StdLib, Table};
+use mlua::{Function, Lua, LuaOptions, MultiValue, RegistryKey, StdLib, Table};
 use redis::Value;
 
+use super::reply::Reply;
 use super::state::Shared;
-use super::{commands, convert, number, reply};
+use super::{commands, convert, reply};
 
 /// The name under which Redis compiles a script.
 const SOURCE: &str = "@user_script";
 
 /// Garbage is collected when the heap has grown to this many percent of what was live.
 const GC_PAUSE: i32 = 400;
-
-type Word = Option<BString>;
 
 pub(super) struct Sandbox {
     lua: Lua,
@@ -26,14 +27,18 @@ impl Sandbox {
     pub(super) fn new(state: &Shared) -> mlua::Result<Sandbox> {
         let lua = Lua::new_with(StdLib::MATH | StdLib::STRING | StdLib::TABLE, LuaOptions::new())?;
         lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(GC_PAUSE)));
-        let text = lua.create_function(|_, value| Ok(number::text(value)))?;
+        let mut bridge = Bridge::new(state);
+        let pcall =
+            lua.create_function_mut(move |_, values| Ok(convert::answer(bridge.call(values))))?;
+        let mut bridge = Bridge::new(state);
+        let attempt = lua.create_function_mut(move |_, values| {
+            let reply = bridge.call(values);
+            let has_failed = reply.is_err();
+            Ok((convert::answer(reply), has_failed))
+        })?;
         let line = lua.create_function(|lua, ()| Ok(line(lua)))?;
-        let (globals, run) = lua.load(include_str!("sandbox.lua")).set_name("@sandbox").call((
-            short_call(&lua, state.clone())?,
-            long_call(&lua, state.clone())?,
-            text,
-            line,
-        ))?;
+        let chunk = lua.load(include_str!("sandbox.lua")).set_name("@sandbox");
+        let (globals, run) = chunk.call((pcall, attempt, line))?;
         Ok(Sandbox { lua, globals, run })
     }
 
@@ -59,26 +64,29 @@ impl Sandbox {
     }
 }
 
-/// A tuple is read straight off Lua's stack. A word is missing where the script gave no valid one.
-fn short_call(lua: &Lua, state: Shared) -> mlua::Result<Function> {
-    type Arguments = (usize, Word, Word, Word, Word, Word, Word, Word);
-    lua.create_function(move |_, (count, a, b, c, d, e, f, g): Arguments| {
-        let mut words: [&[u8]; 7] = [b""; 7];
-        for (word, given) in words.iter_mut().zip([&a, &b, &c, &d, &e, &f, &g]).take(count) {
-            let Some(given) = given else { return Ok(convert::answer(Err(convert::NO_WORD))) };
-            *word = given;
-        }
-        Ok(convert::answer(commands::call(&mut state.lock(), &words[..count])))
-    })
+/// Takes a script's commands to the server. It keeps its buffers from one to the next.
+struct Bridge {
+    state: Shared,
+    bytes: Vec<u8>,
+    words: Vec<Range<usize>>,
 }
 
-fn long_call(lua: &Lua, state: Shared) -> mlua::Result<Function> {
-    lua.create_function(move |_, values: MultiValue| {
-        let words: Result<Vec<_>, _> = values.iter().map(convert::word).collect();
-        Ok(convert::answer(words.and_then(|words| {
-            commands::call(&mut state.lock(), &words.iter().map(Vec::as_slice).collect::<Vec<_>>())
-        })))
-    })
+impl Bridge {
+    fn new(state: &Shared) -> Bridge {
+        Bridge { state: state.clone(), bytes: Vec::new(), words: Vec::new() }
+    }
+
+    fn call(&mut self, values: MultiValue) -> Reply {
+        self.bytes.clear();
+        self.words.clear();
+        for value in &values {
+            let start = self.bytes.len();
+            convert::push_word(&mut self.bytes, value)?;
+            self.words.push(start..self.bytes.len());
+        }
+        let words: Vec<_> = self.words.iter().map(|word| &self.bytes[word.clone()]).collect();
+        commands::call(&mut self.state.lock(), &words)
+    }
 }
 
 /// The line of the script's innermost frame. A function that ends in `return redis.call(…)` has
