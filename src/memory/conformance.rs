@@ -1,5 +1,6 @@
 //! The memory server against a real one: the same requests give the same replies, keys and messages.
 
+mod batches;
 mod commands;
 mod contents;
 mod lua;

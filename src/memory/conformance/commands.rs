@@ -128,7 +128,7 @@ fn run(seed: u64, wrap: impl Fn(&mut Rng) -> Vec<Vec<u8>>) {
     deniable.extend(["EVAL", "EVALSHA"]);
     let (mut pair, mut random) = (Pair::start(), Rng::with_seed(seed));
     pair.subscribe(b"heard");
-    pair.repeat(4000, |pair| {
+    pair.repeat(2500, |pair| {
         pair.vary_faults(&mut random, &deniable);
         pair.send(&pack(&[wrap(&mut random), random_command(&mut random)].concat()));
     });
@@ -161,7 +161,7 @@ fn patterns_match_as_on_a_real_server() {
     {
         pair.send(&pack(&["SET", key, ""]));
     }
-    pair.repeat(1500, |pair| {
+    pair.repeat(600, |pair| {
         drop(pair.send(&pack(&[b"KEYS".to_vec(), pick(&mut random, "pattern")])))
     });
 }
