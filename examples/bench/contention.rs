@@ -3,9 +3,10 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use quorumlock::Client;
 use quorumlock::testing::Servers;
+use quorumlock::{Client, Mutex};
 
+use crate::child::{self, Build};
 use crate::report::{Runs, verdict};
 use crate::{Failure, on_threads};
 
@@ -24,30 +25,56 @@ struct Figures {
 }
 
 impl Figures {
-    /// Has each caller take turns, through `take`, which runs its argument under the lock.
-    fn measure(
-        &mut self,
-        take: impl Fn(&mut dyn FnMut()) -> Result<(), Failure> + Sync,
-    ) -> Result<(), Failure> {
-        let began = Instant::now();
-        let call = |_| {
-            let mut waits = Vec::new();
-            while began.elapsed() < RUN_TIME {
-                let asked = Instant::now();
-                take(&mut || {
-                    waits.push(asked.elapsed());
-                    thread::sleep(HOLD);
-                })?;
-                thread::sleep(PAUSE);
-            }
-            Ok(waits)
-        };
-        let mut waits = on_threads(CALLERS, call)?.concat();
-        waits.sort();
-        self.rate.push(waits.len() as f64 / began.elapsed().as_secs_f64());
-        self.slowest.push(waits[waits.len() * 99 / 100].as_secs_f64() * 1000.0);
-        Ok(())
+    fn push(&mut self, [rate, slowest]: [f64; 2]) {
+        self.rate.push(rate);
+        self.slowest.push(slowest);
     }
+}
+
+/// Has each caller take turns, through `take`, which runs its argument under the lock.
+fn measure(
+    time: Duration,
+    take: impl Fn(&mut dyn FnMut()) -> Result<(), Failure> + Sync,
+) -> Result<[f64; 2], Failure> {
+    let began = Instant::now();
+    let call = |_| {
+        let mut waits = Vec::new();
+        while began.elapsed() < time {
+            let asked = Instant::now();
+            take(&mut || {
+                waits.push(asked.elapsed());
+                thread::sleep(HOLD);
+            })?;
+            thread::sleep(PAUSE);
+        }
+        Ok(waits)
+    };
+    let mut waits = on_threads(CALLERS, call)?.concat();
+    waits.sort();
+    let rate = waits.len() as f64 / began.elapsed().as_secs_f64();
+    Ok([rate, waits[waits.len() * 99 / 100].as_secs_f64() * 1000.0])
+}
+
+fn measure_ours(time: Duration, mutex: &Mutex) -> Result<[f64; 2], Failure> {
+    measure(time, |work| Ok(mutex.with_lock(|_| work())?.held?))
+}
+
+/// The hand-offs a second of `build` in one run of `time`, and its 99th-percentile wait.
+pub fn turn(build: &Build, is_one_frozen: bool, time: Duration) -> Result<[f64; 2], Failure> {
+    let servers = Servers::start(5)?;
+    let mut child = build.start("contention", &servers.urls())?;
+    // The first pass makes the connections and the subscriptions.
+    child.ask::<2>(&[time.as_secs_f64() / 10.0])?;
+    if is_one_frozen {
+        servers[0].freeze()?;
+    }
+    child.ask(&[time.as_secs_f64()])
+}
+
+/// The child of [`turn`].
+pub fn serve() -> Result<(), Failure> {
+    let mutex = Client::from_env()?.mutex("ours").lease(LEASE);
+    child::answer(|[seconds]| measure_ours(Duration::from_secs_f64(seconds), &mutex))
 }
 
 pub fn run() -> Result<bool, Failure> {
@@ -58,22 +85,21 @@ pub fn run() -> Result<bool, Failure> {
     let ours = Client::connect(servers.urls())?.mutex("ours").lease(LEASE);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let theirs = rslock::LockManager::new(servers.urls());
-    let with_ours = |work: &mut dyn FnMut()| Ok(ours.with_lock(|_| work())?.held?);
 
     let [mut alone, mut healthy, mut frozen, mut peer] = [(); 4].map(|()| Figures::default());
     for _ in 0..RUNS {
         let began = Instant::now();
         (0..100).for_each(|_| thread::sleep(HOLD));
         alone.rate.push(100.0 / began.elapsed().as_secs_f64());
-        healthy.measure(with_ours)?;
-        peer.measure(|work| {
+        healthy.push(measure_ours(RUN_TIME, &ours)?);
+        peer.push(measure(RUN_TIME, |work| {
             let lock = runtime.block_on(theirs.acquire_no_guard("theirs", LEASE))?;
             work();
             runtime.block_on(theirs.unlock(&lock));
             Ok(())
-        })?;
+        })?);
         servers[0].freeze()?;
-        frozen.measure(with_ours)?;
+        frozen.push(measure_ours(RUN_TIME, &ours)?);
         servers[0].thaw()?;
     }
 

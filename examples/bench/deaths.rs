@@ -7,13 +7,21 @@ use quorumlock::testing::Servers;
 use quorumlock::{Client, Status};
 use rustix::process::Signal;
 
+use crate::Failure;
+use crate::child::{self, Build};
 use crate::report::{Runs, verdict};
-use crate::{Failure, child};
 
 const RUNS: usize = 5;
 const NAME: &str = "deaths";
 const LEASE: Duration = Duration::from_secs(2);
 const LIMIT: Duration = Duration::from_secs(20);
+
+/// A title, the signal that strikes a waiter if it is not the holder that dies, and the target.
+pub const CASES: [(&str, Option<Signal>, f64); 3] = [
+    ("holder killed, from its expiry", None, 100.0),
+    ("waiter killed, from the release", Some(Signal::KILL), 4000.0),
+    ("waiter stopped, from the release", Some(Signal::STOP), 4000.0),
+];
 
 /// Waits for the lock and holds it, until it is killed.
 pub fn victim() -> Result<(), Failure> {
@@ -27,24 +35,37 @@ pub fn run() -> Result<bool, Failure> {
     let servers = Servers::start(5)?;
     let client = Client::connect(servers.urls())?;
     let mut all_met = true;
-    for (title, signal, target) in [
-        ("holder killed, from its expiry", None, 100.0),
-        ("waiter killed, from the release", Some(Signal::KILL), 4000.0),
-        ("waiter stopped, from the release", Some(Signal::STOP), 4000.0),
-    ] {
+    for (title, signal, target) in CASES {
         let mut runs = Runs::default();
         for _ in 0..RUNS {
-            let delay = match signal {
-                None => after_holder(&servers, &client)?,
-                Some(signal) => after_waiter(&servers, &client, signal)?,
-            };
-            runs.push(delay.as_secs_f64() * 1000.0);
+            runs.push(measure(&servers.urls(), &client, signal)?);
         }
         let worst = runs.highest();
         println!("{title:33}{worst:>13.1}  {target} {}", verdict(worst <= target));
         all_met &= worst <= target;
     }
     Ok(all_met)
+}
+
+/// The delay of `build` in one run of the case with this number.
+pub fn turn(build: &Build, case: usize) -> Result<f64, Failure> {
+    let servers = Servers::start(5)?;
+    let [delay] = build.start("deaths", &servers.urls())?.ask(&[case as f64])?;
+    Ok(delay)
+}
+
+/// The child of [`turn`].
+pub fn serve() -> Result<(), Failure> {
+    let (urls, client) = (child::urls()?, Client::from_env()?);
+    child::answer(|[case]| Ok([measure(&urls, &client, CASES[case as usize].1)?]))
+}
+
+fn measure(urls: &[String], client: &Client, signal: Option<Signal>) -> Result<f64, Failure> {
+    let delay = match signal {
+        None => after_holder(urls, client)?,
+        Some(signal) => after_waiter(urls, client, signal)?,
+    };
+    Ok(delay.as_secs_f64() * 1000.0)
 }
 
 fn wait_for(client: &Client, is_so: impl Fn(&Status) -> bool) -> Result<(), Failure> {
@@ -72,8 +93,8 @@ fn delay(
     })
 }
 
-fn after_holder(servers: &Servers, client: &Client) -> Result<Duration, Failure> {
-    let holder = child::start("victim", servers)?;
+fn after_holder(urls: &[String], client: &Client) -> Result<Duration, Failure> {
+    let holder = Build::this()?.start("victim", urls)?;
     wait_for(client, Status::is_held)?;
     delay(client, 1, || {
         drop(holder);
@@ -83,9 +104,9 @@ fn after_holder(servers: &Servers, client: &Client) -> Result<Duration, Failure>
     })
 }
 
-fn after_waiter(servers: &Servers, client: &Client, signal: Signal) -> Result<Duration, Failure> {
+fn after_waiter(urls: &[String], client: &Client, signal: Signal) -> Result<Duration, Failure> {
     let guard = client.mutex(NAME).try_lock_for(LIMIT)?;
-    let waiter = child::start("victim", servers)?;
+    let waiter = Build::this()?.start("victim", urls)?;
     wait_for(client, |status| status.waiters().len() == 1)?;
     delay(client, 2, || {
         waiter.signal(signal)?;

@@ -6,6 +6,7 @@ mod clients;
 mod command;
 mod contention;
 mod deaths;
+mod first_release;
 mod report;
 mod scale;
 mod throughput;
@@ -16,29 +17,39 @@ use std::{env, thread};
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A part of the benchmark. It prints its figures, and returns whether they meet its targets.
-type Part = fn() -> Result<bool, Failure>;
-
-const PARTS: [(&str, Part); 5] = [
-    ("throughput", throughput::run),
-    ("contention", contention::run),
-    ("deaths", deaths::run),
-    ("command", command::run),
-    ("scale", scale::run),
-];
+type Part<'a> = &'a dyn Fn() -> Result<bool, Failure>;
 
 fn main() -> Result<ExitCode, Failure> {
     if let Some(served) = child::serve() {
         return served.map(|()| ExitCode::SUCCESS);
     }
-    let wanted: Vec<String> = env::args().skip(1).collect();
-    let names = PARTS.map(|(name, _)| name);
+    let mut wanted: Vec<String> = env::args().skip(1).collect();
+    // The words after `first-release` choose among its rows.
+    let last_part = wanted.iter().position(|name| name == "first-release");
+    let words = last_part.map(|at| wanted.split_off(at + 1)).unwrap_or_default();
+    let parts: [(&str, Part); 6] = [
+        ("throughput", &throughput::run),
+        ("contention", &contention::run),
+        ("deaths", &deaths::run),
+        ("command", &command::run),
+        ("scale", &scale::run),
+        ("first-release", &|| first_release::run(&words)),
+    ];
+    let names = parts.map(|(name, _)| name);
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!("there is no part {unknown:?}; usage: scripts/bench [{}]…", names.join("|"));
+        eprintln!(
+            "there is no part {unknown:?}; usage: scripts/bench [{}]… [first-release [TEXT IN A ROW'S TITLE]…]",
+            names[..names.len() - 1].join("|")
+        );
+        return Ok(ExitCode::from(64));
+    }
+    if let Some(unknown) = words.iter().find(|word| !first_release::has_row(word)) {
+        eprintln!("no row of first-release has {unknown:?} in its title");
         return Ok(ExitCode::from(64));
     }
     println!("{} cores, shared by the clients and the servers", thread::available_parallelism()?);
     let mut all_met = true;
-    for (name, part) in PARTS {
+    for (name, part) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             let before = report::Ticks::read();
             all_met &= part()?;

@@ -1,20 +1,21 @@
 //! Many guards in one client, and a long load with a node frozen. It reads `/proc`, and so needs Linux.
 
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use quorumlock::Client;
 use quorumlock::testing::Servers;
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::child::{self, Build};
 use crate::report::verdict;
-use crate::{Failure, child, clients, on_threads};
+use crate::{Failure, clients, on_threads};
 
 /// How many guards, and their lease. Both make 10,000 renewals a second.
-type Guards = (usize, Duration);
+pub type Guards = (usize, Duration);
 
 pub const FEW: Guards = (10_000, Duration::from_secs(3));
-pub const MANY: Guards = (100_000, Duration::from_secs(30));
+const MANY: Guards = (100_000, Duration::from_secs(30));
 const TIME: Duration = Duration::from_secs(60);
 const CALLERS: usize = 16;
 
@@ -25,9 +26,8 @@ pub fn run() -> Result<bool, Failure> {
         "", "lost", "bytes a guard", "µs a renewal", "more threads", "more connections"
     );
     let (mut all_met, mut limit) = (true, 2048.0);
-    for (role, (count, lease)) in [("few guards", FEW), ("many guards", MANY)] {
-        let servers = Servers::start(5)?;
-        let [lost, bytes, micros, threads, sockets] = child::start(role, &servers)?.figures()?;
+    for (count, lease) in [FEW, MANY] {
+        let [lost, bytes, micros, threads, sockets] = turn(&Build::this()?, (count, lease), TIME)?;
         let is_met = lost + threads + sockets == 0.0 && bytes <= limit;
         println!(
             "{:33}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
@@ -39,7 +39,7 @@ pub fn run() -> Result<bool, Failure> {
 
     let servers = Servers::start(5)?;
     servers[0].freeze()?;
-    let [early, late, cycles] = child::start("load", &servers)?.figures()?;
+    let [early, late, cycles] = Build::this()?.start("load", &servers.urls())?.ask(&[])?;
     let is_flat = late <= early * 1.1;
     println!(
         "{CALLERS} callers, one node frozen, {cycles} cycles: {:.0} KiB after {:?}, {:.0} KiB after {TIME:?}  {}",
@@ -49,6 +49,13 @@ pub fn run() -> Result<bool, Failure> {
         verdict(is_flat)
     );
     Ok(all_met && is_flat)
+}
+
+/// The figures of [`hold`] on `build`. `time` must be a whole number of thirds of the lease.
+pub fn turn(build: &Build, (count, lease): Guards, time: Duration) -> Result<[f64; 5], Failure> {
+    let servers = Servers::start(5)?;
+    let settings = [count as f64, lease.as_secs_f64(), time.as_secs_f64()];
+    build.start("guards", &servers.urls())?.ask(&settings)
 }
 
 fn status(field: &str) -> Result<f64, Failure> {
@@ -67,10 +74,11 @@ fn processor_time() -> Result<Duration, Failure> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
-/// Prints the guards lost, and what the rest cost beyond what one guard does.
-pub fn hold((count, lease): Guards) -> Result<(), Failure> {
+/// The guards lost, and what the rest cost beyond what one guard does.
+pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 5], Failure> {
+    let (count, [lease, time]) = (count as usize, [lease, time].map(Duration::from_secs_f64));
     let client = Client::from_env()?;
-    let _first = client.mutex("first").lease(lease).lock()?;
+    let first = client.mutex("first").lease(lease).lock()?;
     thread::sleep(Duration::from_millis(500));
     let before = usage()?;
 
@@ -82,28 +90,23 @@ pub fn hold((count, lease): Guards) -> Result<(), Failure> {
     };
     let guards = on_threads(CALLERS, take)?;
     let began = processor_time()?;
-    thread::sleep(TIME);
+    thread::sleep(time);
     let (spent, after) = (processor_time()? - began, usage()?);
 
     let lost = guards.iter().flatten().filter(|guard| guard.check().is_err()).count();
-    let renewals = count as f64 * TIME.div_duration_f64(lease / 3);
+    let renewals = (count - lost).max(1) as f64 * time.div_duration_f64(lease / 3);
     let [bytes, threads, sockets] = std::array::from_fn(|at| after[at] - before[at]);
     let micros = spent.as_secs_f64() * 1e6 / renewals;
-    println!("{lost} {} {micros} {threads} {sockets}", bytes / count as f64);
     // Releasing them one by one would only take time.
-    std::mem::forget(guards);
-    Ok(())
+    std::mem::forget((first, guards));
+    Ok([lost as f64, bytes / count as f64, micros, threads, sockets])
 }
 
-/// Prints the peak of memory early in the load and at its end, and the cycles that it did.
-pub fn load() -> Result<(), Failure> {
-    let urls: Vec<_> = env::var("QLOCK_NODES")?.split(',').map(str::to_owned).collect();
-    let (mut client, began) = (clients::quorumlock(&urls)?, Instant::now());
-    let mut cycles = 0;
-    for until in [began + TIME / 6, began + TIME] {
-        cycles += client(CALLERS, until)?;
-        println!("{}", usage()?[0]);
-    }
-    println!("{cycles}");
-    Ok(())
+/// The peak of memory early in the load and at its end, and the cycles that it did.
+pub fn load([]: [f64; 0]) -> Result<[f64; 3], Failure> {
+    let (mut client, began) = (clients::quorumlock(&child::urls()?)?, Instant::now());
+    let mut cycles = client(CALLERS, began + TIME / 6)?;
+    let [early, ..] = usage()?;
+    cycles += client(CALLERS, began + TIME)?;
+    Ok([early, usage()?[0], cycles as f64])
 }

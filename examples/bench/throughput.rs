@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use quorumlock::testing::{Server, Servers};
+use quorumlock::testing::{Relay, Server, Servers};
 use tokio::runtime::Builder;
 
+use crate::child::Build;
 use crate::clients::{self, Cycles};
 use crate::report::{Runs, verdict};
 use crate::{Failure, chart};
@@ -15,7 +16,7 @@ const RUNS: usize = 21;
 const RUN_TIME: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy)]
-enum Nodes {
+pub enum Nodes {
     Local,
     /// Local, with a thread for each core that only computes.
     Busy,
@@ -27,7 +28,7 @@ enum Nodes {
 /// A title, the number of callers, the nodes, and the least ratio to rslock that we accept.
 type Case = (&'static str, usize, Nodes, f64);
 
-const CASES: [Case; 7] = [
+pub const CASES: [Case; 7] = [
     ("1 caller", 1, Nodes::Local, 1.1),
     ("16 callers", 16, Nodes::Local, 1.2),
     ("64 callers", 64, Nodes::Local, 1.3),
@@ -64,62 +65,86 @@ pub fn run() -> Result<bool, Failure> {
 }
 
 fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
-    let servers = Servers::start(5)?;
-    let (mut urls, relays) = (servers.urls(), servers.relays()?);
-    let (slow, frozen) = match nodes {
-        Nodes::Local | Nodes::Busy => (0, None),
-        Nodes::Distant(count, round_trip) => {
-            for (url, relay) in urls.iter_mut().zip(&relays).take(count) {
-                relay.delay(Duration::from_millis(round_trip));
-                *url = relay.url();
-            }
-            (count % urls.len(), None)
-        }
-        Nodes::OneFrozen => (1, Some(&servers[0])),
-    };
-    let hogs =
-        if matches!(nodes, Nodes::Busy) { thread::available_parallelism()?.get() } else { 0 };
+    let stage = Stage::new(nodes)?;
     let mut clients = [
-        clients::quorumlock(&urls)?,
-        clients::rslock(&urls, Builder::new_current_thread())?,
-        clients::rslock(&urls, Builder::new_multi_thread())?,
-        clients::redlock(&urls),
+        clients::quorumlock(&stage.urls)?,
+        clients::rslock(&stage.urls, Builder::new_current_thread())?,
+        clients::rslock(&stage.urls, Builder::new_multi_thread())?,
+        clients::redlock(&stage.urls),
         // The floor leaves out a slow minority.
-        clients::floor(&urls[slow..])?,
+        clients::floor(&stage.urls[stage.slow..])?,
     ];
-    // The first pass makes the connections and loads the scripts.
     for client in &mut clients {
-        rate(client, callers, RUN_TIME / 4, None, 0)?;
+        warm_up(client, callers, RUN_TIME)?;
     }
     let mut runs: [Runs; 5] = Default::default();
     for _ in 0..RUNS {
         for (client, runs) in clients.iter_mut().zip(&mut runs) {
-            runs.push(rate(client, callers, RUN_TIME, frozen, hogs)?);
+            runs.push(stage.rate(client, callers, RUN_TIME)?);
         }
     }
     Ok(runs)
 }
 
-/// A node that is `frozen` thaws when the time is up, so a client that waits for it ends its cycle.
-fn rate(
-    client: &mut Cycles,
-    callers: usize,
-    time: Duration,
-    frozen: Option<&Server>,
-    hogs: usize,
-) -> Result<f64, Failure> {
-    frozen.map_or(Ok(()), Server::freeze)?;
-    thread::scope(|scope| {
-        let thaw = scope.spawn(|| {
-            thread::sleep(time);
-            frozen.map_or(Ok(()), Server::thaw)
-        });
-        let began = Instant::now();
-        for _ in 0..hogs {
-            scope.spawn(move || while began.elapsed() < time {});
-        }
-        let rate = client(callers, began + time)? as f64 / began.elapsed().as_secs_f64();
-        thaw.join().map_err(|_| "a thread panicked")??;
-        Ok(rate)
-    })
+/// The cycles a second of `build` in one run of `time`.
+pub fn turn(build: &Build, callers: usize, nodes: Nodes, time: Duration) -> Result<f64, Failure> {
+    let stage = Stage::new(nodes)?;
+    let mut client = clients::in_child(build, &stage.urls)?;
+    warm_up(&mut client, callers, time)?;
+    stage.rate(&mut client, callers, time)
+}
+
+/// Makes the connections and loads the scripts, before runs of `time`.
+fn warm_up(client: &mut Cycles, callers: usize, time: Duration) -> Result<(), Failure> {
+    client(callers, Instant::now() + time / 4).map(drop)
+}
+
+/// The servers of one case.
+struct Stage {
+    nodes: Nodes,
+    urls: Vec<String>,
+    /// This many of the first `urls` are a slow minority.
+    slow: usize,
+    _relays: Vec<Relay>,
+    servers: Servers,
+}
+
+impl Stage {
+    fn new(nodes: Nodes) -> Result<Stage, Failure> {
+        let servers = Servers::start(5)?;
+        let (mut urls, relays) = (servers.urls(), servers.relays()?);
+        let slow = match nodes {
+            Nodes::Local | Nodes::Busy => 0,
+            Nodes::Distant(count, round_trip) => {
+                for (url, relay) in urls.iter_mut().zip(&relays).take(count) {
+                    relay.delay(Duration::from_millis(round_trip));
+                    *url = relay.url();
+                }
+                count % urls.len()
+            }
+            Nodes::OneFrozen => 1,
+        };
+        Ok(Stage { nodes, urls, slow, _relays: relays, servers })
+    }
+
+    /// A frozen node thaws when the time is up, so a client that waits for it ends its cycle.
+    fn rate(&self, client: &mut Cycles, callers: usize, time: Duration) -> Result<f64, Failure> {
+        let frozen = matches!(self.nodes, Nodes::OneFrozen).then(|| &self.servers[0]);
+        let is_busy = matches!(self.nodes, Nodes::Busy);
+        let hogs = if is_busy { thread::available_parallelism()?.get() } else { 0 };
+        frozen.map_or(Ok(()), Server::freeze)?;
+        thread::scope(|scope| {
+            let thaw = scope.spawn(|| {
+                thread::sleep(time);
+                frozen.map_or(Ok(()), Server::thaw)
+            });
+            let began = Instant::now();
+            for _ in 0..hogs {
+                scope.spawn(move || while began.elapsed() < time {});
+            }
+            let rate = client(callers, began + time)? as f64 / began.elapsed().as_secs_f64();
+            thaw.join().map_err(|_| "a thread panicked")??;
+            Ok(rate)
+        })
+    }
 }
