@@ -161,23 +161,20 @@ impl Asker<'_> {
             None if votes.tally.is_split() => Tally::is_decided,
             _ => return votes,
         };
-        // The grants of a split vote are in everyone's way, so it does not wait long for a silent
-        // node. It ends at once if a node that refused has since said that our turn has come.
-        let may_wait =
-            votes.tally.acquired().is_none() && (limits.is_unsure || votes.behind.is_empty());
-        let now = host.now();
-        let grace = now.since(start).max(LEAST_GRACE) * if may_wait { limits.patience } else { 1 };
-        until(
-            host,
-            (now + grace.min(MOST_GRACE)).min(deadline).min(self.deadline),
-            Awaited::Reply,
-            |waker| {
-                let rung_by = queued.map(|queued| queued.bell.rung_by(waker)).unwrap_or_default();
-                round.has(enough, waker)
-                    || !(rung_by & round.votes().tally.no).is_empty()
-                    || (self.cancellation)().is_some()
-            },
-        )
+        // The grants of a split vote are in everyone's way, so it waits only a moment for a silent node.
+        let (now, grace) = (host.now(), host.now().since(start).clamp(LEAST_GRACE, MOST_GRACE));
+        let votes = self.wait(round, enough, deadline.min(now + grace)).await;
+        if votes.tally.is_decided() || !(limits.is_unsure || votes.behind.is_empty()) {
+            return votes;
+        }
+        // The head of the line waits longer each time, until a node that refused says that its turn has come.
+        let end = now + MOST_GRACE.min(grace * limits.patience);
+        until(host, end.min(deadline).min(self.deadline), Awaited::Reply, |waker| {
+            let rung_by = queued.map(|queued| queued.bell.rung_by(waker)).unwrap_or_default();
+            round.has(enough, waker)
+                || !(rung_by & round.votes().tally.no).is_empty()
+                || (self.cancellation)().is_some()
+        })
         .await;
         round.votes()
     }

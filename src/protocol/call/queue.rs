@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::format::target::Target;
-use crate::moment::Moment;
+use crate::moment::{Moment, millis};
 use crate::protocol::node::wakes::Bell;
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
 use crate::protocol::time::{Awaited, until};
@@ -24,7 +24,10 @@ pub(super) struct Queued<'a> {
 }
 
 impl<'a> Queued<'a> {
-    /// Takes the ticket after `last_ticket`. Ties go by the waiter's entry, so all nodes agree on the order.
+    /// Takes a ticket after `last_ticket`. Ties go by the waiter's entry, so all nodes agree on the order.
+    ///
+    /// A waiter has no place on a node while it has that node's grant, and may yet step back. So
+    /// that we do not pass a waiter whom we cannot see, a ticket is at least the nodes' time.
     pub(super) fn new(
         quorum: &'a Quorum,
         target: &'a Arc<Target>,
@@ -34,7 +37,8 @@ impl<'a> Queued<'a> {
         let bell = quorum.wakes.new_bell();
         let waiter =
             quorum.settings.signature.waiter(quorum.wakes.client, bell.number, target.mode, label);
-        let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1)));
+        let time = millis(quorum.nodes_time(quorum.host.now()));
+        let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1).max(time)));
         Queued { quorum, target, place, bell }
     }
 

@@ -50,6 +50,10 @@ use crate::history::History;
 use crate::run::{run, trace};
 use crate::sync::lock;
 
+/// Lua's allocations are a fifth of a run with the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USAGE: &str = "\
 usage: scripts/simulate --seed N [--trace]        one seed; --trace prints all that happens
        scripts/simulate --seeds A..B [--keep-going]   from A to just before B, on every core

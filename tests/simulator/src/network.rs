@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::task::Waker;
 use std::time::Duration;
 
 use redis::Value;
 
 use crate::dice;
-use crate::executor::{NEVER, now, spawn, until, wake_all};
+use crate::executor::{NEVER, now, spawn, until, wake_all, wake_at};
 use crate::history::{self, About};
 use crate::node::{Node, State};
 use crate::pipe::{Connection, Pipe, Request};
@@ -89,11 +90,7 @@ impl Network {
     }
 
     /// The next reply, if it has arrived. It is `None` if the connection has closed.
-    pub fn take_reply(
-        &self,
-        connection: &Connection,
-        waker: &std::task::Waker,
-    ) -> Option<Option<Value>> {
+    pub fn take_reply(&self, connection: &Connection, waker: &Waker) -> Option<Option<Value>> {
         let link = self.link(connection);
         self.take(connection, &connection.replies, link.reply_cuts > 0, waker)
     }
@@ -103,11 +100,11 @@ impl Network {
         connection: &Connection,
         pipe: &Pipe<T>,
         is_cut: bool,
-        waker: &std::task::Waker,
+        waker: &Waker,
     ) -> Option<T> {
         let (opened_before, end) = self.link(connection).stall;
         if connection.opened < opened_before && now() < end {
-            crate::executor::wake_at(end);
+            wake_at(end);
             return None;
         }
         if is_cut { None } else { pipe.take(waker) }

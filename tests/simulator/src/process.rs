@@ -1,5 +1,6 @@
 //! One client process: the product's protocol, with a task where the runtime has a thread.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::{Group, Life, NEVER, now, spawn, until, wake_all, wake_at};
 use crate::format::call::Call;
-use crate::format::fault::NodeError;
+use crate::format::fault::{Fault, NodeError};
 use crate::format::reply::Reply;
 use crate::host::Host;
 use crate::network::Network;
@@ -83,17 +84,17 @@ impl Process {
     pub async fn survey<T: 'static>(
         &self,
         calls: Vec<Call>,
-        read: fn(Reply) -> Result<T, crate::format::fault::Fault>,
+        read: fn(Reply) -> Result<T, Fault>,
     ) -> Result<Vec<Result<T, NodeError>>, Error> {
         let (calls, answers, visits) =
-            (Rc::new(calls), Rc::new(std::cell::RefCell::new(Vec::new())), Group::default());
+            (Rc::new(calls), Rc::new(RefCell::new(Vec::new())), Group::default());
         for node in 0..self.quorum.nodes.len() {
             let (calls, answers, mut socket) =
                 (Rc::clone(&calls), Rc::clone(&answers), self.socket(node));
             visits.spawn(Some(&self.life), async move {
                 let visit = async {
                     socket.greet(Duration::MAX).await?;
-                    let mut last = Err(crate::format::fault::Fault::protocol());
+                    let mut last = Err(Fault::protocol());
                     for call in calls.iter() {
                         let deadline = now() + socket.quorum.settings.node_timeout;
                         last = Ok(read(socket.run(call, deadline, Duration::MAX).await?)?);

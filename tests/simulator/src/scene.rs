@@ -133,7 +133,7 @@ impl Scene {
             }),
             permits: one_of(&[1, 2, 2, 3, 5]),
             names: one_of(&[1, 1, 2, 3]),
-            own_names: one_of(&[10, 40, 70]),
+            own_names: one_of(&[15, 40, 60]),
             mixes_modes: percent(60),
             may_subscribe: percent(88),
             drifts: percent(70),

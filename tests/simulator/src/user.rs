@@ -1,5 +1,6 @@
 //! What a program does with the library. Each of its steps is told to the checker and the history.
 
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use crate::checker::Call;
 use crate::executor::{NEVER, now, wake_at};
 use crate::format::call::Call as ScriptCall;
+use crate::format::guard_string::GuardString;
 use crate::format::reply::Reply;
 use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
@@ -23,7 +25,7 @@ use crate::protocol::lease::terms::Terms;
 use crate::protocol::status::Status;
 use crate::protocol::time::Time;
 use crate::retry::{Exponential, Fixed, RetryPolicy};
-use crate::scene::names_in;
+use crate::scene::{ALL_SHARED, QUARANTINE, names_in};
 use crate::world::{Letter, World};
 
 /// One lock call.
@@ -75,15 +77,23 @@ impl User {
             names_in(names).map(|(_, name)| name),
             mode,
         )?);
+        let waits = fmt::from_fn(|f| match timeout {
+            Duration::MAX => write!(f, "waits for ever"),
+            _ => write!(f, "waits {timeout:.0?}"),
+        });
         let call = world.checker.borrow_mut().begin(process, names, mode, !timeout.is_zero());
         note(
             about,
             "call",
             format_args!(
-                "{}, by {process}, for {target} as {mode:?}, lease {:?}, waits {timeout:.0?}",
+                "{}, by {process}, for {target} as {mode:?}, lease {:?}, {waits}",
                 call.number, wish.terms.lease
             ),
         );
+
+        if names & ALL_SHARED != 0 {
+            note(About::Traffic, "call on a shared name", format_args!("{}", call.number));
+        }
 
         let policy = |failures, waited| match wish.policy {
             Some(fixed) => fixed.pause(failures, waited),
@@ -153,9 +163,7 @@ impl User {
             "resumed",
             format_args!("{:.8} by {process}, as call {}", lease.claim.id.to_string(), call.number),
         );
-        if letter.is_released
-            && !world.was_wiped_since(call.began.saturating_sub(crate::scene::QUARANTINE))
-        {
+        if letter.is_released && !world.was_wiped_since(call.began.saturating_sub(QUARANTINE)) {
             broken(
                 "released stays released",
                 letter.names,
@@ -163,8 +171,8 @@ impl User {
             );
         }
         world.checker.borrow_mut().hold(&call, &lease);
-        let may_be_kept = crate::format::guard_string::GuardString::read(&letter.text)
-            .is_ok_and(|string| string.not_before.is_some());
+        let may_be_kept =
+            GuardString::read(&letter.text).is_ok_and(|string| string.not_before.is_some());
         Some(Guard { user: self.clone(), call, lease, text: Some(letter.text), may_be_kept })
     }
 

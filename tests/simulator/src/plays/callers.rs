@@ -6,8 +6,9 @@ use std::time::Duration;
 use crate::dice::{self, one_of, percent};
 use crate::executor::{Group, sleep};
 use crate::format::target::Mode;
+use crate::protocol::error::Error;
 use crate::scene::{POOL, SHARED, Scene};
-use crate::user::User;
+use crate::user::{User, Wish};
 use crate::world::World;
 
 /// The names and the mode of a call by the caller whose own name is `own`.
@@ -54,6 +55,15 @@ pub fn start(
         });
     }
     machines
+}
+
+/// Takes the caller's own name a few times in a row, as a batch job does. Returns the first error.
+pub async fn own_name(user: &User, own: u32, timeout: Duration) -> Result<(), Error> {
+    for _ in 0..one_of(&[1, 2, 4, 8]) {
+        let wish = Wish::new(own, Mode::Exclusive, one_of(&user.world.scene.leases), timeout);
+        user.lock(wish).await?.release(true).await?;
+    }
+    Ok(())
 }
 
 async fn run_callers(user: &User, work: impl AsyncFn(&User, u32) + Copy + 'static) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::dice::{self, any_scale, below, ms, one_of, percent, some_of, up_to};
-use crate::executor::{Group, now, sleep, wake_all};
+use crate::executor::{Group, now, sleep, spawn, wake_all};
 use crate::history::{About, note};
 use crate::network::Link;
 use crate::node::State;
@@ -67,10 +67,7 @@ pub async fn strike(world: &Rc<World>, is_over: impl Fn() -> bool) {
             let processes = world.processes.borrow().clone();
             processes.iter().flatten().for_each(|process| {
                 let quorum = Rc::clone(&process.quorum);
-                crate::executor::spawn(
-                    Some(&process.life),
-                    async move { drop(quorum.connect().await) },
-                );
+                spawn(Some(&process.life), async move { drop(quorum.connect().await) });
             });
             sleep(ms(200)).await;
             fault(world, Split, ms(2000)).await;

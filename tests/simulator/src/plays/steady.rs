@@ -71,9 +71,19 @@ async fn turn(user: &User, own: u32) {
         Duration::MAX,
         Duration::MAX,
     ]);
+    if names == own {
+        if let Err(error) = callers::own_name(user, own, timeout).await {
+            broken(
+                "someone wins",
+                own,
+                format!("with a majority well, a free lock failed: {error}"),
+            );
+        }
+        return sleep(any_scale(ms(200))).await;
+    }
     match user.lock(Wish::new(names, mode, scene.leases[0], timeout)).await {
         Ok(guard) => {
-            let is_long = names != own && percent(4);
+            let is_long = percent(4);
             if is_long && names == 1 && mode == Mode::Exclusive {
                 kill_a_waiter(user).await;
             }
@@ -86,7 +96,7 @@ async fn turn(user: &User, own: u32) {
                 );
             }
         }
-        Err(error) if error.is_busy() && names != own && timeout != Duration::MAX => {}
+        Err(error) if error.is_busy() && timeout != Duration::MAX => {}
         Err(error) => {
             broken("someone wins", names, format!("with a majority well, a call failed: {error}"))
         }

@@ -12,7 +12,7 @@ use crate::scene::{ALL_SHARED, QUARANTINE, Twist};
 use crate::user::{Guard, User, Wish};
 use crate::world::World;
 
-const CALLS: u64 = 1250;
+const CALLS: u64 = 1300;
 /// Clocks drift apart by less than a second in this time, which keeps them within the quarantine.
 const LONGEST: Duration = Duration::from_secs(90);
 /// How soon after the faults each caller must win: a quarantine, and then a lease for each in line.
@@ -34,6 +34,9 @@ async fn turn(user: &User, own: u32) {
     let (names, mode) = callers::choose(scene, own);
     let guard = match letter {
         Some(letter) => user.resume(letter).await,
+        None if names == own && percent(80) => {
+            callers::own_name(user, own, Duration::ZERO).await.ok().and(None)
+        }
         None if names & ALL_SHARED != 0 && percent(2) => {
             user.force(names, percent(50)).await.and(None)
         }
