@@ -10,6 +10,7 @@ mod errors;
 mod fencing;
 mod forcing;
 mod handover;
+mod hidden_restarts;
 mod holding;
 mod keys;
 mod late_requests;

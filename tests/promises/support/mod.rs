@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod logs;
+mod proxy;
 mod server;
 
 use std::thread;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use quorumlock::testing::{Relay, Server, Servers};
 use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
 
+pub use self::proxy::Proxy;
 pub use self::server::{COUNTERS, Inspect, queue};
 
 /// Longer than anything should take. A call that waits out a timeout of [`HOUR`] fails against it.

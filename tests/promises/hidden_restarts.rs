@@ -1,0 +1,165 @@
+//! A server that loses its data helps nobody to a second lock, also when neither its connections
+//! nor its `INFO` show the loss.
+
+use std::thread;
+use std::time::Instant;
+
+use quorumlock::testing::{Server, Servers};
+use quorumlock::{Client, LockGuard, NodeErrorKind, RestartPolicy};
+
+use crate::support::*;
+
+/// A lock that only the first two of three servers have.
+fn held_on_two(servers: &Servers) -> LockGuard {
+    let client = connect(servers);
+    voting(&client, servers);
+    let guard = client.mutex("job").auto_renew(false).try_lock().unwrap();
+    held_on(servers, "job");
+    servers[2].run(&["DEL", "job"]);
+    guard
+}
+
+/// Lets the first seconds pass, in which a loss of data passes for starting together.
+fn let_the_data_age() {
+    thread::sleep(secs(3));
+}
+
+#[track_caller]
+fn is_kept_out(rival: &Client) {
+    let error = rival.mutex("job").try_lock().expect_err("the lock has two holders");
+    assert!(error.is_unavailable(), "{error:?}");
+    assert_eq!(kinds(&error)[1..], [NodeErrorKind::Restarted]);
+}
+
+#[test]
+fn a_restart_behind_a_proxy_that_keeps_the_connection_gives_no_second_lock() {
+    for proxy in [Proxy::to, Proxy::without_run_id] {
+        let mut servers = start(3);
+        let proxy = proxy(&servers[1]);
+        let rival = patient([servers[0].url(), proxy.url(), servers[2].url()]).connect().unwrap();
+        voting(&rival, &servers);
+        let _guard = held_on_two(&servers);
+        servers[0].kill().unwrap();
+        servers[1].restart().unwrap();
+        is_kept_out(&rival);
+    }
+}
+
+#[test]
+fn a_flush_gives_no_second_lock() {
+    let mut servers = start(3);
+    let rival = connect(&servers);
+    voting(&rival, &servers);
+    let _guard = held_on_two(&servers);
+    servers[0].kill().unwrap();
+    servers[1].run(&["FLUSHALL"]);
+    is_kept_out(&rival);
+}
+
+#[test]
+fn a_flush_gives_a_new_client_no_second_lock() {
+    let mut servers = start(3);
+    let _guard = held_on_two(&servers);
+    let_the_data_age();
+    servers[0].kill().unwrap();
+    servers[1].run(&["FLUSHALL"]);
+    is_kept_out(&connect(&servers));
+}
+
+#[test]
+fn a_restart_gives_a_new_client_no_second_lock_where_info_has_no_run_id() {
+    let mut servers = start(3);
+    let proxies = [1, 2].map(|node| Proxy::without_run_id(&servers[node]));
+    assert!(!proxies[0].url().query::<String>(&["INFO"]).contains("run_id"));
+    let _guard = held_on_two(&servers);
+    let_the_data_age();
+    servers[0].kill().unwrap();
+    servers[1].restart().unwrap();
+    is_kept_out(
+        &patient([servers[0].url(), proxies[0].url(), proxies[1].url()]).connect().unwrap(),
+    );
+}
+
+#[test]
+fn a_restart_gives_a_new_client_no_second_lock_where_info_is_denied() {
+    let rights = ["--user", "default", "on", "nopass", "~*", "&*", "+@all", "-info"];
+    let mut servers = Servers::start_with(3, &rights).unwrap();
+    let _guard = held_on_two(&servers);
+    let_the_data_age();
+    servers[0].kill().unwrap();
+    servers[1].restart().unwrap();
+    is_kept_out(&connect(&servers));
+}
+
+#[test]
+fn a_flushed_node_does_not_count_towards_a_renewal() {
+    let mut servers = start(3);
+    let guard = held_on_two(&servers);
+    guard.verify().unwrap();
+    held_on(&servers, "job");
+    servers[0].kill().unwrap();
+    servers[1].run(&["FLUSHALL"]);
+    for _ in 0..2 {
+        let error = guard.extend(secs(60)).unwrap_err();
+        assert!(error.is_unavailable() && guard.remaining() < secs(30));
+    }
+}
+
+#[test]
+fn a_flushed_node_votes_again_after_the_quarantine() {
+    let mut servers = start(3);
+    let client =
+        patient(servers.urls()).quarantine(secs(3)).outage_timeout(AMPLE).connect().unwrap();
+    voting(&client, &servers);
+    servers[0].kill().unwrap();
+    let before = Instant::now();
+    servers[1].run(&["FLUSHALL"]);
+    let _guard = client.mutex("job").lease(secs(2)).lock().unwrap();
+    assert!(before.elapsed() >= ms(2900));
+}
+
+#[test]
+fn the_strict_policy_protects_a_single_node_from_a_flush() {
+    let server = Server::start().unwrap();
+    let strict = patient([server.url()])
+        .restart_policy(RestartPolicy::Strict)
+        .quarantine(ms(1))
+        .outage_timeout(AMPLE);
+    let mutex = || strict.clone().connect().unwrap().mutex("job").lease(secs(2)).auto_renew(false);
+    let known = mutex();
+    let first = known.lock().unwrap();
+    server.run(&["FLUSHALL"]);
+    let second = known.lock().unwrap();
+    assert!(first.check().unwrap_err().is_lost());
+
+    server.run(&["FLUSHALL"]);
+    let _newcomer = mutex().lock().unwrap();
+    assert!(second.check().unwrap_err().is_lost());
+}
+
+#[test]
+fn data_from_before_there_were_stamps_counts_as_old() {
+    let server = Server::start().unwrap();
+    server.run(&["HSET", COUNTERS, "7", "1", "pad", &"-".repeat(65)]);
+    eventually("the server is past the quarantine", || server.stat("uptime_in_seconds") >= 5);
+    let strict = patient([server.url()]).restart_policy(RestartPolicy::Strict).quarantine(secs(3));
+    // The second client finds the stamp that the first one wrote.
+    for _ in 0..2 {
+        let client = strict.clone().connect().unwrap();
+        client.mutex("job").lease(secs(3)).try_lock().unwrap().release().unwrap();
+    }
+}
+
+#[test]
+fn data_is_stamped_at_connect_where_its_age_matters_and_otherwise_by_the_first_vote() {
+    let servers = start(5);
+    let is_stamped = |server: &Server| server.query::<bool>(&["HEXISTS", COUNTERS, "stamp"]);
+    let _several = patient(&servers.urls()[..3]).connect().unwrap();
+    let _strict =
+        patient([servers[3].url()]).restart_policy(RestartPolicy::Strict).connect().unwrap();
+    let single = patient([servers[4].url()]).connect().unwrap();
+    assert!(!is_stamped(&servers[4]));
+    drop(single.mutex("job").try_lock().unwrap());
+    assert!(is_stamped(&servers[4]));
+    eventually("each server has a stamp", || servers.iter().all(is_stamped));
+}
