@@ -30,6 +30,7 @@ mod rwlock;
 mod semaphore;
 mod sentinel;
 mod several_names;
+mod split_votes;
 mod status;
 mod support;
 mod test_servers;

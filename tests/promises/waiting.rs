@@ -142,11 +142,10 @@ fn a_wait_rides_out_a_short_outage_and_reports_a_long_one() {
 }
 
 #[test]
-fn of_clients_that_try_at_the_same_moment_at_most_one_wins_and_usually_one() {
+fn of_clients_that_try_at_the_same_moment_exactly_one_wins() {
     let servers = start(5);
     let clients: Vec<_> = (0..4).map(|_| connect(&servers)).collect();
     let barrier = Barrier::new(clients.len());
-    let mut won = 0;
     for round in 0..100 {
         let guards: Vec<_> = thread::scope(|scope| {
             let attempt = |client: &Client| {
@@ -160,8 +159,6 @@ fn of_clients_that_try_at_the_same_moment_at_most_one_wins_and_usually_one() {
                 clients.iter().map(|client| scope.spawn(move || attempt(client))).collect();
             attempts.into_iter().filter_map(|attempt| attempt.join().unwrap().ok()).collect()
         });
-        assert!(guards.len() <= 1);
-        won += guards.len();
+        assert_eq!(guards.len(), 1, "in round {round}");
     }
-    assert!(won >= 95, "only {won} of 100 rounds had a winner");
 }
