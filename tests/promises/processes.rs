@@ -92,5 +92,25 @@ fn tokens_rise_between_hosts_whose_clocks_disagree() {
         host.succeeds();
         host.hear().parse::<u64>().unwrap()
     });
-    assert!(tokens.is_sorted_by(|a, b| a < b) && tokens[3] - tokens[0] < 3_600_000_000);
+    assert!(tokens.is_sorted_by(|a, b| a < b));
+    // They follow the servers' clocks, which no host has moved.
+    assert!(u128::from(tokens[3] - tokens[0]) < HOUR.as_micros(), "{tokens:?}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn tokens_rise_when_the_nodes_restart_after_a_host_whose_clock_was_a_day_ahead() {
+    if child::is_child() {
+        let client = quorumlock::ClientBuilder::from_env().unwrap().lazy(true).connect().unwrap();
+        return child::say(client.mutex("job").lock().unwrap().fencing_token());
+    }
+    let (mut servers, clocks) = (start(3), child::Clocks::new());
+    clocks.shift(86_400, 0);
+    let mut ahead = Child::spawn(clocks.apply(&mut child::command(&servers.urls())));
+    ahead.succeeds();
+    let before: u64 = ahead.hear().parse().unwrap();
+
+    servers.iter_mut().for_each(|server| server.restart().unwrap());
+    let after = connect(&servers).mutex("job").lock().unwrap().fencing_token();
+    assert!(after > before, "the token fell from {before} to {after}");
 }
