@@ -88,3 +88,14 @@ fn text_that_is_no_guard_of_this_client_is_refused() {
     );
     client.resume(&text).unwrap().release().unwrap();
 }
+
+#[test]
+fn the_release_of_a_resumed_guard_leaves_a_tombstone_that_expires() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let text = client.mutex("job").lock().unwrap().into_string().unwrap();
+    let guard = client.resume(&text).unwrap();
+    let tombstone = format!("__quorumlock__:ended:{}", guard.id());
+    guard.release().unwrap();
+    assert!(servers[0].pttl(&tombstone) > 0);
+}

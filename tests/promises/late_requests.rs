@@ -129,6 +129,47 @@ fn an_extend_that_arrives_after_the_release_does_not_bring_the_lock_back() {
 }
 
 #[test]
+fn an_extend_that_a_frozen_node_reads_after_the_lease_does_not_bring_the_lock_back() {
+    let servers = start(1);
+    let client = hasty(servers.urls()).connect().unwrap();
+    let guard = client.mutex("job").lease(secs(3)).auto_renew(false).lock().unwrap();
+
+    // The client is gone before the node thaws, so no release and no tombstone can follow.
+    servers[0].freeze().unwrap();
+    assert!(guard.extend(secs(3)).is_err() && guard.release().is_err());
+    client.close();
+    thread::sleep(secs(3));
+    servers[0].thaw().unwrap();
+    eventually("all that was sent has run", || servers[0].stat("connected_clients") == 1);
+    assert!(!servers[0].has("job"));
+}
+
+#[test]
+fn an_extend_that_another_clients_release_overtook_does_not_bring_the_lock_back() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    let extender = patient(urls(&links)).connect().unwrap();
+    voting(&extender, &servers);
+    let guard = extender.mutex("job").lease(HOUR).try_lock().unwrap();
+    held_on(&servers, "job");
+    let text = guard.into_string().unwrap();
+    let guard = extender.resume(&text).unwrap();
+    voting(&extender, &servers);
+
+    links[2].stall();
+    guard.extend(HOUR).unwrap();
+    guard.into_string().unwrap();
+    let releaser = patient(urls(&links)).connect().unwrap();
+    voting(&releaser, &servers);
+    releaser.resume(&text).unwrap().release().unwrap();
+    free_on(&servers, "job");
+
+    links[2].heal();
+    voting(&extender, &servers);
+    assert!(!servers[2].has("job"));
+}
+
+#[test]
 fn a_renewal_in_flight_at_release_leaves_the_lock_released() {
     let servers = start(3);
     let links = servers.relays().unwrap();
