@@ -99,3 +99,14 @@ fn the_release_of_a_resumed_guard_leaves_a_tombstone_that_expires() {
     guard.release().unwrap();
     assert!(servers[0].pttl(&tombstone) > 0);
 }
+
+#[test]
+fn a_guard_is_handed_over_between_clients_that_are_far_from_the_nodes() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    links.iter().for_each(|link| link.delay(ms(300)));
+    let client = || patient(urls(&links)).connect().unwrap();
+    let text = client().mutex("job").lease(HOUR).lock().unwrap().into_string().unwrap();
+    client().resume(&text).unwrap().release().unwrap();
+    free_on(&servers, "job");
+}

@@ -45,3 +45,18 @@ fn a_lock_whose_guard_cannot_be_written_is_released() {
     Host::new(servers.urls()).shell("qlock acquire job >/dev/full").fails(71, "released");
     assert!(!servers[0].has("job"));
 }
+
+/// A timeout that a busy test machine does not set off.
+const PATIENT: &str = "--node-timeout 20s";
+
+#[test]
+fn the_steps_work_on_nodes_that_are_far_away() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    links.iter().for_each(|link| link.delay(ms(150)));
+    let host = Host::new(urls(&links));
+    let guard = host.run(&format!("acquire job --lease 1h {PATIENT}")).quiet().trim().to_owned();
+    host.run(&format!("extend {guard} {PATIENT}")).quiet();
+    host.run(&format!("release {guard} {PATIENT}")).quiet();
+    free_on(&servers, "job");
+}
