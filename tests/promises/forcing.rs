@@ -77,3 +77,28 @@ fn a_lost_guard_can_keep_others_out_until_its_work_has_stopped() {
     drop(guard);
     client.mutex("job").try_lock().unwrap().release().unwrap();
 }
+
+#[test]
+fn now_deletes_a_key_that_was_left_on_a_minority() {
+    let servers = start(3);
+    leave_over(&servers, "job");
+    let client = connect(&servers);
+    client.force_release("job").run().unwrap();
+    assert!(servers[2].has("job"));
+    client.force_release("job").now().run().unwrap();
+    assert!(!servers[2].has("job"));
+}
+
+#[test]
+fn if_holder_deletes_a_leftover_and_spares_the_holder() {
+    let servers = start(3);
+    let id = leave_over(&servers, "job");
+    let client = connect(&servers);
+    let holder = client.mutex("job").lease(HOUR).lock().unwrap();
+    voting(&client, &servers);
+    client.force_release("job").if_holder("0".repeat(32)).now().run().unwrap();
+    assert!(servers[2].has("job"));
+    client.force_release("job").if_holder(id).now().run().unwrap();
+    assert!(!servers[2].has("job"));
+    holder.verify().unwrap();
+}

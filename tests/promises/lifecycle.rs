@@ -31,6 +31,23 @@ fn a_guard_keeps_its_client_and_the_last_handle_delivers_every_release() {
 }
 
 #[test]
+fn closing_delivers_a_release_to_a_node_that_is_still_connecting() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    let first = patient(urls(&links)).connect().unwrap();
+    voting(&first, &servers);
+    let guard = first.mutex("job").lease(HOUR).lock().unwrap();
+    held_on(&servers, "job");
+    let text = guard.into_string().unwrap();
+
+    links[2].delay(secs(1));
+    let second = patient(urls(&links)).connect().unwrap();
+    second.resume(&text).unwrap().release().unwrap();
+    second.close();
+    assert!(!servers.iter().any(|server| server.has("job")));
+}
+
+#[test]
 fn closing_ends_guards_and_leaves_their_keys_to_expire() {
     let servers = start(1);
     let client = connect(&servers);

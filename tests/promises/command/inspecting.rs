@@ -107,3 +107,27 @@ fn break_ends_only_the_holder_that_was_named_and_frees_the_key_only_when_told() 
     mentions(host.run("break job --now").quiet(), "free now");
     host.run("run -n job -- true").quiet();
 }
+
+#[test]
+fn list_shows_a_key_that_was_left_on_a_minority() {
+    let servers = start(3);
+    let id = leave_over(&servers, "job");
+    let host = Host::new(servers.urls());
+    mentions(host.run("list").quiet(), "job");
+    let lock = &host.run("list --json").json()[0];
+    assert_eq!((&lock["name"], &lock["held"]), (&json!("job"), &json!(false)));
+    assert_eq!((&lock["holders"], &lock["leftovers"][0]["id"]), (&json!([]), &json!(id)));
+}
+
+#[test]
+fn break_now_deletes_a_key_that_was_left_on_a_minority() {
+    let servers = start(3);
+    let host = Host::new(servers.urls());
+    leave_over(&servers, "job");
+    host.run("break job --now").quiet();
+    assert!(!servers[2].has("job"));
+
+    let id = leave_over(&servers, "job");
+    host.run(&format!("break job --now --if-holder {id}")).quiet();
+    assert!(!servers[2].has("job"));
+}

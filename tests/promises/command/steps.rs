@@ -60,3 +60,31 @@ fn the_steps_work_on_nodes_that_are_far_away() {
     host.run(&format!("release {guard} {PATIENT}")).quiet();
     free_on(&servers, "job");
 }
+
+#[test]
+fn a_release_leaves_nothing_on_a_node_that_is_slower_to_connect_than_the_others() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    let client = patient(urls(&links)).connect().unwrap();
+    voting(&client, &servers);
+    let guard = client.mutex("job").lease(HOUR).lock().unwrap();
+    held_on(&servers, "job");
+    let guard = guard.into_string().unwrap();
+
+    links[2].delay(secs(1));
+    Host::new(urls(&links)).run(&format!("release {guard} {PATIENT}")).quiet();
+    assert!(!servers.iter().any(|server| server.has("job")));
+}
+
+#[test]
+fn a_release_straight_after_the_acquire_leaves_no_key() {
+    let servers = start(5);
+    let host = Host::new(servers.urls());
+    for number in 0..40 {
+        let acquire = format!("qlock acquire job-{number} --lease 1h {PATIENT}");
+        host.shell(&format!("qlock release $({acquire}) {PATIENT}")).quiet();
+    }
+    for server in servers.iter() {
+        assert_eq!(server.query::<Vec<String>>(&["KEYS", "job-*"]), [""; 0]);
+    }
+}

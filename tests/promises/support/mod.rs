@@ -108,6 +108,18 @@ pub fn voting(client: &Client, servers: &[Server]) {
     thread::sleep(ms(100));
 }
 
+/// Leaves a key for `name` on the last server alone, as a release that missed it would. Returns its id.
+#[track_caller]
+pub fn leave_over(servers: &Servers, name: &str) -> String {
+    // All get their first client together, so that none looks younger than the rest.
+    voting(&connect(servers), servers);
+    let client = patient([servers[servers.len() - 1].url()]).connect().unwrap();
+    let guard = client.mutex(name).lease(HOUR).label("left over").try_lock().unwrap();
+    let id = guard.id();
+    guard.into_string().unwrap();
+    id
+}
+
 /// Waits until `count` calls are in line for `name`.
 #[track_caller]
 pub fn queued(client: &Client, name: &str, count: usize) {
