@@ -110,3 +110,24 @@ fn a_guard_is_handed_over_between_clients_that_are_far_from_the_nodes() {
     client().resume(&text).unwrap().release().unwrap();
     free_on(&servers, "job");
 }
+
+#[test]
+fn a_guard_that_was_released_is_not_resumed_during_its_min_hold() {
+    let servers = start(3);
+    let client = connect(&servers);
+    voting(&client, &servers);
+    let guards = [
+        client.mutex("mutex").min_hold(HOUR).lock(),
+        client.rwlock("readers").min_hold(HOUR).read(),
+        client.semaphore("permits", 2).min_hold(HOUR).lock(),
+    ];
+    for guard in guards {
+        let text = guard.unwrap().into_string().unwrap();
+        client.resume(&text).unwrap().release().unwrap();
+        assert!(client.resume(&text).unwrap_err().is_lost());
+    }
+    client.close();
+    for name in ["mutex", "readers", "permits"] {
+        assert!(servers.iter().all(|server| server.pttl(name) > 3_500_000), "{name}");
+    }
+}

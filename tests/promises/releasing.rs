@@ -3,6 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+use quorumlock::RestartPolicy;
+
 use crate::support::*;
 
 #[test]
@@ -101,6 +103,40 @@ fn min_hold_keeps_the_lock_from_the_acquire_and_no_longer() {
     assert!(!slow.watch().wait_lost(ms(60)));
     drop(slow);
     assert!(!servers[0].has("slow"));
+}
+
+#[test]
+fn a_release_spreads_min_hold_to_the_nodes_that_missed_the_acquire() {
+    let mut servers = start(5);
+    servers[3].run(&["SET", "job", "a rival"]);
+    servers[4].kill().unwrap();
+    let client = connect(&servers);
+    let guard = client.mutex("job").lease(HOUR).min_hold(2 * HOUR).try_lock().unwrap();
+    servers[4].restart().unwrap();
+    voting(&client, &servers);
+    servers[3].run(&["DEL", "job"]);
+    guard.release().unwrap();
+    client.close();
+    assert!(servers.iter().all(|server| server.pttl("job") > 7_000_000));
+
+    // With the policy off, it is as if the quarantine were over and min_hold not.
+    servers[0].restart().unwrap();
+    let later = patient(servers.urls()).restart_policy(RestartPolicy::Off).connect().unwrap();
+    assert!(later.mutex("job").try_lock().unwrap_err().is_busy());
+}
+
+#[test]
+fn a_release_spreads_a_permits_min_hold_only_where_there_is_room() {
+    let servers = start(5);
+    let client = connect(&servers);
+    servers[3..].iter().for_each(|server| server.run(&["SET", "pool", "a rival"]));
+    let permit = client.semaphore("pool", 1).lease(HOUR).min_hold(HOUR).try_lock().unwrap();
+    voting(&client, &servers);
+    servers[3].run(&["DEL", "pool"]);
+    permit.release().unwrap();
+    client.close();
+    assert!(servers[3].pttl("pool") > 3_500_000);
+    assert_eq!((servers[4].get("pool").unwrap(), servers[4].pttl("pool")), ("a rival".into(), -1));
 }
 
 #[test]
