@@ -54,6 +54,19 @@ fn a_wait_with_no_time_left_still_takes_a_free_lock() {
 }
 
 #[test]
+fn a_wait_that_is_shorter_than_a_round_trip_gets_what_try_lock_would() {
+    let servers = start(3);
+    servers.iter().for_each(|server| server.run(&["SET", "taken", "by another"]));
+    let links = servers.relays().unwrap();
+    links.iter().for_each(|link| link.delay(ms(500)));
+    // The first call has to connect as well.
+    let client = patient(urls(&links)).lazy(true).connect().unwrap();
+    let _first = client.mutex("first").try_lock_for(ms(10)).unwrap();
+    let _second = client.mutex("second").try_lock_until(Instant::now() + ms(300)).unwrap();
+    assert!(client.mutex("taken").try_lock_for(ms(10)).unwrap_err().is_busy());
+}
+
+#[test]
 fn the_policy_says_when_to_give_up() {
     struct Recording(Arc<Mutex<Vec<(u32, Duration)>>>);
 
