@@ -78,7 +78,7 @@ fn a_password_is_never_shown() {
         }
     }
     assert!(!shown.contains("hunter"), "{shown}");
-    assert!(!logs::about(&guarded.port().to_string(), Level::Trace).is_empty());
+    logs::written(&guarded.port().to_string(), Level::Trace);
     assert_eq!(logs::about("hunter", Level::Trace), [""; 0]);
 }
 

@@ -34,3 +34,9 @@ pub fn about(part: &str, level: Level) -> Vec<String> {
         .map(|(_, text)| text.clone())
         .collect()
 }
+
+/// Waits for such a record. What a client's own threads log is written a little later.
+#[track_caller]
+pub fn written(part: &str, level: Level) {
+    super::eventually(&format!("{part:?} is logged"), || !about(part, level).is_empty());
+}
