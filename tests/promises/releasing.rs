@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use quorumlock::RestartPolicy;
+use quorumlock::{LockGuard, RestartPolicy};
 
 use crate::support::*;
 
@@ -47,6 +47,27 @@ fn with_lock_always_hands_back_the_value() {
     // The lock was valid to the end, although nobody could be told of its release.
     let outcome = mutex.with_lock(|_| servers[0].kill().map(|()| "paid")).unwrap();
     assert!(outcome.value.unwrap() == "paid" && outcome.held.is_ok());
+}
+
+#[test]
+fn with_lock_runs_no_work_under_a_guard_that_is_already_dead() {
+    let servers = start(1);
+    let link = servers[0].relay().unwrap();
+    let client = patient([link.url()]).connect().unwrap();
+    // Each max_hold is over before its grant arrives.
+    link.delay(ms(100));
+    let work = |_: &LockGuard| panic!("the work ran without the lock");
+    let outcomes = [
+        client.mutex("a").lease(HOUR).max_hold(ms(20)).with_lock(work),
+        client.rwlock("b").lease(HOUR).max_hold(ms(20)).with_read(work),
+        client.rwlock("c").lease(HOUR).max_hold(ms(20)).with_write(work),
+        client.semaphore("d", 2).lease(HOUR).max_hold(ms(20)).with_lock(work),
+        client.reentrant_mutex("e").lease(HOUR).max_hold(ms(20)).with_lock(work),
+    ];
+    for (outcome, name) in outcomes.into_iter().zip(["a", "b", "c", "d", "e"]) {
+        assert!(outcome.unwrap_err().is_lost());
+        free_on(&servers, name);
+    }
 }
 
 #[test]
