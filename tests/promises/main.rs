@@ -20,6 +20,7 @@ mod logging;
 mod nodes;
 mod observing;
 mod other_clients;
+mod out_of_memory;
 mod processes;
 mod queueing;
 mod reentrant;
