@@ -24,6 +24,8 @@ mod out_of_memory;
 mod processes;
 mod queueing;
 mod reentrant;
+#[cfg(target_os = "linux")]
+mod refused_threads;
 mod releasing;
 mod replicas;
 mod restarts;

@@ -84,6 +84,42 @@ impl Drop for Child {
     }
 }
 
+/// A folder with `NAME.so`, built from the `NAME.c` beside this file.
+#[cfg(target_os = "linux")]
+fn build(name: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let source = format!("{}/tests/promises/support/{name}.c", env!("CARGO_MANIFEST_DIR"));
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", &source, "-ldl", "-o"])
+        .arg(folder.path().join(format!("{name}.so")))
+        .status();
+    assert!(built.unwrap().success());
+    folder
+}
+
+/// Limits how many threads a child may start. `RLIMIT_NPROC` would not bind root.
+#[cfg(target_os = "linux")]
+pub struct Threads(TempDir);
+
+#[cfg(target_os = "linux")]
+impl Threads {
+    pub fn new() -> Threads {
+        Threads(build("threads"))
+    }
+
+    pub fn allow<'a>(&self, count: usize, command: &'a mut Command) -> &'a mut Command {
+        command
+            .env("LD_PRELOAD", self.0.path().join("threads.so"))
+            .env("TEST_THREADS", count.to_string())
+            .env("TEST_THREADS_BACK", self.0.path().join(format!("back-{count}")))
+    }
+
+    /// In the child: lifts the limit.
+    pub fn come_back() {
+        fs::write(env::var_os("TEST_THREADS_BACK").unwrap(), "").unwrap();
+    }
+}
+
 /// Shifts the clocks of the children that it is applied to.
 #[cfg(target_os = "linux")]
 pub struct Clocks(TempDir);
@@ -91,13 +127,7 @@ pub struct Clocks(TempDir);
 #[cfg(target_os = "linux")]
 impl Clocks {
     pub fn new() -> Clocks {
-        let clocks = Clocks(TempDir::new().unwrap());
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/promises/support/clocks.c");
-        let built = Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-o"])
-            .arg(clocks.file("clocks.so"))
-            .status();
-        assert!(built.unwrap().success());
+        let clocks = Clocks(build("clocks"));
         clocks.shift(0, 0);
         clocks
     }
