@@ -100,6 +100,52 @@ fn a_head_that_said_it_was_subscribed_and_hears_nothing_is_dropped_by_the_releas
 }
 
 #[test]
+fn a_waiters_first_place_already_says_that_it_is_subscribed() {
+    let servers = start(1);
+    let holder = connect(&servers).mutex("job").lock().unwrap();
+    let mut monitor = servers[0].connection();
+    redis::cmd("MONITOR").exec(&mut monitor).unwrap();
+    let mutex = connect(&servers).mutex("job");
+    let waiting = thread::spawn(move || mutex.lock().unwrap());
+
+    // A place's end is the score before the member that starts with '~'. It is odd if subscribed.
+    let end = (0..1000).find_map(|_| {
+        let command: String = redis::from_redis_value(monitor.recv_response().unwrap()).unwrap();
+        let (before, _) = command.split_once(r#""ZADD""#)?.1.split_once(r#"" "~"#)?;
+        before.rsplit('"').next()?.parse::<f64>().ok()
+    });
+    assert!(end.unwrap() % 2.0 != 0.0, "killed now, it would hold up the line");
+    drop(holder);
+    drop(joined(waiting));
+}
+
+#[test]
+fn an_acquire_drops_the_heads_that_said_they_were_subscribed_and_are_not() {
+    let servers = start(3);
+    for server in servers.iter() {
+        server.add_place("job", "aa:1 exclusive 1 dead", 1, true);
+        server.add_place("job", "bb:1 exclusive 1 dead", 2, true);
+    }
+    let _guard = connect(&servers).mutex("job").try_lock().unwrap();
+    assert!(servers.iter().filter(|server| server.places("job").is_empty()).count() >= 2);
+}
+
+#[test]
+fn an_acquire_stays_behind_a_head_for_as_long_as_it_is_subscribed() {
+    let servers = start(1);
+    let mutex = connect(&servers).mutex("job");
+    let mut connection = servers[0].connection();
+    let mut head = connection.as_pubsub();
+    head.subscribe("__quorumlock__:wake:aa").unwrap();
+    servers[0].add_place("job", "aa:1 exclusive 1 host", 1, true);
+    assert!(mutex.try_lock().unwrap_err().is_busy());
+    assert_eq!(servers[0].places("job").len(), 1);
+
+    head.unsubscribe("__quorumlock__:wake:aa").unwrap();
+    mutex.try_lock().unwrap().release().unwrap();
+}
+
+#[test]
 fn a_stopped_waiter_holds_the_others_up_only_until_its_place_ends() {
     if child::is_child() {
         return wait_for_the_lock();
