@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::explain;
 use crate::history::{History, Hold, Mode, NAMES, PERMITS, SECOND, WORKERS};
+
+/// The promise that no call fails without a cause.
+pub const ERRORS: &str = "errors";
 
 pub struct Violation {
     pub promise: &'static str,
@@ -24,6 +28,12 @@ pub fn violations(history: &History) -> Vec<Violation> {
         if let Err(stuck) = recovery(&history.holds, calm) {
             let detail = format!("{stuck} got no grant in {calm:?}, with a majority up");
             found.push(Violation { promise: "progress", time: calm.end, detail });
+        }
+    }
+    for error in &history.errors {
+        if let Some(objection) = explain::objection(history, error) {
+            let detail = format!("{objection}: [{error}]");
+            found.push(Violation { promise: ERRORS, time: error.time.end, detail });
         }
     }
     found.sort_by_key(|violation| violation.time);
@@ -103,12 +113,15 @@ pub fn summary(history: &History) -> String {
         |micros: Option<&u64>| micros.map_or(f64::NAN, |micros| *micros as f64 / SECOND as f64);
     format!(
         "{} s\n{} grants of a name, of which {} were lost before their release\n{} faults: {}\n\
+         {} errors other than busy, and {} spans in which a process was paused or starved\n\
          {} recoveries: every lock and client had a grant after {:.1} s at the median, and {:.1} s at worst",
         (history.time.end - history.time.start) / SECOND,
         history.holds.len(),
         history.holds.iter().filter(|hold| hold.was_lost).count(),
         history.faults.len(),
         kinds.join(", "),
+        history.errors.iter().filter(|error| error.kind != "Busy").count(),
+        history.starved.len(),
         recoveries.len(),
         seconds(recoveries.get(recoveries.len() / 2)),
         seconds(recoveries.last()),
@@ -153,5 +166,14 @@ mod tests {
         assert!(broken(&permits[..3], None).is_empty());
         assert_eq!(broken(&permits, None), ["permits"]);
         assert_eq!(broken(&permits[..1], Some(5..50)), ["progress"]);
+    }
+
+    #[test]
+    fn an_error_without_a_cause_breaks_a_promise() {
+        let mut history = History::default();
+        history.read("error 0 10 20 - Busy [1=Timeout] it is busy").unwrap();
+        history.read("error 0 30 40 - Lost [] it is lost").unwrap();
+        let [violation] = &violations(&history)[..] else { panic!("one error is to blame") };
+        assert_eq!((violation.promise, violation.time), (ERRORS, 40));
     }
 }

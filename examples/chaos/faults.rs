@@ -8,10 +8,12 @@ use rustix::process::Signal;
 
 use crate::history::{Fault, History, NODES, SECOND, Victim, WORKERS, now};
 use crate::world::{self, World};
-use crate::{Failure, check, worker};
+use crate::{Failure, check, explain, worker};
 
 /// How long each lock and each client get to make progress once a majority is back.
 const RECOVERY: u64 = 15 * SECOND;
+/// How long the clients work with no fault that could explain an error.
+const QUIET: Duration = Duration::from_secs(3);
 
 /// Any three of these may strike at once, each at a node of its own.
 const SMALL: [&str; 9] = [
@@ -50,6 +52,7 @@ pub fn strike(
         open: Vec::new(),
     };
     schedule.calm(&[])?;
+    thread::sleep(QUIET);
     while began.elapsed() < time && !is_over(schedule.world.history()?) {
         // Each round has every kind of fault, so that a short run has too.
         let mut kinds = SMALL;
@@ -62,6 +65,7 @@ pub fn strike(
         }
         schedule.split()?;
         schedule.outage()?;
+        thread::sleep(Duration::from_micros(explain::AFTERMATH) + QUIET);
     }
     Ok(())
 }
@@ -77,8 +81,8 @@ impl Schedule<'_> {
         thread::sleep(Duration::from_millis(self.dice.u64(400..2500)));
     }
 
-    fn note(&mut self, kind: &'static str, victims: Vec<Victim>) {
-        self.open.push(Fault { kind, victims, time: now()..now() });
+    fn note(&mut self, kind: &'static str, victims: Vec<Victim>, began: u64) {
+        self.open.push(Fault { kind, victims, time: began..now() });
     }
 
     fn begin(&mut self, kind: &'static str, node: usize) -> Result<(), Failure> {
@@ -86,9 +90,10 @@ impl Schedule<'_> {
         let workers = self.dice.choose_multiple(0..WORKERS, count);
         let links = workers.iter().map(|worker| &self.world.links[*worker][node]);
         let server = &self.world.servers[node];
+        let mut began = now();
         match kind {
             "kill" => self.world.servers[node].kill()?,
-            "restart" => self.restart(node)?,
+            "restart" => began = self.restart(node)?,
             "freeze" => server.freeze()?,
             "cut" => links.for_each(|link| link.cut()),
             "one-way cut" => links.for_each(|link| link.cut_replies()),
@@ -103,22 +108,24 @@ impl Schedule<'_> {
             _ => {
                 let paused = &workers[..count.min(2)];
                 paused.iter().try_for_each(|worker| self.world.signal(*worker, Signal::STOP))?;
-                self.note(kind, paused.iter().copied().map(Victim::Worker).collect());
+                self.note(kind, paused.iter().copied().map(Victim::Worker).collect(), began);
                 return Ok(());
             }
         }
-        self.note(kind, vec![Victim::Node(node)]);
+        self.note(kind, vec![Victim::Node(node)], began);
         Ok(())
     }
 
     /// Exclusion is promised only while a minority restarts within a quarantine, so a third waits.
     /// Servers that start within 2 s of each other pass for having started together.
-    fn restart(&mut self, node: usize) -> Result<(), Failure> {
+    /// Returns when the restart began.
+    fn restart(&mut self, node: usize) -> Result<u64, Failure> {
         let apart = worker::QUARANTINE + Duration::from_secs(3);
         thread::sleep(apart.saturating_sub(self.starts[self.starts.len() - 2].elapsed()));
+        let began = now();
         self.world.servers[node].restart()?;
         self.starts.push(Instant::now());
-        Ok(())
+        Ok(began)
     }
 
     /// Ends every fault. What the links held back is delivered now.
@@ -128,7 +135,7 @@ impl Schedule<'_> {
             for victim in &fault.victims {
                 match (*victim, fault.kind) {
                     (Victim::Worker(worker), _) => self.world.signal(worker, Signal::CONT)?,
-                    (Victim::Node(node), "kill") => self.restart(node)?,
+                    (Victim::Node(node), "kill") => _ = self.restart(node)?,
                     (Victim::Node(node), "freeze") => self.world.servers[node].thaw()?,
                     _ => {}
                 }
@@ -144,10 +151,11 @@ impl Schedule<'_> {
     /// Leaves two halves of the clients with one node in common, and then restarts that node.
     fn split(&mut self) -> Result<(), Failure> {
         let [bridge, sides @ ..] = self.nodes();
+        let began = now();
         for (worker, links) in self.world.links.iter().enumerate() {
             sides[worker % 2 * 2..][..2].iter().for_each(|node| links[*node].cut());
         }
-        self.note("split", sides.map(Victim::Node).to_vec());
+        self.note("split", sides.map(Victim::Node).to_vec(), began);
         // The places that each half left on the other's nodes hold everyone up for this long.
         thread::sleep(Duration::from_secs(3));
         self.linger();

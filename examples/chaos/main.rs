@@ -2,8 +2,10 @@
 
 mod chart;
 mod check;
+mod explain;
 mod faults;
 mod history;
+mod starvation;
 mod worker;
 mod world;
 
@@ -29,7 +31,7 @@ struct Options {
     /// Chooses the faults and their order
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// End as soon as a promise is broken
+    /// End as soon as exclusion, permits, fencing or progress is broken
     #[arg(long)]
     fail_fast: bool,
     /// Where to write history.txt and chart.svg
@@ -44,7 +46,10 @@ fn main() -> Result<ExitCode, Failure> {
     let options = Options::parse();
     fs::create_dir_all(&options.out)?;
     let mut world = world::World::start(options.seed, options.time)?;
-    let is_over = |history: &History| options.fail_fast && !check::violations(history).is_empty();
+    // An error is judged only at the end, since the record that explains it may still be on its way.
+    let is_final = |violation: &check::Violation| violation.promise != check::ERRORS;
+    let is_over =
+        |history: &History| options.fail_fast && check::violations(history).iter().any(is_final);
     faults::strike(&mut world, options.seed, options.time, is_over)?;
     let history = world.finish()?;
 
@@ -52,7 +57,8 @@ fn main() -> Result<ExitCode, Failure> {
     fs::write(options.out.join("history.txt"), history.to_string())?;
     fs::write(options.out.join("chart.svg"), chart::draw(&history, &violations))?;
     println!("seed {}, {}", options.seed, check::summary(&history));
-    for violation in violations.iter().take(10) {
+    let (promises, errors): (Vec<_>, Vec<_>) = violations.iter().partition(|found| is_final(found));
+    for violation in promises.iter().take(10).chain(errors.iter().take(10)) {
         println!("BROKEN {}: {}", violation.promise, violation.detail);
     }
     println!(

@@ -1,4 +1,5 @@
-//! A client process. It takes locks of every kind, and prints for how long each guard was valid.
+//! A client process. It takes locks of every kind, and prints for how long each guard was valid
+//! and how each call failed.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -6,10 +7,10 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use fastrand::Rng;
-use quorumlock::{Client, ClientBuilder, Error, LockGuard};
+use quorumlock::{Client, ClientBuilder, Error, LockGuard, NodeError};
 
-use crate::Failure;
-use crate::history::{Hold, Mode, NAMES, PERMITS, now};
+use crate::history::{Failed, Hold, Mode, NAMES, PERMITS, now};
+use crate::{Failure, starvation};
 
 pub const VARIABLE: &str = "CHAOS_WORKER";
 /// It covers the lease, each extension, and the difference between the clients' clocks.
@@ -27,6 +28,8 @@ pub fn run(worker: usize) -> Result<(), Failure> {
         .connect_timeout(Duration::from_millis(500))
         .quarantine(QUARANTINE)
         .lazy(true);
+    let urls = env::var("QLOCK_NODES")?;
+    let nodes: Vec<_> = urls.split(',').map(|url| url.trim_start_matches("redis://")).collect();
     let (shared, is_over) = (Mutex::new(builder.clone().connect()?), AtomicBool::new(false));
     let work = |number: u64| {
         let mut dice =
@@ -39,31 +42,49 @@ pub fn run(worker: usize) -> Result<(), Failure> {
                 _ => current.clone(),
             };
             drop(current);
-            match (Turn { client: &client, worker, dice: &mut dice, asked: now() }).take(number) {
-                Err(error) if error.is_config() => return Err(error.into()),
-                _ => thread::sleep(Duration::from_millis(dice.u64(..20))),
-            }
+            let mut turn = Turn {
+                client: &client,
+                nodes: &nodes,
+                worker,
+                dice: &mut dice,
+                asked: now(),
+                lease_end: None,
+            };
+            let outcome = turn.take(number);
+            turn.report(outcome);
+            thread::sleep(Duration::from_millis(dice.u64(..20)));
         }
         Ok::<_, Failure>(())
     };
+    let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         let threads: Vec<_> =
             (0..THREADS).map(|number| scope.spawn(move || work(number))).collect();
+        let is_idle = || is_done.load(SeqCst);
+        scope.spawn(move || {
+            starvation::watch(Some(worker), is_idle, |starved| println!("{starved}"))
+        });
         let _ = io::stdin().read_line(&mut String::new());
         is_over.store(true, SeqCst);
-        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| "a thread panicked")?)
+        let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
+        is_done.store(true, SeqCst);
+        outcomes.into_iter().try_for_each(|outcome| outcome.map_err(|_| "a thread panicked")?)
     })
 }
 
 struct Turn<'a> {
     client: &'a Client,
+    /// Each node's name in an error.
+    nodes: &'a [&'a str],
     worker: usize,
     dice: &'a mut Rng,
     asked: u64,
+    /// When the guard's first lease ends, if it does not renew itself.
+    lease_end: Option<u64>,
 }
 
 impl Turn<'_> {
-    fn take(mut self, kind: u64) -> Result<(), Error> {
+    fn take(&mut self, kind: u64) -> Result<(), Error> {
         let client = self.client;
         let wait = Duration::from_millis([0, 50, 1000, 3000][self.dice.usize(..4)]);
         let (renews, keeps) = (self.dice.u8(..5) > 0, self.dice.bool());
@@ -85,8 +106,8 @@ impl Turn<'_> {
                 let lock = set!(client.reentrant_mutex(reentrant));
                 let (outer, inner) = (lock.try_lock_for(wait)?, lock.try_lock()?);
                 drop(outer);
-                self.hold(&[reentrant], Mode::Exclusive, &inner, keeps);
-                return Ok(());
+                self.hold(&[reentrant], Mode::Exclusive, &inner, renews, keeps);
+                return inner.release();
             }
             (2, 0) => {
                 (vec![rwlock], Mode::Exclusive, set!(client.rwlock(rwlock)).try_write_for(wait)?)
@@ -104,16 +125,45 @@ impl Turn<'_> {
                 (names, Mode::Exclusive, guard)
             }
         };
-        self.hold(&names, mode, &guard, keeps);
+        self.hold(&names, mode, &guard, renews, keeps);
         guard.release()
+    }
+
+    /// Prints the record of an error, unless all that it says is that the lock is busy.
+    fn report(&self, outcome: Result<(), Error>) {
+        let Err(error) = outcome else { return };
+        if error.is_busy() && error.node_errors().is_empty() {
+            return;
+        }
+        let cause = |cause: &NodeError| {
+            let node = self.nodes.iter().position(|node| *node == cause.node());
+            (node.expect("an error names only our nodes"), format!("{:?}", cause.kind()))
+        };
+        let failed = Failed {
+            worker: self.worker,
+            time: self.asked..now(),
+            lease_end: self.lease_end,
+            kind: format!("{:?}", error.kind()),
+            nodes: error.node_errors().iter().map(cause).collect(),
+            message: error.to_string(),
+        };
+        println!("{failed}");
     }
 
     /// Keeps the guard for a while, and prints its record.
     ///
     /// The clock is read before the guard each time, so a pause can only shorten the record. A guard
     /// that `keeps` a lost lock is held to all the time that it promised, also through a pause.
-    fn hold(&mut self, names: &[&'static str], mode: Mode, guard: &LockGuard, keeps: bool) {
+    fn hold(
+        &mut self,
+        names: &[&'static str],
+        mode: Mode,
+        guard: &LockGuard,
+        renews: bool,
+        keeps: bool,
+    ) {
         let got = now();
+        self.lease_end = (!renews).then(|| got + guard.remaining().as_micros() as u64);
         let length = if self.dice.u8(..40) == 0 {
             self.dice.u64(300_000..1_500_000)
         } else {
@@ -129,8 +179,8 @@ impl Turn<'_> {
                 break;
             }
             match self.dice.u8(..100) {
-                0 => drop(guard.verify()),
-                1 => drop(guard.extend(LEASE * 3 / 2)),
+                0 => self.report(guard.verify()),
+                1 => self.report(guard.extend(LEASE * 3 / 2)),
                 _ => thread::sleep(Duration::from_millis(5)),
             }
         }

@@ -2,16 +2,17 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use quorumlock::testing::{Relay, Servers};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::history::{History, Hold, NODES, WORKERS, now};
-use crate::{Failure, worker};
+use crate::history::{History, NODES, Starved, WORKERS, now};
+use crate::{Failure, starvation, worker};
 
 pub struct World {
     pub servers: Servers,
@@ -60,6 +61,15 @@ impl World {
         let links = (0..WORKERS).map(|_| servers.relays()).collect::<Result<Vec<_>, _>>()?;
         heal(&links);
         let (sender, lines) = mpsc::channel();
+        // The readers of the clients' output own the sender, so the channel closes with the last.
+        let sender = Arc::new(sender);
+        let open = Arc::downgrade(&sender);
+        thread::spawn(move || {
+            let report = |starved: Starved| {
+                let _ = open.upgrade().map(|sender| sender.send(starved.to_string()));
+            };
+            starvation::watch(None, || open.strong_count() == 0, report);
+        });
         let mut workers = Vec::new();
         for (number, links) in links.iter().enumerate() {
             let mut command = Command::new(env::current_exe()?);
@@ -93,7 +103,7 @@ impl World {
     /// The history, with all that the clients have reported so far.
     pub fn history(&mut self) -> Result<&mut History, Failure> {
         for line in self.lines.try_iter() {
-            self.history.holds.push(read(&line)?);
+            read(&mut self.history, &line)?;
         }
         self.history.time.end = now();
         Ok(&mut self.history)
@@ -102,9 +112,10 @@ impl World {
     pub fn finish(mut self) -> Result<History, Failure> {
         self.workers.iter_mut().for_each(|worker| worker.0.stdin = None);
         // A client that hangs leaves the channel open, and so fails the run.
+        let deadline = Instant::now() + Duration::from_secs(30);
         loop {
-            match self.lines.recv_timeout(Duration::from_secs(30)) {
-                Ok(line) => self.history.holds.push(read(&line)?),
+            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(line) => read(&mut self.history, &line)?,
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 Err(mpsc::RecvTimeoutError::Timeout) => return Err("a client hangs".into()),
             }
@@ -119,6 +130,6 @@ impl World {
     }
 }
 
-fn read(line: &str) -> Result<Hold, Failure> {
-    Hold::parse(line).ok_or_else(|| format!("a client printed {line:?}").into())
+fn read(history: &mut History, line: &str) -> Result<(), Failure> {
+    history.read(line).ok_or_else(|| format!("a client printed {line:?}").into())
 }
