@@ -88,12 +88,9 @@ fn no_call_waits_for_a_frozen_minority_and_its_queue_does_not_grow() {
     voting(&client, &servers);
     servers[3..].iter().for_each(|server| server.freeze().unwrap());
 
-    let worker = client.clone();
+    let (worker, mutex) = (client.clone(), client.mutex("job"));
+    steadily(6000, move || mutex.try_lock().unwrap().release().unwrap());
     promptly(move || {
-        for _ in 0..6000 {
-            let guard = worker.mutex("job").try_lock().unwrap();
-            guard.release().unwrap();
-        }
         let guard = worker.mutex("job").try_lock().unwrap();
         guard.extend(secs(40)).unwrap();
         assert!(worker.mutex("job").try_lock().unwrap_err().is_busy());

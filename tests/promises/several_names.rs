@@ -49,9 +49,9 @@ fn overlapping_sets_in_any_order_never_deadlock() {
     let sets: [&[&str]; 5] = [&["a", "b"], &["b", "c"], &["c", "a"], &["c", "b", "a", "b"], &["b"]];
     let workers = sets.map(|names| {
         let mutex = connect(&servers).mutex_all(names);
-        thread::spawn(move || (0..40).filter(|_| mutex.lock().unwrap().release().is_ok()).count())
+        thread::spawn(move || steadily(40, move || mutex.lock().unwrap().release().unwrap()))
     });
-    assert_eq!(workers.map(joined), [40; 5]);
+    workers.into_iter().for_each(|worker| worker.join().unwrap());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A release wakes the next waiter and no other. Without wake-ups, waiting still works.
 
+use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
@@ -25,20 +26,20 @@ fn a_thousand_waiters_share_two_connections_and_a_release_wakes_only_the_next() 
     let servers = start(1);
     let client = connect(&servers);
     let holder = client.mutex("job").lock().unwrap();
-    let waiters: Vec<_> = (0..1000).map(|_| wait_in_thread(&client)).collect();
-    subscribed(&servers, "job", 1000);
+    let (sender, served) = mpsc::channel();
+    for count in 1..=1000 {
+        let (mutex, sender) = (client.mutex("job"), sender.clone());
+        thread::spawn(move || sender.send(mutex.lock().unwrap()));
+        if count % 100 == 0 {
+            subscribed(&servers, "job", count);
+        }
+    }
     // The lane, the subscription, and this question.
     eventually("two connections are left", || servers[0].stat("connected_clients") == 3);
 
     drop(holder);
     assert_eq!(servers[0].calls("publish"), 1);
-    let mut waiters = waiters;
-    while !waiters.is_empty() {
-        waiters
-            .extract_if(.., |waiter| waiter.is_finished())
-            .for_each(|waiter| drop(waiter.join().unwrap()));
-        thread::yield_now();
-    }
+    (0..1000).for_each(|_| drop(served.recv_timeout(AMPLE).unwrap()));
     assert!(servers[0].calls("publish") <= 1000);
 }
 

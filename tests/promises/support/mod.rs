@@ -5,6 +5,7 @@ pub mod logs;
 mod proxy;
 mod server;
 
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -82,6 +83,19 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 #[track_caller]
 pub fn promptly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     joined(thread::spawn(work))
+}
+
+/// Takes `count` steps on a thread of its own. The whole may be slow, but no step may take ample time.
+#[track_caller]
+pub fn steadily(count: usize, mut step: impl FnMut() + Send + 'static) {
+    let (sender, steps) = mpsc::channel();
+    thread::spawn(move || {
+        (0..count).try_for_each(|_| {
+            step();
+            sender.send(())
+        })
+    });
+    (0..count).for_each(|_| steps.recv_timeout(AMPLE).expect("a step failed or never ended"));
 }
 
 /// Waits until each server has the key. A call returns before its slowest nodes have answered.
