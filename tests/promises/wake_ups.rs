@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use quorumlock::retry::Fixed;
 use quorumlock::testing::{Server, Servers};
-use quorumlock::{Client, LockGuard};
+use quorumlock::{Client, LockGuard, Mutex};
 
 use crate::support::*;
 
@@ -15,10 +15,34 @@ fn wait_in_thread(client: &Client) -> thread::JoinHandle<LockGuard> {
     thread::spawn(move || mutex.lock().unwrap())
 }
 
-/// Waits until the one waiter has just refreshed its place, so that its next look is as far off as can be.
-fn just_refreshed(server: &Server) {
-    let refreshes = server.calls("zadd");
-    eventually("the waiter refreshes", || server.calls("zadd") > refreshes);
+/// Repeats `turn`, in which a waiter queues and wins, until the turns outnumber the refreshes that
+/// another waiter has made meanwhile. Waiters that win only at a refresh never get that far ahead.
+#[track_caller]
+fn outpaces_refreshes(mut turn: impl FnMut()) {
+    let servers = start(1);
+    let client = connect(&servers);
+    let holder = client.mutex("job").lease(HOUR).lock().unwrap();
+    let bystander = wait_in_thread(&client);
+    subscribed(&servers, "job", 1);
+
+    let (before, mut turns) = (servers[0].calls("zadd"), 0);
+    eventually("the turns outnumber the refreshes", || {
+        turn();
+        turns += 1;
+        let refreshes = servers[0].calls("zadd") - before;
+        turns > refreshes + refreshes / 4 + 4
+    });
+    drop(holder);
+    drop(joined(bystander));
+}
+
+/// Takes the lock, and releases it to a waiter that has queued and subscribed.
+fn hand_off(servers: &[Server], mutex: &Mutex) {
+    let (holder, mutex) = (mutex.lock().unwrap(), mutex.clone());
+    let waiting = thread::spawn(move || mutex.lock().unwrap());
+    subscribed(servers, "job", 1);
+    drop(holder);
+    drop(joined(waiting));
 }
 
 #[test]
@@ -63,15 +87,10 @@ fn a_waiter_on_a_long_held_lock_sends_at_most_two_requests_a_second() {
 #[test]
 fn a_wake_up_wins_the_lock_between_attempts_and_is_not_counted_as_one() {
     let servers = start(3);
-    let client = connect(&servers);
-    let holder = client.mutex("job").lock().unwrap();
-    let mutex = client.mutex("job").retry(Fixed::new(1, HOUR));
-    let waiting = thread::spawn(move || mutex.lock());
-    subscribed(&servers, "job", 1);
-    just_refreshed(&servers[0]);
-    drop(holder);
-    let _guard = joined(waiting).unwrap();
+    let mutex = connect(&servers).mutex("job").retry(Fixed::new(1, HOUR));
+    hand_off(&servers, &mutex);
     assert!(servers.iter().any(|server| server.calls("publish") == 1));
+    outpaces_refreshes(|| hand_off(&servers, &mutex));
 }
 
 #[test]
@@ -107,33 +126,42 @@ fn waiting_works_when_the_subscription_drops_and_it_comes_back() {
     });
     drop(holder);
     drop(joined(second));
+    outpaces_refreshes(|| hand_off(&servers, &client.mutex("job")));
 }
 
 #[test]
 fn the_head_polls_a_foreign_holder() {
     let servers = start(3);
     let client = connect(&servers);
-    servers.iter().for_each(|server| server.run(&["SET", "job", "another library's"]));
-    let waiting = wait_in_thread(&client);
-    queued(&client, "job", 1);
-    servers.iter().for_each(|server| server.run(&["DEL", "job"]));
-    drop(joined(waiting));
+    outpaces_refreshes(|| {
+        free_on(&servers, "job");
+        servers.iter().for_each(|server| server.run(&["SET", "job", "another library's"]));
+        let waiting = wait_in_thread(&client);
+        subscribed(&servers, "job", 1);
+        servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+        drop(joined(waiting));
+    });
 }
 
 #[test]
 fn the_next_waiter_hears_of_a_lease_that_ends_before_its_next_look() {
     let servers = start(1);
     let client = connect(&servers);
-    let holder = client.mutex("job").lock().unwrap();
-    let brief = client.mutex("job").lease(ms(800)).auto_renew(false);
-    let first = thread::spawn(move || brief.lock().unwrap());
-    subscribed(&servers, "job", 1);
-    let second = wait_in_thread(&client);
-    subscribed(&servers, "job", 2);
-    drop(holder);
-    let _first = joined(first);
-    assert!(servers[0].calls("publish") >= 2);
-    drop(joined(second));
+    outpaces_refreshes(|| {
+        let holder = client.mutex("job").lock().unwrap();
+        // Nothing releases this one, so no message tells of its end.
+        let brief = client.mutex("job").lease(ms(200)).auto_renew(false).release_when_lost(false);
+        let first = thread::spawn(move || brief.lock().unwrap());
+        subscribed(&servers, "job", 1);
+        let mutex = client.mutex("job");
+        let second = thread::spawn(move || drop(mutex.lock().unwrap()));
+        subscribed(&servers, "job", 2);
+        let messages = servers[0].calls("publish");
+        drop(holder);
+        let _first = joined(first);
+        assert!(servers[0].calls("publish") >= messages + 2);
+        joined(second);
+    });
 }
 
 #[test]
