@@ -2,7 +2,7 @@
 
 use std::{process, thread};
 
-use quorumlock::Mode;
+use quorumlock::{Holder, Mode, Status};
 
 use crate::support::*;
 
@@ -92,7 +92,7 @@ fn list_finds_held_locks_by_pattern_under_any_prefix_and_never_uses_keys() {
 
     let names = |pattern| {
         let listed = client.list(pattern).unwrap();
-        let line = |status: &quorumlock::Status| {
+        let line = |status: &Status| {
             (String::from_utf8(status.name().to_vec()).unwrap(), status.holders()[0].is_foreign())
         };
         listed.iter().map(line).collect::<Vec<_>>()
@@ -103,4 +103,40 @@ fn list_finds_held_locks_by_pattern_under_any_prefix_and_never_uses_keys() {
     );
     assert_eq!((names("*").len(), names("nothing").len()), (4, 0));
     assert!(servers[0].calls("keys") == 0 && servers[0].calls("scan") > 10);
+}
+
+#[test]
+fn our_own_key_on_a_minority_is_a_leftover_that_is_listed_on_request() {
+    let servers = start(3);
+    let id = leave_over(&servers, "job");
+    servers[0].run(&["SET", "foreign", "not ours", "PX", "600000"]);
+    let client = connect(&servers);
+    let _guard = client.mutex("other").lock().unwrap();
+
+    let status = client.status("job").unwrap();
+    let [leftover] = status.leftovers() else { panic!("{status:?}") };
+    assert_eq!((leftover.id(), leftover.label()), (Some(id), Some("left over")));
+    assert!(!status.is_held() && client.status("foreign").unwrap().leftovers().is_empty());
+
+    let lines = |listed: Vec<Status>| {
+        let line = |status: &Status| {
+            let name = status.name().escape_ascii();
+            format!("{name} {} {}", status.holders().len(), status.leftovers().len())
+        };
+        listed.iter().map(line).collect::<Vec<_>>()
+    };
+    assert_eq!(lines(client.list("*").unwrap()), ["other 1 0"]);
+    assert_eq!(lines(client.list_with_leftovers("*").unwrap()), ["job 0 1", "other 1 0"]);
+    assert_eq!(lines(client.list_with_leftovers("j*").unwrap()), ["job 0 1"]);
+}
+
+#[test]
+fn a_leftover_is_shown_beside_the_holder() {
+    let servers = start(3);
+    let id = leave_over(&servers, "job");
+    let client = connect(&servers);
+    let guard = client.mutex("job").lock().unwrap();
+    let status = client.status("job").unwrap();
+    let ids = |holders: &[Holder]| holders.iter().flat_map(Holder::id).collect::<Vec<_>>();
+    assert_eq!((ids(status.holders()), ids(status.leftovers())), (vec![guard.id()], vec![id]));
 }
