@@ -23,6 +23,7 @@
 //!
 //! # Features
 //! - `cli`: the command `qlock`.
+//! - `memory`: the module `memory` and `Client::in_memory`, for unit tests that need no server.
 //! - `tls`: `rediss://` nodes, through rustls.
 //! - `testing`: the module `testing`, which runs real servers for tests.
 

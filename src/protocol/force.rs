@@ -31,13 +31,21 @@ pub(crate) fn plan(
         |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
     let holders: Vec<_> =
         status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
+    let calls = calls(keys, status.name(), &holders, frees)?;
+    Ok((holders, calls))
+}
 
-    let targets = holders.iter().map(|holder| Target::new(keys, [status.name()], holder.mode()));
+pub(crate) fn calls(
+    keys: &Keys,
+    name: &[u8],
+    holders: &[Holder],
+    frees: bool,
+) -> Result<Vec<Call>, Error> {
+    let targets = holders.iter().map(|holder| Target::new(keys, [name], holder.mode()));
     let targets = targets.collect::<Result<Vec<_>, _>>()?;
     let items = holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees));
     let items = items.collect::<Result<Vec<_>, _>>()?;
-    let calls = items.chunks(PAGE).map(|page| Call::new(keys, About::Nothing, page)).collect();
-    Ok((holders, calls))
+    Ok(items.chunks(PAGE).map(|page| Call::new(keys, About::Nothing, page)).collect())
 }
 
 fn item<'a>(holder: &'a Holder, target: &'a Target, frees: bool) -> Result<Item<'a>, Error> {

@@ -36,7 +36,8 @@ pub struct Waiter {
     process: Process,
 }
 
-fn holders(contents: &Contents) -> Vec<Holder> {
+/// Those who have a name on one node.
+pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     let Some(holder) = contents.key.as_ref().map(Holder::of_key) else { return Vec::new() };
     let shares: Vec<_> =
         contents.shares.iter().filter_map(|(value, left)| holder.share(value, *left)).collect();

@@ -88,6 +88,7 @@ impl Timer {
         held
     }
 
+    /// Every lease that has not ended.
     pub(crate) fn leases(&self) -> Vec<Arc<Held>> {
         lock(&self.agenda).due.values().cloned().collect()
     }

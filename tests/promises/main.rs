@@ -17,6 +17,7 @@ mod late_requests;
 mod lifecycle;
 mod limits;
 mod logging;
+mod memory;
 mod nodes;
 mod observing;
 mod other_clients;

@@ -15,8 +15,8 @@ use crate::output::{Logger, shown};
 use crate::usage::hide_passwords;
 
 const LARGEST_FILE: u64 = 1 << 20;
-/// How long the nodes outside the majority get to take their releases, before we exit.
-const STRAGGLERS: Duration = Duration::from_secs(1);
+/// The most that the nodes outside the majority get to take their releases, whatever the timeouts.
+const STRAGGLERS: Duration = Duration::from_secs(5);
 
 /// A client that waits for a frozen node only when it ends, and only if that node may have its key.
 pub struct Connection(pub Client);

@@ -1,10 +1,6 @@
 //! Publishing, and the count of each channel's subscribers.
 
-use redis::Value;
-
 use super::hashing::Map;
-use super::reply::{Reply, bulk, count};
-use super::state::State;
 
 #[derive(Default)]
 pub(super) struct Channels {
@@ -33,20 +29,16 @@ impl Channels {
         std::mem::take(&mut self.published)
     }
 
-    fn subscribers(&self, channel: &[u8]) -> usize {
+    /// Returns how many have heard it.
+    pub(super) fn publish(&mut self, channel: &[u8], payload: &[u8]) -> usize {
+        let subscribers = self.subscribers(channel);
+        if subscribers > 0 {
+            self.published.push((channel.to_vec(), payload.to_vec()));
+        }
+        subscribers
+    }
+
+    pub(super) fn subscribers(&self, channel: &[u8]) -> usize {
         self.subscribers.get(channel).copied().unwrap_or(0)
     }
-}
-
-pub(super) fn publish(state: &mut State, words: &[&[u8]]) -> Reply {
-    let subscribers = state.channels.subscribers(words[0]);
-    if subscribers > 0 {
-        state.channels.published.push((words[0].to_vec(), words[1].to_vec()));
-    }
-    Ok(count(subscribers))
-}
-
-pub(super) fn numsub(state: &mut State, words: &[&[u8]]) -> Reply {
-    let pair = |channel: &&[u8]| [bulk(channel), count(state.channels.subscribers(channel))];
-    Ok(Value::Array(words.iter().flat_map(pair).collect()))
 }

@@ -6,7 +6,7 @@ use redis::Value;
 
 use super::reply::{Error, Reply, bulk, status, wrong_arity};
 use super::state::State;
-use super::{channels, hashes, keys, sorted_sets, strings};
+use super::{hashes, keys, pubsub, sorted_sets, strings};
 
 /// Runs a command. It gets the words after the name, and never fewer than the table says.
 type Run = fn(&mut State, &[&[u8]]) -> Reply;
@@ -72,14 +72,14 @@ static COMMANDS: [Command; 29] = {
         data("zcard", 1..=1, Reads, sorted_sets::zcard),
         data("zrank", 2..=2, Reads, sorted_sets::zrank),
         data("zremrangebyscore", 3..=3, Writes, sorted_sets::zremrangebyscore),
-        data("publish", 2..=2, Reads, channels::publish),
+        data("publish", 2..=2, Reads, pubsub::publish),
         data("type", 1..=1, Reads, keys::type_of),
         script("eval", 2..=MANY, ScriptVerb::Eval),
         data("ping", 0..=MANY, Reads, ping),
         data("scan", 1..=MANY, Reads, keys::scan),
         data("keys", 1..=1, Reads, keys::keys),
         data("flushall", 0..=MANY, Writes, keys::flushall),
-        Command { subcommand: Some("numsub"), ..data("pubsub", 1..=MANY, Reads, channels::numsub) },
+        Command { subcommand: Some("numsub"), ..data("pubsub", 1..=MANY, Reads, pubsub::numsub) },
         Command { subcommand: Some("flush"), ..script("script", 1..=MANY, ScriptVerb::Flush) },
     ]
 };

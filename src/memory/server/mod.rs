@@ -12,6 +12,7 @@ mod hashing;
 mod keys;
 mod keyspace;
 mod number;
+mod pubsub;
 mod reply;
 mod resp;
 mod sandbox;

@@ -164,10 +164,10 @@ impl Asker<'_> {
         // The grants of a split vote are in everyone's way, so it waits only a moment for a silent node.
         let (now, grace) = (host.now(), host.now().since(start).clamp(LEAST_GRACE, MOST_GRACE));
         let votes = self.wait(round, enough, deadline.min(now + grace)).await;
-        if votes.tally.is_decided() || !(limits.is_unsure || votes.behind.is_empty()) {
+        if votes.tally.is_decided() {
             return votes;
         }
-        // The head of the line waits longer each time, until a node that refused says that its turn has come.
+        // It waits longer each time, unless a node that refused says that our turn has come.
         let end = now + MOST_GRACE.min(grace * limits.patience);
         until(host, end.min(deadline).min(self.deadline), Awaited::Reply, |waker| {
             let rung_by = queued.map(|queued| queued.bell.rung_by(waker)).unwrap_or_default();

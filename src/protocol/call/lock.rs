@@ -29,7 +29,7 @@ pub(crate) async fn lock(
                 queued.iter().for_each(|queued| queued.bell.reset());
                 match acquire(quorum, bid, retry.limits(), queued.as_ref(), cancellation).await {
                     Ok(grant) => {
-                        queued.into_iter().for_each(Queued::won);
+                        queued.into_iter().for_each(|queued| queued.won(&grant.claim));
                         return Ok(grant);
                     }
                     Err(miss) => retry.after_miss(*miss, subscribed, host.now()),
@@ -47,10 +47,10 @@ pub(crate) async fn lock(
                 queued = None;
                 retry.after_rest(false, host.now())
             }
-            Step::Rest(end) => {
+            Step::Rest(end, heeds) => {
                 let is_woken = until(host, end, Awaited::Change, |waker| {
                     let bell = queued.as_ref().map(|queued| &queued.bell);
-                    bell.is_some_and(|bell| !bell.rung_by(waker).is_empty())
+                    bell.is_some_and(|bell| !(bell.rung_by(waker) & heeds).is_empty())
                         || cancellation().is_some()
                 });
                 retry.after_rest(is_woken.await, host.now())

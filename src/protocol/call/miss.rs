@@ -34,8 +34,7 @@ pub(super) struct Busy {
     pub(super) obstacle: Option<Obstacle>,
     /// Whether that holder has a majority.
     pub(super) is_held: bool,
-    /// Whether a waiter is ahead on any node, and whether on so many that we cannot win.
-    pub(super) is_anyone_ahead: bool,
+    /// Whether a waiter is ahead on so many nodes that we cannot win.
     pub(super) is_behind: bool,
     /// False if a node that was still silent could have made it a win.
     pub(super) is_decided: bool,
@@ -137,7 +136,6 @@ fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Bu
         refused: votes.tally.no,
         obstacle: commonest.map(|(_, key, sum)| (key.value.clone(), sum)),
         is_held: commonest.is_some_and(|(count, ..)| quorum.is_majority(count)),
-        is_anyone_ahead: !votes.behind.is_empty(),
         is_behind: is_behind(votes),
         is_decided: votes.tally.is_decided(),
     };

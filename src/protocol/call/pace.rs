@@ -19,11 +19,14 @@ pub(super) struct Plan {
     pub(super) look_at: Moment,
     /// Whether a wake-up will come if the lock is freed sooner.
     pub(super) will_be_woken: bool,
+    /// The nodes whose wake-ups are worth a round. Only one that refused can change the outcome, and
+    /// on any other, two readers' passing grants would wake each other without end.
+    pub(super) heeds: NodeSet,
 }
 
 impl Plan {
     pub(super) fn at(look_at: Moment) -> Plan {
-        Plan { look_at, will_be_woken: false }
+        Plan { look_at, will_be_woken: false, heeds: NodeSet::ANY }
     }
 }
 
@@ -39,7 +42,8 @@ impl Pace {
         // A queue that moves fast is polled fast, most of all near its head. One that stands still is left alone.
         let poll = SHORTEST_POLL.max(now.since(since) / 4).saturating_mul(rank.saturating_add(1));
         let pause = REFRESH.min(busy.look_again).min(if will_be_woken { REFRESH } else { poll });
-        Plan { look_at: now + pause, will_be_woken }
+        let heeds = if will_be_woken { busy.refused } else { NodeSet::ANY };
+        Plan { look_at: now + pause, will_be_woken, heeds }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::format::target::Target;
+use crate::format::target::{Mode, Target};
 use crate::moment::{Moment, millis};
 use crate::protocol::node::wakes::Bell;
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
@@ -11,6 +11,7 @@ use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::claim::{Claim, Place};
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Enough, Round};
+use crate::protocol::vote::set::NodeSet;
 
 /// The longest that a waiter puts off queueing for the sake of its subscriptions.
 const LONGEST_SUBSCRIBING: Duration = Duration::from_secs(1);
@@ -55,33 +56,40 @@ impl<'a> Queued<'a> {
         .await;
     }
 
-    /// Ends a wait that won. Its release clears the place from the nodes that did not grant.
-    pub(super) fn won(self) {
+    /// Ends a wait that won. Its release clears the place from the nodes that did not grant, which is
+    /// too late for those who could share the lock meanwhile.
+    pub(super) fn won(self, claim: &Claim) {
         self.place.end();
+        if self.target.mode != Mode::Exclusive {
+            self.post_leave(
+                self.quorum.up() - (claim.reached() - claim.unanswered.get() - claim.refused.get()),
+                None,
+            );
+        }
     }
 
     /// Leaves the queues, and gives that a moment, so that the caller's next call is not behind it.
     pub(super) async fn leave(self) {
         let host = &*self.quorum.host;
         let round = self.quorum.round(Moment::NEVER, Duration::ZERO);
-        self.post_leave(Some(&round));
+        self.post_leave(self.quorum.up(), Some(&round));
         let has_left: Enough = |tally| tally.is_majority(tally.no) || tally.is_complete();
         round.wait(host, has_left, host.now() + STRAGGLERS).await;
     }
 
     /// A release of a claim that never held anything.
-    fn post_leave(&self, round: Option<&Arc<Round>>) {
+    fn post_leave(&self, nodes: NodeSet, round: Option<&Arc<Round>>) {
         self.place.end();
         let (id, place) = (self.quorum.host.new_id(), Some(Arc::clone(&self.place)));
         let claim = Arc::new(Claim::new(id, Arc::clone(self.target), id.to_string(), place));
-        self.quorum.ask(self.quorum.up(), &claim, Op::UNDO, round);
+        self.quorum.ask(nodes, &claim, Op::UNDO, round);
     }
 }
 
 impl Drop for Queued<'_> {
     fn drop(&mut self) {
         if !self.place.is_over() {
-            self.post_leave(None);
+            self.post_leave(self.quorum.up(), None);
         }
         self.quorum.wakes.stop_listening(&self.bell, self.quorum.host.now());
     }

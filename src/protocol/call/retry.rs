@@ -36,8 +36,8 @@ pub(super) enum Step {
         listens_until: Option<Moment>,
     },
     Leave,
-    /// Sleeps until then, or until a wake-up.
-    Rest(Moment),
+    /// Sleeps until then, or until a wake-up from one of these nodes.
+    Rest(Moment, NodeSet),
     GiveUp(Error),
 }
 
@@ -161,8 +161,7 @@ impl<'a> Retry<'a> {
             return self.give_up();
         }
         let is_sure = matches!(self.doubt, Doubt::Over);
-        let might_have_won = !busy.is_decided && (!is_sure || !busy.is_anyone_ahead);
-        if might_have_won {
+        if !busy.is_decided {
             self.patience = MOST_PATIENCE.min(self.patience * PATIENCE_GROWTH);
         }
         if !std::mem::replace(&mut self.is_queued, true) {
@@ -172,7 +171,7 @@ impl<'a> Retry<'a> {
         // No wake-up says that a split has settled.
         let subscribed = if is_sure { subscribed } else { NodeSet::default() };
         self.plan = self.pace.plan(busy, subscribed, now);
-        self.after_rest(might_have_won, now)
+        self.after_rest(!busy.is_decided, now)
     }
 
     fn after_outage(&mut self, now: Moment) -> Step {
@@ -212,7 +211,7 @@ impl<'a> Retry<'a> {
             return self.ask(now);
         }
         if matches!(self.doubt, Doubt::Split(_)) {
-            return Step::Rest(next_look);
+            return Step::Rest(next_look, self.plan.heeds);
         }
         // An attempt that a wake-up would have prompted is known to fail, and is only counted.
         if self.plan.will_be_woken && self.due.is_some_and(|due| due <= now) {
@@ -220,7 +219,7 @@ impl<'a> Retry<'a> {
             self.due = self.due.map(|due| due.max(now + Duration::from_millis(1)));
         }
         match self.due {
-            Some(due) if due > now => Step::Rest(due.min(next_look)),
+            Some(due) if due > now => Step::Rest(due.min(next_look), self.plan.heeds),
             _ => self.ask(now),
         }
     }

@@ -39,9 +39,9 @@ pub(crate) struct Bell {
 }
 
 impl Bell {
-    fn ring(&self, node: usize) {
+    fn ring(&self, nodes: NodeSet) {
         let mut rung = lock(&self.rung);
-        rung.0.insert(node);
+        rung.0 = rung.0 | nodes;
         let waker = rung.1.take();
         drop(rung);
         waker.into_iter().for_each(Waker::wake);
@@ -114,7 +114,7 @@ impl Wakes {
 
     pub(super) fn ring(&self, number: u64, node: usize) {
         let bell = lock(&self.state).bells.get(&number).cloned();
-        bell.inspect(|bell| bell.ring(node));
+        bell.inspect(|bell| bell.ring(NodeSet::only(node)));
     }
 
     /// Notes whether a node's wake-ups reach us, or have failed to. A change rings every bell, so
@@ -124,7 +124,7 @@ impl Wakes {
         if sets.iter().any(|(set, is_in)| set.get().contains(node) != *is_in) {
             sets.iter()
                 .for_each(|(set, is_in)| if *is_in { set.insert(node) } else { set.remove(node) });
-            lock(&self.state).bells.values().for_each(|bell| bell.ring(node));
+            lock(&self.state).bells.values().for_each(|bell| bell.ring(NodeSet::ANY));
         }
     }
 

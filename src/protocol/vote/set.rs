@@ -10,6 +10,8 @@ use crate::format::invalid::MOST_NODES;
 pub(crate) struct NodeSet(pub(crate) u16);
 
 impl NodeSet {
+    pub(crate) const ANY: NodeSet = NodeSet((1 << MOST_NODES) - 1);
+
     /// The nodes from 0 to `count - 1`.
     pub(crate) fn first(count: usize) -> NodeSet {
         NodeSet((1 << count) - 1)

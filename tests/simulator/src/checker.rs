@@ -22,6 +22,7 @@ pub struct Call {
     pub names: u32,
     pub mode: Mode,
     pub began: Duration,
+    deadline: Duration,
     /// The highest token that a guard had when it began.
     floor: u64,
     changes: u64,
@@ -83,15 +84,23 @@ impl Checker {
             names,
             mode,
             began: now(),
+            deadline: now(),
             floor,
             changes: self.changes,
         }
     }
 
-    pub fn begin(&mut self, process: &Rc<Process>, names: u32, mode: Mode, waits: bool) -> Call {
+    pub fn begin(
+        &mut self,
+        process: &Rc<Process>,
+        names: u32,
+        mode: Mode,
+        timeout: Duration,
+    ) -> Call {
         self.calls += 1;
-        let call = self.describe(process, names, mode);
-        if waits && self.scene.play == Play::Steady {
+        let call =
+            Call { deadline: now().saturating_add(timeout), ..self.describe(process, names, mode) };
+        if !timeout.is_zero() && self.scene.play == Play::Steady {
             self.waiting.push(call.clone());
         }
         call
@@ -196,6 +205,7 @@ impl Checker {
         let is_passed = |other: &&Call| {
             conflict(call, other)
                 && other.began + self.a_moment() < call.began
+                && other.deadline > now() + self.a_moment()
                 && !other.process.life.is_killed.get()
         };
         if let Some(other) = self.waiting.iter().find(is_passed) {
@@ -208,8 +218,14 @@ impl Checker {
             broken("order of arrival", call.names, detail);
         }
         // Without wake-ups a waiter polls, more slowly the longer it has waited and the further back it is.
-        let since =
-            if call.names & ALL_SHARED == 0 { call.began } else { call.began.max(self.changed) };
+        // A waiter whose time is up leaves the line before it returns.
+        let leaving = self
+            .waiting
+            .iter()
+            .map(|other| other.deadline)
+            .filter(|at| *at <= now() + self.a_moment());
+        let changed = leaving.fold(self.changed, Duration::max);
+        let since = if call.names & ALL_SHARED == 0 { call.began } else { call.began.max(changed) };
         let callers = (self.scene.machines * self.scene.callers) as u32;
         let polling = if self.scene.may_subscribe {
             Duration::ZERO

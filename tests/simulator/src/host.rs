@@ -126,7 +126,7 @@ impl host::Host for Host {
             Event::NodeDown(error) => history::note(
                 About::Traffic,
                 "node down",
-                format_args!("machine {}: {error}", self.machine),
+                format_args!("machine {}, node {error}", self.machine),
             ),
             Event::Log(_, text) => history::trace(
                 About::Traffic,

@@ -37,7 +37,7 @@ impl Process {
         settings: Settings,
     ) -> Rc<Process> {
         let (host, count) = (Arc::new(host), network.nodes.len());
-        let nodes = (0..count).map(|node| (format!("node {node}").into(), 0)).collect();
+        let nodes = (0..count).map(|node| (node.to_string().into(), 0)).collect();
         let quorum = Rc::new(Quorum::new(Arc::clone(&host) as _, settings, nodes));
         let process = Process {
             number,

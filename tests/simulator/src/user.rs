@@ -81,7 +81,7 @@ impl User {
             Duration::MAX => write!(f, "waits for ever"),
             _ => write!(f, "waits {timeout:.0?}"),
         });
-        let call = world.checker.borrow_mut().begin(process, names, mode, !timeout.is_zero());
+        let call = world.checker.borrow_mut().begin(process, names, mode, timeout);
         note(
             about,
             "call",

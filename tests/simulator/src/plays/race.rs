@@ -26,10 +26,10 @@ pub async fn play(world: Rc<World>) {
             note(About::Fault, "kill", format_args!("node {node}"));
             world.network.kill(*node);
         }
-        let (names, mode, room) = match one_of(&[0, 0, 1, 2]) {
-            0 => (1, Mode::Exclusive, 1),
-            1 => (0b11, Mode::Exclusive, 1),
-            _ => (POOL, Mode::Permit(scene.permits), scene.machines.min(scene.permits.into())),
+        let (names, mode) = match one_of(&[0, 0, 1, 2]) {
+            0 => (1, Mode::Exclusive),
+            1 => (0b11, Mode::Exclusive),
+            _ => (POOL, Mode::Permit(scene.permits)),
         };
         let (racers, guards, spread) =
             (Group::default(), Rc::new(RefCell::new(Vec::new())), any_scale(4 * scene.delay));
@@ -50,13 +50,12 @@ pub async fn play(world: Rc<World>) {
             });
         }
         racers.join().await;
-        if guards.borrow().len() < room {
-            let detail = format!(
-                "{} of {} hosts won a free lock that has room for {room}",
-                guards.borrow().len(),
-                users.len()
+        if guards.borrow().is_empty() {
+            broken(
+                "someone wins",
+                names,
+                format!("all {} hosts were told that a free lock is busy", users.len()),
             );
-            broken("someone wins", names, detail);
         }
         for guard in guards.take() {
             let _ = guard.release(true).await;

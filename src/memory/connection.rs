@@ -1,0 +1,132 @@
+//! The memory server as a node that clients connect to.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use redis::{Parser, Value};
+
+use super::server::Server;
+use crate::clock;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::moment::Moment;
+use crate::sync::lock;
+use crate::transport::greeting::{Options, Session, greet_alone};
+use crate::transport::link::Link;
+use crate::transport::pool::Dial;
+use crate::transport::stream::{LISTENING_STEP, Stream};
+
+pub(super) struct Node {
+    state: Mutex<State>,
+    /// The wall clock at one moment. The server's clock runs on from there, and never steps.
+    origin: (Duration, Moment),
+}
+
+struct State {
+    server: Server,
+    /// Each subscription's channel, and where its messages go.
+    subscribers: Vec<(Vec<u8>, Sender<Vec<u8>>)>,
+}
+
+/// A way to the node, which can be cut.
+#[derive(Clone)]
+pub(super) struct Way {
+    pub(super) node: Arc<Node>,
+    pub(super) is_cut: Arc<AtomicBool>,
+}
+
+/// It runs each command as it is sent.
+struct Connection {
+    way: Way,
+    replies: VecDeque<Value>,
+    mailbox: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
+}
+
+impl Node {
+    pub(super) fn new(server: Server) -> Node {
+        let state = State { server, subscribers: Vec::new() };
+        Node { state: Mutex::new(state), origin: (clock::wall(), clock::now()) }
+    }
+
+    fn run(&self, words: &[&[u8]], mailbox: &Sender<Vec<u8>>) -> Value {
+        let State { server, subscribers } = &mut *lock(&self.state);
+        if let [b"SUBSCRIBE", channel] = words {
+            server.subscribe(channel);
+            subscribers.push((channel.to_vec(), mailbox.clone()));
+            return Value::Okay;
+        }
+        let reply = server.command(self.origin.0 + clock::now().since(self.origin.1), words);
+        for (channel, message) in server.take_published() {
+            let listening = subscribers.iter().filter(|(theirs, _)| *theirs == channel);
+            listening.for_each(|(_, mailbox)| drop(mailbox.send(message.clone())));
+        }
+        reply
+    }
+}
+
+impl Way {
+    pub(super) fn link(&self) -> Link {
+        Link::over(Connection { way: self.clone(), replies: VecDeque::new(), mailbox: unbounded() })
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        match self.is_cut.load(SeqCst) {
+            true => {
+                Err(Fault::new(NodeErrorKind::Unreachable, "the store is set to be unreachable"))
+            }
+            false => Ok(()),
+        }
+    }
+}
+
+impl Dial for Way {
+    fn dial(&self, options: &Options) -> Result<Session, Fault> {
+        greet_alone(self.link(), options)
+    }
+}
+
+impl Stream for Connection {
+    fn send(&mut self, mut packed: &[u8]) -> Result<(), Fault> {
+        self.way.check()?;
+        let mut parser = Parser::new();
+        while let Ok(command) = parser.parse_value(&mut packed) {
+            let words: Vec<Vec<u8>> =
+                redis::from_redis_value(command).map_err(|_| Fault::protocol())?;
+            let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
+            self.replies.push_back(self.way.node.run(&words, &self.mailbox.0));
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<Value, Fault> {
+        self.replies.pop_front().ok_or_else(Fault::protocol)
+    }
+
+    fn set_timeout(&mut self, _: Duration) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn listen(
+        &mut self,
+        _: Duration,
+        hear: &mut dyn FnMut(Option<u64>) -> bool,
+    ) -> Result<(), Fault> {
+        let mut number = None;
+        while hear(number) {
+            let message = self.mailbox.1.recv_timeout(LISTENING_STEP).ok();
+            number = message.and_then(|message| String::from_utf8(message).ok()?.parse().ok());
+            self.way.check()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let State { server, subscribers } = &mut *lock(&self.way.node.state);
+        let ours = subscribers.extract_if(.., |(_, mailbox)| mailbox.same_channel(&self.mailbox.0));
+        ours.for_each(|(channel, _)| server.unsubscribe(&channel));
+    }
+}

@@ -1,0 +1,118 @@
+//! One server in memory, its clients, and the faults that a test can give them.
+
+use std::fmt;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use super::connection::{Node, Way};
+use super::server::Server;
+use crate::api::client::Client;
+use crate::format::call::Call;
+use crate::format::holder::Holder;
+use crate::format::keys::Keys;
+use crate::protocol::error::Loss;
+use crate::protocol::{force, status};
+use crate::runtime::engine::{Endpoint, Engine};
+use crate::sync::lock;
+
+/// A test of an outage should not have to sit through the usual 10 s.
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// One server in memory. Clones share it, and its leases run in real time.
+#[derive(Clone)]
+pub struct Store {
+    way: Way,
+    clients: Arc<Mutex<Vec<Weak<Engine>>>>,
+}
+
+impl Client {
+    /// A client with a [`Store`] of its own, on which every kind of lock works.
+    ///
+    /// # Panics
+    /// As for [`Store::new`] and [`Store::client`].
+    pub fn in_memory() -> Client {
+        Store::new().client()
+    }
+}
+
+impl Store {
+    /// Makes an empty store.
+    ///
+    /// # Panics
+    /// If there is no memory for it.
+    pub fn new() -> Store {
+        let node = Node::new(Server::new().expect("there is memory for a Lua interpreter"));
+        Store { way: Way { node: Arc::new(node), is_cut: Arc::default() }, clients: Arc::default() }
+    }
+
+    /// A new client, which contends with the store's other clients like another process.
+    ///
+    /// It has the default settings, except that its outage timeout is 1 s.
+    ///
+    /// # Panics
+    /// If the system refuses the client's threads.
+    pub fn client(&self) -> Client {
+        let node =
+            Endpoint { name: "memory".into(), min_replicas: 0, dial: Arc::new(self.way.clone()) };
+        let builder = Client::builder([""; 0]).outage_timeout(OUTAGE_TIMEOUT).lazy(true);
+        let client = builder.connect_to(vec![node]).expect("the client's threads start");
+        let mut clients = lock(&self.clients);
+        clients.retain(|engine| engine.strong_count() > 0);
+        clients.push(Arc::downgrade(&client.0.running.engine));
+        client
+    }
+
+    /// Takes the lock `name` away from all who hold it, as a forced release does.
+    ///
+    /// When this returns, their guards are lost, and the name is free for the next waiter. Their
+    /// `on_lost` callbacks follow on the client's thread. It does nothing to a name that is free.
+    pub fn lose(&self, name: impl AsRef<[u8]>) {
+        // Only a name that no lock can have makes this fail.
+        let _ = self.try_lose(name.as_ref());
+    }
+
+    fn try_lose(&self, name: &[u8]) -> Option<()> {
+        let keys = Keys::new(Vec::new()).ok()?;
+        let mut link = Way { is_cut: Arc::default(), ..self.way.clone() }.link();
+        let seen = link.run(&Call::inspect(&keys, &[keys.lock(name).ok()?])).ok()?;
+        let holders = status::holders(&seen.contents().ok()?.pop()?);
+
+        // The guards go first, so that none is valid beside its successor.
+        let ids: Vec<_> = holders.iter().filter_map(Holder::value).map(|value| value.id).collect();
+        let engines: Vec<_> = lock(&self.clients).iter().filter_map(Weak::upgrade).collect();
+        for engine in engines {
+            for held in
+                engine.timer.leases().iter().filter(|held| ids.contains(&held.lease.claim.id))
+            {
+                held.lease.lose(&engine.quorum, Loss::Revoked);
+            }
+        }
+        force::calls(&keys, name, &holders, true)
+            .ok()?
+            .iter()
+            .try_for_each(|call| link.run(call).ok().map(drop))
+    }
+
+    /// Cuts all clients off from the store, or lets them reach it again. It keeps its locks.
+    ///
+    /// Meanwhile calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), a call that waits
+    /// after 1 s, and a guard is lost when its lease runs out.
+    pub fn set_reachable(&self, is_reachable: bool) {
+        self.way.is_cut.store(!is_reachable, SeqCst);
+    }
+}
+
+impl Default for Store {
+    fn default() -> Store {
+        Store::new()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("is_reachable", &!self.way.is_cut.load(SeqCst))
+            .finish_non_exhaustive()
+    }
+}
