@@ -12,7 +12,7 @@ use crate::format::target::Mode;
 use crate::history::broken;
 use crate::process::Process;
 use crate::protocol::lease::held::Lease;
-use crate::scene::{ALL_SHARED, Play, Scene, Twist, bits};
+use crate::scene::{ALL_SHARED, Play, SHARED, Scene, Twist, bits};
 
 /// A lock call that is under way.
 #[derive(Clone)]
@@ -50,9 +50,9 @@ pub struct Checker {
     /// When each holder's release, or its forced release, was confirmed.
     pub released: BTreeMap<Uuid, Duration>,
     pub forced: BTreeMap<Uuid, Duration>,
-    /// When a shared name last changed in a way that may let a waiter in, and how often one has.
+    /// When a shared name last changed in a way that may let a waiter in, and how often each has.
     changed: Duration,
-    changes: u64,
+    changes: [u64; SHARED.len()],
 }
 
 fn conflict(one: &Call, other: &Call) -> bool {
@@ -71,7 +71,7 @@ impl Checker {
             released: BTreeMap::new(),
             forced: BTreeMap::new(),
             changed: Duration::ZERO,
-            changes: 0,
+            changes: Default::default(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Checker {
             began: now(),
             deadline: now(),
             floor,
-            changes: self.changes,
+            changes: self.changes_of(names),
         }
     }
 
@@ -112,9 +112,13 @@ impl Checker {
 
     /// Notes that something has happened to `names` that may let a waiter in.
     pub fn change(&mut self, names: u32) {
-        if names & ALL_SHARED != 0 {
-            (self.changed, self.changes) = (now(), self.changes + 1);
+        for bit in bits(names & ALL_SHARED) {
+            (self.changed, self.changes[bit]) = (now(), self.changes[bit] + 1);
         }
+    }
+
+    fn changes_of(&self, names: u32) -> u64 {
+        bits(names & ALL_SHARED).map(|bit| self.changes[bit]).sum()
     }
 
     /// A call has returned, after so many rounds of voting.
@@ -125,8 +129,9 @@ impl Checker {
         self.waiting
             .retain(|other| other.number != call.number && !other.process.life.is_killed.get());
         // A waiter asks when it is woken and once a second. One that polls does so less and less often.
-        let (changes, seconds) = (self.changes - call.changes, (now() - call.began).as_secs());
-        let allowed = 60 + 5 * seconds + changes * if self.scene.may_subscribe { 8 } else { 40 };
+        let (changes, seconds) =
+            (self.changes_of(call.names) - call.changes, (now() - call.began).as_secs());
+        let allowed = 60 + 5 * seconds + changes * if self.scene.may_subscribe { 8 } else { 30 };
         if u64::from(rounds) > allowed {
             let detail = format!(
                 "call {} made {rounds} rounds in {seconds} s, while its locks changed {changes} times",

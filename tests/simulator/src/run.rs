@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
-use crate::plays::{daily, race, steady, storm};
+use crate::plays::{daily, duel, race, steady, storm};
 use crate::scene::{Play, Scene};
 use crate::world::World;
 
@@ -43,6 +43,7 @@ fn play(world: Rc<World>) -> bool {
             Play::Storm => storm::play(world).await,
             Play::Steady => steady::play(world).await,
             Play::Race => race::play(world).await,
+            Play::Duel(ambush) => duel::play(world, ambush).await,
             Play::Daily => daily::play(world).await,
         }
         ending.set(true);

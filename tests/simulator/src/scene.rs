@@ -37,9 +37,20 @@ pub enum Play {
     Race,
     /// A quick job keeps its lock for much longer than the quarantine.
     Daily,
+    Duel(Ambush),
 }
 
-/// What else is special about a storm.
+/// The order of events in a duel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ambush {
+    LateUndo,
+    NewClient,
+    RollingRestart,
+    LateCounter,
+    ForgottenGrant,
+}
+
+/// What else is special about a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Twist {
     None,
@@ -85,14 +96,24 @@ pub const QUARANTINE: Duration = Duration::from_secs(5);
 
 impl Scene {
     pub fn draw() -> Scene {
+        use Ambush::*;
+
         let play = match dice::below(100) {
-            0..66 => Play::Storm,
-            66..90 => Play::Steady,
+            0..54 => Play::Storm,
+            54..68 => Play::Duel(one_of(&[
+                LateUndo,
+                NewClient,
+                RollingRestart,
+                LateCounter,
+                ForgottenGrant,
+            ])),
+            68..90 => Play::Steady,
             90..98 => Play::Race,
             _ => Play::Daily,
         };
-        let is_storm = play == Play::Storm;
+        let (is_storm, is_duel) = (play == Play::Storm, matches!(play, Play::Duel(_)));
         let twist = match dice::below(100) {
+            _ if play == Play::Duel(LateCounter) => Twist::Evicting,
             _ if !is_storm => Twist::None,
             0..10 => Twist::Young,
             10..18 => Twist::LongLease,
@@ -100,21 +121,30 @@ impl Scene {
             28..38 => Twist::Evicting,
             _ => Twist::None,
         };
+        let node_timeout = ms(if is_duel {
+            500
+        } else if is_storm {
+            one_of(&[100, 250, 500])
+        } else {
+            one_of(&[500, 500, 15_000])
+        });
         let leases = match play {
             _ if twist == Twist::LongLease => vec![QUARANTINE],
             Play::Storm => (0..2).map(|_| ms(one_of(&[60, 150, 300, 600, 1000, 3000]))).collect(),
-            _ => vec![ms(one_of(&[3000, 30_000]))],
+            Play::Duel(_) => vec![ms(one_of(&[600, 1000, 3000]))],
+            // Full speed with a frozen node is promised only to a lease of two node timeouts.
+            _ => vec![ms(one_of(&[3000, 30_000])).max(2 * node_timeout)],
         };
         let policies = [RestartPolicy::Strict, RestartPolicy::Off];
         Scene {
             play,
             twist,
-            nodes: if play == Play::Daily {
+            nodes: if play == Play::Daily || is_duel {
                 one_of(&[3, 5, 7])
             } else {
                 one_of(&[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7])
             },
-            machines: 2 + dice::below(4),
+            machines: if is_duel { 3 } else { 2 + dice::below(4) },
             callers: one_of(&[1, 1, 2, 3]),
             policy: if is_storm && twist != Twist::Young && percent(20) {
                 one_of(&policies)
@@ -122,11 +152,7 @@ impl Scene {
                 RestartPolicy::Standard
             },
             leases,
-            node_timeout: ms(if is_storm {
-                one_of(&[100, 250, 500])
-            } else {
-                one_of(&[500, 500, 20_000])
-            }),
+            node_timeout,
             delay: Duration::from_micros(match play {
                 Play::Race => one_of(&[200, 5000, 40_000]),
                 _ => one_of(&[100, 500, 2000, 5000]),
@@ -137,7 +163,7 @@ impl Scene {
             mixes_modes: percent(60),
             may_subscribe: percent(88),
             drifts: percent(70),
-            has_wrong_clocks: percent(50),
+            has_wrong_clocks: percent(50) || play == Play::Duel(RollingRestart),
             turns: if twist == Twist::Young {
                 usize::MAX
             } else {

@@ -54,10 +54,14 @@ impl World {
             Cell::new(Link { delay: scene.delay / dice::one_of(&[1, 1, 2, 20]), ..Link::default() })
         };
         let far_ahead = dice::some_of(
-            if scene.has_wrong_clocks { dice::below(scene.minority() + 1) } else { 0 },
+            if scene.has_wrong_clocks {
+                dice::one_of(&[0, scene.minority(), scene.minority()])
+            } else {
+                0
+            },
             scene.nodes,
         );
-        let (watched, lease) = (Rc::clone(&checker), scene.longest_lease());
+        let (watched, lease) = (Rc::downgrade(&checker), scene.longest_lease());
         let is_watched = scene.twist != Twist::Evicting;
         let network = Network {
             nodes: (0..scene.nodes)
@@ -65,11 +69,11 @@ impl World {
                 .collect(),
             links: (0..scene.machines).map(|_| (0..scene.nodes).map(link).collect()).collect(),
             loses_tails: Cell::new(scene.play == Play::Storm),
-            run_late: Box::new(move |network, node, packed, run| {
-                match is_watched && has_extend(packed) {
-                    true => run_late_extend(network, &watched.borrow(), lease, node, run),
-                    false => run(),
+            run_late: Box::new(move |network, node, packed, run| match watched.upgrade() {
+                Some(checker) if is_watched && has_extend(packed) => {
+                    run_late_extend(network, &checker.borrow(), lease, node, run)
                 }
+                _ => run(),
             }),
         };
         let clocks = |_| {

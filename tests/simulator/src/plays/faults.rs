@@ -219,7 +219,8 @@ fn change(world: &World, machines: Range<usize>, nodes: &[usize], change: impl F
     }
 }
 
-async fn cut(
+/// `ways` is 1 for each direction that is held back: requests, and then replies.
+pub async fn cut(
     world: &World,
     machines: Range<usize>,
     nodes: &[usize],
@@ -262,7 +263,7 @@ fn may_restart(world: &World, node: usize) -> bool {
                 < world.scene.minority())
 }
 
-fn flush(world: &World, node: usize) {
+pub fn flush(world: &World, node: usize) {
     if may_lose_data(world) && may_restart(world, node) {
         note(About::Fault, "flush", format_args!("node {node}"));
         let mut node = world.network.nodes[node].borrow_mut();
@@ -271,7 +272,7 @@ fn flush(world: &World, node: usize) {
     }
 }
 
-async fn restart(world: &World, index: usize, down_for: Duration) {
+pub async fn restart(world: &World, index: usize, down_for: Duration) {
     let node = &world.network.nodes[index];
     let saved = node.borrow().server.snapshot();
     // Only `INFO` shows a server that is back with older data, and only on a new connection.

@@ -2,6 +2,7 @@
 
 mod callers;
 pub mod daily;
+pub mod duel;
 mod faults;
 pub mod race;
 pub mod steady;
