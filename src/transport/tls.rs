@@ -30,7 +30,7 @@ impl Tls {
         }
         // The redis crate panics if the process has no provider. Losing a race to install is fine.
         if CryptoProvider::get_default().is_none() {
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+            let _ = rustls::crypto::ring::default_provider().install_default();
         }
 
         let mut files = TlsCertificates { client_tls: None, root_cert: None };

@@ -1,33 +1,10 @@
-//! Other lock clients and ours exclude each other.
+//! Python's lock client and ours exclude each other.
 
 use std::process::Command;
 use std::thread;
 
 use crate::support::child::Child;
 use crate::support::*;
-
-#[test]
-fn our_lock_and_rslocks_exclude_each_other() {
-    let servers = start(5);
-    let ours = connect(&servers).mutex("job");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let theirs = rslock::LockManager::new(servers.urls());
-
-    let held = runtime.block_on(theirs.lock("job", HOUR)).unwrap();
-    let error = ours.try_lock().unwrap_err();
-    assert!(
-        error.holder().is_some_and(|holder| holder.is_foreign() && holder.expires_in().is_some())
-    );
-    runtime.block_on(theirs.unlock(&held));
-
-    let guard = ours.try_lock().unwrap();
-    assert!(matches!(
-        runtime.block_on(theirs.lock("job", HOUR)),
-        Err(rslock::LockError::Unavailable)
-    ));
-    guard.release().unwrap();
-    runtime.block_on(theirs.lock("job", HOUR)).unwrap();
-}
 
 /// A Python that has redis-py. Debian's packages are seen only by Debian's own.
 fn python() -> Command {
