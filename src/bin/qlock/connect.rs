@@ -9,8 +9,8 @@ use std::{env, thread};
 use crossbeam_channel::bounded;
 use quorumlock::{Client, ClientBuilder, RestartPolicy};
 
-use crate::args::{Nodes, Restarts};
 use crate::exit::Failure;
+use crate::nodes::{Nodes, Restarts};
 use crate::output::{Logger, shown};
 use crate::usage::hide_passwords;
 

@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 use quorumlock::{Holder, Mode, NodeStatus, Status, Waiter};
 use serde_json::{Value, json};
 
-use crate::args::{Nodes, View};
+use crate::args::View;
 use crate::connect::Connection;
 use crate::exit::{BUSY, Exit, Failure};
+use crate::nodes::Nodes;
 use crate::output::{self, or_dash, print, shown, span, table};
 
 pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {

@@ -9,6 +9,7 @@ mod doctor;
 mod exit;
 mod inspect;
 mod manual;
+mod nodes;
 mod output;
 mod run;
 mod sandbox;

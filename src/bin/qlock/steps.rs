@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::args::{Acquire, Nodes};
+use crate::args::Acquire;
 use crate::connect::Connection;
 use crate::exit::{Exit, Failure, SYSTEM};
+use crate::nodes::Nodes;
 use crate::output;
 use crate::signals::Signals;
 use crate::take::take;

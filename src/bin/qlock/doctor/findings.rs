@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quorumlock::{NodeError, NodeErrorKind, NodeReport};
 
-use crate::args::Restarts;
+use crate::nodes::Restarts;
 use crate::output::span;
 
 /// The rights that locking works without, and what is lost with each.

@@ -6,9 +6,9 @@ use quorumlock::{NodeErrorKind, NodeReport};
 use serde_json::{Value, json};
 
 use self::findings::{Diagnosis, Finding};
-use crate::args::{Nodes, Restarts};
 use crate::connect::Connection;
 use crate::exit::{Exit, UNAVAILABLE, UNSAFE};
+use crate::nodes::{Nodes, Restarts};
 use crate::output::{self, or_dash, print, span, table};
 
 pub fn doctor(nodes: &Nodes, json: bool) -> Exit {
