@@ -23,6 +23,14 @@ pub struct Connection(pub Client);
 
 impl Connection {
     pub fn open(nodes: &Nodes) -> Result<Connection, Failure> {
+        Connection::open_with(nodes, |builder| builder)
+    }
+
+    /// `adjust` has the last word on the settings.
+    pub fn open_with(
+        nodes: &Nodes,
+        adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Connection, Failure> {
         if nodes.verbose && log::set_logger(&Logger).is_ok() {
             log::set_max_level(log::LevelFilter::Info);
         }
@@ -48,7 +56,7 @@ impl Connection {
         if let (Some(certificate), Some(key)) = (&nodes.tls_cert, &nodes.tls_key) {
             builder = builder.tls_identity(read(certificate)?, read(key)?);
         }
-        Ok(Connection(builder.connect()?))
+        Ok(Connection(adjust(builder).connect()?))
     }
 }
 
