@@ -3,21 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::force::ForceRelease;
+use super::election::Election;
 use super::guard::LockGuard;
 use super::handle::Handle;
-use super::locks::lock::Lock;
+use super::locks::each::MutexEach;
+use super::locks::lock::{Lock, Taker};
 use super::locks::mutex::Mutex;
 use super::locks::reentrant::ReentrantMutex;
 use super::locks::rwlock::RwLock;
 use super::locks::semaphore::Semaphore;
+use super::once::each::OnceEach;
+use super::once::one::Once;
 use crate::format::target::Mode;
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::resume;
-use crate::protocol::status::Status;
+use crate::protocol::once::job::Job;
 use crate::runtime::park::block_on;
-use crate::runtime::survey;
-use crate::transport::exam::NodeReport;
 
 /// A connection to a set of independent Redis servers.
 ///
@@ -39,6 +40,11 @@ impl Client {
         Mutex(Lock::new(&self.0, names, Ok(Mode::Exclusive)))
     }
 
+    /// The mutexes called `names`, of which a call takes whichever are free, each with a guard of its own.
+    pub fn mutex_each(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> MutexEach {
+        MutexEach::new(Taker::new(&self.0), names)
+    }
+
     /// The read-write lock called `name`. Its write side is [`mutex`](Client::mutex) of the same name.
     pub fn rwlock(&self, name: impl AsRef<[u8]>) -> RwLock {
         RwLock(Lock::new(&self.0, [name], Ok(Mode::Exclusive)))
@@ -54,6 +60,33 @@ impl Client {
         ReentrantMutex(self.mutex(name).0)
     }
 
+    /// The job called `name`, which runs until it has once succeeded.
+    pub fn once(&self, name: impl AsRef<[u8]>) -> Once {
+        Once(self.mutex(name).0, Job::default())
+    }
+
+    /// The jobs called `names`, which any number of workers go through together, with no coordinator.
+    ///
+    /// Each is done as by [`once`](Client::once). The names are read as they are needed, so the list may be of any length.
+    ///
+    /// ```
+    /// # let client = quorumlock::Client::in_memory();
+    /// for run in client.once_each(["bill-2031-05-ann", "bill-2031-05-bo"]) {
+    ///     let run = run?;
+    ///     println!("{}", run.name().escape_ascii());
+    ///     run.succeed()?;
+    /// }
+    /// # Ok::<(), quorumlock::Error>(())
+    /// ```
+    pub fn once_each<I: IntoIterator<Item: AsRef<[u8]>>>(&self, names: I) -> OnceEach<I::IntoIter> {
+        OnceEach::new(Taker::new(&self.0), names.into_iter())
+    }
+
+    /// The election called `name`.
+    pub fn election(&self, name: impl AsRef<[u8]>) -> Election {
+        Election(self.mutex(name).0, Arc::default())
+    }
+
     /// Turns a string from [`LockGuard::into_string`] back into a guard, with a fresh lease.
     ///
     /// The client must have the same servers and prefix as the one that made the string.
@@ -64,48 +97,6 @@ impl Client {
     /// [`Config`](crate::ErrorKind::Config) if `text` is not such a string.
     pub fn resume(&self, text: &str) -> Result<LockGuard, Error> {
         Ok(LockGuard::new(&self.0, block_on(resume(self.0.quorum(), text))?))
-    }
-
-    /// Who holds `name` and who waits for it. This asks every node, and waits for each up to its timeouts.
-    ///
-    /// # Errors
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority, and
-    /// [`Config`](crate::ErrorKind::Config) for a bad name.
-    pub fn status(&self, name: impl AsRef<[u8]>) -> Result<Status, Error> {
-        survey::status(&self.0.running.engine, name.as_ref())
-    }
-
-    /// The held locks whose names match the glob `pattern`, such as `report-*`, in the order of their names.
-    ///
-    /// It uses `SCAN`, so it never blocks a server. Another program's key is listed as a foreign
-    /// holder if it has an expiry.
-    ///
-    /// # Errors
-    /// As for [`status`](Client::status).
-    pub fn list(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<Status>, Error> {
-        let mut found = self.list_with_leftovers(pattern)?;
-        found.retain(Status::is_held);
-        Ok(found)
-    }
-
-    /// As [`list`](Client::list), and also the names that are not held but have [`leftovers`](Status::leftovers).
-    ///
-    /// # Errors
-    /// As for [`status`](Client::status).
-    pub fn list_with_leftovers(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<Status>, Error> {
-        survey::list(&self.0.running.engine, pattern.as_ref())
-    }
-
-    /// Prepares to take the lock `name` away from its holders.
-    pub fn force_release(&self, name: impl AsRef<[u8]>) -> ForceRelease {
-        ForceRelease::new(&self.0, name.as_ref())
-    }
-
-    /// What each node says of its fitness for locking, in the order of configuration.
-    ///
-    /// It takes no lock, and works without a majority if the client is [lazy](crate::ClientBuilder::lazy).
-    pub fn examine(&self) -> Vec<NodeReport> {
-        survey::examine(&self.0.running.engine)
     }
 
     /// Cancels every present and future lock call, on all clones. Guards go on renewing, and

@@ -6,6 +6,8 @@ use uuid::Uuid;
 
 use super::handle::Handle;
 use crate::format::holder::Holder;
+use crate::format::invalid::check_length;
+use crate::format::remarks::LONGEST_REASON;
 use crate::protocol::error::Error;
 use crate::runtime::survey;
 use crate::text::printable;
@@ -21,16 +23,29 @@ pub struct ForceRelease {
     name: Vec<u8>,
     holder: Option<String>,
     now: bool,
+    reason: String,
 }
 
 impl ForceRelease {
     pub(crate) fn new(handle: &Arc<Handle>, name: &[u8]) -> ForceRelease {
-        ForceRelease { handle: Arc::clone(handle), name: name.to_vec(), holder: None, now: false }
+        ForceRelease {
+            handle: Arc::clone(handle),
+            name: name.to_vec(),
+            holder: None,
+            now: false,
+            reason: String::new(),
+        }
     }
 
     /// Ends only the holder with this [`Holder::id`], and never one who came after it. Default: all holders.
     pub fn if_holder(mut self, id: impl Into<String>) -> ForceRelease {
         self.holder = Some(id.into());
+        self
+    }
+
+    /// Up to 256 bytes that the holder's error says, and that [`Holder::break_reason`] shows. Default: none.
+    pub fn reason(mut self, reason: impl Into<String>) -> ForceRelease {
+        self.reason = reason.into();
         self
     }
 
@@ -49,7 +64,7 @@ impl ForceRelease {
     ///
     /// # Errors
     /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
-    /// [`Config`](crate::ErrorKind::Config) for a bad name or id, or a foreign key that it cannot end.
+    /// [`Config`](crate::ErrorKind::Config) for a bad name, id or reason, or a foreign key that it cannot end.
     /// A foreign key with no expiry may be data, and is never deleted.
     pub fn run(self) -> Result<Vec<Holder>, Error> {
         let parse = |id: &String| {
@@ -61,7 +76,9 @@ impl ForceRelease {
             })
         };
         let wanted = self.holder.as_ref().map(parse).transpose()?;
-        let holders = survey::force(&self.handle.running.engine, &self.name, wanted, self.now)?;
+        check_length("the reason", self.reason.as_bytes(), LONGEST_REASON)?;
+        let holders =
+            survey::force(&self.handle.running.engine, &self.name, wanted, self.now, &self.reason)?;
         holders.iter().for_each(|holder| {
             log::warn!("forced the release of lock \"{}\" from {holder}", printable(&self.name))
         });

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use super::handle::Handle;
 use super::watch::Watch;
+use crate::format::target::Mode;
+use crate::protocol::call::caller::Guard;
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::hand_over;
 use crate::protocol::lease::held::Lease;
@@ -21,7 +23,6 @@ use crate::runtime::timer::Held;
 pub struct LockGuard {
     held: Arc<Held>,
     handle: Arc<Handle>,
-    is_released: bool,
 }
 
 /// What [`Mutex::with_lock`](crate::Mutex::with_lock) returns once the work has run.
@@ -37,11 +38,7 @@ pub struct Outcome<T> {
 
 impl LockGuard {
     pub(crate) fn new(handle: &Arc<Handle>, lease: Lease) -> LockGuard {
-        LockGuard {
-            held: handle.running.engine.keep(lease),
-            handle: Arc::clone(handle),
-            is_released: false,
-        }
+        LockGuard { held: handle.running.engine.keep(lease), handle: Arc::clone(handle) }
     }
 
     /// A number above that of every earlier holder of this lock, and below 2^53.
@@ -50,6 +47,26 @@ impl LockGuard {
     /// a holder that was paused past its lease. Renewal does not change the token.
     pub fn fencing_token(&self) -> u64 {
         self.held.lease.token
+    }
+
+    /// The lock's name, without the prefix. Of several, it is the first in the order of their bytes.
+    pub fn name(&self) -> &[u8] {
+        self.held.lease.claim.target.names[0].name()
+    }
+
+    /// All the names that it holds, in the order of their bytes.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.held.lease.claim.target.names.iter().map(|name| name.name())
+    }
+
+    /// How it holds the lock.
+    pub fn mode(&self) -> Mode {
+        self.held.lease.claim.mode()
+    }
+
+    /// Which of a semaphore's permits it has, from 0. No other valid guard has the same one.
+    pub fn slot(&self) -> Option<usize> {
+        self.held.lease.claim.value.split(' ').next()?.parse().ok()
     }
 
     /// What others see of this holding as [`Holder::id`](crate::Holder::id).
@@ -88,6 +105,38 @@ impl LockGuard {
         block_on(self.held.lease.extend(self.handle.quorum(), duration))
     }
 
+    /// Turns a write lock, or the mutex of that name, into a read lock. Other readers may then enter,
+    /// and no writer can come between. The token stays. A read lock stays as it is.
+    ///
+    /// # Errors
+    /// As for [`verify`](LockGuard::verify). After `Unavailable` it is a read lock all the same, and
+    /// the next renewal lets the others in. [`Config`](crate::ErrorKind::Config) for a permit, or several names.
+    pub fn downgrade(&mut self) -> Result<(), Error> {
+        block_on(self.held.lease.downgrade(self.handle.quorum()))
+    }
+
+    /// Runs `work` and releases the lock, with one result for both, so that `?` drops neither error.
+    ///
+    /// ```
+    /// # let client = quorumlock::Client::in_memory();
+    /// let size = client.mutex("report").try_lock()?.run(|_| std::fs::read("Cargo.toml"))?.len();
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// That of `work`, or else [`Lost`](crate::ErrorKind::Lost) if the lock did not last to the end.
+    /// If it is lost already, `work` does not run. To keep the value of work that outlasted its
+    /// lock, use [`with_lock`](crate::Mutex::with_lock).
+    pub fn run<T, E: From<Error>>(
+        self,
+        work: impl FnOnce(&LockGuard) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.check()?;
+        let value = work(&self)?;
+        self.finish()?;
+        Ok(value)
+    }
+
     /// A handle that tells other threads whether the lock is held, and does not keep it.
     pub fn watch(&self) -> Watch {
         Watch::new(Arc::clone(&self.held))
@@ -106,7 +155,7 @@ impl LockGuard {
     /// [`Lost`](crate::ErrorKind::Lost) if the lock was not held to the end.
     /// [`Unavailable`](crate::ErrorKind::Unavailable) if it was, but too few nodes answered: the
     /// client tells them when they return, and the lease ends in any case.
-    pub fn release(mut self) -> Result<(), Error> {
+    pub fn release(self) -> Result<(), Error> {
         self.end(true)
     }
 
@@ -114,7 +163,7 @@ impl LockGuard {
     ///
     /// # Errors
     /// As for [`release`](LockGuard::release).
-    pub fn release_now(mut self) -> Result<(), Error> {
+    pub fn release_now(self) -> Result<(), Error> {
         self.end(false)
     }
 
@@ -125,44 +174,58 @@ impl LockGuard {
     ///
     /// # Errors
     /// [`Lost`](crate::ErrorKind::Lost) if the lock is not held.
-    pub fn into_string(mut self) -> Result<String, Error> {
-        let text = block_on(hand_over(&self.held.lease, self.handle.quorum()))?;
-        self.is_released = true;
-        self.held.forget();
-        Ok(text)
+    pub fn into_string(self) -> Result<String, Error> {
+        block_on(hand_over(&self.held.lease, self.handle.quorum()))
     }
 
-    /// Releases the lock, and fails only if it had been lost.
-    pub(crate) fn finish(mut self) -> Result<(), Error> {
-        self.release_quietly()
+    /// Releases the lock after work that has come to its end, and fails only if it had been lost.
+    pub(crate) fn finish(self) -> Result<(), Error> {
+        quietly(self.end(true))
     }
 
-    pub(crate) fn belongs_to(&self, handle: &Arc<Handle>) -> bool {
-        Arc::ptr_eq(&self.handle, handle)
+    pub(crate) fn handle(&self) -> &Arc<Handle> {
+        &self.handle
     }
 
-    fn end(&mut self, keeps_min_hold: bool) -> Result<(), Error> {
-        self.is_released = true;
-        self.held.forget();
-        block_on(self.held.lease.release(self.handle.quorum(), keeps_min_hold))
+    /// The release, for a caller that waits for many at once.
+    pub(crate) async fn ending(&self, keeps_min_hold: bool) -> Result<(), Error> {
+        self.held.lease.release(self.handle.quorum(), keeps_min_hold).await
     }
 
-    fn release_quietly(&mut self) -> Result<(), Error> {
-        match self.end(true) {
-            Err(error) if !error.is_lost() => {
-                log::warn!("{error}");
-                Ok(())
-            }
-            held => held,
+    fn end(&self, keeps_min_hold: bool) -> Result<(), Error> {
+        block_on(self.ending(keeps_min_hold))
+    }
+}
+
+/// Logs a release that too few nodes confirmed. A loss was logged when it was found.
+pub(crate) fn quietly(released: Result<(), Error>) -> Result<(), Error> {
+    match released {
+        Err(error) if !error.is_lost() => {
+            log::warn!("{error}");
+            Ok(())
         }
+        held => held,
+    }
+}
+
+impl Guard for LockGuard {
+    fn lease(&self) -> &Lease {
+        &self.held.lease
+    }
+}
+
+impl AsRef<LockGuard> for LockGuard {
+    fn as_ref(&self) -> &LockGuard {
+        self
     }
 }
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        if !self.is_released {
-            // A loss was logged when it was found.
-            let _ = self.release_quietly();
+        if self.held.lease.is_given_up() {
+            self.held.forget();
+        } else {
+            let _ = quietly(self.end(self.held.lease.keeps_min_hold(false)));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How a blocking call paces its attempts, and when it gives up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Decides what a blocking call does after an attempt fails.
@@ -27,6 +28,18 @@ pub trait RetryPolicy: Send + Sync + 'static {
     ///
     /// `failures` is 1 after the first attempt. `waited` is the time since the call began.
     fn pause(&self, failures: u32, waited: Duration) -> Option<Duration>;
+}
+
+impl<T: RetryPolicy + ?Sized> RetryPolicy for Box<T> {
+    fn pause(&self, failures: u32, waited: Duration) -> Option<Duration> {
+        T::pause(self, failures, waited)
+    }
+}
+
+impl<T: RetryPolicy + ?Sized> RetryPolicy for Arc<T> {
+    fn pause(&self, failures: u32, waited: Duration) -> Option<Duration> {
+        T::pause(self, failures, waited)
+    }
 }
 
 /// A set number of retries, a set time apart.

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use redis::Value;
 use uuid::Uuid;
 
-use super::keys::{Keys, LockKey};
-use super::reply::{self, Rejection, Reply};
+use super::keys::{COUNTERS, Keys, LockKey};
+use super::reply::{self, Expected, Rejection, Reply};
 use super::target::{Mode, Target};
 
 /// A script's functions are made anew for each call, so those that plain operations do not need
@@ -17,10 +17,14 @@ const SCRIPT: &str = concat!(
     include_str!("lua/stamp.lua"),
     include_str!("lua/holding.lua"),
     include_str!("lua/queue.lua"),
+    include_str!("lua/note.lua"),
+    include_str!("lua/downgrade.lua"),
     include_str!("lua/acquire.lua"),
     include_str!("lua/extend.lua"),
     include_str!("lua/release.lua"),
     include_str!("lua/inspect.lua"),
+    include_str!("lua/runs.lua"),
+    include_str!("lua/counters.lua"),
     include_str!("lua/operations.lua"),
     "made = { run = run, perform = perform, nudge = nudge, stamp = stamp }\nreturn made\nend\n",
     include_str!("lua/batch.lua"),
@@ -31,23 +35,30 @@ static DIGEST: LazyLock<String> =
 
 /// What the script is to do. Spans are in ms, and a deadline is in ms on the node's clock. Zero is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
+pub(crate) enum Operation<'a> {
     Acquire { lease: u64, proposal: u64, sums_shares: bool },
     Record { token: u64 },
     Extend { lease: u64, deadline: u64 },
     Release { keep: u64, tombstone: u64, deadline: u64 },
     StepBack,
-    Revoke { tombstone: u64, frees: bool },
+    Revoke { tombstone: u64, frees: bool, reason: &'a str },
     Inspect,
+    ReadRuns,
+    WriteRuns { lines: &'a str, life: u64 },
+    Counters { raised: &'a str },
 }
 
 /// One operation, and whose it is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Item<'a> {
-    pub(crate) operation: Operation,
+    pub(crate) operation: Operation<'a>,
     pub(crate) id: Uuid,
     pub(crate) target: &'a Target,
+    /// The target's, unless the lock has been downgraded.
+    pub(crate) mode: Mode,
     pub(crate) value: &'a str,
+    /// The text of the holder's note, if it keeps one.
+    pub(crate) note: Option<&'a str>,
     /// The waiter's entry in the queues, its ticket, and whether it is subscribed.
     pub(crate) place: Option<(&'a str, u64, bool)>,
 }
@@ -64,8 +75,8 @@ pub(crate) enum About {
 pub(crate) struct Call {
     keys: Words,
     arguments: Words,
-    /// Each item's position, and whether it is an acquire, in the order in which they run.
-    order: Vec<(usize, bool)>,
+    /// Each item's position and the sort of its answer, in the order in which they run.
+    order: Vec<(usize, Expected)>,
     asks_for_stamp: bool,
 }
 
@@ -77,9 +88,9 @@ impl Call {
         for wanted in [true, false] {
             let chosen =
                 items.iter().enumerate().filter(|(_, item)| item.is_plain_release() == wanted);
-            order.extend(chosen.map(|(at, item)| (at, item.is_acquire())));
+            order.extend(chosen.map(|(at, item)| (at, item.expected())));
         }
-        let item = |(at, _): &(usize, bool)| &items[*at];
+        let item = |(at, _): &(usize, Expected)| &items[*at];
         let (releases, rest) =
             order.split_at(order.partition_point(|at| item(at).is_plain_release()));
         let plain =
@@ -118,15 +129,15 @@ impl Call {
 
     /// A call that reads each of `names`, and writes nothing.
     pub(crate) fn inspect(keys: &Keys, names: &[LockKey]) -> Call {
-        let targets: Vec<_> = names
-            .iter()
-            .map(|name| Target { names: [name.clone()].into(), mode: Mode::Read })
-            .collect();
+        let targets: Vec<_> =
+            names.iter().map(|name| Target::one(name.clone(), Mode::Read)).collect();
         let item = |target| Item {
             operation: Operation::Inspect,
             id: Uuid::nil(),
             target,
+            mode: Mode::Read,
             value: "",
+            note: None,
             place: None,
         };
         Call::new(keys, About::Nothing, &targets.iter().map(item).collect::<Vec<_>>())
@@ -161,8 +172,8 @@ impl Call {
     }
 }
 
-impl Operation {
-    /// Its letter and arguments.
+impl Operation<'_> {
+    /// Its letter, and those of its arguments that are numbers.
     fn spelled(self) -> (&'static str, [u64; 3]) {
         match self {
             Operation::Acquire { lease, proposal, sums_shares } => {
@@ -172,8 +183,11 @@ impl Operation {
             Operation::Extend { lease, deadline } => ("e", [lease, deadline, 0]),
             Operation::Release { keep, tombstone, deadline } => ("r", [keep, tombstone, deadline]),
             Operation::StepBack => ("b", [0; 3]),
-            Operation::Revoke { tombstone, frees } => ("v", [tombstone, frees.into(), 0]),
+            Operation::Revoke { tombstone, frees, .. } => ("v", [tombstone, frees.into(), 0]),
             Operation::Inspect => ("i", [0; 3]),
+            Operation::ReadRuns => ("R", [0; 3]),
+            Operation::WriteRuns { life, .. } => ("W", [life, 0, 0]),
+            Operation::Counters { .. } => ("C", [COUNTERS.into(), 0, 0]),
         }
     }
 }
@@ -183,8 +197,20 @@ impl Item<'_> {
         matches!(self.operation, Operation::Acquire { .. })
     }
 
+    fn expected(&self) -> Expected {
+        match self.operation {
+            Operation::Acquire { .. } => Expected::Grant,
+            Operation::Inspect => Expected::Seen,
+            Operation::ReadRuns | Operation::Counters { .. } => Expected::Stored,
+            _ => Expected::Standing,
+        }
+    }
+
     fn is_plain(&self) -> bool {
-        self.target.mode == Mode::Exclusive && self.target.names.len() == 1 && self.place.is_none()
+        self.mode == Mode::Exclusive
+            && self.target.names.len() == 1
+            && self.place.is_none()
+            && self.note.is_none()
     }
 
     fn is_plain_release(&self) -> bool {
@@ -195,15 +221,33 @@ impl Item<'_> {
     /// Adds it in the form that `lua/operations.lua` reads.
     fn write(&self, keys: &Keys, key_words: &mut Words, arguments: &mut Words) {
         let (target, (letter, [first, second, third])) = (self.target, self.operation.spelled());
-        let (waiter, ticket, is_subscribed) = self.place.unwrap_or_default();
+        let stored = match self.operation {
+            Operation::ReadRuns => Some((keys.runs(target.names[0].name()), "")),
+            Operation::WriteRuns { lines, .. } => Some((keys.runs(target.names[0].name()), lines)),
+            Operation::Counters { raised } => Some((keys.counters().to_vec(), raised)),
+            _ => None,
+        };
+        if let Some((key, text)) = stored {
+            key_words.text(key);
+            arguments.text(letter).text(text).number(first);
+            return;
+        }
         key_words.text(keys.tombstone(self.id));
-        arguments.text(letter).number(first).number(second).number(third);
-        arguments.text(&*target.mode.word()).text(self.value);
+        if self.note.is_some() {
+            key_words.text(keys.note(self.id));
+        }
+        arguments.text(letter).number(first).number(second);
+        match self.operation {
+            Operation::Revoke { reason, .. } => arguments.text(reason),
+            _ => arguments.number(third),
+        };
+        let (waiter, ticket, is_subscribed) = self.place.unwrap_or_default();
+        arguments.text(&*self.mode.word()).text(self.value);
         arguments.text(waiter).number(ticket).number(u8::from(is_subscribed));
-        arguments.number(target.names.len());
+        arguments.text(self.note.unwrap_or_default()).number(target.names.len());
         for name in &target.names {
             key_words.text(&name.bytes).text(&name.queue);
-            if target.mode != Mode::Exclusive {
+            if self.mode != Mode::Exclusive {
                 key_words.text(keys.shares(name));
             }
             arguments.number(name.counter);

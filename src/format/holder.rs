@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use uuid::Uuid;
 
+use super::remarks::{Ending, Remarks};
 use super::target::Mode;
 use crate::text::printable;
 
@@ -18,6 +19,11 @@ pub(crate) struct Signature(String);
 impl Signature {
     pub(crate) fn new(pid: u32, host: &[u8]) -> Signature {
         Signature(format!("{pid} {}", printable(host).replace(' ', "_")))
+    }
+
+    /// `PID HOST`.
+    pub(crate) fn process(&self) -> &str {
+        &self.0
     }
 
     /// A holder's value. In a semaphore, its slot comes first.
@@ -119,6 +125,7 @@ pub struct Holder {
     owner: Owner,
     mode: Mode,
     expires_in: Option<Duration>,
+    pub(crate) remarks: Remarks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,7 +148,7 @@ impl Holder {
                 (Owner::Foreign { key_type: printable(&key.key_type) }, Mode::Exclusive)
             }
         };
-        Holder { owner, mode, expires_in: key.expires_in }
+        Holder { owner, mode, expires_in: key.expires_in, remarks: Remarks::default() }
     }
 
     /// One of the readers or permit holders that this stands for.
@@ -150,6 +157,7 @@ impl Holder {
             owner: Owner::One(Value::parse(value)?),
             mode: self.mode,
             expires_in: Some(expires_in),
+            remarks: Remarks::default(),
         })
     }
 
@@ -198,6 +206,35 @@ impl Holder {
     /// How long the key had left when it was read, or `None` if it never expires.
     pub fn expires_in(&self) -> Option<Duration> {
         self.expires_in
+    }
+
+    /// Its fencing token, if it keeps a [note](crate::Mutex::program). Like all that follows, this
+    /// is known in a [`Status`](crate::Status), and not in a busy error.
+    pub fn fencing_token(&self) -> Option<u64> {
+        Some(self.remarks.note.as_ref()?.token)
+    }
+
+    /// The name of its program, if it keeps a note.
+    pub fn program(&self) -> Option<&str> {
+        Some(&self.remarks.note.as_ref()?.program)
+    }
+
+    /// Whether it has released the lock, and only `min_hold` keeps others out.
+    pub fn is_min_hold_mark(&self) -> bool {
+        self.remarks.ending == Some(Ending::Released)
+    }
+
+    /// Whether someone has forced its release, so that it cannot renew.
+    pub fn is_broken(&self) -> bool {
+        matches!(self.remarks.ending, Some(Ending::Forced(_)))
+    }
+
+    /// The [reason](crate::ForceRelease::reason) that was given for that, if any.
+    pub fn break_reason(&self) -> Option<&str> {
+        match &self.remarks.ending {
+            Some(Ending::Forced(reason)) if !reason.is_empty() => Some(reason),
+            _ => None,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::invalid::{Invalid, check_length};
 const MARKER: &str = "__quorumlock__";
 const LONGEST_NAME: usize = 1024;
 const LONGEST_PREFIX: usize = 256;
-const COUNTERS: u32 = 4096;
+pub(super) const COUNTERS: u32 = 4096;
 
 /// Makes the keys under one prefix.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl Keys {
         check_length("the lock name", name, LONGEST_NAME)?;
         let bytes = [&self.prefix, name].concat();
         check_unreserved("the lock name", &bytes)?;
-        let queue = self.helper("queue:", name);
+        let queue = self.queue(name);
         Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
     }
 
@@ -52,11 +52,19 @@ impl Keys {
         self.lock(key.strip_prefix(self.prefix.as_slice())?).ok()
     }
 
+    /// The name whose record of runs has this key.
+    pub(crate) fn runs_at(&self, key: &[u8]) -> Option<LockKey> {
+        self.lock(key.strip_prefix(self.runs(b"").as_slice())?).ok()
+    }
+
+    /// A `SCAN` pattern for the records of the names that match `pattern`.
+    pub(crate) fn runs_pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
+        glob(&self.runs(b""), pattern)
+    }
+
     /// A `SCAN` pattern for the keys of the names that match `pattern`.
     pub(crate) fn pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
-        check_length("the pattern", pattern, LONGEST_NAME)?;
-        let prefix = self.prefix.iter().flat_map(|byte| [b'\\', *byte]);
-        Ok(prefix.chain(pattern.iter().copied()).collect())
+        glob(&self.prefix, pattern)
     }
 
     pub(crate) fn prefix(&self) -> &[u8] {
@@ -81,6 +89,18 @@ impl Keys {
         self.helper("ended:", id.simple().to_string().as_bytes())
     }
 
+    pub(super) fn queue(&self, name: &[u8]) -> Vec<u8> {
+        self.helper("queue:", name)
+    }
+
+    pub(super) fn note(&self, id: Uuid) -> Vec<u8> {
+        self.helper("note:", id.simple().to_string().as_bytes())
+    }
+
+    pub(crate) fn runs(&self, name: &[u8]) -> Vec<u8> {
+        self.helper("runs:", name)
+    }
+
     /// The channel on which a client's waiters are woken.
     pub(crate) fn channel(&self, client: Uuid) -> Vec<u8> {
         self.helper("wake:", client.simple().to_string().as_bytes())
@@ -95,6 +115,12 @@ impl LockKey {
     pub(crate) fn name(&self) -> &[u8] {
         &self.bytes[self.prefix_len..]
     }
+}
+
+/// A pattern that takes `start` as it is.
+fn glob(start: &[u8], pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
+    check_length("the pattern", pattern, LONGEST_NAME)?;
+    Ok(start.iter().flat_map(|byte| [b'\\', *byte]).chain(pattern.iter().copied()).collect())
 }
 
 fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Invalid> {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use redis::Value;
+use uuid::Uuid;
 
 use super::fault::Fault;
 use super::holder::Occupant;
+use super::remarks::Remarks;
 
 /// The reply to a call that ran.
 #[derive(Debug)]
@@ -42,11 +44,13 @@ pub(crate) enum Answer {
     Retaken,
     /// The key is not ours.
     Gone,
-    /// Someone has forced a release.
-    Revoked,
+    /// Someone has forced a release, for this reason, which may be empty.
+    Revoked(Box<str>),
     /// Another process that had the guard has released it.
     Released,
     Seen(Box<Contents>),
+    /// A record of runs or the counters, and how long it has left.
+    Stored(Box<(Vec<u8>, Duration)>),
     Failed(Fault),
 }
 
@@ -74,6 +78,8 @@ pub(crate) struct Contents {
     pub(crate) shares: Vec<(Vec<u8>, Duration)>,
     /// Each waiter's entry and ticket.
     pub(crate) places: Vec<(Vec<u8>, u64)>,
+    /// By the ids of the holders that have any.
+    pub(crate) remarks: Vec<(Uuid, Remarks)>,
 }
 
 /// What names a node's data. Another stamp means that the data was lost.
@@ -88,8 +94,17 @@ impl Stamp {
     }
 }
 
-/// `order` has each answer's position, and whether it is an acquire's.
-pub(super) fn read(reply: Value, order: &[(usize, bool)]) -> Result<Reply, Rejection> {
+/// What sort of answer an operation gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expected {
+    Grant,
+    Standing,
+    Seen,
+    Stored,
+}
+
+/// `order` has each answer's position and sort.
+pub(super) fn read(reply: Value, order: &[(usize, Expected)]) -> Result<Reply, Rejection> {
     let mut values = match reply {
         Value::Array(values) if (order.len()..=order.len() + 2).contains(&values.len()) => {
             values.into_iter()
@@ -105,9 +120,9 @@ pub(super) fn read(reply: Value, order: &[(usize, bool)]) -> Result<Reply, Rejec
         _ => return Err(Rejection::Garbled),
     };
     let mut answers: Vec<_> = order.iter().map(|_| Answer::Gone).collect();
-    for ((at, is_acquire), value) in order.iter().zip(&mut values) {
+    for ((at, expected), value) in order.iter().zip(&mut values) {
         answers[*at] =
-            answer(*is_acquire, value).unwrap_or_else(|| Answer::Failed(Fault::protocol()));
+            answer(*expected, value).unwrap_or_else(|| Answer::Failed(Fault::protocol()));
     }
     let stamp = match values.next() {
         Some(Value::BulkString(text)) => Some(Stamp(text)),
@@ -158,23 +173,31 @@ pub(crate) fn accepted(reply: Value) -> Result<Value, Fault> {
     }
 }
 
-fn answer(is_acquire: bool, reply: Value) -> Option<Answer> {
-    Some(match (is_acquire, reply) {
+fn answer(expected: Expected, reply: Value) -> Option<Answer> {
+    Some(match (expected, reply) {
         (_, Value::ServerError(error)) => Answer::Failed(Fault::from(&error)),
-        (true, Value::Int(counter @ 0..0x20_0000_0000_0000)) => {
+        (Expected::Grant, Value::Int(counter @ 0..0x20_0000_0000_0000)) => {
             Answer::Granted(counter.unsigned_abs())
         }
-        (true, reply) => Answer::Refused(Box::new(refusal(reply)?)),
-        (false, Value::Int(0)) => Answer::Gone,
-        (false, Value::Int(1)) => Answer::Kept,
-        (false, Value::Int(2)) => Answer::Retaken,
-        (false, Value::Int(3)) => Answer::Revoked,
-        (false, Value::Int(4)) => Answer::Released,
-        (false, reply) => Answer::Seen(Box::new(contents(reply)?)),
+        (Expected::Grant, reply) => Answer::Refused(Box::new(refusal(reply)?)),
+        (Expected::Standing, Value::Int(0)) => Answer::Gone,
+        (Expected::Standing, Value::Int(1)) => Answer::Kept,
+        (Expected::Standing, Value::Int(2)) => Answer::Retaken,
+        (Expected::Standing, Value::Int(3)) => Answer::Revoked(Box::default()),
+        (Expected::Standing, Value::BulkString(reason)) => {
+            Answer::Revoked(String::from_utf8_lossy(&reason).into())
+        }
+        (Expected::Standing, Value::Int(4)) => Answer::Released,
+        (Expected::Stored, reply) => {
+            let (text, pttl): (_, i64) = redis::from_redis_value(reply).ok()?;
+            Answer::Stored(Box::new((text, Duration::from_millis(pttl.try_into().unwrap_or(0)))))
+        }
+        (Expected::Seen, reply) => Answer::Seen(Box::new(contents(reply)?)),
+        (Expected::Standing, _) => return None,
     })
 }
 
-fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Occupant> {
+pub(super) fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Occupant> {
     let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
     (key_type != "none").then_some(Occupant { key_type, value, expires_in })
 }
@@ -194,12 +217,19 @@ fn refusal(reply: Value) -> Option<Refusal> {
 }
 
 fn contents(reply: Value) -> Option<Contents> {
-    let (key_type, value, pttl, shares, places) = redis::from_redis_value(reply).ok()?;
+    let (key_type, value, pttl, shares, places, remarks): (_, _, _, _, _, Vec<_>) =
+        redis::from_redis_value(reply).ok()?;
+    let remark = |remark| {
+        let (id, tombstone, note): (Vec<u8>, Vec<u8>, Vec<u8>) =
+            redis::from_redis_value(remark).ok()?;
+        Some((Uuid::try_parse_ascii(&id).ok()?, Remarks::parse(&tombstone, &note)))
+    };
     let pairs =
         |list: Vec<Value>| list.into_iter().flat_map(redis::from_redis_value::<(Vec<u8>, u64)>);
     Some(Contents {
         key: occupant(key_type, value, pttl),
         shares: pairs(shares).map(|(value, left)| (value, Duration::from_millis(left))).collect(),
         places: pairs(places).collect(),
+        remarks: remarks.into_iter().filter_map(remark).collect(),
     })
 }

@@ -79,6 +79,10 @@ impl Target {
         }
         Ok(Target { names: distinct.into_values().collect(), mode })
     }
+
+    pub(crate) fn one(name: LockKey, mode: Mode) -> Target {
+        Target { names: [name].into(), mode }
+    }
 }
 
 /// The first name in quotes, and how many more there are.

@@ -85,10 +85,10 @@ impl Store {
             for held in
                 engine.timer.leases().iter().filter(|held| ids.contains(&held.lease.claim.id))
             {
-                held.lease.lose(&engine.quorum, Loss::Revoked);
+                held.lease.lose(&engine.quorum, Loss::Forced);
             }
         }
-        force::calls(&keys, name, &holders, true)
+        force::calls(&keys, name, &holders, true, "")
             .ok()?
             .iter()
             .try_for_each(|call| link.run(call).ok().map(drop))

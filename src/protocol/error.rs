@@ -5,6 +5,7 @@ use std::{fmt, io};
 use crate::format::fault::NodeError;
 use crate::format::holder::Holder;
 use crate::format::invalid::Invalid;
+use crate::text::printable;
 
 /// Why a call failed. [`kind`](Error::kind) or the `is_…` methods tell the cases apart.
 ///
@@ -35,29 +36,37 @@ enum Cause {
     Busy { name: String, holder: Option<Holder>, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes))]
     Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool },
-    #[error("lock {name} is no longer held: {why}{}", Causes(nodes))]
-    Lost { name: String, why: Loss, nodes: Vec<NodeError> },
+    #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes))]
+    Lost { name: String, why: Loss, reason: String, nodes: Vec<NodeError> },
     #[error("{0}")]
     Cancelled(&'static str),
     #[error("{0}")]
     Config(String),
 }
 
-/// How a guard stopped holding its lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Loss {
+/// How a guard stopped holding its lock. See [`Error::loss`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum Loss {
+    /// Its lease ran out before a renewal was confirmed.
     #[error("its lease ran out")]
     Expired,
+    /// It reached its `max_hold`.
     #[error("it reached its max_hold")]
     MaxHold,
+    /// A majority of the nodes no longer had its key, as after an eviction.
     #[error("a majority of nodes no longer had its key")]
     Gone,
+    /// Someone forced its release.
     #[error("someone forced its release")]
-    Revoked,
+    Forced,
+    /// It was turned into a string.
     #[error("it was handed over")]
     HandedOver,
+    /// Its client was closed.
     #[error("its client was closed")]
     Closed,
+    /// It was released, perhaps by another process that had its string.
     #[error("it was released")]
     Released,
 }
@@ -66,6 +75,10 @@ fn obstacle(holder: Option<&Holder>) -> String {
     holder.map_or("others are waiting for it, and come first".into(), |holder| {
         format!("held by {holder}")
     })
+}
+
+fn because(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(" ({})", printable(reason)) }
 }
 
 struct Causes<'a>(&'a [NodeError]);
@@ -86,8 +99,9 @@ impl Error {
         Error(Box::new(Cause::Unavailable { what, nodes, lasting }))
     }
 
-    pub(crate) fn lost(name: String, why: Loss, nodes: Vec<NodeError>) -> Error {
-        Error(Box::new(Cause::Lost { name, why, nodes }))
+    /// `reason` is empty unless a forced release gave one.
+    pub(crate) fn lost(name: String, why: Loss, reason: &str, nodes: Vec<NodeError>) -> Error {
+        Error(Box::new(Cause::Lost { name, why, reason: reason.into(), nodes }))
     }
 
     pub(crate) fn cancelled(message: &'static str) -> Error {
@@ -137,6 +151,30 @@ impl Error {
     /// Whether the kind is [`ErrorKind::Config`].
     pub fn is_config(&self) -> bool {
         self.kind() == ErrorKind::Config
+    }
+
+    /// Whether to take the lock again may succeed, with nothing changed and against nobody's will.
+    ///
+    /// That is so for a busy lock, an outage that can pass, and a lock that expired or vanished. It is
+    /// not so for a wrong password or setting, a cancellation, a forced release or `max_hold`.
+    pub fn is_retryable(&self) -> bool {
+        self.may_pass() || matches!(self.loss(), Some(Loss::Expired | Loss::Gone))
+    }
+
+    /// How the lock was lost, if it was.
+    pub fn loss(&self) -> Option<Loss> {
+        match *self.0 {
+            Cause::Lost { why, .. } => Some(why),
+            _ => None,
+        }
+    }
+
+    /// The [reason](crate::ForceRelease::reason) of the forced release by which it was lost, if any.
+    pub fn break_reason(&self) -> Option<&str> {
+        match &*self.0 {
+            Cause::Lost { reason, .. } if !reason.is_empty() => Some(reason),
+            _ => None,
+        }
     }
 
     /// Who has the lock, if it is busy. `None` also if it is free, and kept for an earlier waiter.

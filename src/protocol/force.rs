@@ -9,6 +9,7 @@ use super::status::Status;
 use crate::format::call::{About, Call, Item, Operation};
 use crate::format::holder::Holder;
 use crate::format::keys::Keys;
+use crate::format::remarks::SAME_NOTE;
 use crate::format::target::Target;
 use crate::moment::millis;
 
@@ -25,13 +26,14 @@ pub(crate) fn plan(
     status: &Status,
     wanted: Option<Uuid>,
     frees: bool,
+    reason: &str,
 ) -> Result<(Vec<Holder>, Vec<Call>), Error> {
     let leftovers = if status.is_held() && wanted.is_none() { &[] } else { status.leftovers() };
     let is_wanted =
         |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
     let holders: Vec<_> =
         status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
-    let calls = calls(keys, status.name(), &holders, frees)?;
+    let calls = calls(keys, status.name(), &holders, frees, reason)?;
     Ok((holders, calls))
 }
 
@@ -40,15 +42,22 @@ pub(crate) fn calls(
     name: &[u8],
     holders: &[Holder],
     frees: bool,
+    reason: &str,
 ) -> Result<Vec<Call>, Error> {
     let targets = holders.iter().map(|holder| Target::new(keys, [name], holder.mode()));
     let targets = targets.collect::<Result<Vec<_>, _>>()?;
-    let items = holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees));
+    let items =
+        holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees, reason));
     let items = items.collect::<Result<Vec<_>, _>>()?;
     Ok(items.chunks(PAGE).map(|page| Call::new(keys, About::Nothing, page)).collect())
 }
 
-fn item<'a>(holder: &'a Holder, target: &'a Target, frees: bool) -> Result<Item<'a>, Error> {
+fn item<'a>(
+    holder: &'a Holder,
+    target: &'a Target,
+    frees: bool,
+    reason: &'a str,
+) -> Result<Item<'a>, Error> {
     let (id, value) = match (holder.value(), holder.expires_in()) {
         (Some(value), _) => (value.id, value.text.as_str()),
         (None, Some(_)) if frees && holder.is_foreign() => (Uuid::nil(), ""),
@@ -61,5 +70,6 @@ fn item<'a>(holder: &'a Holder, target: &'a Target, frees: bool) -> Result<Item<
         }
     };
     let tombstone = millis(holder.expires_in().unwrap_or_default() + MARGIN);
-    Ok(Item { operation: Operation::Revoke { tombstone, frees }, id, target, value, place: None })
+    let operation = Operation::Revoke { tombstone, frees, reason };
+    Ok(Item { operation, id, target, mode: target.mode, value, note: Some(SAME_NOTE), place: None })
 }

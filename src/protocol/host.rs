@@ -32,8 +32,14 @@ pub(crate) trait Host: Time {
 pub(crate) type Callback = Box<dyn FnOnce(Error) + Send>;
 
 pub(crate) enum Event<'a> {
+    /// A call has joined the line, because of this error.
+    Waiting(&'a Arc<Target>, &'a Error),
+    /// A call has given up, with how long it took if its time was up.
+    GaveUp(&'a Arc<Target>, &'a Error, Option<Duration>),
     /// With how long the call took.
     Acquired(&'a Arc<Target>, Duration),
+    /// With how long it is now valid.
+    Renewed(&'a Arc<Target>, Duration),
     /// With how long it was held.
     Released(&'a Arc<Target>, Duration),
     Lost(&'a Arc<Target>, &'a Error),

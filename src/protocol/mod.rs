@@ -2,12 +2,16 @@
 //! time and ids, and polls these futures. The runtime is one host, and the simulator is another.
 
 pub(crate) mod call;
+pub(crate) mod election;
 pub(crate) mod error;
 pub(crate) mod force;
 pub(crate) mod host;
 pub(crate) mod lease;
+pub(crate) mod look;
 pub(crate) mod node;
+pub(crate) mod once;
 pub(crate) mod quorum;
+pub(crate) mod repair;
 pub(crate) mod settings;
 pub(crate) mod status;
 pub(crate) mod time;

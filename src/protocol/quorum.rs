@@ -112,7 +112,12 @@ impl Quorum {
 
     /// An empty round for a request that starts at `start` and is about `lease`.
     pub(super) fn round(&self, start: Moment, lease: Duration) -> Arc<Round> {
-        Arc::new(Round::new(self.tally(), start - self.settings.quarantine.max(lease)))
+        self.round_since(start - self.settings.quarantine.max(lease))
+    }
+
+    /// An empty round, in which a node is suspect if it restarted after `horizon`.
+    pub(super) fn round_since(&self, horizon: Moment) -> Arc<Round> {
+        Arc::new(Round::new(self.tally(), horizon))
     }
 
     /// Sends `op` to `nodes` at once. A node that is down fails at once, unless a majority needs it.
@@ -135,7 +140,7 @@ impl Quorum {
                 _ => self.host.post(index, Message::Request(Arc::clone(&request))),
             };
             let Err(fault) = posted else { continue };
-            if request.is_release() {
+            if request.is_owed() {
                 node.backlog.push(index, &request, self.host.now());
                 // A lane that is down comes to its backlog with the next probe.
                 if node.health.is_up() {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use super::quorum::{Node, Quorum};
 use crate::format::fault::NodeError;
 use crate::format::holder::{Holder, Process};
+use crate::format::remarks::{Ending, Remarks};
 use crate::format::reply::Contents;
 use crate::format::target::Mode;
 
@@ -34,14 +36,43 @@ pub struct NodeStatus {
 pub struct Waiter {
     mode: Mode,
     process: Process,
+    ticket: u64,
 }
+
+/// A ticket below this (the year 2001) is a count, from the first release, and not a time in ms.
+const FIRST_TIME: u64 = 1_000_000_000_000;
 
 /// Those who have a name on one node.
 pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     let Some(holder) = contents.key.as_ref().map(Holder::of_key) else { return Vec::new() };
     let shares: Vec<_> =
         contents.shares.iter().filter_map(|(value, left)| holder.share(value, *left)).collect();
-    if shares.is_empty() { vec![holder] } else { shares }
+    let mut holders = if shares.is_empty() { vec![holder] } else { shares };
+    for (id, remarks) in &contents.remarks {
+        let theirs =
+            holders.iter_mut().find(|holder| holder.value().is_some_and(|value| value.id == *id));
+        theirs.into_iter().for_each(|holder| holder.remarks = remarks.clone());
+    }
+    holders
+}
+
+/// One holder from the nodes' copies of it: the longest, with what any of them says.
+///
+/// An undo can leave a release's tombstone on a few nodes, so it takes enough of them to show a release.
+pub(super) fn merged(copies: &[&Holder], is_enough: impl Fn(usize) -> bool) -> Option<Holder> {
+    let marks: Vec<_> = copies.iter().copied().filter(|copy| copy.is_min_hold_mark()).collect();
+    let (copies, ending) = match !marks.is_empty() && is_enough(marks.len()) {
+        true => (&marks[..], Some(Ending::Released)),
+        false => {
+            let broken = copies.iter().filter(|copy| copy.is_broken());
+            let broken = broken.max_by_key(|copy| copy.break_reason());
+            (copies, broken.and_then(|copy| copy.remarks.ending.clone()))
+        }
+    };
+    let mut holder = (*copies.iter().max_by_key(|copy| copy.expires_in())?).clone();
+    let note = copies.iter().filter_map(|copy| copy.remarks.note.as_ref()).max().cloned();
+    holder.remarks = Remarks { note, ending };
+    Some(holder)
 }
 
 impl Status {
@@ -60,7 +91,8 @@ impl Status {
             *places.entry((*ticket, entry)).or_insert(0) += 1;
         }
         let waiters = places.into_iter().filter(|(_, count)| is_enough(*count));
-        let waiters = waiters.filter_map(|((_, entry), _)| Waiter::parse(entry)).collect();
+        let waiters =
+            waiters.filter_map(|((ticket, entry), _)| Waiter::parse(entry, ticket)).collect();
 
         let view = |(node, contents): (&Node, Result<Contents, _>)| NodeStatus {
             node: node.name.clone(),
@@ -74,17 +106,12 @@ impl Status {
                 .or_default()
                 .push(holder);
         }
-        let longest = |copies: Vec<&Holder>| {
-            copies.into_iter().max_by_key(|holder| holder.expires_in()).cloned()
-        };
+        let merged = |copies: Vec<&Holder>| merged(&copies, is_enough);
         let (held, left): (Vec<_>, Vec<_>) =
             copies.into_values().partition(|copies| is_enough(copies.len()));
-        let holders = held.into_iter().filter_map(longest).collect();
-        let leftovers = left
-            .into_iter()
-            .filter_map(longest)
-            .filter(|holder| holder.value().is_some())
-            .collect();
+        let holders = held.into_iter().filter_map(merged).collect();
+        let leftovers =
+            left.into_iter().filter_map(merged).filter(|holder| holder.value().is_some()).collect();
         Status { name: name.to_vec(), holders, leftovers, waiters, nodes }
     }
 
@@ -152,11 +179,12 @@ impl NodeStatus {
 }
 
 impl Waiter {
-    fn parse(entry: &[u8]) -> Option<Waiter> {
+    fn parse(entry: &[u8], ticket: u64) -> Option<Waiter> {
         let mut fields = str::from_utf8(entry).ok()?.splitn(3, ' ').skip(1);
         Some(Waiter {
             mode: Mode::parse(fields.next()?)?,
             process: Process::parse(fields.next()?)?,
+            ticket,
         })
     }
 
@@ -173,6 +201,14 @@ impl Waiter {
     /// The waiter's process id.
     pub fn pid(&self) -> u32 {
         self.process.pid
+    }
+
+    /// About when it joined the line, by the nodes' clocks.
+    ///
+    /// A waiter of the first release keeps no time. It has none, or that of the waiter ahead of it.
+    pub fn since(&self) -> Option<SystemTime> {
+        let since = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.ticket));
+        since.filter(|_| self.ticket >= FIRST_TIME)
     }
 
     /// The label that the waiter gave its lock, if any.

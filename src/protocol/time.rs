@@ -1,7 +1,9 @@
 //! Being told the time, and waiting.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use crate::moment::Moment;
 
@@ -9,7 +11,7 @@ use crate::moment::Moment;
 pub(crate) trait Time: Send + Sync {
     fn now(&self) -> Moment;
 
-    /// Has the future that is being polled polled again at `at`, if nothing wakes it sooner.
+    /// Has the future that is being polled polled again at `at`, at the latest.
     fn wake_at(&self, at: Moment, awaited: Awaited);
 }
 
@@ -40,4 +42,37 @@ pub(crate) async fn until(
         }
     })
     .await
+}
+
+/// Sleeps for `span`, unless `is_cut_short`.
+pub(crate) async fn pause(time: &dyn Time, span: Duration, is_cut_short: impl Fn() -> bool) {
+    until(time, time.now() + span, Awaited::Change, |_| is_cut_short()).await;
+}
+
+/// How many futures [`join`] runs at once. Their requests fill half of a lane's queue.
+pub(crate) const WINDOW: usize = 2048;
+
+/// Runs the futures side by side, so that their requests share batches. The outputs are in their order.
+pub(crate) async fn join<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    let (mut futures, mut running, mut outputs) =
+        (futures.into_iter().fuse(), Vec::new(), Vec::new());
+    poll_fn(|context| {
+        let mut is_pending =
+            |outputs: &mut [Option<_>], (at, future): &mut (usize, Pin<Box<F>>)| {
+                future.as_mut().poll(context).map(|output| outputs[*at] = Some(output)).is_pending()
+            };
+        running.retain_mut(|future| is_pending(&mut outputs, future));
+        while running.len() < WINDOW
+            && let Some(future) = futures.next()
+        {
+            let mut future = (outputs.len(), Box::pin(future));
+            outputs.push(None);
+            if is_pending(&mut outputs, &mut future) {
+                running.push(future);
+            }
+        }
+        if running.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+    outputs.into_iter().flatten().collect()
 }

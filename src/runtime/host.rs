@@ -52,6 +52,15 @@ impl Host for Threads {
     fn report(&self, event: Event<'_>) {
         let events = &self.events;
         match event {
+            Event::Waiting(target, error) => {
+                events.send(|| Notice::Waiting(Arc::clone(target), error.clone()))
+            }
+            Event::GaveUp(target, error, timed_out) => {
+                events.send(|| Notice::GaveUp(Arc::clone(target), error.clone(), timed_out))
+            }
+            Event::Renewed(target, left) => {
+                events.send(|| Notice::Renewed(Arc::clone(target), left))
+            }
             Event::Acquired(target, waited) => {
                 events.send(|| Notice::Acquired(Arc::clone(target), waited))
             }

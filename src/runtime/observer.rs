@@ -43,8 +43,20 @@ const BACKLOG: usize = 100_000;
 /// ```
 #[expect(unused_variables, reason = "the docs show the names")]
 pub trait Observer: Send + Sync + 'static {
+    /// A call found the lock busy, as `error` says, and waits in line.
+    fn waiting(&self, name: &[u8], error: &Error) {}
+
+    /// A call that would not wait, or whose retry policy gave up, found the lock busy.
+    fn busy(&self, name: &[u8], error: &Error) {}
+
+    /// A call's time was up after it had `waited`, with the lock busy or the nodes unavailable.
+    fn timed_out(&self, name: &[u8], waited: Duration, error: &Error) {}
+
     /// A lock was taken, `waited` after the call began; or it was resumed from a string.
     fn acquired(&self, name: &[u8], waited: Duration) {}
+
+    /// A lock was renewed or extended, and is now valid for `remaining`.
+    fn renewed(&self, name: &[u8], remaining: Duration) {}
 
     /// A lock was released or turned into a string, after it was `held` for this long.
     fn released(&self, name: &[u8], held: Duration) {}
@@ -60,6 +72,22 @@ pub trait Observer: Send + Sync + 'static {
 }
 
 impl<T: Observer + ?Sized> Observer for Arc<T> {
+    fn waiting(&self, name: &[u8], error: &Error) {
+        T::waiting(self, name, error);
+    }
+
+    fn busy(&self, name: &[u8], error: &Error) {
+        T::busy(self, name, error);
+    }
+
+    fn timed_out(&self, name: &[u8], waited: Duration, error: &Error) {
+        T::timed_out(self, name, waited, error);
+    }
+
+    fn renewed(&self, name: &[u8], remaining: Duration) {
+        T::renewed(self, name, remaining);
+    }
+
     fn acquired(&self, name: &[u8], waited: Duration) {
         T::acquired(self, name, waited);
     }
@@ -82,6 +110,9 @@ impl<T: Observer + ?Sized> Observer for Arc<T> {
 }
 
 pub(super) enum Notice {
+    Waiting(Arc<Target>, Error),
+    GaveUp(Arc<Target>, Error, Option<Duration>),
+    Renewed(Arc<Target>, Duration),
     Acquired(Arc<Target>, Duration),
     Released(Arc<Target>, Duration),
     Lost(Arc<Target>, Error),
@@ -148,6 +179,15 @@ fn deliver(observer: &dyn Observer, event: &Notice) {
         target.names.iter().for_each(|name| call(name.name()));
     };
     match event {
+        Notice::Waiting(target, error) => each(target, &|name| observer.waiting(name, error)),
+        Notice::GaveUp(target, error, Some(waited)) if error.may_pass() => {
+            each(target, &|name| observer.timed_out(name, *waited, error))
+        }
+        Notice::GaveUp(target, error, _) if error.is_busy() => {
+            each(target, &|name| observer.busy(name, error))
+        }
+        Notice::GaveUp(..) => {}
+        Notice::Renewed(target, left) => each(target, &|name| observer.renewed(name, *left)),
         Notice::Acquired(target, waited) => each(target, &|name| observer.acquired(name, *waited)),
         Notice::Released(target, held) => each(target, &|name| observer.released(name, *held)),
         Notice::Lost(target, error) => each(target, &|name| observer.lost(name, error)),

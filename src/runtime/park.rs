@@ -21,9 +21,11 @@ const AWAKE: u8 = 0;
 const ASLEEP: u8 = 1;
 const WOKEN: u8 = 2;
 
+const NO_ALARM: (Moment, Awaited) = (Moment::NEVER, Awaited::Change);
+
 thread_local! {
     /// What the future that this thread polled last is waiting for.
-    static ALARM: Cell<(Moment, Awaited)> = const { Cell::new((Moment::NEVER, Awaited::Change)) };
+    static ALARM: Cell<(Moment, Awaited)> = const { Cell::new(NO_ALARM) };
     static PARKER: Arc<Parker> = Arc::default();
 }
 
@@ -36,7 +38,9 @@ impl Time for SystemTime {
     }
 
     fn wake_at(&self, at: Moment, awaited: Awaited) {
-        ALARM.set((at, awaited));
+        // A future may be waiting for many things at once.
+        let (earlier, before) = ALARM.get();
+        ALARM.set((at.min(earlier), if before == Awaited::Reply { before } else { awaited }));
     }
 }
 
@@ -83,6 +87,7 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
     loop {
         parker.state.store(AWAKE, SeqCst);
+        ALARM.set(NO_ALARM);
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }

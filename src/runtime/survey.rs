@@ -1,42 +1,74 @@
 //! Asking every node and waiting for all of them, each on a scoped thread and a connection of its own.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, after, bounded, never, select};
 use uuid::Uuid;
 
 use super::connection::Connection;
 use super::engine::Engine;
+use super::park::block_on;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::holder::Holder;
+use crate::format::keys::LockKey;
 use crate::protocol::error::Error;
-use crate::protocol::force;
 use crate::protocol::node::trust::{RestartPolicy, Trust};
+use crate::protocol::repair::report::Repair;
 use crate::protocol::status::Status;
+use crate::protocol::{force, repair};
+use crate::sync::lock;
 use crate::transport::exam::{Exam, NodeReport};
 use crate::transport::greeting::Options;
 use crate::transport::link::Link;
 use crate::transport::visit;
 
+/// How long a survey waits for a node to connect.
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    Full,
+    /// Once a majority has connected, the others get only the node timeout.
+    Short,
+}
+
 pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
+    inspect(engine, name, Patience::Short)
+}
+
+fn inspect(engine: &Engine, name: &[u8], patience: Patience) -> Result<Status, Error> {
     let keys = &engine.options.keys;
     let call = Call::inspect(keys, &[keys.lock(name)?]);
-    let (seen, _) =
-        survey(engine, |_, link| Ok(link.run(&call)?.contents()?.pop().unwrap_or_default()));
+    let (seen, _) = survey(engine, patience, |_, link| {
+        Ok(link.run(&call)?.contents()?.pop().unwrap_or_default())
+    });
     engine.quorum.require_majority("cannot read the lock", &seen)?;
     Ok(Status::new(&engine.quorum, name, seen))
 }
 
-/// The names that match `pattern`, and have holders or leftovers.
-pub(crate) fn list(engine: &Engine, pattern: &[u8]) -> Result<Vec<Status>, Error> {
-    let keys = &engine.options.keys;
+/// The names that match `pattern`, and have holders or leftovers. `progress` is told how many keys
+/// have matched so far on the node that is furthest on.
+pub(crate) fn list(
+    engine: &Engine,
+    pattern: &[u8],
+    progress: impl FnMut(u64) + Send,
+) -> Result<Vec<Status>, Error> {
+    let (keys, progress) = (&engine.options.keys, Mutex::new((0, progress)));
     let pattern = keys.pattern(pattern)?;
-    let (mut found, _) = survey(engine, |_, link| {
-        Ok(HashMap::<_, _>::from_iter(visit::scan(link, keys, &pattern)?))
+    let (mut found, _) = survey(engine, Patience::Short, |_, link| {
+        let (mut found, mut count) = (HashMap::new(), 0);
+        visit::scan(link, &pattern, |link, page| {
+            found.extend(visit::locks(link, keys, &page)?);
+            count += page.len() as u64;
+            let (most, tell) = &mut *lock(&progress);
+            *most = count.max(*most);
+            tell(*most);
+            Ok(())
+        })?;
+        Ok(found)
     });
     engine.quorum.require_majority("cannot list locks", &found)?;
     let names: BTreeSet<_> = found.iter().flatten().flat_map(HashMap::keys).cloned().collect();
@@ -50,25 +82,73 @@ pub(crate) fn list(engine: &Engine, pattern: &[u8]) -> Result<Vec<Status>, Error
     Ok(statuses.filter(|status| status.is_held() || !status.leftovers().is_empty()).collect())
 }
 
+/// The names that match `pattern` and have a record of runs, in order.
+pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<LockKey>, Error> {
+    let keys = &engine.options.keys;
+    let pattern = keys.runs_pattern(pattern)?;
+    let (found, _) = survey(engine, Patience::Short, |_, link| {
+        let mut names = Vec::new();
+        visit::scan(link, &pattern, |_, page| {
+            names.extend(page.iter().filter_map(|key| keys.runs_at(key)));
+            Ok(())
+        })?;
+        Ok(names)
+    });
+    engine.quorum.require_majority("cannot list jobs", &found)?;
+    Ok(distinct(found.iter().flatten().flatten()))
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
+    BTreeMap::from_iter(names.map(|name| (name.name(), name))).into_values().cloned().collect()
+}
+
+pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
+    let (keys, quorum) = (&engine.options.keys, &engine.quorum);
+    let pattern = keys.pattern(b"*")?;
+    let (found, _) = survey(engine, Patience::Full, |_, link| {
+        let (mut locks, mut records) = (Vec::new(), Vec::new());
+        visit::scan(link, &pattern, |link, page| {
+            let ours = visit::locks(link, keys, &page)?.into_iter();
+            let ours =
+                ours.filter(|(_, seen)| seen.key.as_ref().is_some_and(|key| !key.value.is_empty()));
+            locks.extend(ours.flat_map(|(name, _)| keys.lock(&name)));
+            records.extend(page.iter().filter_map(|key| keys.runs_at(key)));
+            Ok(())
+        })?;
+        Ok((locks, records))
+    });
+    quorum.require_majority("cannot repair", &found)?;
+    let locks = distinct(found.iter().flatten().flat_map(|(locks, _)| locks));
+    let records = distinct(found.iter().flatten().flat_map(|(_, records)| records));
+    let mut nodes = block_on(repair::repair(quorum, &locks, &records));
+    // A node that could not be searched may have a record that no other has.
+    for (node, found) in nodes.iter_mut().zip(found) {
+        node.error = found.err().or(node.error.take());
+    }
+    Ok(Repair { nodes })
+}
+
 /// Returns the holders that it ended.
 pub(crate) fn force(
     engine: &Engine,
     name: &[u8],
     wanted: Option<Uuid>,
     frees: bool,
+    reason: &str,
 ) -> Result<Vec<Holder>, Error> {
-    let (holders, calls) =
-        force::plan(&engine.options.keys, &status(engine, name)?, wanted, frees)?;
+    let status = inspect(engine, name, Patience::Full)?;
+    let (holders, calls) = force::plan(&engine.options.keys, &status, wanted, frees, reason)?;
     if !calls.is_empty() {
-        let (done, _) =
-            survey(engine, |_, link| calls.iter().try_for_each(|call| link.run(call)?.succeeded()));
+        let (done, _) = survey(engine, Patience::Full, |_, link| {
+            calls.iter().try_for_each(|call| link.run(call)?.succeeded())
+        });
         engine.quorum.require_majority("cannot force a release", &done)?;
     }
     Ok(holders)
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
-    let (reports, trust) = survey(engine, |node, link| {
+    let (reports, trust) = survey(engine, Patience::Full, |node, link| {
         let endpoint = &engine.endpoints[node];
         Exam { link, options: &engine.options, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name)
@@ -91,21 +171,29 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
 /// nodes lead to answers for the first only.
 fn survey<T: Send>(
     engine: &Engine,
+    patience: Patience,
     work: impl Fn(usize, &mut Link) -> Result<T, Fault> + Sync,
 ) -> (Vec<Result<T, NodeError>>, Trust) {
     let (nodes, work) = (&engine.endpoints, &work);
     // Looking writes nothing, unless it may as well start the quarantine that a strict client must wait out.
     let stamps = engine.quorum.settings.restart_policy == RestartPolicy::Strict;
     let options = &Arc::new(Options { stamps, ..Options::clone(&engine.options) });
+    let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
     let visits: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
+            let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
-                let mut connection = Connection::new(&nodes[node].dial, options, &engine.closed);
+                let mut connection = Connection::new(&nodes[node].dial, options, given_up);
                 let session = connection.open(Duration::ZERO)?;
+                let _ = arriving.send(());
+                drop(arriving);
                 Ok((session.greeting.clone(), work(node, &mut session.link)?))
             })
         };
         let threads: Vec<_> = (0..nodes.len()).map(start).collect();
+        drop(arriving);
+        wait_for_connections(engine, patience, &arrivals);
+        drop(waiting);
         let finished = threads.into_iter().map(|thread| {
             thread
                 .map_err(Fault::no_thread)?
@@ -129,4 +217,20 @@ fn survey<T: Send>(
         unique.map_err(|fault| NodeError::new(nodes[node].name.clone(), fault))
     });
     (answers.collect(), trust)
+}
+
+/// Returns when every node has connected or failed to, our patience is over, or the client closes.
+fn wait_for_connections(engine: &Engine, patience: Patience, arrivals: &Receiver<()>) {
+    let (mut count, mut end) = (0, never());
+    loop {
+        select! {
+            recv(arrivals) -> arrival => if arrival.is_err() { return },
+            recv(end) -> _ => return,
+            recv(engine.closed) -> _ => return,
+        }
+        count += 1;
+        if patience == Patience::Short && count == engine.endpoints.len() / 2 + 1 {
+            end = after(engine.options.node_timeout);
+        }
+    }
 }

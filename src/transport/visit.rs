@@ -1,38 +1,64 @@
-//! Looking for locks among a server's keys.
+//! Looking for locks and records among a server's keys.
 
 use super::link::Link;
 use crate::format::call::Call;
 use crate::format::fault::Fault;
 use crate::format::keys::Keys;
 use crate::format::reply::Contents;
+use crate::format::sift;
 
-/// How many keys one `SCAN` looks at, and so about how many names one script call reads.
-const PAGE: usize = 200;
+/// How many keys one `SCAN` looks at, one script call sifts, and one inspects. Each takes a server milliseconds.
+const SCANNED: usize = 10_000;
+const SIFTED: usize = 1000;
+const INSPECTED: usize = 250;
 
-/// Reads the names whose keys match a `SCAN` pattern, a page at a time, and keeps those that may be locks.
+/// Gives `each` the keys that match a `SCAN` pattern, a page at a time.
 pub(crate) fn scan(
     link: &mut Link,
-    keys: &Keys,
     pattern: &[u8],
-) -> Result<Vec<(Vec<u8>, Contents)>, Fault> {
-    let may_be_a_lock = |(_, contents): &(_, Contents)| {
-        contents.key.as_ref().is_some_and(|key| key.expires_in.is_some() || !key.value.is_empty())
-    };
-    let (mut found, mut cursor) = (Vec::new(), 0_u64);
+    mut each: impl FnMut(&mut Link, Vec<Vec<u8>>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut cursor = 0_u64;
     loop {
-        let scan =
-            redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(PAGE).take();
-        let (next, page): (u64, Vec<Vec<u8>>) = link.query(&scan)?;
-        let names: Vec<_> = page.iter().filter_map(|key| keys.lock_at(key)).collect();
-        if !names.is_empty() {
-            let contents = link.run(&Call::inspect(keys, &names))?.contents()?;
-            found.extend(
-                names.iter().map(|name| name.name().to_vec()).zip(contents).filter(may_be_a_lock),
-            );
-        }
-        cursor = next;
+        let scan = redis::cmd("SCAN")
+            .arg(cursor)
+            .arg("MATCH")
+            .arg(pattern)
+            .arg("COUNT")
+            .arg(SCANNED)
+            .take();
+        let page;
+        (cursor, page) = link.query(&scan)?;
+        each(link, page)?;
         if cursor == 0 {
-            return Ok(found);
+            return Ok(());
         }
     }
+}
+
+/// The names among `page` that may be locks, and what the server has of each.
+pub(crate) fn locks(
+    link: &mut Link,
+    keys: &Keys,
+    page: &[Vec<u8>],
+) -> Result<Vec<(Vec<u8>, Contents)>, Fault> {
+    let (mut found, mut ours) = (Vec::new(), Vec::new());
+    page.chunks(SIFTED).try_for_each(|part| link.send(&sift::call(keys, part)))?;
+    let replies: Vec<_> = page.chunks(SIFTED).map(|_| link.receive()).collect::<Result<_, _>>()?;
+    for (part, reply) in page.chunks(SIFTED).zip(replies) {
+        for (at, key) in sift::read(reply)? {
+            match (part.get(at).and_then(|key| keys.lock_at(key)), key) {
+                (Some(name), None) => ours.push(name),
+                (Some(name), key) => {
+                    found.push((name.name().to_vec(), Contents { key, ..Contents::default() }))
+                }
+                (None, _) => {}
+            }
+        }
+    }
+    for names in ours.chunks(INSPECTED) {
+        let contents = link.run(&Call::inspect(keys, names))?.contents()?;
+        found.extend(names.iter().map(|name| name.name().to_vec()).zip(contents));
+    }
+    Ok(found)
 }

@@ -126,8 +126,8 @@ fn our_own_key_on_a_minority_is_a_leftover_that_is_listed_on_request() {
         listed.iter().map(line).collect::<Vec<_>>()
     };
     assert_eq!(lines(client.list("*").unwrap()), ["other 1 0"]);
-    assert_eq!(lines(client.list_with_leftovers("*").unwrap()), ["job 0 1", "other 1 0"]);
-    assert_eq!(lines(client.list_with_leftovers("j*").unwrap()), ["job 0 1"]);
+    assert_eq!(lines(client.scan("*", |_| ()).unwrap()), ["job 0 1", "other 1 0"]);
+    assert_eq!(lines(client.scan("j*", |_| ()).unwrap()), ["job 0 1"]);
 }
 
 #[test]

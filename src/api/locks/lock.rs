@@ -7,79 +7,72 @@ use std::time::Duration;
 use crate::api::guard::LockGuard;
 use crate::api::handle::Handle;
 use crate::api::retry::RetryPolicy;
-use crate::clock;
 use crate::format::holder::LONGEST_LABEL;
 use crate::format::invalid::{Invalid, check_length};
+use crate::format::remarks::LONGEST_PROGRAM;
 use crate::format::target::{Mode, Target};
-use crate::protocol::call::acquire::Bid;
-use crate::protocol::call::lock::lock;
+use crate::protocol::call::caller::Caller;
 use crate::protocol::error::Error;
-use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::terms::Terms;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::park::block_on_unless;
 
-/// What to lock, and how. A bad name or setting is reported when it is taken.
+/// How to take and hold locks. A bad setting is reported when one is taken.
 #[derive(Clone)]
-pub(crate) struct Lock {
-    pub(super) handle: Arc<Handle>,
-    target: Result<Arc<Target>, Error>,
-    pub(super) terms: Terms,
-    pub(super) label: String,
-    pub(super) retry: Option<Arc<dyn RetryPolicy>>,
-    pub(super) cancel: Option<CancelToken>,
+pub(crate) struct Taker {
+    pub(crate) handle: Arc<Handle>,
+    pub(crate) terms: Terms,
+    pub(crate) label: String,
+    pub(crate) program: Option<String>,
+    pub(crate) retry: Option<Arc<dyn RetryPolicy>>,
+    pub(crate) cancel: Option<CancelToken>,
 }
 
-impl Lock {
-    pub(crate) fn new(
-        handle: &Arc<Handle>,
-        names: impl IntoIterator<Item = impl AsRef<[u8]>>,
-        mode: Result<Mode, Invalid>,
-    ) -> Lock {
-        Lock {
-            handle: Arc::clone(handle),
-            target: mode
-                .and_then(|mode| Target::new(&handle.quorum().settings.keys, names, mode))
-                .map(Arc::new)
-                .map_err(Error::from),
-            terms: Terms {
-                lease: Duration::from_secs(30),
-                auto_renew: true,
-                min_hold: None,
-                max_hold: None,
-                release_when_lost: true,
-            },
+/// What to lock, and how. A bad name is reported when it is taken.
+#[derive(Clone)]
+pub(crate) struct Lock {
+    pub(crate) taker: Taker,
+    target: Result<Arc<Target>, Error>,
+}
+
+impl Taker {
+    pub(crate) fn new(handle: &Arc<Handle>) -> Taker {
+        let handle = Arc::clone(handle);
+        Taker {
+            handle,
+            terms: Terms::DEFAULT,
             label: String::new(),
+            program: None,
             retry: None,
             cancel: None,
         }
     }
 
-    pub(super) fn target(&self) -> Result<&Arc<Target>, Error> {
-        self.target.as_ref().map_err(Error::clone)
+    /// The mutex of this name.
+    pub(crate) fn target(&self, name: &[u8]) -> Result<Arc<Target>, Error> {
+        Ok(Arc::new(Target::one(self.handle.quorum().settings.keys.lock(name)?, Mode::Exclusive)))
     }
 
-    pub(super) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
-        self.take_as(self.target()?, timeout)
-    }
-
-    pub(super) fn take_as(
+    /// Polls `call` on this thread, which sleeps while it waits.
+    pub(crate) fn call<T>(
         &self,
-        target: &Arc<Target>,
-        timeout: Duration,
-    ) -> Result<LockGuard, Error> {
-        let (quorum, terms, asked) = (self.handle.quorum(), self.checked_terms()?, clock::now());
-        let bid = Bid { target, lease: terms.lease, label: &self.label };
+        call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let retry = self.retry.as_ref().unwrap_or(&self.handle.retry);
-        let policy = |failures, waited| retry.pause(failures, waited);
         let (shutdown, cancel) = (&self.handle.shutdown, self.cancel.as_ref());
-        let cancellation = || match shutdown.is_cancelled() {
-            true => Some(Error::cancelled("the client was shut down")),
-            false => cancel?.is_cancelled().then(|| Error::cancelled("the wait was cancelled")),
+        let caller = Caller {
+            quorum: self.handle.quorum(),
+            terms: self.checked_terms()?,
+            label: &self.label,
+            program: self.program.as_deref(),
+            policy: &|failures, waited| retry.pause(failures, waited),
+            cancellation: &|| match shutdown.is_cancelled() {
+                true => Some(Error::cancelled("the client was shut down")),
+                false => cancel?.is_cancelled().then(|| Error::cancelled("the wait was cancelled")),
+            },
+            keep: &|lease| LockGuard::new(&self.handle, lease),
         };
-        let call = lock(quorum, &bid, timeout, &policy, &cancellation);
-        let grant = block_on_unless([Some(shutdown), cancel], call)?;
-        Ok(LockGuard::new(&self.handle, Lease::begin(quorum, grant, terms, asked)))
+        block_on_unless([Some(shutdown), cancel], call(&caller))
     }
 
     fn checked_terms(&self) -> Result<Terms, Error> {
@@ -88,14 +81,49 @@ impl Lock {
             return Err(Error::config("max_hold is under 1 ms, so no guard could ever be valid"));
         }
         check_length("the label", self.label.as_bytes(), LONGEST_LABEL)?;
+        let program = self.program.as_deref().unwrap_or_default();
+        check_length("the program's name", program.as_bytes(), LONGEST_PROGRAM)?;
         Ok(terms)
+    }
+}
+
+impl Lock {
+    pub(crate) fn new(
+        handle: &Arc<Handle>,
+        names: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        mode: Result<Mode, Invalid>,
+    ) -> Lock {
+        let target = mode.and_then(|mode| Target::new(&handle.quorum().settings.keys, names, mode));
+        Lock { taker: Taker::new(handle), target: target.map(Arc::new).map_err(Error::from) }
+    }
+
+    /// The read side of the same name.
+    pub(super) fn shared(&self) -> Lock {
+        let read =
+            |target: &Arc<Target>| Arc::new(Target::one(target.names[0].clone(), Mode::Read));
+        Lock { taker: self.taker.clone(), target: self.target().map(read) }
+    }
+
+    pub(crate) fn target(&self) -> Result<&Arc<Target>, Error> {
+        self.target.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
+        let target = self.target()?;
+        self.taker.call(async |caller| caller.take(target, timeout).await)
+    }
+}
+
+impl fmt::Debug for Taker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.terms.fmt(f)
     }
 }
 
 impl fmt::Debug for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.target {
-            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.terms),
+            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.taker),
             Err(error) => error.fmt(f),
         }
     }

@@ -1,65 +1,91 @@
 //! The methods that every kind of lock has, written once.
 
-/// The setters, for a type whose field `0` is a `Lock`.
-macro_rules! settings {
-    () => {
+/// The setters of anything that holds locks, for a type that has its `Taker` in this field.
+macro_rules! holding {
+    ($($taker:tt).+) => {
         /// How long the servers keep the lock without a renewal, and so how long a dead holder blocks
         /// others. From 3 ms to 30 days. A long job should renew a short lease. Default: 30 s.
         pub fn lease(mut self, lease: std::time::Duration) -> Self {
-            self.0.terms.lease = lease;
+            self.$($taker).+.terms.lease = lease;
             self
         }
 
         /// Whether a guard renews its lease each time a third of it has passed. Default: `true`.
         pub fn auto_renew(mut self, auto_renew: bool) -> Self {
-            self.0.terms.auto_renew = auto_renew;
-            self
-        }
-
-        /// Keeps others out for this long after the acquire, even if the guard is released sooner, so
-        /// that a quick job runs once on hosts whose clocks differ. Up to 30 days. Default: none.
-        pub fn min_hold(mut self, min_hold: std::time::Duration) -> Self {
-            self.0.terms.min_hold = Some(min_hold);
+            self.$($taker).+.terms.auto_renew = auto_renew;
             self
         }
 
         /// Ends the guard this long after the acquire, so that a hung job cannot renew for ever. The
         /// guard then counts as lost. Default: none.
         pub fn max_hold(mut self, max_hold: std::time::Duration) -> Self {
-            self.0.terms.max_hold = Some(max_hold);
+            self.$($taker).+.terms.max_hold = Some(max_hold);
             self
         }
 
         /// Whether a lost guard frees what is left of its lock at once. If not, that stays until the
         /// guard is dropped or its lease is over, which gives the work time to stop. Default: `true`.
         pub fn release_when_lost(mut self, release: bool) -> Self {
-            self.0.terms.release_when_lost = release;
+            self.$($taker).+.terms.release_when_lost = release;
             self
         }
 
         /// Up to 256 bytes that others see in [`Holder::label`](crate::Holder::label). Default: none.
         pub fn label(mut self, label: impl Into<String>) -> Self {
-            self.0.label = label.into();
+            self.$($taker).+.label = label.into();
             self
         }
 
-        /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
-        pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
-            self.0.retry = Some(std::sync::Arc::new(policy));
+        /// Has a holder keep a note of this name, of up to 256 bytes, and of its fencing token, for
+        /// [`status`](crate::Client::status) to show. It costs a request more. Default: no note.
+        pub fn program(mut self, program: impl Into<String>) -> Self {
+            self.$($taker).+.program = Some(program.into());
             self
         }
 
         /// Makes lock calls end when `token` is cancelled. Default: only a shutdown cancels them.
         pub fn cancel_on(mut self, token: &crate::runtime::cancel::CancelToken) -> Self {
-            self.0.cancel = Some(token.clone());
+            self.$($taker).+.cancel = Some(token.clone());
             self
         }
     };
 }
 
-/// The five ways to take `$what`, from an expression that takes it within a timeout.
+/// The setters of a lock, for a type that has its `Taker` in this field.
+macro_rules! settings {
+    ($($taker:tt).+) => {
+        holding!($($taker).+);
+
+        /// Keeps others out for this long after the acquire, even if the guard is released sooner, so
+        /// that a quick job runs once on hosts whose clocks differ. Up to 30 days. Default: none.
+        pub fn min_hold(mut self, min_hold: std::time::Duration) -> Self {
+            self.$($taker).+.terms.min_hold = Some(min_hold);
+            self.$($taker).+.terms.needs_success = false;
+            self
+        }
+
+        /// As [`min_hold`](Self::min_hold), but only after a success, so that failed work can be run again.
+        ///
+        /// A success is a call of `release` or `succeed`, an `Ok` from the work of
+        /// [`LockGuard::run`](crate::LockGuard::run), or any return from that of `with_lock`. A guard that
+        /// is dropped, as by `?` or a panic, frees the lock. In a guard's string it becomes a plain `min_hold`.
+        pub fn min_hold_on_success(self, min_hold: std::time::Duration) -> Self {
+            let mut this = self.min_hold(min_hold);
+            this.$($taker).+.terms.needs_success = true;
+            this
+        }
+
+        /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
+        pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
+            self.$($taker).+.retry = Some(std::sync::Arc::new(policy));
+            self
+        }
+    };
+}
+
+/// The eight ways to take `$what`, from an expression that takes it within a timeout.
 macro_rules! verbs {
-    ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident -> $guard:ty = $take:expr) => {
+    ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident, $try_with:ident, $try_with_for:ident, $try_with_until:ident -> $guard:ty = $take:expr) => {
         #[doc = concat!("Waits in line for ", $what, ", for as long as the retry policy allows: by default, for ever.")]
         ///
         /// # Errors
@@ -106,12 +132,36 @@ macro_rules! verbs {
         #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), and then `work` has not run.")]
         /// [`Lost`](crate::ErrorKind::Lost) if the lock was lost before `work` could start.
         /// Once it has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
-        /// says whether the lock lasted.
+        /// says whether the lock lasted. For work that can fail, see [`LockGuard::run`](crate::LockGuard::run).
         pub fn $with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
-            let guard = self.$lock()?;
+            self.$try_with_for(std::time::Duration::MAX, work)
+        }
+
+        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), if ", $what, " is free now.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "), after one attempt.")]
+        pub fn $try_with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
+            self.$try_with_for(std::time::Duration::ZERO, work)
+        }
+
+        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), but it waits at most `timeout`.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "). When the time is up, the last attempt's error.")]
+        pub fn $try_with_for<T>(&self, timeout: std::time::Duration, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
+            let guard = self.$try_for(timeout)?;
             guard.check()?;
             let value = work(&guard);
             Ok(crate::api::guard::Outcome { value, held: guard.finish() })
+        }
+
+        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), but it waits only until `deadline`.")]
+        ///
+        /// # Errors
+        #[doc = concat!("As for [`", stringify!($try_with_for), "`](Self::", stringify!($try_with_for), ").")]
+        pub fn $try_with_until<T>(&self, deadline: std::time::Instant, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
+            self.$try_with_for(deadline.saturating_duration_since(std::time::Instant::now()), work)
         }
     };
 }

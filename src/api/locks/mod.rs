@@ -2,7 +2,9 @@
 
 #[macro_use]
 mod methods;
+pub(crate) mod each;
 pub(crate) mod lock;
+pub(crate) mod lockable;
 pub(crate) mod mutex;
 pub(crate) mod reentrant;
 pub(crate) mod rwlock;

@@ -36,8 +36,8 @@ pub struct ReentrantMutex(pub(crate) Lock);
 pub struct ReentrantGuard(Rc<LockGuard>);
 
 impl ReentrantMutex {
-    settings!();
-    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock -> ReentrantGuard = ReentrantMutex::enter);
+    settings!(0.taker);
+    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock, try_with_lock, try_with_lock_for, try_with_lock_until -> ReentrantGuard = ReentrantMutex::enter);
 
     fn enter(&self, timeout: Duration) -> Result<ReentrantGuard, Error> {
         let target = self.0.target()?;
@@ -47,7 +47,7 @@ impl ReentrantMutex {
                 held.iter().filter(|(other, _)| other.names[0].bytes == target.names[0].bytes);
             same_name
                 .filter_map(|(_, guard)| guard.upgrade())
-                .find(|guard| guard.belongs_to(&self.0.handle))
+                .find(|guard| Arc::ptr_eq(guard.handle(), &self.0.taker.handle))
         });
         if let Ok(Some(outer)) = outer {
             outer.check()?;
@@ -75,6 +75,12 @@ impl ReentrantGuard {
 
     fn finish(self) -> Result<(), Error> {
         Rc::try_unwrap(self.0).map_or_else(|outer| outer.check(), LockGuard::finish)
+    }
+}
+
+impl AsRef<LockGuard> for ReentrantGuard {
+    fn as_ref(&self) -> &LockGuard {
+        self
     }
 }
 

@@ -1,12 +1,7 @@
 //! The lock for many readers or one writer.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use super::lock::Lock;
 use crate::api::guard::LockGuard;
-use crate::format::target::{Mode, Target};
-use crate::protocol::error::Error;
 
 /// A named lock that any number of readers hold together, or one writer holds alone.
 ///
@@ -16,13 +11,18 @@ use crate::protocol::error::Error;
 #[must_use = "an RwLock holds nothing until one of its lock methods is called"]
 pub struct RwLock(pub(crate) Lock);
 
-impl RwLock {
-    settings!();
-    verbs!("a read lock": read, try_read, try_read_for, try_read_until, with_read -> LockGuard = RwLock::share);
-    verbs!("the write lock": write, try_write, try_write_for, try_write_until, with_write -> LockGuard = |this, timeout| this.0.take(timeout));
+/// The read side of an [`RwLock`], for code that takes any [`Lockable`](crate::Lockable).
+#[derive(Clone, Debug)]
+#[must_use = "a ReadLock holds nothing until one of its lock methods is called"]
+pub struct ReadLock(pub(crate) Lock);
 
-    fn share(&self, timeout: Duration) -> Result<LockGuard, Error> {
-        let names = self.0.target()?.names.clone();
-        self.0.take_as(&Arc::new(Target { names, mode: Mode::Read }), timeout)
+impl RwLock {
+    settings!(0.taker);
+    verbs!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.shared().take(timeout));
+    verbs!("the write lock": write, try_write, try_write_for, try_write_until, with_write, try_with_write, try_with_write_for, try_with_write_until -> LockGuard = |this, timeout| this.0.take(timeout));
+
+    /// Its read side, with the same settings. As a [`Lockable`](crate::Lockable), this is the write side.
+    pub fn read_side(&self) -> ReadLock {
+        ReadLock(self.0.shared())
     }
 }

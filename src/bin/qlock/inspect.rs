@@ -22,7 +22,7 @@ pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
 }
 
 pub fn list(nodes: &Nodes, pattern: &OsStr, view: &View) -> Exit {
-    let mut locks = Connection::open(nodes)?.0.list_with_leftovers(pattern.as_encoded_bytes())?;
+    let mut locks = Connection::open(nodes)?.0.scan(pattern.as_encoded_bytes(), |_| ())?;
     locks.retain(|status| is_old_enough(status, view));
     print(match view.json {
         true => output::json(&locks.iter().map(status_json).collect()),

@@ -1,12 +1,15 @@
 -- Gives a lock at least `lease` more. Where this node has lost it and has room, it takes it again,
 -- unless the request is so late that the lock's release, and its tombstone, may have come and gone.
 --   arguments: lease in ms; the time in ms on this server's clock from which to take nothing again
---   reply:     KEPT, RETAKEN or GONE; REVOKED or RELEASED if the claim has a tombstone
+--   reply:     KEPT, RETAKEN or GONE; if the claim has a tombstone, RELEASED, REVOKED or the
+--              reason for which it was revoked
 local function extend(claim, lease, deadline)
   local tombstone = read(claim.tombstone)
   if tombstone then
-    return tombstone == BY_RELEASE and RELEASED or REVOKED
+    local reason = type(tombstone) == 'string' and string.match(tombstone, '^' .. BY_FORCE .. ' (.+)')
+    return tombstone == BY_RELEASE and RELEASED or reason or REVOKED
   end
+  downgrade(claim)
   local reply, left = KEPT, {}
   for i, name in ipairs(claim.names) do
     left[i] = time_left(name, claim)
@@ -23,6 +26,7 @@ local function extend(claim, lease, deadline)
       hold(name, claim, lease, left[i])
     end
   end
+  keep_note(claim)
   return reply
 end
 

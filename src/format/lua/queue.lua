@@ -60,7 +60,7 @@ end
 local function bell(queue, waiter)
   local _, is_subscribed = standing(queue, waiter)
   local client, number = string.match(waiter, '^(%x+):(%d+)')
-  return is_subscribed and string.sub(COUNTERS, 1, -1 - #'fence') .. 'wake:' .. (client or ''), number
+  return is_subscribed and helper('wake:', client or ''), number
 end
 
 -- Whether a waiter was listening and is not, which shows that it has died.

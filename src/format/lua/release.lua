@@ -1,10 +1,10 @@
--- Forbids the claim's renewal for at least `ms`.
+-- Forbids the claim's renewal for at least `ms`. One that was released stays so.
 local function bury(claim, cause, ms)
-  if call('PTTL', claim.tombstone) < ms then
-    -- This first write lets the next through on a server that is out of memory.
-    call('DEL', claim.tombstone)
-    call('SET', claim.tombstone, cause, 'PX', ms)
-  end
+  cause = read(claim.tombstone) == BY_RELEASE and BY_RELEASE or cause
+  ms = math.max(ms, call('PTTL', claim.tombstone))
+  -- This first write lets the next through on a server that is out of memory.
+  call('DEL', claim.tombstone)
+  call('SET', claim.tombstone, cause, 'PX', ms)
 end
 
 -- Gives up the names that are ours, and the claim's place also where they are not.
@@ -13,6 +13,7 @@ end
 --   reply:     KEPT if all were ours, or GONE
 local function release(claim, keep, tombstone, deadline)
   local reply, spreads = KEPT, deadline ~= '0' and not read(claim.tombstone)
+  downgrade(claim)
   for _, name in ipairs(claim.names) do
     local was_ours, was_head = time_left(name, claim), false
     if was_ours or (spreads and may_take(name, claim, deadline)) then
@@ -32,6 +33,7 @@ local function release(claim, keep, tombstone, deadline)
   if tombstone ~= '0' then
     bury(claim, BY_RELEASE, tonumber(tombstone))
   end
+  keep_note(claim)
   return reply
 end
 
@@ -52,12 +54,13 @@ local function step_back(claim)
 end
 
 -- Ends someone else's claim with a tombstone that outlasts it. An empty value means a foreign key.
---   arguments: the tombstone's least life in ms, '1' to free the name now
+--   arguments: the tombstone's least life in ms, '1' to free the name now, the reason or ''
 --   reply:     KEPT
-local function revoke(claim, life, frees)
+local function revoke(claim, life, frees, reason)
   local name = claim.names[1]
   if claim.value ~= '' then
-    bury(claim, BY_FORCE, math.max(tonumber(life), time_left(name, claim) or 0))
+    local cause = reason == '' and BY_FORCE or BY_FORCE .. ' ' .. reason
+    bury(claim, cause, math.max(tonumber(life), time_left(name, claim) or 0))
     if frees == '1' then
       release(claim, '0', '0', '0')
     end

@@ -38,7 +38,10 @@ const DENIABLE: &[&str] = &[
 ];
 
 /// How many kinds of `Answer` there are.
-const ANSWERS: usize = 9;
+const ANSWERS: usize = 10;
+
+const LINES: [&str; 4] =
+    ["9 started a\n", "9 failed b\n", "10 succeeded c\n9 started a\n", "9 succeeded d\n"];
 
 struct Claim {
     id: Uuid,
@@ -76,7 +79,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
     let token =
         random.choice([9, 1_000_000_000_000_000]).unwrap() + now % 100_000 + random.u64(..4);
     let tombstone = random.u64(1..20);
-    let operation = match random.u8(..20) {
+    let operation = match random.u8(..25) {
         0..7 => Operation::Acquire { lease: span, proposal: token, sums_shares: random.bool() },
         7 => Operation::Record { token },
         8..11 => Operation::Extend { lease: span, deadline },
@@ -84,7 +87,14 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         15 => Operation::Release { keep: 0, tombstone, deadline: 0 },
         16 => Operation::Release { keep: span, tombstone: tombstone / 2, deadline },
         17 => Operation::StepBack,
-        18 => Operation::Revoke { tombstone, frees: random.bool() },
+        18 => Operation::Revoke {
+            tombstone,
+            frees: random.bool(),
+            reason: random.choice(["", "stuck"]).unwrap(),
+        },
+        19 => Operation::ReadRuns,
+        20..23 => Operation::WriteRuns { lines: random.choice(LINES).unwrap(), life: span },
+        23 if random.u8(..20) == 0 => Operation::Counters { raised: "7 12 4095 1000000000000000 " },
         _ => Operation::Inspect,
     };
     let has_place = match operation {
@@ -97,6 +107,13 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         operation,
         id: claim.id,
         target: &claim.target,
+        mode: match claim.target.mode {
+            Mode::Exclusive if claim.target.names.len() == 1 && random.u8(..10) == 0 => Mode::Read,
+            mode => mode,
+        },
+        note: random
+            .choice([None, None, None, Some("-"), Some("1 9 0 old"), Some("2 9 0 new")])
+            .unwrap(),
         value: if is_foreign { "" } else { &claim.value },
         place: has_place.then(|| (claim.waiter.as_str(), random.u64(1..5), random.bool())),
     }

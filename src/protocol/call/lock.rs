@@ -6,6 +6,7 @@ use super::acquire::{Bid, Cancellation, Grant, acquire};
 use super::queue::Queued;
 use super::retry::{Policy, Retry, Step};
 use crate::protocol::error::Error;
+use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{Awaited, until};
 
@@ -38,6 +39,7 @@ pub(crate) async fn lock(
             Step::Join { last_ticket, listens_until } => {
                 let place = Queued::new(quorum, bid.target, bid.label, last_ticket);
                 if let Some(deadline) = listens_until {
+                    retry.error().inspect(|error| host.report(Event::Waiting(bid.target, error)));
                     place.subscribe(deadline, || cancellation().is_some()).await;
                 }
                 queued = Some(place);

@@ -1,6 +1,7 @@
 //! One lock call. Start at [`lock`].
 
 pub(crate) mod acquire;
+pub(crate) mod caller;
 pub(crate) mod lock;
 mod miss;
 mod pace;

@@ -117,6 +117,11 @@ impl<'a> Retry<'a> {
         }
     }
 
+    /// Why the last round failed.
+    pub(super) fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
+    }
+
     /// `subscribed` is the nodes whose wake-ups reached us before the round began.
     pub(super) fn after_miss(&mut self, miss: Miss, subscribed: NodeSet, now: Moment) -> Step {
         let is_late = now >= self.round_limit;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use crate::format::remarks::Ending;
 use crate::moment::Moment;
 use crate::protocol::error::{Error, Loss};
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
@@ -15,7 +16,8 @@ use crate::protocol::vote::tally::{Standing, Tally};
 pub(super) enum Extended {
     /// The nodes keep the key until then. It counts only if the old validity has not ended.
     Until(Moment),
-    Lost(Loss),
+    /// With the reason of a forced release.
+    Lost(Loss, String),
     /// The old validity stands, and another try may succeed.
     Unknown(Error),
 }
@@ -49,6 +51,7 @@ impl Extension {
         claim: &Arc<Claim>,
         length: Duration,
         valid: Option<Valid>,
+        note: Option<Arc<str>>,
     ) -> Extension {
         let start = quorum.host.now();
         let round = quorum.round(start, length);
@@ -56,7 +59,7 @@ impl Extension {
         quorum.ask(
             quorum.everyone(),
             claim,
-            Op::Extend { lease: length, retakes_until },
+            Op::Extend { lease: length, retakes_until, note },
             Some(&round),
         );
         let new_validity = quorum.settings.drift.valid_until(start, length);
@@ -92,7 +95,11 @@ impl Extension {
         });
         Some(match standing? {
             Standing::Held => Extended::Until(self.new_validity),
-            Standing::Lost => Extended::Lost(votes.ended.unwrap_or(Loss::Gone)),
+            Standing::Lost => match votes.ended {
+                Some(Ending::Forced(reason)) => Extended::Lost(Loss::Forced, reason),
+                Some(Ending::Released) => Extended::Lost(Loss::Released, String::new()),
+                None => Extended::Lost(Loss::Gone, String::new()),
+            },
             Standing::Unknown => {
                 let what = format!("cannot confirm lock {}", self.claim.target);
                 Extended::Unknown(quorum.unavailable(&what, quorum.causes(&votes)))

@@ -22,6 +22,7 @@ pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, 
     let valid_until = lease.if_valid(quorum).map(|state| {
         let valid_until = state.valid_until;
         drop(lease.end(state, Loss::HandedOver));
+        lease.give_up();
         valid_until
     })?;
     lease.announce_release(quorum);
@@ -42,7 +43,7 @@ pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, 
         release_when_lost: lease.terms.release_when_lost,
         not_before: lease.not_before.map(on_the_wall),
         not_after: lease.terms.max_hold.map(|_| on_the_wall(lease.not_after)),
-        mode: claim.target.mode,
+        mode: claim.mode(),
         prefix: quorum.settings.keys.prefix().to_vec(),
         id: claim.id,
         value: claim.value.clone(),
@@ -64,6 +65,7 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
             lease: Duration::from_millis(string.lease_ms),
             auto_renew: string.auto_renew,
             min_hold: string.not_before.map(from_now),
+            needs_success: false,
             max_hold: string.not_after.map(from_now),
             release_when_lost: string.release_when_lost,
         };
@@ -78,6 +80,7 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
             .ok_or_else(|| Error::config("the guard string was made with other node addresses"))?;
         claim.undone.insert(node);
     }
+    claim.add_note();
     // Any node may have the key, and so is owed the release.
     for node in quorum.everyone().iter() {
         claim.reach(node, lease);
@@ -87,7 +90,7 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
         .reach_majority(&target)
         .await?;
     let (start, terms) = (host.now(), terms()?);
-    match Extension::start(quorum, &claim, lease, None).wait(quorum).await {
+    match Extension::start(quorum, &claim, lease, None, None).wait(quorum).await {
         Extended::Until(valid_until) => {
             // Whoever else has had the string may have an extend on its way, or may resume it again.
             quorum.everyone().iter().for_each(|node| claim.doubtful.insert(node));
@@ -100,11 +103,11 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
             lease.if_valid(quorum).map(drop)?;
             Ok(lease)
         }
-        Extended::Lost(why) => {
+        Extended::Lost(why, reason) => {
             if why != Loss::Released {
                 discard(quorum, &claim, terms.min_hold.map(|span| start + span));
             }
-            Err(Error::lost(target.to_string(), why, Vec::new()))
+            Err(Error::lost(target.to_string(), why, &reason, Vec::new()))
         }
         Extended::Unknown(error) => Err(error),
     }

@@ -1,6 +1,7 @@
 //! A lock that is held: how long it is valid, and how it ends. Its guard, its watches and the timer share it.
 
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -11,6 +12,8 @@ use super::extend::{Extended, Extension, Valid};
 use super::release::{Released, discard, release};
 use super::terms::Terms;
 use crate::format::fault::NodeError;
+use crate::format::remarks::Note;
+use crate::format::target::Mode;
 use crate::moment::{Moment, millis};
 use crate::protocol::call::acquire::Grant;
 use crate::protocol::error::{Error, Loss};
@@ -33,6 +36,8 @@ pub(crate) struct Lease {
     pub(super) not_before: Option<Moment>,
     /// The end of `max_hold`.
     pub(super) not_after: Moment,
+    /// Whether its holder has let go of it, which it also does with a lock that was lost.
+    is_given_up: AtomicBool,
     pub(super) state: Mutex<State>,
 }
 
@@ -44,6 +49,9 @@ pub(super) struct State {
     pub(super) renewal: Option<Box<Extension>>,
     /// Why the last extend was not confirmed.
     trouble: Vec<NodeError>,
+    /// What whoever forced its release has said.
+    reason: Box<str>,
+    note: Option<Box<Note>>,
     callbacks: Vec<Callback>,
     watchers: Vec<Waker>,
 }
@@ -61,12 +69,15 @@ impl Lease {
             began,
             not_before: terms.min_hold.map(|span| began + span),
             not_after,
+            is_given_up: AtomicBool::new(false),
             state: Mutex::new(State {
                 valid_until: grant.valid_until.min(not_after),
                 end: None,
                 renew_at: terms.renewal_due(grant.start, grant.valid_until),
                 renewal: None,
                 trouble: Vec::new(),
+                reason: Box::default(),
+                note: None,
                 callbacks: Vec::new(),
                 watchers: Vec::new(),
             }),
@@ -81,7 +92,7 @@ impl Lease {
 
     fn error(&self, state: &State, why: Loss) -> Error {
         let causes = if why == Loss::Expired { state.trouble.clone() } else { Vec::new() };
-        Error::lost(self.claim.target.to_string(), why, causes)
+        Error::lost(self.claim.target.to_string(), why, &state.reason, causes)
     }
 
     /// The end of validity, if it is still to come.
@@ -154,13 +165,37 @@ impl Lease {
         self.apply(quorum, self.ask_for_no_more(quorum, valid_until).wait(quorum).await)
     }
 
+    /// Has every extend from now on write this note.
+    pub(crate) fn set_note(&self, program: &str, text: &str) {
+        let mut state = lock(&self.state);
+        let version = state.note.as_ref().map_or(1, |note| note.version + 1);
+        let (program, text) = (program.into(), text.into());
+        state.note = Some(Box::new(Note { token: self.token, version, program, text }));
+        self.claim.add_note();
+    }
+
+    /// Writes a first note, and does not wait. Only now is the token certain.
+    pub(crate) fn post_note(&self, quorum: &Quorum, program: &str) {
+        self.set_note(program, "");
+        let _ = self.valid_until(&*quorum.host).map(|end| self.ask_for_no_more(quorum, end));
+    }
+
+    /// Makes a writer a reader. Any request that follows does that on the nodes that missed this one.
+    pub(crate) async fn downgrade(&self, quorum: &Quorum) -> Result<(), Error> {
+        let target = &self.claim.target;
+        if target.names.len() > 1 || matches!(target.mode, Mode::Permit(_)) {
+            let message =
+                format!("lock {target} cannot be downgraded: only a writer of one name can");
+            return Err(Error::config(message));
+        }
+        self.claim.downgrade();
+        self.verify(quorum).await
+    }
+
     pub(super) fn ask(&self, quorum: &Quorum, length: Duration, valid_until: Moment) -> Extension {
-        Extension::start(
-            quorum,
-            &self.claim,
-            length,
-            Some(Valid { until: valid_until, lease: self.terms.lease }),
-        )
+        let note = lock(&self.state).note.as_ref().map(|note| note.write().into());
+        let valid = Valid { until: valid_until, lease: self.terms.lease };
+        Extension::start(quorum, &self.claim, length, Some(valid), note)
     }
 
     /// An extend that adds no time.
@@ -177,34 +212,71 @@ impl Lease {
         let mut state = self.if_valid(quorum)?;
         match outcome {
             Extended::Until(moment) => {
-                state.valid_until = state.valid_until.max(moment).min(self.not_after);
+                if moment > state.valid_until {
+                    state.valid_until = moment.min(self.not_after);
+                    let left = state.valid_until.since(quorum.host.now());
+                    quorum.host.report(Event::Renewed(&self.claim.target, left));
+                }
                 state.trouble.clear();
                 Ok(())
             }
             Extended::Unknown(error) => Err(error),
-            Extended::Lost(why) => Err(self.end_as_lost(quorum, state, why)),
+            Extended::Lost(why, reason) => {
+                state.reason = reason.into();
+                Err(self.end_as_lost(quorum, state, why))
+            }
         }
     }
 
     /// Ends the lease and releases it. Fails if it was lost, or if too few nodes answer.
     pub(crate) async fn release(&self, quorum: &Quorum, keeps_min_hold: bool) -> Result<(), Error> {
         let not_before = self.not_before.filter(|_| keeps_min_hold);
-        let ended = self.if_valid(quorum).map(|state| self.end(state, Loss::Released));
-        let callbacks = ended.inspect_err(|_| {
-            if !self.terms.release_when_lost {
-                discard(quorum, &self.claim, not_before);
-            }
-        })?;
+        let callbacks = self.end_as_released(quorum, not_before)?;
         let released = match release(quorum, &self.claim, not_before).await {
             Released::Done => Ok(()),
             Released::Unconfirmed(error) => Err(error),
             Released::Lost => {
-                let error = Error::lost(self.claim.target.to_string(), Loss::Gone, Vec::new());
+                let error = Error::lost(self.claim.target.to_string(), Loss::Gone, "", Vec::new());
                 return Err(self.announce_loss(quorum, callbacks, error));
             }
         };
         self.announce_release(quorum);
         released
+    }
+
+    /// As [`release`](Lease::release) with no `min_hold`, but it does not wait.
+    pub(crate) fn post_release(&self, quorum: &Quorum) {
+        if self.end_as_released(quorum, None).is_ok() {
+            discard(quorum, &self.claim, None);
+            self.announce_release(quorum);
+        }
+    }
+
+    fn end_as_released(
+        &self,
+        quorum: &Quorum,
+        not_before: Option<Moment>,
+    ) -> Result<Vec<Callback>, Error> {
+        self.give_up();
+        let ended = self.if_valid(quorum).map(|state| self.end(state, Loss::Released));
+        ended.inspect_err(|_| {
+            if !self.terms.release_when_lost {
+                discard(quorum, &self.claim, not_before);
+            }
+        })
+    }
+
+    pub(super) fn give_up(&self) {
+        self.is_given_up.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_given_up(&self) -> bool {
+        self.is_given_up.load(Relaxed)
+    }
+
+    /// Whether work that has ended like this keeps its `min_hold`.
+    pub(crate) fn keeps_min_hold(&self, has_succeeded: bool) -> bool {
+        has_succeeded || !self.terms.needs_success
     }
 
     /// Ends the lease as lost, unless it has ended already.
@@ -220,7 +292,7 @@ impl Lease {
         let callbacks = self.end(state, why);
         // After a close the holder may still be at work, and the rest of its lease protects it.
         if why != Loss::Closed && self.terms.release_when_lost {
-            discard(quorum, &self.claim, self.not_before);
+            discard(quorum, &self.claim, self.not_before.filter(|_| self.keeps_min_hold(false)));
         }
         self.announce_loss(quorum, callbacks, error)
     }

@@ -52,7 +52,7 @@ pub(super) async fn release(
     }
 }
 
-/// Releases what is left of a lost lock. It does not wait.
+/// Releases whatever is left of a lock. It does not wait.
 pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Moment>) {
     quorum.ask(end(quorum, claim), claim, Op::Release { not_before, spreads: false }, None);
 }

@@ -11,11 +11,22 @@ pub(crate) struct Terms {
     pub(crate) lease: Duration,
     pub(crate) auto_renew: bool,
     pub(crate) min_hold: Option<Duration>,
+    /// Whether `min_hold` is only for work that is said to have succeeded.
+    pub(crate) needs_success: bool,
     pub(crate) max_hold: Option<Duration>,
     pub(crate) release_when_lost: bool,
 }
 
 impl Terms {
+    pub(crate) const DEFAULT: Terms = Terms {
+        lease: Duration::from_secs(30),
+        auto_renew: true,
+        min_hold: None,
+        needs_success: false,
+        max_hold: None,
+        release_when_lost: true,
+    };
+
     /// The terms with the lease in whole milliseconds, if they are within the limits.
     pub(crate) fn checked(self, drift: Drift) -> Result<Terms, Error> {
         let lease = drift.check(self.lease)?;

@@ -1,4 +1,4 @@
-//! Releases that could not be delivered yet.
+//! Releases, and lines for records of runs, that could not be delivered yet.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,7 +6,7 @@ use crate::moment::Moment;
 use crate::protocol::vote::request::Request;
 use crate::sync::lock;
 
-/// A backlog this long takes no release that would only spread a `min_hold`.
+/// A backlog this long takes nothing that would only spread a `min_hold` or a record.
 const LONG: usize = 4096;
 
 /// A release, and when the key that it would delete expires anyway.

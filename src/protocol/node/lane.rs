@@ -135,7 +135,7 @@ impl<E: Ends> Lane<'_, E> {
     async fn drain(&mut self) {
         self.collect(None);
         self.outbox.take_backlog();
-        self.outbox.fail_where(|request| !request.is_release(), &Fault::closed());
+        self.outbox.fail_where(|request| !request.is_owed(), &Fault::closed());
         while !self.outbox.jobs.is_empty() && self.node.health.fault().is_none() {
             self.exchange(self.quorum.settings.node_timeout).await;
         }

@@ -84,7 +84,8 @@ impl<'a> Outbox<'a> {
                 }
                 Op::StepBack if claim.refused.get().contains(index) => {}
                 _ => {
-                    names += if job.goes_alone { LARGEST_BATCH } else { claim.target.names.len() };
+                    let is_whole = job.goes_alone || matches!(job.request.op, Op::Counters { .. });
+                    names += if is_whole { LARGEST_BATCH } else { claim.target.names.len() };
                     batch.push(job);
                 }
             }
@@ -148,7 +149,7 @@ impl<'a> Outbox<'a> {
                 }
                 // Never undone: the guard still counts on this node's earlier grant.
                 Op::Extend { .. } => request.claim.doubtful.insert(self.index),
-                Op::Record { .. } | Op::Release { .. } | Op::StepBack => {}
+                _ => {}
             }
         }
         undos
@@ -176,9 +177,9 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// A release is kept for later, unless the fault will last.
+    /// What is owed is kept for later, unless the fault will last.
     pub(super) fn fail(&mut self, job: &Job, fault: &Fault) {
-        if job.request.is_release() && !fault.is_lasting() {
+        if job.request.is_owed() && !fault.is_lasting() {
             match job.until {
                 Some(until) => self.node.backlog.put_back((Arc::clone(&job.request), until)),
                 None => self.node.backlog.push(self.index, &job.request, self.quorum.host.now()),

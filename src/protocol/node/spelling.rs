@@ -2,6 +2,7 @@
 
 use super::clock::NodeClock;
 use crate::format::call::{Item, Operation};
+use crate::format::remarks::SAME_NOTE;
 use crate::moment::{Moment, millis};
 use crate::protocol::vote::request::{Op, Request};
 
@@ -19,7 +20,7 @@ pub(super) fn item<'a>(
             Operation::Acquire { lease: millis(lease), proposal, sums_shares }
         }
         Op::Record { token } => Operation::Record { token },
-        Op::Extend { lease, retakes_until } => Operation::Extend {
+        Op::Extend { lease, retakes_until, .. } => Operation::Extend {
             lease: millis(lease),
             deadline: retakes_until.map_or(0, on_its_clock),
         },
@@ -29,18 +30,33 @@ pub(super) fn item<'a>(
         Op::StepBack => Operation::Release { keep: 0, tombstone: 0, deadline: 0 },
         Op::Release { not_before, spreads } => {
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
-            // It outlasts any extend's deadline, and the key that a guard string could resume.
-            let tombstone =
-                claim.doubtful.get().contains(node).then(|| claim.longest_lease().max(keep));
+            // It outlasts any extend's deadline, and the key that a guard string could resume. It also
+            // shows that a key which is kept is only a mark.
+            let tombstone = match claim.doubtful.get().contains(node) {
+                true => claim.longest_lease().max(keep),
+                false => keep,
+            };
             let deadline = not_before.filter(|_| spreads && !keep.is_zero());
             Operation::Release {
                 keep: millis(keep),
-                tombstone: tombstone.map_or(0, millis),
+                tombstone: millis(tombstone),
                 deadline: deadline.map_or(0, on_its_clock),
             }
         }
+        Op::Revoke { ref reason } => Operation::Revoke { tombstone: 1, frees: false, reason },
+        Op::Inspect => Operation::Inspect,
+        Op::ReadRuns => Operation::ReadRuns,
+        Op::WriteRuns { ref lines, until } => {
+            Operation::WriteRuns { lines, life: millis(until.since(now)).max(1) }
+        }
+        Op::Counters { ref raised } => Operation::Counters { raised },
     };
+    let note = match &request.op {
+        Op::Extend { note: Some(text), .. } => Some(&**text),
+        _ => claim.has_note().then_some(SAME_NOTE),
+    };
+    let mode = if request.is_acquire() { claim.target.mode } else { claim.mode() };
     let place =
         claim.place.as_ref().map(|place| (place.waiter.as_str(), place.ticket, is_subscribed));
-    Item { operation, id: claim.id, target: &claim.target, value: &claim.value, place }
+    Item { operation, id: claim.id, target: &claim.target, mode, value: &claim.value, note, place }
 }

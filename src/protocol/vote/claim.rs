@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::set::{NodeSet, SharedSet};
 use crate::format::invalid::MOST_NODES;
-use crate::format::target::Target;
+use crate::format::target::{Mode, Target};
 use crate::moment::millis;
 
 const ENDED: u16 = 1 << MOST_NODES;
@@ -31,6 +31,8 @@ pub(crate) struct Claim {
     /// The nodes on which an extend may run at any later time, and which so get a tombstone.
     pub(crate) doubtful: SharedSet,
     longest_lease_ms: AtomicU64,
+    has_note: AtomicBool,
+    is_downgraded: AtomicBool,
 }
 
 /// A waiter's place in the queues. All its rounds share it.
@@ -74,7 +76,32 @@ impl Claim {
             undone: SharedSet::default(),
             doubtful: SharedSet::default(),
             longest_lease_ms: AtomicU64::new(0),
+            has_note: AtomicBool::new(false),
+            is_downgraded: AtomicBool::new(false),
         }
+    }
+
+    /// One that only names what a request is about, and never holds it.
+    pub(crate) fn about(target: Arc<Target>) -> Arc<Claim> {
+        Arc::new(Claim::new(Uuid::nil(), target, String::new(), None))
+    }
+
+    /// From now on, its requests keep or delete a note along with the key.
+    pub(crate) fn add_note(&self) {
+        self.has_note.store(true, SeqCst);
+    }
+
+    pub(crate) fn has_note(&self) -> bool {
+        self.has_note.load(SeqCst)
+    }
+
+    /// From now on, its requests are a reader's.
+    pub(crate) fn downgrade(&self) {
+        self.is_downgraded.store(true, SeqCst);
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        if self.is_downgraded.load(SeqCst) { Mode::Read } else { self.target.mode }
     }
 
     /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.

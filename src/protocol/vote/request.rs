@@ -19,19 +19,29 @@ pub(crate) enum Message {
 }
 
 /// What to do with a claim.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Op {
     /// With `sums_shares`, a semaphore's refusal tells one set of holders from another.
     Acquire { lease: Duration, proposal: u64, sums_shares: bool },
     /// Raises the fencing counter, where the key is still ours.
     Record { token: u64 },
-    /// Until `retakes_until`, a node that has lost the key may take it again.
-    Extend { lease: Duration, retakes_until: Option<Moment> },
+    /// Until `retakes_until`, a node that has lost the key may take it again. It writes `note` too.
+    Extend { lease: Duration, retakes_until: Option<Moment>, note: Option<Arc<str>> },
     /// Deletes the key, or lets it expire at `not_before` if that is still to come: if it `spreads`,
     /// also on a node that lacks the key. It ends the claim's place too.
     Release { not_before: Option<Moment>, spreads: bool },
     /// Undoes an acquire, and keeps the claim's place.
     StepBack,
+    /// Forbids the claim's renewal for as long as it has the key.
+    Revoke { reason: Arc<str> },
+    /// Reads who holds the name, and who waits.
+    Inspect,
+    /// Reads the name's record of runs.
+    ReadRuns,
+    /// Merges lines into that record, and keeps it until then at least.
+    WriteRuns { lines: Arc<str>, until: Moment },
+    /// Raises these counters, and reads them all.
+    Counters { raised: Arc<str> },
 }
 
 impl Op {
@@ -50,6 +60,11 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn is_release(&self) -> bool {
         matches!(self.op, Op::Release { .. } | Op::StepBack)
+    }
+
+    /// Whether a node that misses it is to get it later.
+    pub(crate) fn is_owed(&self) -> bool {
+        self.is_release() || matches!(self.op, Op::WriteRuns { .. })
     }
 
     pub(crate) fn is_acquire(&self) -> bool {

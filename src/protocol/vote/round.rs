@@ -2,14 +2,15 @@
 
 use std::sync::Mutex;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::fencing::Readings;
 use super::set::NodeSet;
 use super::tally::Tally;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::reply::{Answer, Refusal};
+use crate::format::remarks::Ending;
+use crate::format::reply::{Answer, Contents, Refusal};
 use crate::moment::Moment;
-use crate::protocol::error::Loss;
 use crate::protocol::time::{Awaited, Time, until};
 use crate::sync::lock;
 
@@ -35,8 +36,12 @@ pub(crate) struct Votes {
     pub(crate) refusals: Vec<Refusal>,
     /// The nodes that refused because a waiter is ahead.
     pub(crate) behind: NodeSet,
-    /// What a tombstone on any node said.
-    pub(crate) ended: Option<Loss>,
+    /// The nodes that have a tombstone, and what any of those said.
+    pub(crate) buried: NodeSet,
+    pub(crate) ended: Option<Ending>,
+    /// What each node that was asked to read had.
+    pub(crate) seen: Vec<(usize, Contents)>,
+    pub(crate) stored: Vec<(usize, Vec<u8>, Duration)>,
     /// Why each failed or suspect node does not count.
     pub(crate) faults: Vec<(usize, Fault)>,
 }
@@ -48,7 +53,10 @@ impl Round {
             readings: Readings::default(),
             refusals: Vec::new(),
             behind: NodeSet::default(),
+            buried: NodeSet::default(),
             ended: None,
+            seen: Vec::new(),
+            stored: Vec::new(),
             faults: Vec::new(),
         };
         Round { horizon, state: Mutex::new(State { votes, waiter: None }) }
@@ -123,15 +131,24 @@ impl Votes {
                 self.refusals.push(*refusal);
             }
             Answer::Gone => tally.no.insert(node),
-            Answer::Revoked => {
+            Answer::Revoked(reason) => {
                 tally.no.insert(node);
-                self.ended = Some(Loss::Revoked);
+                self.buried.insert(node);
+                self.ended = Some(Ending::Forced(reason.into()));
             }
             Answer::Released => {
                 tally.no.insert(node);
-                self.ended = self.ended.or(Some(Loss::Released));
+                self.buried.insert(node);
+                self.ended.get_or_insert(Ending::Released);
             }
-            Answer::Seen(_) => self.count(node, Answer::Failed(Fault::protocol())),
+            Answer::Seen(contents) => {
+                tally.yes.insert(node);
+                self.seen.push((node, *contents));
+            }
+            Answer::Stored(stored) => {
+                tally.yes.insert(node);
+                self.stored.push((node, stored.0, stored.1));
+            }
             Answer::Failed(fault) => {
                 tally.failed.insert(node);
                 self.faults.push((node, fault));

@@ -42,13 +42,7 @@ pub struct Wish {
 
 impl Wish {
     pub fn new(names: u32, mode: Mode, lease: Duration, timeout: Duration) -> Wish {
-        let terms = Terms {
-            lease,
-            auto_renew: true,
-            min_hold: None,
-            max_hold: None,
-            release_when_lost: true,
-        };
+        let terms = Terms { lease, ..Terms::DEFAULT };
         Wish { names, mode, terms, timeout, policy: None, cancel_at: NEVER }
     }
 }
@@ -185,9 +179,14 @@ impl User {
             .survey(vec![inspect], |reply| Ok(reply.contents()?.pop().unwrap_or_default()))
             .await
             .ok()?;
-        let (holders, calls) =
-            force::plan(keys, &Status::new(&process.quorum, name.as_bytes(), seen), None, frees)
-                .ok()?;
+        let (holders, calls) = force::plan(
+            keys,
+            &Status::new(&process.quorum, name.as_bytes(), seen),
+            None,
+            frees,
+            "",
+        )
+        .ok()?;
         let ids: Vec<_> = holders.iter().filter_map(|holder| Some(holder.value()?.id)).collect();
         note(
             About::Names(names),

@@ -1,0 +1,105 @@
+//! Many independent locks, taken and released together.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::{fmt, slice, vec};
+
+use super::lock::Taker;
+use crate::api::guard::{LockGuard, quietly};
+use crate::format::target::Target;
+use crate::protocol::call::caller::Guard;
+use crate::protocol::error::Error;
+use crate::protocol::time::join;
+use crate::runtime::park::block_on;
+
+/// Any number of mutexes, from [`Client::mutex_each`](crate::Client::mutex_each), of which a call takes whichever are free.
+#[derive(Clone)]
+#[must_use = "a MutexEach holds nothing until `try_lock` is called"]
+pub struct MutexEach {
+    taker: Taker,
+    targets: Result<Vec<Arc<Target>>, Error>,
+}
+
+/// A guard for each lock that was won, in the order of their names in the list.
+///
+/// Dropping it releases them all in a few round trips. A guard that is taken out releases on its own.
+#[derive(Debug)]
+#[must_use = "dropping the guards releases the locks"]
+pub struct Guards(Vec<LockGuard>);
+
+impl MutexEach {
+    holding!(taker);
+
+    pub(crate) fn new(
+        taker: Taker,
+        names: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> MutexEach {
+        let targets = names.into_iter().map(|name| taker.target(name.as_ref())).collect();
+        MutexEach { taker, targets }
+    }
+
+    /// Takes each lock that is free now and that nobody waits for, about 2,000 to a round trip.
+    ///
+    /// # Errors
+    /// As for [`Mutex::try_lock`](crate::Mutex::try_lock), except that a busy lock is left out. After an error it holds none.
+    pub fn try_lock(&self) -> Result<Guards, Error> {
+        let targets = self.targets.as_ref().map_err(Error::clone)?;
+        self.taker.call(async |caller| caller.take_each(targets).await).map(Guards)
+    }
+}
+
+impl Guards {
+    /// Releases them all as dropping does, and reports what dropping only logs.
+    ///
+    /// # Errors
+    /// The first that [`LockGuard::release`] gives for any of them.
+    pub fn release(self) -> Result<(), Error> {
+        self.end().into_iter().collect()
+    }
+
+    fn end(&self) -> Vec<Result<(), Error>> {
+        let held = self.0.iter().filter(|guard| !guard.lease().is_given_up());
+        block_on(join(held.map(|guard| guard.ending(true))))
+    }
+}
+
+impl Drop for Guards {
+    fn drop(&mut self) {
+        let unconfirmed =
+            self.end().into_iter().find(|end| end.as_ref().is_err_and(|error| !error.is_lost()));
+        let _ = unconfirmed.map(quietly);
+    }
+}
+
+impl Deref for Guards {
+    type Target = [LockGuard];
+
+    fn deref(&self) -> &[LockGuard] {
+        &self.0
+    }
+}
+
+impl IntoIterator for Guards {
+    type Item = LockGuard;
+    type IntoIter = vec::IntoIter<LockGuard>;
+
+    fn into_iter(mut self) -> vec::IntoIter<LockGuard> {
+        std::mem::take(&mut self.0).into_iter()
+    }
+}
+
+impl<'a> IntoIterator for &'a Guards {
+    type Item = &'a LockGuard;
+    type IntoIter = slice::Iter<'a, LockGuard>;
+
+    fn into_iter(self) -> slice::Iter<'a, LockGuard> {
+        self.0.iter()
+    }
+}
+
+impl fmt::Debug for MutexEach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.targets.as_ref().map(Vec::len);
+        f.debug_struct("MutexEach").field("names", &count).field("terms", &self.taker).finish()
+    }
+}

@@ -1,0 +1,17 @@
+-- Raises fencing counters, and reads them all. It passes over one that is not a number.
+--   arguments: 'FIELD TOKEN ' for each counter to raise; how many fields there are
+--   reply:     {the same text for each counter that there is now, 0}
+local function counters(_, raised, count)
+  for field, token in string.gmatch(raised, '(%d+) (%d+) ') do
+    if (tonumber(call('HGET', COUNTERS, field) or '0') or math.huge) < tonumber(token) then
+      call('HSET', COUNTERS, field, token)
+    end
+  end
+  local all = {}
+  for field = 0, count - 1 do
+    local token = call('HGET', COUNTERS, field)
+    all[#all + 1] = token and string.find(token, '^%d+$') and field .. ' ' .. token .. ' ' or nil
+  end
+  return { table.concat(all), 0 }
+end
+

@@ -1,0 +1,91 @@
+//! Who leads: the holder of a mutex, once it has written its note.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::call::acquire::Cancellation;
+use super::error::Error;
+use super::look::look;
+use super::quorum::Quorum;
+use super::time::pause;
+use crate::format::holder::Holder;
+use crate::format::keys::LockKey;
+use crate::format::remarks::Note;
+use crate::sync::lock;
+
+/// How often an observer looks.
+const POLL: Duration = Duration::from_millis(200);
+
+/// The leader of an [`Election`](crate::Election), as the nodes had it a moment ago.
+#[derive(Clone, Debug)]
+pub struct Leader {
+    holder: Holder,
+    note: Note,
+}
+
+impl Leader {
+    /// A number above that of every earlier leader.
+    pub fn fencing_token(&self) -> u64 {
+        self.note.token
+    }
+
+    /// What it has last proclaimed.
+    pub fn value(&self) -> &str {
+        &self.note.text
+    }
+
+    /// Its host, pid, program and label.
+    pub fn holder(&self) -> &Holder {
+        &self.holder
+    }
+}
+
+/// What one observer has seen, so that it never goes back.
+#[derive(Debug, Default)]
+pub(crate) struct Watcher(Mutex<Option<Note>>);
+
+impl Watcher {
+    /// A node that missed a release or a proclamation still has the old note, so the newest that we
+    /// have ever seen decides.
+    pub(crate) async fn leader(
+        &self,
+        quorum: &Quorum,
+        name: &LockKey,
+    ) -> Result<Option<Leader>, Error> {
+        let status = look(quorum, name).await?;
+        let notes = status.holders().iter().chain(status.leftovers());
+        let notes = notes.filter_map(|holder| holder.remarks.note.as_ref());
+        let mut newest = lock(&self.0);
+        *newest = notes.chain(newest.as_ref()).max().cloned();
+        let leads = |holder: &Holder| {
+            let note = newest.clone().filter(|note| holder.fencing_token() == Some(note.token))?;
+            (!holder.is_min_hold_mark()).then(|| Leader { holder: holder.clone(), note })
+        };
+        Ok(status.holders().iter().find_map(leads))
+    }
+
+    /// Waits until who leads, or what it proclaims, is other than `last`, if that is known.
+    pub(crate) async fn change(
+        &self,
+        quorum: &Quorum,
+        name: &LockKey,
+        last: Option<&Option<Leader>>,
+        cancellation: Cancellation<'_>,
+    ) -> Result<Option<Leader>, Error> {
+        let gist = |leader: &Option<Leader>| {
+            leader.as_ref().map(|leader| (leader.note.token, leader.note.text.clone()))
+        };
+        let (host, mut heard) = (&*quorum.host, quorum.host.now());
+        loop {
+            cancellation().map_or(Ok(()), Err)?;
+            match self.leader(quorum, name).await {
+                Ok(leader) if last.map(gist) != Some(gist(&leader)) => return Ok(leader),
+                Ok(_) => heard = host.now(),
+                Err(error)
+                    if error.may_pass() && host.now() < heard + quorum.settings.outage_timeout => {}
+                Err(error) => return Err(error),
+            }
+            pause(host, POLL, || cancellation().is_some()).await;
+        }
+    }
+}

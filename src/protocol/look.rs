@@ -1,0 +1,42 @@
+//! Reading a lock over the lanes, which costs no new connection and no wait for a node that is down.
+
+use std::sync::Arc;
+
+use super::error::Error;
+use super::quorum::{Quorum, STRAGGLERS};
+use super::status::Status;
+use super::vote::claim::Claim;
+use super::vote::request::Op;
+use super::vote::round::{Round, Votes};
+use super::vote::tally::Tally;
+use crate::format::fault::{Fault, NodeError};
+use crate::format::keys::LockKey;
+use crate::format::target::{Mode, Target};
+use crate::moment::Moment;
+
+/// Asks every node who holds `name`.
+pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
+    let claim = Claim::about(Arc::new(Target::one(name.clone(), Mode::Read)));
+    quorum.ask(quorum.everyone(), &claim, Op::Inspect, Some(round));
+}
+
+/// The name as a majority has it, and the other nodes if they are nearly as quick.
+pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Error> {
+    let (host, round) = (&*quorum.host, quorum.round_since(Moment::NEVER));
+    inspect(quorum, name, &round);
+    let deadline = host.now() + quorum.settings.patience();
+    round.wait(host, |tally| tally.reached().is_some(), deadline).await;
+    let Votes { seen, faults, .. } =
+        round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
+    let of = |node: usize| {
+        let contents = seen.iter().find(|(other, _)| *other == node);
+        contents.map(|(_, contents)| contents.clone()).ok_or_else(|| {
+            let fault = faults.iter().find(|(other, _)| *other == node);
+            let fault = fault.map_or_else(Fault::timeout, |(_, fault)| fault.clone());
+            NodeError::new(quorum.nodes[node].name.clone(), fault)
+        })
+    };
+    let seen: Vec<_> = quorum.everyone().iter().map(of).collect();
+    quorum.require_majority("cannot read the lock", &seen)?;
+    Ok(Status::new(quorum, name.name(), seen))
+}

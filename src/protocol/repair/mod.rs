@@ -1,0 +1,95 @@
+//! Copying to each node what it lacks: counters, locks and records. It leaves the stamps alone, and
+//! so shortens no quarantine.
+
+mod lock;
+pub(crate) mod report;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use self::report::{Ledger, NodeRepair};
+use super::once::record;
+use super::quorum::Quorum;
+use super::time::join;
+use super::vote::claim::Claim;
+use super::vote::request::Op;
+use super::vote::set::NodeSet;
+use super::vote::tally::Tally;
+use crate::format::keys::LockKey;
+use crate::format::target::{Mode, Target};
+use crate::moment::Moment;
+
+/// How many names are repaired side by side. Each may have many holders.
+const PAGE: usize = 256;
+/// The scripts refuse a counter from here on, so a node that has one must not pass it on.
+const BAD_COUNTER: u64 = (1 << 53) - 2;
+
+/// `locks` and `records` are the names that any node has a key for.
+pub(crate) async fn repair(
+    quorum: &Quorum,
+    locks: &[LockKey],
+    records: &[LockKey],
+) -> Vec<NodeRepair> {
+    let ledger = &Ledger::new(quorum);
+    // A node that has only just come back may still be thought down.
+    ledger.votes(&quorum.probe()).await;
+    counters(quorum, ledger).await;
+    let mut burials = Vec::new();
+    for page in locks.chunks(PAGE) {
+        let repaired = join(page.iter().map(|name| lock::repair(quorum, ledger, name))).await;
+        burials.extend(repaired.into_iter().flatten());
+    }
+    join(burials.into_iter().map(|burial| burial.perform(ledger))).await;
+    for page in records.chunks(PAGE) {
+        join(page.iter().map(|name| runs(quorum, ledger, name))).await;
+    }
+    ledger.close()
+}
+
+/// Raises each node's counters to the highest that any has. That is safe at any time.
+async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
+    let nothing = Claim::about(Arc::new(Target { names: [].into(), mode: Mode::Exclusive }));
+    let ask = async |nodes: NodeSet, raised: String| {
+        ledger.ask(nodes, &nothing, Op::Counters { raised: raised.into() }).await.stored
+    };
+    let parse = |text: &[u8]| -> BTreeMap<u64, u64> {
+        let text = String::from_utf8_lossy(text);
+        let numbers: Vec<u64> =
+            text.split_terminator(' ').map(|word| word.parse().unwrap_or(u64::MAX)).collect();
+        numbers.as_chunks().0.iter().map(|[field, token]| (*field, *token)).collect()
+    };
+    let stored = ask(quorum.everyone(), String::new()).await;
+    let nodes: Vec<_> = stored.iter().map(|(node, text, _)| (*node, parse(text))).collect();
+    let mut highest = BTreeMap::new();
+    for (field, token) in nodes.iter().flat_map(|(_, counters)| counters) {
+        if *token < BAD_COUNTER {
+            highest
+                .entry(field)
+                .and_modify(|high: &mut u64| *high = *token.max(high))
+                .or_insert(*token);
+        }
+    }
+    let raise = async |(node, counters): &(usize, BTreeMap<u64, u64>)| {
+        let (mut raised, mut count) = (String::new(), 0);
+        for (field, token) in
+            highest.iter().filter(|(field, token)| counters.get(field) < Some(token))
+        {
+            let _ = write!(raised, "{field} {token} ");
+            count += 1;
+        }
+        if count > 0 && !ask(NodeSet::only(*node), raised).await.is_empty() {
+            ledger.credit(NodeSet::only(*node), |node| node.counters += count);
+        }
+    };
+    join(nodes.iter().map(raise)).await;
+}
+
+async fn runs(quorum: &Quorum, ledger: &Ledger<'_>, name: &LockKey) {
+    let target = Arc::new(Target::one(name.clone(), Mode::Exclusive));
+    let record = record::read(quorum, &target, Tally::is_complete).await;
+    ledger.blame_for(&record.votes);
+    let round = quorum.round_since(Moment::NEVER);
+    record.write_back(quorum, &target, Some(&round));
+    ledger.credit(ledger.votes(&round).await.tally.yes, |node| node.records += 1);
+}
