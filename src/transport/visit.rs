@@ -7,8 +7,9 @@ use crate::format::keys::Keys;
 use crate::format::reply::Contents;
 use crate::format::sift;
 
-/// How many keys one `SCAN` looks at, one script call sifts, and one inspects. Each takes a server milliseconds.
-const SCANNED: usize = 10_000;
+/// How many keys one `SCAN` looks at. It doubles from the first to the second, so progress shows early.
+const SCANNED: (usize, usize) = (200, 10_000);
+/// How many keys one script call sifts, and one inspects. Each takes a server milliseconds.
 const SIFTED: usize = 1000;
 const INSPECTED: usize = 250;
 
@@ -18,21 +19,17 @@ pub(crate) fn scan(
     pattern: &[u8],
     mut each: impl FnMut(&mut Link, Vec<Vec<u8>>) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let mut cursor = 0_u64;
+    let (mut cursor, mut count) = (0_u64, SCANNED.0);
     loop {
-        let scan = redis::cmd("SCAN")
-            .arg(cursor)
-            .arg("MATCH")
-            .arg(pattern)
-            .arg("COUNT")
-            .arg(SCANNED)
-            .take();
+        let scan =
+            redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(count).take();
         let page;
         (cursor, page) = link.query(&scan)?;
         each(link, page)?;
         if cursor == 0 {
             return Ok(());
         }
+        count = SCANNED.1.min(2 * count);
     }
 }
 

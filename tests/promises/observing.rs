@@ -73,6 +73,39 @@ fn each_lock_is_acquired_and_then_released_or_lost_once() {
 }
 
 #[test]
+fn calls_that_wait_are_refused_or_time_out_are_heard_of_and_so_are_renewals() {
+    struct Trouble(Diary);
+    impl Observer for Trouble {
+        fn waiting(&self, _: &[u8], error: &Error) {
+            self.0.note("waiting for", error.holder().unwrap().label().unwrap().as_bytes(), None);
+        }
+
+        fn busy(&self, name: &[u8], _: &Error) {
+            self.0.note("busy", name, None);
+        }
+
+        fn timed_out(&self, name: &[u8], waited: Duration, _: &Error) {
+            self.0.note("timed out", name, Some(waited));
+        }
+
+        fn renewed(&self, name: &[u8], remaining: Duration) {
+            self.0.note("renewed", name, Some(remaining));
+        }
+    }
+    let (servers, observer) = (start(1), Arc::new(Trouble(Diary::default())));
+    let client = patient(servers.urls()).observer(Arc::clone(&observer)).connect().unwrap();
+    let guard = client.mutex("a").label("me").lease(HOUR).lock().unwrap();
+    client.mutex("a").try_lock().unwrap_err();
+    client.mutex("a").try_lock_for(secs(2)).unwrap_err();
+    guard.verify().unwrap();
+    guard.extend(2 * HOUR).unwrap();
+    client.close();
+    assert_eq!(observer.0.lines()[..4], ["busy a", "waiting for me", "timed out a", "renewed a"]);
+    let spans = observer.0.spans.lock().unwrap();
+    assert!(spans[0] >= secs(2) && spans[1] > HOUR, "{spans:?}");
+}
+
+#[test]
 fn a_node_is_heard_of_once_for_each_change() {
     let (mut servers, diary) = (start(1), Arc::new(Diary::default()));
     let client = patient(servers.urls()).observer(Arc::clone(&diary)).connect().unwrap();

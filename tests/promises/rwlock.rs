@@ -91,3 +91,25 @@ fn a_readers_renewal_checks_both_its_share_and_the_key() {
     servers[0].run(&["SET", "data", "a writer's", "PX", "5000"]);
     assert!(reader.extend(HOUR).unwrap_err().is_lost() && servers[0].pttl("data") <= 5000);
 }
+
+#[test]
+fn a_downgrade_lets_readers_in_and_no_writer_between() {
+    let servers = start(3);
+    let client = connect(&servers);
+    let (lock, reader, writer) = (client.rwlock("doc"), client.rwlock("doc"), client.rwlock("doc"));
+    let mut guard = lock.clone().lease(HOUR).write().unwrap();
+    let reader = thread::spawn(move || reader.read().unwrap());
+    queued(&client, "doc", 1);
+    let writer = thread::spawn(move || writer.write().unwrap());
+    queued(&client, "doc", 2);
+
+    guard.downgrade().unwrap();
+    drop(joined(reader));
+    let guard = client.resume(&guard.into_string().unwrap()).unwrap();
+    assert!(guard.mode() == quorumlock::Mode::Read && !writer.is_finished());
+    guard.release().unwrap();
+    drop(joined(writer));
+
+    assert!(client.mutex_all(["a", "b"]).lock().unwrap().downgrade().unwrap_err().is_config());
+    assert!(client.semaphore("c", 2).lock().unwrap().downgrade().unwrap_err().is_config());
+}

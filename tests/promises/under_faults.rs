@@ -134,6 +134,8 @@ fn a_semaphore_never_has_more_holders_than_permits() {
         let _permit = client.semaphore("pool", 3).lease(LEASE).lock().unwrap();
         let mut door = File::options().create(true).append(true).open(folder.join("door")).unwrap();
         door.write_all(b"(").unwrap();
+        // The first three wait for each other, so all the permits are used however slow the machine is.
+        eventually("three have come in", || door.metadata().unwrap().len() >= 3);
         thread::sleep(ms(10));
         door.write_all(b")").unwrap();
     });

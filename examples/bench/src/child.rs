@@ -50,6 +50,8 @@ pub fn serve() -> Option<Result<(), Failure>> {
         "victim" => deaths::victim(),
         "cycles" => clients::serve(),
         "contention" => contention::serve(),
+        #[cfg(feature = "batch")]
+        "stream" => answer(crate::batch::stream),
         "deaths" => deaths::serve(),
         "guards" => answer(scale::hold),
         "load" => answer(scale::load),

@@ -1,5 +1,7 @@
 //! Runs quorumlock beside other Redlock clients on the same five local servers: `scripts/bench`.
 
+#[cfg(feature = "batch")]
+mod batch;
 mod chart;
 mod child;
 mod clients;
@@ -27,15 +29,17 @@ fn main() -> Result<ExitCode, Failure> {
     // The words after `first-release` choose among its rows.
     let last_part = wanted.iter().position(|name| name == "first-release");
     let words = last_part.map(|at| wanted.split_off(at + 1)).unwrap_or_default();
-    let parts: [(&str, Part); 6] = [
+    let parts: &[(&str, Part)] = &[
         ("throughput", &throughput::run),
         ("contention", &contention::run),
         ("deaths", &deaths::run),
         ("command", &command::run),
         ("scale", &scale::run),
+        #[cfg(feature = "batch")]
+        ("batch", &batch::run),
         ("first-release", &|| first_release::run(&words)),
     ];
-    let names = parts.map(|(name, _)| name);
+    let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!(
             "there is no part {unknown:?}; usage: scripts/bench [{}]… [first-release [TEXT IN A ROW'S TITLE]…]",

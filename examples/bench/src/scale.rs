@@ -65,7 +65,7 @@ fn status(field: &str) -> Result<f64, Failure> {
 }
 
 /// The peak of resident memory in bytes, the threads, and the open descriptors.
-fn usage() -> Result<[f64; 3], Failure> {
+pub fn usage() -> Result<[f64; 3], Failure> {
     let descriptors = fs::read_dir("/proc/self/fd")?.count() as f64;
     Ok([status("VmHWM:")? * 1024.0, status("Threads:")?, descriptors])
 }

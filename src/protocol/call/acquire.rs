@@ -167,8 +167,10 @@ impl Asker<'_> {
         if votes.tally.is_decided() {
             return votes;
         }
-        // It waits longer each time, unless a node that refused says that our turn has come.
-        let end = now + MOST_GRACE.min(grace * limits.patience);
+        // It waits longer each time, unless a node that refused says that our turn has come, or what
+        // was in our way there expires.
+        let expires = votes.refusals.iter().map(|refusal| refusal.look_again).min();
+        let end = now + MOST_GRACE.min(grace * limits.patience).min(expires.unwrap_or(MOST_GRACE));
         until(host, end.min(deadline).min(self.deadline), Awaited::Reply, |waker| {
             let rung_by = queued.map(|queued| queued.bell.rung_by(waker)).unwrap_or_default();
             round.has(enough, waker)

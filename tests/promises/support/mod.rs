@@ -13,7 +13,7 @@ use quorumlock::testing::{Relay, Server, Servers};
 use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
 
 pub use self::proxy::Proxy;
-pub use self::server::{COUNTERS, Inspect, queue};
+pub use self::server::{COUNTERS, Inspect, queue, record};
 
 /// Longer than anything should take. A call that waits out a timeout of [`HOUR`] fails against it.
 pub const AMPLE: Duration = Duration::from_secs(30);

@@ -10,6 +10,10 @@ pub fn queue(name: &str) -> String {
     format!("__quorumlock__:queue:{name}")
 }
 
+pub fn record(name: &str) -> String {
+    format!("__quorumlock__:runs:{name}")
+}
+
 pub trait Inspect {
     fn connection(&self) -> Connection;
 

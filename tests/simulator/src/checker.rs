@@ -180,6 +180,12 @@ impl Checker {
         }
     }
 
+    /// A writer is about to become a reader.
+    pub fn downgrade(&mut self, lease: &Rc<Lease>) {
+        let guards = self.guards.iter_mut().filter(|guard| Rc::ptr_eq(&guard.lease, lease));
+        guards.for_each(|guard| guard.call.mode = Mode::Read);
+    }
+
     fn check_token(&mut self, call: &Call, token: u64) {
         if token <= call.floor {
             let detail = format!(
@@ -237,7 +243,8 @@ impl Checker {
         } else {
             (since - call.began) * callers / 4
         };
-        if now() > since + self.a_moment() + polling {
+        // A call whose time is up is only settling a split vote, and may not have subscribed.
+        if now() > since + self.a_moment() + polling && call.deadline > now() {
             broken(
                 "prompt hand-off",
                 call.names,

@@ -6,12 +6,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::elections::Observer;
 use crate::executor::{Group, Life, NEVER, now, spawn, until, wake_all, wake_at};
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::reply::Reply;
 use crate::host::Host;
 use crate::network::Network;
+use crate::protocol::call::caller::Guard;
 use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::renewal::tick;
@@ -25,6 +27,7 @@ pub struct Process {
     pub life: Rc<Life>,
     pub host: Arc<Host>,
     pub quorum: Rc<Quorum>,
+    pub observer: Observer,
     network: Rc<Network>,
     lanes: Group,
 }
@@ -44,6 +47,7 @@ impl Process {
             life: Rc::default(),
             host,
             quorum,
+            observer: Observer::default(),
             network: Rc::clone(network),
             lanes: Group::default(),
         };
@@ -126,6 +130,12 @@ impl Process {
     pub fn kill(&self) {
         self.life.is_killed.set(true);
         wake_all();
+    }
+}
+
+impl Guard for Rc<Lease> {
+    fn lease(&self) -> &Lease {
+        self
     }
 }
 

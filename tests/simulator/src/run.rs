@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
-use crate::plays::{daily, duel, race, steady, storm};
+use crate::plays::{batch, daily, duel, race, rolling, steady, storm};
 use crate::scene::{Play, Scene};
 use crate::world::World;
 
@@ -44,6 +44,8 @@ fn play(world: Rc<World>) -> bool {
             Play::Steady => steady::play(world).await,
             Play::Race => race::play(world).await,
             Play::Duel(ambush) => duel::play(world, ambush).await,
+            Play::Batch => batch::play(world).await,
+            Play::Rolling => rolling::play(world).await,
             Play::Daily => daily::play(world).await,
         }
         ending.set(true);

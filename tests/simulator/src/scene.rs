@@ -14,6 +14,9 @@ use crate::protocol::validity::Drift;
 pub const SHARED: [&str; 4] = ["a", "b", "c", "pool"];
 pub const POOL: u32 = 1 << 3;
 pub const ALL_SHARED: u32 = 0b1111;
+/// These only pick the lines of a trace.
+pub const JOBS: u32 = 1 << 30;
+pub const ELECTION: u32 = 1 << 31;
 
 pub fn names_in(names: u32) -> impl Iterator<Item = (usize, String)> {
     let name = |bit: usize| {
@@ -37,6 +40,10 @@ pub enum Play {
     Race,
     /// A quick job keeps its lock for much longer than the quarantine.
     Daily,
+    /// The servers lose their data one by one, with a repair or an attempt at the job between.
+    Rolling,
+    /// Workers share a list while faults strike.
+    Batch,
     Duel(Ambush),
 }
 
@@ -48,6 +55,7 @@ pub enum Ambush {
     RollingRestart,
     LateCounter,
     ForgottenGrant,
+    LateSuccess,
 }
 
 /// What else is special about a run.
@@ -83,6 +91,8 @@ pub struct Scene {
     /// In how many of 100 turns a caller takes a name of its own.
     pub own_names: u32,
     pub mixes_modes: bool,
+    /// Whether a storm's callers also run jobs, lead, observe and repair.
+    pub has_extras: bool,
     pub may_subscribe: bool,
     pub drifts: bool,
     pub has_wrong_clocks: bool,
@@ -99,13 +109,16 @@ impl Scene {
         use Ambush::*;
 
         let play = match dice::below(100) {
-            0..54 => Play::Storm,
+            0..49 => Play::Storm,
+            49..52 => Play::Batch,
+            52..54 => Play::Rolling,
             54..68 => Play::Duel(one_of(&[
                 LateUndo,
                 NewClient,
                 RollingRestart,
                 LateCounter,
                 ForgottenGrant,
+                LateSuccess,
             ])),
             68..90 => Play::Steady,
             90..98 => Play::Race,
@@ -114,6 +127,7 @@ impl Scene {
         let (is_storm, is_duel) = (play == Play::Storm, matches!(play, Play::Duel(_)));
         let twist = match dice::below(100) {
             _ if play == Play::Duel(LateCounter) => Twist::Evicting,
+            0..50 if play == Play::Batch => Twist::CountersAhead,
             _ if !is_storm => Twist::None,
             0..10 => Twist::Young,
             10..18 => Twist::LongLease,
@@ -123,7 +137,7 @@ impl Scene {
         };
         let node_timeout = ms(if is_duel {
             500
-        } else if is_storm {
+        } else if is_storm || matches!(play, Play::Batch | Play::Rolling) {
             one_of(&[100, 250, 500])
         } else {
             one_of(&[500, 500, 15_000])
@@ -131,7 +145,7 @@ impl Scene {
         let leases = match play {
             _ if twist == Twist::LongLease => vec![QUARANTINE],
             Play::Storm => (0..2).map(|_| ms(one_of(&[60, 150, 300, 600, 1000, 3000]))).collect(),
-            Play::Duel(_) => vec![ms(one_of(&[600, 1000, 3000]))],
+            Play::Duel(_) | Play::Batch => vec![ms(one_of(&[600, 1000, 3000]))],
             // Full speed with a frozen node is promised only to a lease of two node timeouts.
             _ => vec![ms(one_of(&[3000, 30_000])).max(2 * node_timeout)],
         };
@@ -139,7 +153,7 @@ impl Scene {
         Scene {
             play,
             twist,
-            nodes: if play == Play::Daily || is_duel {
+            nodes: if matches!(play, Play::Daily | Play::Rolling) || is_duel {
                 one_of(&[3, 5, 7])
             } else {
                 one_of(&[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7])
@@ -161,6 +175,7 @@ impl Scene {
             names: one_of(&[1, 1, 2, 3]),
             own_names: one_of(&[15, 40, 60]),
             mixes_modes: percent(60),
+            has_extras: percent(40),
             may_subscribe: percent(88),
             drifts: percent(70),
             has_wrong_clocks: percent(50) || play == Play::Duel(RollingRestart),

@@ -1,5 +1,6 @@
 //! What a program does with the library. Each of its steps is told to the checker and the history.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -16,16 +17,18 @@ use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
 use crate::process::Process;
 use crate::protocol::call::acquire::Bid;
+use crate::protocol::call::caller::Caller;
 use crate::protocol::call::lock::lock;
 use crate::protocol::error::{Error, ErrorKind};
 use crate::protocol::force;
 use crate::protocol::lease::handover::{hand_over, resume};
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::terms::Terms;
+use crate::protocol::repair::repair;
 use crate::protocol::status::Status;
 use crate::protocol::time::Time;
 use crate::retry::{Exponential, Fixed, RetryPolicy};
-use crate::scene::{ALL_SHARED, QUARANTINE, names_in};
+use crate::scene::{ALL_SHARED, QUARANTINE, keys, names_in};
 use crate::world::{Letter, World};
 
 /// One lock call.
@@ -62,7 +65,48 @@ pub struct Guard {
     may_be_kept: bool,
 }
 
+/// The mutex of this name.
+pub fn target(name: &str) -> Arc<Target> {
+    Arc::new(Target::one(keys().lock(name.as_bytes()).expect("the name is good"), Mode::Exclusive))
+}
+
 impl User {
+    /// Makes a call with the default settings.
+    pub async fn call<T>(
+        &self,
+        lease: Duration,
+        call: impl AsyncFnOnce(&Caller<'_, Rc<Lease>>) -> T,
+    ) -> T {
+        let caller = Caller {
+            quorum: &self.process.quorum,
+            terms: Terms { lease, ..Terms::DEFAULT },
+            label: "",
+            program: None,
+            policy: &|failures, waited| Exponential::default().pause(failures, waited),
+            cancellation: &|| None,
+            keep: &|lease| self.process.keep(lease),
+        };
+        call(&caller).await
+    }
+
+    /// Repairs whatever any node has a key for, and tells whether that was complete.
+    pub async fn repair(&self) -> bool {
+        let (keys, nodes) = (keys(), &self.world.network.nodes);
+        let all: BTreeSet<_> = nodes.iter().flat_map(|node| node.borrow_mut().keys()).collect();
+        let locks: Vec<_> = all.iter().filter_map(|key| keys.lock_at(key.as_bytes())).collect();
+        let records: Vec<_> = all.iter().filter_map(|key| keys.runs_at(key.as_bytes())).collect();
+        note(About::Fault, "repair", format_args!("by {}", self.process));
+        let repaired = repair(&self.process.quorum, &locks, &records).await;
+        for node in repaired.iter().filter(|node| node.locks() > 0) {
+            note(
+                About::Fault,
+                "copied",
+                format_args!("{} locks to node {}", node.locks(), node.node()),
+            );
+        }
+        repaired.iter().all(|node| node.error().is_none())
+    }
+
     pub async fn lock(&self, wish: Wish) -> Result<Guard, Error> {
         let (User { world, process }, Wish { names, mode, timeout, .. }) = (self, wish);
         let (quorum, about) = (&*process.quorum, About::Names(names));
@@ -237,6 +281,14 @@ impl Guard {
                 self.call.names,
                 format!("call {} was extended after a forced release", self.call.number),
             );
+        }
+    }
+
+    pub async fn downgrade(&mut self) {
+        if self.call.mode == Mode::Exclusive && self.call.names.is_power_of_two() {
+            self.call.mode = Mode::Read;
+            self.user.world.checker.borrow_mut().downgrade(&self.lease);
+            self.note("downgraded", &self.lease.downgrade(&self.user.process.quorum).await);
         }
     }
 

@@ -10,10 +10,12 @@ use redis::Value;
 use crate::checker::Checker;
 use crate::clocks::{Clock, DAY, EPOCH};
 use crate::dice::{self, ms, percent};
+use crate::elections::Terms;
 use crate::executor::now;
 use crate::format::target::Mode;
 use crate::history::{self, About, broken};
 use crate::host::Host;
+use crate::jobs::Jobs;
 use crate::network::{Link, Network};
 use crate::node::Node;
 use crate::process::Process;
@@ -37,6 +39,10 @@ pub struct World {
     /// Each machine's present process.
     pub processes: RefCell<Vec<Option<Rc<Process>>>>,
     pub letters: RefCell<VecDeque<Letter>>,
+    pub jobs: RefCell<Jobs>,
+    pub terms: RefCell<Terms>,
+    /// Whether whatever a node loses of a record is written back before the next loses anything.
+    pub records_are_mended: Cell<bool>,
     /// Set when the callers are to take their last turn.
     pub is_ending: Cell<bool>,
     /// How many waiters a steady scene has killed.
@@ -86,6 +92,9 @@ impl World {
             checker,
             processes: RefCell::new(vec![None; scene.machines]),
             letters: RefCell::default(),
+            jobs: RefCell::default(),
+            terms: RefCell::default(),
+            records_are_mended: Cell::new(false),
             is_ending: Cell::new(false),
             kills: Cell::new(0),
             clocks: (0..scene.machines).map(clocks).collect(),

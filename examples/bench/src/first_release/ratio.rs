@@ -39,7 +39,10 @@ impl fmt::Display for Ratio {
             (false, true) => "better",
             (false, false) => "within noise",
         };
-        let noise = format!("{:.0}%", (self.noise - 1.0) * 100.0);
+        let noise = match self.noise < 10.0 {
+            true => format!("{:.0}%", (self.noise - 1.0) * 100.0),
+            false => "wide".into(),
+        };
         write!(f, "{:>8.2}{noise:>8}  {verdict}", self.mean)
     }
 }

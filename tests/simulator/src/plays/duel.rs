@@ -10,6 +10,8 @@ use crate::dice::{ms, percent, some_of, up_to};
 use crate::executor::{Group, now, sleep};
 use crate::format::target::Mode;
 use crate::history::{About, note};
+use crate::jobs::Work;
+use crate::protocol::once::job::Job;
 use crate::scene::{Ambush, QUARANTINE, SHARED};
 use crate::user::{User, Wish};
 use crate::world::World;
@@ -66,6 +68,7 @@ pub async fn play(world: Rc<World>, ambush: Ambush) {
             Ambush::NewClient => duel.new_client().await,
             Ambush::RollingRestart => duel.rolling_restart().await,
             Ambush::LateCounter => duel.late_counter().await,
+            Ambush::LateSuccess => duel.late_success().await,
             Ambush::ForgottenGrant => duel.forgotten_grant().await,
         }
         sleep(QUARANTINE + ms(1000)).await;
@@ -181,6 +184,24 @@ impl Duel<'_> {
         };
         self.cut(HOLDER, self.theirs, (1, 0), slow_reply).await;
         holding.join().await;
+    }
+
+    /// The holder's success misses the common node, while the rival waits for the job.
+    async fn late_success(&self) {
+        let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
+        let (name, runs) = (format!("job-{}", now().as_millis()), Group::default());
+        let attempt = |user: User, timeout, longest| {
+            let (name, work) = (name.clone(), Work { lease: self.lease, longest, failures: 0 });
+            runs.spawn(None, async move {
+                let _ = user.once(&name, Job::default(), timeout, work).await;
+                user.process.close().await;
+            });
+        };
+        attempt(holder, Duration::ZERO, 2 * self.lease);
+        sleep(up_to(self.moment / 2)).await;
+        attempt(rival, 5 * self.lease, Duration::ZERO);
+        let apart = self.cut(RIVAL, self.ours, BOTH_WAYS, runs.join());
+        self.cut(HOLDER, &[self.common], (1, 0), apart).await;
     }
 
     /// A node of the rival's side forgets a grant that the rival still counts on, just as the holder

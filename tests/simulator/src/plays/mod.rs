@@ -1,9 +1,11 @@
 //! What happens in each kind of scene.
 
+pub mod batch;
 mod callers;
 pub mod daily;
 pub mod duel;
 mod faults;
 pub mod race;
+pub mod rolling;
 pub mod steady;
 pub mod storm;

@@ -7,6 +7,8 @@ use super::{callers, faults};
 use crate::dice::{self, any_scale, ms, one_of, percent};
 use crate::executor::{now, sleep};
 use crate::history::{About, broken, note};
+use crate::jobs::Work;
+use crate::protocol::once::job::Job;
 use crate::retry::Fixed;
 use crate::scene::{ALL_SHARED, QUARANTINE, Twist};
 use crate::user::{Guard, User, Wish};
@@ -24,7 +26,7 @@ pub async fn play(world: Rc<World>) {
     note(About::Fault, "calm", format_args!("every fault has ended"));
     world.is_ending.set(true);
     machines.join().await;
-    sleep(3 * QUARANTINE).await;
+    sleep(4 * QUARANTINE).await;
     world.check_nothing_is_left(|_, _| false);
 }
 
@@ -34,6 +36,7 @@ async fn turn(user: &User, own: u32) {
     let (names, mode) = callers::choose(scene, own);
     let guard = match letter {
         Some(letter) => user.resume(letter).await,
+        None if scene.has_extras && percent(25) => return extra(user).await,
         None if names == own && percent(80) => {
             callers::own_name(user, own, Duration::ZERO).await.ok().and(None)
         }
@@ -70,7 +73,26 @@ async fn turn(user: &User, own: u32) {
     sleep(any_scale(ms(1000))).await;
 }
 
-async fn hold(user: &User, guard: Guard, is_shared: bool) {
+/// A job whose name changes every few seconds, a turn in the election, or a repair.
+async fn extra(user: &User) {
+    let lease = one_of(&user.world.scene.leases);
+    match dice::below(100) {
+        0..40 => {
+            let (name, job) = (
+                format!("job-{}", now().as_secs() / 3),
+                Job { keep: Some(2 * QUARANTINE), ..Job::default() },
+            );
+            let work = Work { lease, longest: 2 * lease, failures: 40 };
+            let _ = user.once(&name, job, one_of(&[Duration::ZERO, ms(3000)]), work).await;
+        }
+        40..55 => user.campaign(lease).await,
+        55..97 => user.observe().await,
+        _ => drop(user.repair().await),
+    }
+    sleep(any_scale(ms(1000))).await;
+}
+
+async fn hold(user: &User, mut guard: Guard, is_shared: bool) {
     let scene = &user.world.scene;
     let lease = one_of(&scene.leases);
     let end = now()
@@ -83,6 +105,9 @@ async fn hold(user: &User, guard: Guard, is_shared: bool) {
         sleep(dice::up_to(end - now())).await;
         let may_extend = scene.twist != Twist::LongLease && percent(50);
         guard.extend(may_extend.then(|| dice::up_to(lease * 5 / 4))).await;
+    }
+    if is_shared && scene.mixes_modes && percent(10) {
+        guard.downgrade().await;
     }
     guard.lease.wait_lost(&*user.process.host, user.process.host.moment(end)).await;
     if is_shared && percent(12) {

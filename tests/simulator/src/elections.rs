@@ -1,0 +1,75 @@
+//! What a program does with an election, and the promises of that.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::dice::{any_scale, below};
+use crate::executor::{now, sleep};
+use crate::history::{About, broken, note};
+use crate::protocol::election::Watcher;
+use crate::scene::ELECTION;
+use crate::user::{User, target};
+
+const NAME: &str = "leader";
+
+/// By each leader's token: the last value that it has proclaimed, and the last that was confirmed, with when that began.
+#[derive(Default)]
+pub struct Terms(BTreeMap<u64, (u64, Option<(u64, Duration)>)>);
+
+/// A process's view of the election, and the last token and value that it has reported.
+#[derive(Default)]
+pub struct Observer(Watcher, Cell<(u64, u64)>);
+
+impl User {
+    /// Leads for a while, if it wins. Its values count up from 1.
+    pub async fn campaign(&self, lease: Duration) {
+        let (User { world, process }, target) = (self, target(NAME));
+        let Ok(guard) = self.call(lease, async |caller| caller.take(&target, lease).await).await
+        else {
+            return;
+        };
+        for value in 1..=1 + below(3) as u64 {
+            note(
+                About::Names(ELECTION),
+                "proclaim",
+                format_args!("{value}, by {process}, token {}", guard.token),
+            );
+            world.terms.borrow_mut().0.entry(guard.token).or_default().0 = value;
+            guard.set_note("program", &value.to_string());
+            let began = now();
+            if guard.verify(&process.quorum).await.is_ok() {
+                world.terms.borrow_mut().0.entry(guard.token).or_default().1 = Some((value, began));
+            }
+            sleep(any_scale(lease)).await;
+        }
+        let _ = guard.release(&process.quorum, true).await;
+    }
+
+    pub async fn observe(&self) {
+        let (User { world, process }, Observer(watcher, last)) = (self, &self.process.observer);
+        let confirmed =
+            world.terms.borrow().0.last_key_value().map(|(token, term)| (*token, term.1));
+        let Ok(Some(leader)) = watcher.leader(&process.quorum, &target(NAME).names[0]).await else {
+            return;
+        };
+        let seen @ (token, value) = (leader.fencing_token(), leader.value().parse().unwrap_or(0));
+        note(
+            About::Names(ELECTION),
+            "leader",
+            format_args!("{value}, token {token}, seen by {process}"),
+        );
+        let before = last.replace(seen);
+        let is_stale = confirmed.is_some_and(|(theirs, confirmed)| {
+            theirs == token
+                && confirmed.is_some_and(|(least, at)| value < least && !world.was_wiped_since(at))
+        });
+        let is_made_up =
+            !world.terms.borrow().0.get(&token).is_some_and(|term| (1..=term.0).contains(&value));
+        if seen < before || is_stale || is_made_up {
+            let detail =
+                format!("{process} saw {seen:?} after {before:?}, with {confirmed:?} confirmed");
+            broken("true leader", ELECTION, detail);
+        }
+    }
+}

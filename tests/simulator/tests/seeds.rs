@@ -1,0 +1,59 @@
+//! The seeds that every change must pass.
+
+use std::process::Command;
+
+/// Each once showed a fault in the protocol, or shows one of `planted.txt` that is rarely met.
+const KEPT: &str = include_str!("kept.txt");
+
+/// The exit status and the output.
+fn simulate(arguments: &[&str]) -> (i32, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_simulate")).args(arguments).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+}
+
+#[test]
+fn the_first_seeds_keep_every_promise_and_reach_the_rare_paths() {
+    let (status, output) = simulate(&["--seeds", "0..300"]);
+    assert!(status == 0 && output.ends_with("300 passed, 0 failed\n"), "{output}");
+    for path in [
+        "taken again late",
+        "full lane",
+        "resumed",
+        "copied",
+        "run unconfirmed",
+        "leader",
+        "downgraded",
+    ] {
+        assert!(output.contains(&format!(" {path} ")), "{path} was never reached: {output}");
+    }
+}
+
+#[test]
+fn the_kept_seeds_keep_every_promise() {
+    for line in KEPT.lines() {
+        let (status, output) = simulate(&["--seed", line.split(' ').next().unwrap()]);
+        assert_eq!(status, 0, "{line}: {output}");
+    }
+}
+
+#[test]
+fn a_seed_fixes_the_history() {
+    let digest = |arguments: &[&str]| {
+        let (_, output) = simulate(arguments);
+        output.rsplit_once("digest ").unwrap().1[..16].to_owned()
+    };
+    let first = digest(&["--seed", "7"]);
+    assert!(first.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    assert_eq!(
+        [digest(&["--seed=7", "--trace"]), digest(&["--seeds", "7..8"])],
+        [first.as_str(); 2]
+    );
+    assert_ne!(digest(&["--seed", "8"]), first);
+}
+
+#[test]
+fn bad_usage_is_refused() {
+    for arguments in [&[][..], &["--seed", "x"], &["--seeds", "5..5"], &["--seeds", "5"]] {
+        assert_eq!(simulate(arguments).0, 64);
+    }
+}
