@@ -18,8 +18,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Start at [`Client`], then [`Mutex`] and [`LockGuard`]. No lease can stop a holder that is paused
-//! past its end, so read `docs/guarantees.md` before you protect data with this.
+//! Start at [`Client`], then [`Mutex`] and [`LockGuard`], or [`Once`] for a batch job. No lease can
+//! stop a holder that is paused past its end, so read `docs/guarantees.md` before you protect data with this.
 //!
 //! # Features
 //! - `cli`: the command `qlock`.
@@ -75,7 +75,7 @@ pub use crate::transport::exam::NodeReport;
 
 /// The manual's examples are compiled with the doctests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
 /// Property tests run the same cases every time.

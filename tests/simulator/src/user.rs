@@ -84,7 +84,10 @@ impl User {
             program: None,
             policy: &|failures, waited| Exponential::default().pause(failures, waited),
             cancellation: &|| None,
-            keep: &|lease| self.process.keep(lease),
+            keep: &|lease| {
+                note(About::Traffic, "call", format_args!("won by {}", self.process));
+                self.process.keep(lease)
+            },
         };
         call(&caller).await
     }

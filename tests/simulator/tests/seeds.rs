@@ -2,9 +2,6 @@
 
 use std::process::Command;
 
-/// Each once showed a fault in the protocol, or shows one of `planted.txt` that is rarely met.
-const KEPT: &str = include_str!("kept.txt");
-
 /// The exit status and the output.
 fn simulate(arguments: &[&str]) -> (i32, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_simulate")).args(arguments).output().unwrap();
@@ -29,10 +26,13 @@ fn the_first_seeds_keep_every_promise_and_reach_the_rare_paths() {
 }
 
 #[test]
-fn the_kept_seeds_keep_every_promise() {
-    for line in KEPT.lines() {
-        let (status, output) = simulate(&["--seed", line.split(' ').next().unwrap()]);
-        assert_eq!(status, 0, "{line}: {output}");
+fn the_manual_gives_a_seed_for_each_planted_fault_and_it_passes_without_the_fault() {
+    let manual = include_str!("../../../docs/fault-testing.md");
+    for title in include_str!("../planted.txt").lines().filter_map(|line| line.strip_prefix("== "))
+    {
+        let row = manual.lines().find(|row| row.starts_with(&format!("| {title} |"))).expect(title);
+        let (status, output) = simulate(&["--seed", row.rsplit('|').nth(1).unwrap().trim()]);
+        assert_eq!(status, 0, "{title}: {output}");
     }
 }
 
