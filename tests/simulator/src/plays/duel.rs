@@ -1,6 +1,7 @@
 //! A holder and a rival, who share one node, meet an order of events that a storm seldom brings about.
 //! The seed chooses the nodes and the timing, and the usual promises are checked.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -150,7 +151,7 @@ impl Duel<'_> {
             .await;
     }
 
-    /// Between two holders, every node loses its counters in turn.
+    /// Between two holders, every node loses its counters in turn. The second misses the fastest clocks.
     async fn rolling_restart(&self) {
         self.job(self.connected(HOLDER).await, self.wish(Duration::ZERO), Duration::ZERO)
             .join()
@@ -165,7 +166,9 @@ impl Duel<'_> {
                 .join()
                 .await
         };
-        self.cut(RIVAL, self.ours, BOTH_WAYS, contest).await;
+        let mut ahead: Vec<_> = (0..self.world.scene.nodes).collect();
+        ahead.sort_by_key(|node| Reverse(self.world.network.nodes[*node].borrow().clock.read()));
+        self.cut(RIVAL, &ahead[..self.ours.len()], BOTH_WAYS, contest).await;
     }
 
     /// The rival comes and goes during the holder's vote, because the common node has evicted the
