@@ -1,6 +1,6 @@
 //! What `qlock run` adds to a job, beside the quickest Redis command line.
 
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use quorumlock::testing::Servers;
@@ -10,6 +10,17 @@ use crate::child::Build;
 use crate::report::{Runs, verdict};
 
 const RUNS: usize = 101;
+const BYSTANDERS: usize = 2000;
+
+/// A process that only is there. It ends with its input, so also if the benchmark is killed.
+struct Bystander(Child);
+
+impl Drop for Bystander {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
 
 fn milliseconds(command: &mut Command) -> Result<f64, Failure> {
     let began = Instant::now();
@@ -54,9 +65,24 @@ pub fn run() -> Result<bool, Failure> {
         frozen.push(milliseconds(&mut qlock)?);
         servers[0].thaw()?;
     }
+
+    let (input, _open) = std::io::pipe()?;
+    let bystander = |_| Command::new("cat").stdin(input.try_clone()?).spawn().map(Bystander);
+    let crowd = (0..BYSTANDERS).map(bystander).collect::<Result<Vec<_>, _>>()?;
+    let [mut crowded_peer, mut crowded] = <[Runs; 2]>::default();
+    for _ in 0..RUNS {
+        crowded_peer.push(milliseconds(&mut ping)?);
+        crowded.push(milliseconds(&mut qlock)?);
+    }
+    drop(crowd);
+
     println!("{:33}{:>13.1}", "redis-cli ping", peer.median());
     let mut all_met = true;
-    for (title, runs) in [("qlock run x -- true", healthy), ("the same, one node frozen", frozen)] {
+    for (title, runs, peer) in [
+        ("qlock run x -- true", healthy, &peer),
+        ("the same, one node frozen", frozen, &peer),
+        ("the same, 2,000 other processes", crowded, &crowded_peer),
+    ] {
         let ratio = runs.median() / peer.median();
         println!("{title:33}{:>13.1}{ratio:>10.2}  3 {}", runs.median(), verdict(ratio <= 3.0));
         all_met &= ratio <= 3.0;

@@ -6,7 +6,9 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
+use crate::flock::Flock;
 use crate::nodes::Nodes;
+use crate::take::Wanted;
 use crate::usage::duration;
 
 const OVERVIEW: &str = "\
@@ -32,14 +34,23 @@ Exit status:
   127  the command was not found";
 
 const RUN: &str = "\
-The job gets QLOCK_NAME and QLOCK_FENCING_TOKEN. If the lock cannot be renewed, the job's whole
-process group gets TERM, and KILL after the grace, before anyone else can have the lock.
+The job gets QLOCK_NAME and QLOCK_FENCING_TOKEN. If the lock cannot be renewed, the command and
+all its descendants get TERM, and KILL after the grace, before anyone else can have the lock.
 
 Examples:
   qlock run -n backup -- ./backup.sh               exit 75 if it is running elsewhere
   qlock run -w 10m db web -- ./deploy.sh           take two names, within ten minutes
   qlock run --permits 3 encode -c 'make video'     at most three at once
   qlock run -n -E 0 --min-hold 25h \"mail-$(date -u +%F)\" -- ./mail.sh    once a day";
+
+const FLOCK: &str = "\
+The path is only the lock's name, so every host must spell it alike, and no file is touched. As with
+flock(1), a busy lock exits 1 in silence, and a command that cannot be run exits 69. Called through
+a link named flock, qlock does the same.
+
+Examples:
+  qlock flock -n /run/lock/backup ./backup.sh --full
+  qlock flock -w .5 /run/lock/report -c 'make report | mail ops'";
 
 const STEPS: &str = "\
 Nothing renews the lock between steps, and nothing stops a step that outlasts it.
@@ -64,6 +75,9 @@ pub enum Action {
     /// Run a job while holding a lock
     #[command(after_help = RUN)]
     Run(Run),
+    /// Run a job under a lock, with the command line of flock(1)
+    #[command(after_help = FLOCK)]
+    Flock(Flock),
     /// Take a lock, and print a guard for extend and release
     #[command(after_help = STEPS)]
     Acquire(Acquire),
@@ -137,46 +151,11 @@ pub enum Action {
     Man,
 }
 
-/// Which lock to take, and how.
-#[derive(Args)]
-pub struct Wanted {
-    /// The lock's name; several are taken all or none
-    #[arg(required = true, value_name = "NAME")]
-    pub names: Vec<OsString>,
-    /// Do not wait
-    #[arg(short, long, aliases = ["nb", "nonblocking"])]
-    pub nonblock: bool,
-    /// Wait at most this long [default: for ever]
-    #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
-    pub wait: Option<Duration>,
-    /// The exit status when the lock is busy; if it is 0, nothing is printed
-    #[arg(short = 'E', long, value_name = "N", default_value_t = crate::exit::BUSY)]
-    pub conflict_exit_code: u8,
-    /// Share the lock with other readers
-    #[arg(short, long, overrides_with = "exclusive")]
-    pub shared: bool,
-    /// Hold the lock alone, which is the default
-    #[arg(short = 'x', short_alias = 'e', long, overrides_with = "shared")]
-    pub exclusive: bool,
-    /// Take one of K permits
-    #[arg(long, value_name = "K", conflicts_with_all = ["shared", "exclusive"])]
-    pub permits: Option<usize>,
-    /// How long the lock lasts without a renewal
-    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
-    pub lease: Duration,
-    /// Keep others out for this long from the start, even after the release
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub min_hold: Option<Duration>,
-    /// What others see beside the holder's host and pid
-    #[arg(long, value_name = "TEXT")]
-    pub label: Option<String>,
-}
-
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     pub wanted: Wanted,
-    /// Whether --min-hold also applies after a job that failed
+    /// After which jobs --min-hold applies; failure backs off after a failed one
     #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "success")]
     pub min_hold_on: MinHoldOn,
     /// Stop the job after this long, and exit 124
@@ -196,6 +175,7 @@ pub struct Run {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum MinHoldOn {
     Success,
+    Failure,
     Always,
 }
 

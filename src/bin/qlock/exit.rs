@@ -1,6 +1,6 @@
 //! Exit statuses. Scripts depend on them.
 
-use std::io;
+use std::{io, thread};
 
 use quorumlock::{Error, ErrorKind};
 
@@ -14,6 +14,9 @@ pub const MAX_HOLD: u8 = 124;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
 
+/// The library's words for it too. It has no kind of error for this, since to it a node is unavailable.
+const NO_THREAD: &str = "cannot start a thread";
+
 /// How a command ends.
 pub type Exit = Result<u8, Failure>;
 
@@ -25,6 +28,12 @@ pub struct Failure {
 
 pub fn by_signal(number: i32) -> u8 {
     u8::try_from(128 + number).unwrap_or(u8::MAX)
+}
+
+/// Starts a thread that nobody waits for.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let started = thread::Builder::new().spawn(work);
+    started.map(drop).map_err(|error| io::Error::other(format!("{NO_THREAD}: {error}")))
 }
 
 impl Failure {
@@ -43,6 +52,7 @@ impl From<Error> for Failure {
             ErrorKind::Busy => BUSY,
             ErrorKind::Lost => LOST,
             ErrorKind::Config => USAGE,
+            _ if error.to_string().contains(NO_THREAD) => SYSTEM,
             _ => UNAVAILABLE,
         };
         Failure::new(code, error.to_string())

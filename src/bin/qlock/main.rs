@@ -7,6 +7,7 @@ mod args;
 mod connect;
 mod doctor;
 mod exit;
+mod flock;
 mod inspect;
 mod manual;
 mod nodes;
@@ -24,8 +25,8 @@ use crate::args::{Action, Arguments};
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
-    if run::watcher::is_this_process() {
-        return run::watcher::watch();
+    if let Some(line) = run::duty::line() {
+        return run::duty::watch(line);
     }
     ExitCode::from(usage::parse().and_then(act).unwrap_or_else(|failure| {
         if !failure.message.is_empty() {
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
 fn act(Arguments { nodes, action }: Arguments) -> Exit {
     match action {
         Action::Run(run) => run::run(&nodes, &run),
+        Action::Flock(flock) => flock::flock(&nodes, &flock),
         Action::Acquire(acquire) => steps::acquire(&nodes, &acquire),
         Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),
         Action::Release { guard } => steps::release(&nodes, &guard),

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::{io, mem, ptr, thread};
+use std::{io, mem, ptr};
 
 use crossbeam_channel::{Receiver, unbounded};
 use nix::libc;
@@ -11,7 +11,7 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, raise, signal};
 use quorumlock::CancelToken;
 
-use crate::exit::{Failure, by_signal};
+use crate::exit::{Failure, by_signal, spawn};
 
 /// Those that end a wait, and that a job is sent.
 pub const ENDING: [Signal; 6] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
@@ -21,29 +21,60 @@ pub struct Signals {
     pub received: Receiver<Signal>,
     /// Cancelled by any of [`ENDING`].
     pub ended: CancelToken,
-    /// The mask that this process started with.
-    pub first_mask: SigSet,
+    pub inherited: Inherited,
     has_job: Arc<AtomicBool>,
+}
+
+/// What this process started with, and has had to change for itself.
+#[derive(Clone, Copy)]
+pub struct Inherited {
+    mask: SigSet,
+    ignored: SigSet,
+}
+
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[expect(unsafe_code, reason = "Rust ignores PIPE before `main`, and does not say what it found")]
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+// SAFETY: the loader calls what is in this section, and the function needs nothing set up.
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look() {
+        PIPE_WAS_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
+    }
+    look
+};
+
+impl Inherited {
+    /// Gives it to a child, between fork and exec. It allocates nothing.
+    pub fn restore(&self) -> io::Result<()> {
+        for ignored in &self.ignored {
+            set(ignored, SigHandler::SigIgn)?;
+        }
+        Ok(self.mask.thread_set_mask()?)
+    }
 }
 
 impl Signals {
     /// Call it before any thread starts, so that all inherit the mask.
     pub fn take_over() -> io::Result<Signals> {
-        #[expect(unsafe_code, reason = "an ignored CHLD would discard the job's exit status")]
-        // SAFETY: the default action runs no code of ours.
-        unsafe {
-            signal(SIGCHLD, SigHandler::SigDfl)?;
-        }
+        let ignored = [(SIGPIPE, PIPE_WAS_IGNORED.load(SeqCst)), (SIGCHLD, is_ignored(SIGCHLD))];
+        let ignored =
+            ignored.into_iter().filter_map(|(signal, was)| was.then_some(signal)).collect();
+        // An ignored CHLD would discard the job's exit status.
+        set(SIGCHLD, SigHandler::SigDfl)?;
         // Under nohup, say, a hang-up is not meant for us or for the job.
         let wanted = ENDING.into_iter().chain(STOPPING).filter(|signal| !is_ignored(*signal));
         let watched: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH]).collect();
-        let first_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let inherited =
+            Inherited { mask: watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
 
         let (sender, received) = unbounded();
         let signals =
-            Signals { received, ended: CancelToken::new(), first_mask, has_job: Arc::default() };
+            Signals { received, ended: CancelToken::new(), inherited, has_job: Arc::default() };
         let (ended, has_job) = (signals.ended.clone(), Arc::clone(&signals.has_job));
-        thread::Builder::new().spawn(move || {
+        spawn(move || {
             while let Ok(signal) = watched.wait() {
                 if STOPPING.contains(&signal) && !has_job.load(SeqCst) {
                     suffer(signal);
@@ -73,6 +104,12 @@ impl Signals {
 pub fn suffer(signal: Signal) {
     let only = SigSet::from(signal);
     let _ = raise(signal).and_then(|()| only.thread_unblock()).and_then(|()| only.thread_block());
+}
+
+#[expect(unsafe_code, reason = "no safe call ignores a signal, or stops ignoring it")]
+fn set(which: Signal, action: SigHandler) -> nix::Result<SigHandler> {
+    // SAFETY: callers give only the default action or none, and neither runs code of ours.
+    unsafe { signal(which, action) }
 }
 
 #[expect(unsafe_code, reason = "no safe call reads a disposition without changing it")]

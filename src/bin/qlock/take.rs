@@ -1,4 +1,4 @@
-//! Taking the lock for `run` and `acquire`.
+//! Taking the lock for `run`, `flock` and `acquire`. The doc comments of the options are the help text.
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,17 +6,59 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 use std::{env, thread};
 
+use clap::Args;
 use crossbeam_channel::{Sender, bounded};
 use quorumlock::{Client, Error, LockGuard};
 
-use crate::args::Wanted;
-use crate::exit::Failure;
+use crate::exit::{BUSY, Failure};
 use crate::inspect::described;
 use crate::output::{note, shown};
 use crate::signals::Signals;
+use crate::usage::duration;
 
 /// Tells a job's descendants which locks are held around them, as words `NAME-HASH:HOLDER-ID`.
 pub const HELD_VARIABLE: &str = "QLOCK_HELD";
+
+/// Which lock to take, and how.
+#[derive(Args, Default)]
+pub struct Wanted {
+    /// The lock's name; several are taken all or none
+    #[arg(required = true, value_name = "NAME")]
+    pub names: Vec<OsString>,
+    /// Do not wait
+    #[arg(short, long, aliases = ["nb", "nonblocking"])]
+    pub nonblock: bool,
+    /// Wait at most this long [default: for ever]
+    #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
+    pub wait: Option<Duration>,
+    /// The exit status when the lock is busy; if it is 0, nothing is printed
+    #[arg(short = 'E', long, value_name = "N", default_value_t = BUSY)]
+    pub conflict_exit_code: u8,
+    /// Share the lock with other readers
+    #[arg(short, long, overrides_with = "exclusive")]
+    pub shared: bool,
+    /// Hold the lock alone, which is the default
+    #[arg(short = 'x', short_alias = 'e', long, overrides_with = "shared")]
+    pub exclusive: bool,
+    /// Take one of K permits
+    #[arg(long, value_name = "K", conflicts_with_all = ["shared", "exclusive"])]
+    pub permits: Option<usize>,
+    /// How long the lock lasts without a renewal
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub lease: Duration,
+    /// Keep others out for this long from the start, even after the release
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub min_hold: Option<Duration>,
+    /// What others see beside the holder's host and pid
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+}
+
+impl Wanted {
+    pub fn timeout(&self) -> Duration {
+        if self.nonblock { Duration::ZERO } else { self.wait.unwrap_or(Duration::MAX) }
+    }
+}
 
 /// Waits for the lock as the options say. A guard that `renews` outlasts a loss, until its job has stopped.
 pub fn take(
@@ -28,9 +70,20 @@ pub fn take(
     if wanted.names.len() > 1 && (wanted.shared || wanted.permits.is_some()) {
         return Err(Failure::usage("--shared and --permits take one name"));
     }
-    refuse_nesting(client, &wanted.names)?;
-    let timeout =
-        if wanted.nonblock { Duration::ZERO } else { wanted.wait.unwrap_or(Duration::MAX) };
+    match nested_in(client, &wanted.names)? {
+        Some(name) => Err(waits_for_itself(name)),
+        None => take_within(client, wanted, renews, wanted.timeout(), signals),
+    }
+}
+
+/// The same with another `timeout`, and also inside a job that holds the name.
+pub fn take_within(
+    client: &Client,
+    wanted: &Wanted,
+    renews: bool,
+    timeout: Duration,
+    signals: &Signals,
+) -> Result<LockGuard, Failure> {
     let narrator =
         (io::stderr().is_terminal() && !timeout.is_zero()).then(|| narrate(client, &wanted.names));
     let taken = ask(client, wanted, renews, timeout, signals);
@@ -83,19 +136,28 @@ pub fn held_around(names: &[OsString], guard: &LockGuard) -> String {
     env::var(HELD_VARIABLE).into_iter().chain(ours).collect::<Vec<_>>().join(" ")
 }
 
+/// The first of `names` that a job around us holds.
+///
 /// The servers have the last word: the variable may have outlived its job, or be about other nodes.
-fn refuse_nesting(client: &Client, names: &[OsString]) -> Result<(), Failure> {
+pub fn nested_in<'a>(
+    client: &Client,
+    names: &'a [OsString],
+) -> Result<Option<&'a OsString>, Failure> {
     let held = env::var(HELD_VARIABLE).unwrap_or_default();
     for name in names.iter().filter(|name| held.contains(&mark(name))) {
         let status = client.status(name.as_encoded_bytes())?;
         if status.holders().iter().filter_map(|holder| holder.id()).any(|id| held.contains(&id)) {
-            return Err(Failure::usage(format!(
-                "lock \"{}\" is already held by the job that this command is nested in, so it would wait for itself",
-                shown(status.name())
-            )));
+            return Ok(Some(name));
         }
     }
-    Ok(())
+    Ok(None)
+}
+
+pub fn waits_for_itself(name: &OsString) -> Failure {
+    Failure::usage(format!(
+        "lock \"{}\" is already held by the job that this command is nested in, so it would wait for itself",
+        shown(name.as_encoded_bytes())
+    ))
 }
 
 /// Says whom we wait for, and again when that changes, until the result is dropped.

@@ -1,17 +1,28 @@
 //! Reading the command line, and refusing a bad one without showing a password.
 
 use std::env;
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
 
-use crate::args::Arguments;
+use crate::args::{Action, Arguments};
 use crate::exit::{Failure, USAGE};
 use crate::output::shown;
 
 pub fn parse() -> Result<Arguments, Failure> {
-    check_node_list()?;
-    Arguments::try_parse().map_err(|error| {
+    let mut line: Vec<_> = env::args_os().collect();
+    if line.first().is_some_and(|name| Path::new(name).file_name() == Some("flock".as_ref())) {
+        line.splice(..1, ["qlock".into(), "flock".into()]);
+    }
+    let parsed = Arguments::try_parse_from(line);
+    let mut ours = words();
+    // There no `--` ends our arguments. The lock's name is the last of them.
+    if let Ok(Arguments { action: Action::Flock(flock), .. }) = &parsed {
+        ours.truncate(env::args_os().len() - flock.words.len());
+    }
+    check_node_list(&ours)?;
+    parsed.map_err(|error| {
         if !error.use_stderr() {
             let _ = error.print();
             return Failure::new(0, "");
@@ -28,8 +39,7 @@ fn words() -> Vec<String> {
 }
 
 /// After an unquoted space, the rest of the nodes would pass for lock names, and the first for the whole set.
-fn check_node_list() -> Result<(), Failure> {
-    let words = words();
+fn check_node_list(words: &[String]) -> Result<(), Failure> {
     let is_node = |word: &str| {
         let (_, port) = word.trim_end_matches(',').rsplit_once(':').unwrap_or_default();
         !word.starts_with('-') && (word.contains("://") || port.parse::<u16>().is_ok())

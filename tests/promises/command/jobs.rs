@@ -98,6 +98,65 @@ fn a_signal_that_was_ignored_stays_ignored() {
 }
 
 #[test]
+fn a_job_inherits_the_signals_and_descriptors_that_it_would_without_the_wrapper() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    for setting in ["--default-signal", "--ignore-signal=PIPE,CHLD,INT", "--block-signal=TERM,ALRM"]
+    {
+        let seen = |wrapper| {
+            let status =
+                host.shell(&format!("env {setting} {wrapper} cat /proc/self/status")).quiet();
+            // The C library keeps the signals from 32 on for itself.
+            let signals = ["SigIgn:", "SigBlk:"].map(|field| {
+                let mask = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+                u64::from_str_radix(mask.trim(), 16).unwrap() & 0x7fff_ffff
+            });
+            (signals, host.shell(&format!("{wrapper} ls /proc/self/fd 7</dev/null")).quiet())
+        };
+        assert_eq!(seen("qlock run job --"), seen(""), "{setting}");
+    }
+}
+
+#[test]
+fn a_signal_to_the_jobs_parent_comes_back_to_the_job() {
+    let servers = start(1);
+    let script = format!("exec 2>&-; trap 'exit 7' USR1; kill -USR1 $PPID; {UNTIL_TOLD}");
+    assert_eq!(Host::new(servers.urls()).job("job", &script).end().code, Some(7));
+}
+
+#[test]
+fn a_program_that_is_taken_for_a_name_is_locked_with_a_warning() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let ended = host.shell("qlock run demo bash -c 'echo $QLOCK_NAME'");
+    assert_eq!((ended.code, &*ended.out), (Some(0), "demo bash\n"));
+    mentions(ended.err, "\"bash\" is taken as a lock's name. To run it, put -- before it");
+    for line in ["run -c true demo bash", "run bash demo -c true", "run demo bash -- true"] {
+        host.run(line).quiet();
+    }
+}
+
+#[test]
+fn whichever_thread_the_system_refuses_the_status_is_71() {
+    let (servers, threads) = (start(1), child::Threads::new());
+    let host = Host::new(servers.urls());
+    let enough = (0..100).find(|count| {
+        let words = ["run", "-n", &format!("job-{count}"), "--", "true"];
+        let ended = Running::start(threads.allow(*count, host.program(QLOCK).args(words))).end();
+        ended.code == Some(0) || ended.fails(71, "thread").code.is_none()
+    });
+    assert!(enough.unwrap() > 3);
+}
+
+#[test]
+fn min_hold_on_failure_backs_off_only_after_a_failed_job() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let run = |job| host.run(&format!("run -n job --min-hold 1h --min-hold-on failure -- {job}"));
+    assert_eq!(["true", "false", "true"].map(|job| run(job).code.unwrap()), [0, 1, 75]);
+}
+
+#[test]
 fn a_signal_ends_a_wait_and_leaves_the_queue() {
     let servers = start(1);
     let (host, client) = (Host::new(servers.urls()), connect(&servers));

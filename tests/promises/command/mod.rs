@@ -1,6 +1,7 @@
 //! `qlock`, through the real binary.
 
 mod doctor;
+mod flock;
 mod input;
 mod inspecting;
 mod jobs;
@@ -10,6 +11,7 @@ mod recipes;
 mod steps;
 mod stopping;
 mod terminal;
+mod whole_job;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -27,6 +29,9 @@ const QLOCK: &str = env!("CARGO_BIN_EXE_qlock");
 /// A job that says when it has started, and runs until it is told to end or a minute is over.
 const UNTIL_TOLD: &str =
     "echo $$ >started; for _ in $(seq 3000); do [ -e end ] && exit; sleep 0.02; done";
+
+/// Commands that run another in a new PID namespace, with the old `/proc` and with its own.
+const NAMESPACES: [&str; 2] = ["unshare -rpf", "unshare -rpf --mount-proc"];
 
 /// A folder to work in, and the nodes that commands there use.
 pub struct Host {
@@ -172,4 +177,13 @@ fn about(pid: &str, field: &str) -> String {
 /// The letter for a process's state, such as `T` for stopped. It is empty for one that is dead.
 fn state(pid: &str) -> String {
     about(pid, "State").replace(['Z', 'X'], "")
+}
+
+fn watcher_of(job: &Running) -> Option<Pid> {
+    let parent = job.child.id().to_string();
+    let mut pids =
+        fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| entry.file_name().into_string());
+    let found =
+        pids.find(|pid| about(pid, "PPid") == parent && about(pid, "Name") == "lock-watcher");
+    Pid::from_raw(found?.parse().ok()?)
 }

@@ -30,15 +30,6 @@ fn succeeded_after(mishap: impl FnOnce(&Running, &[quorumlock::testing::Relay]))
     job.end()
 }
 
-fn watcher_of(job: &Running) -> Option<Pid> {
-    let parent = job.child.id().to_string();
-    let mut pids =
-        fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| entry.file_name().into_string());
-    let found =
-        pids.find(|pid| about(pid, "PPid") == parent && about(pid, "Name") == "lock-watcher");
-    Pid::from_raw(found?.parse().ok()?)
-}
-
 #[test]
 fn a_job_that_is_cut_off_from_the_servers_is_dead_before_its_successor_starts() {
     succeeded_after(|_, links| links.iter().for_each(|link| link.cut())).fails(76, "stopped");

@@ -189,3 +189,30 @@ fn a_wait_shows_who_holds_the_lock_and_ctrl_c_ends_it() {
         .sees("(the first) for ");
     user.types("\x03").ends_with(130);
 }
+
+#[test]
+fn ctrl_c_reaches_what_is_left_of_the_job_in_another_group() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("job", "env --default-signal timeout 60 sleep 60 &");
+    let mut user = Session::open(&host);
+    user.types("qlock run job -- sh job\n").sees("keeping the lock").types("\x03").ends_with(0);
+    assert!(!servers[0].has("job"));
+}
+
+#[test]
+fn in_a_pid_namespace_the_job_and_the_script_around_it_have_the_terminal() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("ask", ASK);
+    let mut user = Session::open(&host);
+    for namespace in NAMESPACES {
+        host.write("script", format!("{namespace} qlock run job -- sh ask; sh ask"));
+        user.types("sh script\n").sees("name?").types("\x1a").sees("Stopped").sees("ready> ");
+        user.types("fg\n").sees("sh script").types("one\n").sees("hello one");
+        user.sees("name?").types("two\n").sees("hello two").ends_with(0);
+        user.types(&format!("{namespace} qlock run job -- sh ask\n")).sees("name?");
+        user.types("\x03").ends_with(130);
+        free_on(&servers, "job");
+    }
+}

@@ -1,99 +1,160 @@
-//! The job: a process group, which is over when its last member is.
+//! A running job: signalling all of it, and telling when it is over.
+//!
+//! Where no [`Family`] can be found, the job is the process group of its first process.
 
-use std::env;
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::time::Duration;
+use std::iter;
 
-use nix::sys::signal::{SigSet, Signal, killpg};
-use quorumlock::LockGuard;
+use nix::sys::signal::Signal::{self, *};
+use nix::unistd::getpgid;
 use rustix::io::Errno;
-use rustix::process::{Pid, getpid, test_kill_process_group};
+use rustix::process::{
+    Pid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, getpid, test_kill_process_group, wait,
+    waitid,
+};
 
-use super::schedule::now;
-use super::terminal::Terminal;
-use super::watcher::{Order, Watcher};
-use crate::args::Run;
-use crate::exit::{CANNOT_RUN, Failure, LOST, NOT_FOUND};
-use crate::output::shown;
-use crate::take::{HELD_VARIABLE, held_around};
+use super::family::{Family, Member};
+use super::line::Report;
+use super::process::Process;
 
-#[derive(Clone, Copy)]
-pub struct Job(pub Pid);
-
-pub fn command(run: &Run) -> Result<Command, Failure> {
-    let shell =
-        || env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh".into());
-    let words = match &run.script {
-        Some(script) => &vec![shell(), "-c".into(), script.clone()],
-        None => &run.command,
-    };
-    let (program, arguments) = words.split_first().ok_or_else(|| {
-        Failure::usage(
-            "no command was given: put -- before it, as in qlock run NAME -- COMMAND, or use -c",
-        )
-    })?;
-    let mut command = Command::new(program);
-    command.args(arguments).env("QLOCK_NAME", run.wanted.names.join("\n".as_ref()));
-    Ok(command)
+pub struct Job {
+    first: Pid,
+    /// The first process as `/proc` shows it.
+    entry: Option<Process>,
+    /// Whether the first process is our child and not yet reaped. So long, its pid and its group's id are its own.
+    is_pinned: bool,
+    /// Whether the group that the first process was made leader of may still have members.
+    has_group: bool,
+    family: Option<Family>,
 }
 
-pub fn describe_lock(command: &mut Command, run: &Run, guard: &LockGuard) {
-    command.env("QLOCK_FENCING_TOKEN", guard.fencing_token().to_string());
-    command.env(HELD_VARIABLE, held_around(&run.wanted.names, guard));
+/// Makes this process the parent of its descendants' orphans.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(getpid()));
+}
+
+/// The children that have ended or stopped, orphans too. Those that another thread started are left to it.
+pub fn reap() -> impl Iterator<Item = (Pid, WaitStatus)> {
+    let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+    #[cfg(target_os = "linux")]
+    let options = options | WaitOptions::from_bits_retain(nix::libc::__WNOTHREAD.cast_unsigned());
+    iter::from_fn(move || wait(options).ok()?)
+}
+
+fn has_child(which: WaitId<'_>) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(waitid(which, options), Err(Errno::CHILD))
+}
+
+pub fn is_empty(group: Pid) -> bool {
+    test_kill_process_group(group) == Err(Errno::SRCH)
+}
+
+fn raw(pid: Pid) -> nix::unistd::Pid {
+    nix::unistd::Pid::from_raw(pid.as_raw_pid())
 }
 
 impl Job {
-    /// Starts the job, unless it is `too_late` by then.
-    ///
-    /// The child itself reports to the watcher before it runs anything, so there is no moment at
-    /// which killing `qlock` leaves a job that nobody knows of.
-    pub fn start(
-        mut command: Command,
-        watcher: &Watcher,
-        terminal: &Terminal,
-        mask: SigSet,
-        too_late: Duration,
-    ) -> Result<Job, Failure> {
-        // Orphans become our children, so that none stays a zombie and keeps the group alive.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::set_child_subreaper(Some(getpid()));
+    /// The job that began with `first`, and whose orphans go to `root`. No part of it was born before `since`.
+    pub fn new(first: Pid, root: Pid, since: u64) -> Job {
+        let parent = Process::of(root).map(|root| root.id.number);
+        let entry = Process::of(first).filter(|entry| Some(entry.parent) == parent);
+        Job {
+            first,
+            is_pinned: root == getpid() && has_child(WaitId::Pid(first)),
+            has_group: !is_empty(first),
+            family: Family::new(root, since, entry.as_ref()),
+            entry,
+        }
+    }
 
-        let (line, offer) = (watcher.line.try_clone()?, terminal.offer()?);
-        let prepare = move || {
-            Order::Job(getpid()).send(&line)?;
-            if now() >= too_late {
-                return Err(Errno::TIMEDOUT.into());
-            }
-            if let Some(device) = &offer {
-                let _ = rustix::termios::tcsetpgrp(device, getpid());
-            }
-            Ok(mask.thread_set_mask()?)
+    /// Whether this process will learn how the first one ends.
+    pub fn is_pinned(&self) -> bool {
+        self.is_pinned
+    }
+
+    /// What it means for the job that one of our children has ended or stopped.
+    pub fn hear(&mut self, pid: Pid, status: WaitStatus) -> Option<Report> {
+        let is_first = self.is_pinned && pid == self.first;
+        let Some(signal) = status.stopping_signal() else {
+            self.is_pinned &= !is_first;
+            return is_first.then_some(Report::Ended(status.as_raw()));
         };
-        #[expect(unsafe_code, reason = "only the child can close the gap between fork and exec")]
-        // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
-        let spawned = unsafe { command.process_group(0).pre_exec(prepare) }.spawn();
-        spawned.map(|child| Job(Pid::from_child(&child))).map_err(|error| {
-            let code = match error.kind() {
-                io::ErrorKind::NotFound => NOT_FOUND,
-                io::ErrorKind::TimedOut => {
-                    return Failure::new(LOST, "the lease ran out before the job could start");
-                }
-                _ => CANNOT_RUN,
-            };
-            Failure::new(
-                code,
-                format!("cannot run {}: {error}", shown(command.get_program().as_encoded_bytes())),
-            )
-        })
+        // After the first process, its orphans speak for the job. Only its group can get the terminal.
+        let signal = Signal::try_from(signal).ok()?;
+        let speaks = is_first
+            || (!self.is_pinned
+                && (signal == SIGTSTP || getpgid(Some(raw(pid))) == Ok(raw(self.first))));
+        speaks.then_some(Report::Stopped(signal))
     }
 
-    pub fn signal(self, signal: Signal) {
-        let _ = killpg(nix::unistd::Pid::from_raw(self.0.as_raw_pid()), signal);
+    /// Signals the first process's group, if it is known to be the job's. A fork cannot slip past this.
+    fn signal_group(&self, signal: Signal) -> bool {
+        self.has_group
+            && (self.is_pinned || self.family.is_none())
+            && nix::sys::signal::killpg(raw(self.first), signal).is_ok()
     }
 
-    pub fn is_over(self) -> bool {
-        test_kill_process_group(self.0) == Err(Errno::SRCH)
+    /// Sends each signal to each process once.
+    fn signal_all(&mut self, signals: &[Signal]) {
+        let members =
+            self.family.as_mut().map(|family| family.count().to_vec()).unwrap_or_default();
+        for signal in signals {
+            let done =
+                self.signal_group(*signal).then(|| Some(self.entry.as_ref()?.id.number)).flatten();
+            let is_left =
+                |member: &&Member| !member.is_nested && Some(member.process.group) != done;
+            members.iter().filter(is_left).for_each(|member| member.process.signal(*signal));
+        }
+    }
+
+    /// Passes a signal on. Those of job control go to the group alone, as from a terminal.
+    pub fn pass_on(&mut self, signal: Signal) {
+        let is_job_control = matches!(signal, SIGTSTP | SIGTTIN | SIGTTOU | SIGCONT | SIGWINCH);
+        if is_job_control && self.signal_group(signal) {
+            return;
+        }
+        self.signal_all(&[signal]);
+        // One whose parent dies of this must not pass for a daemon.
+        if matches!(signal, SIGTERM | SIGINT | SIGQUIT) {
+            self.family.iter_mut().for_each(Family::keep);
+        }
+    }
+
+    /// Begins to stop the job. What is suspended is woken to handle it.
+    pub fn terminate(&mut self) {
+        self.signal_all(&[SIGTERM, SIGCONT]);
+        self.family.iter_mut().for_each(Family::close);
+    }
+
+    /// Call it until the job is over.
+    pub fn kill(&mut self) {
+        self.signal_group(SIGSTOP);
+        self.family.iter_mut().for_each(Family::kill);
+        self.signal_group(SIGKILL);
+    }
+
+    /// Counts the job's processes, against the day that their root dies.
+    pub fn remember(&mut self) {
+        let _ = self.family.as_mut().map(Family::count);
+    }
+
+    pub fn lose_root(&mut self) {
+        let group = self.entry.as_ref().map(|entry| entry.id.number);
+        self.family.iter_mut().for_each(|family| family.lose_root(group));
+    }
+
+    /// Whether nothing is left. `is_root` says that all of it descends from this process.
+    pub fn is_over(&mut self, is_root: bool) -> bool {
+        if self.is_pinned {
+            return false;
+        }
+        self.has_group = self.has_group && !is_empty(self.first);
+        match &mut self.family {
+            None => !self.has_group,
+            Some(_) if is_root && !has_child(WaitId::All) => true,
+            // `/proc` may hide other users' processes, which the group still shows.
+            Some(family) => !(is_root && self.has_group) && family.is_empty(),
+        }
     }
 }

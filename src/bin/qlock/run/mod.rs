@@ -1,73 +1,91 @@
 //! `run`: a job under the lock.
 
+pub mod duty;
+mod family;
 mod job;
+mod line;
+mod process;
+mod runner;
 mod schedule;
 mod supervisor;
 mod terminal;
-pub mod watcher;
+mod watcher;
 
-use nix::sys::signal::Signal;
-use quorumlock::LockGuard;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use self::schedule::Timing;
-use self::supervisor::{Ending, Stopped, Supervisor};
-use self::terminal::Terminal;
-use self::watcher::Watcher;
+use quorumlock::{Error, LockGuard};
+
+pub use self::runner::Runner;
+pub use self::schedule::Timing;
 use crate::args::{MinHoldOn, Run};
-use crate::connect::Connection;
-use crate::exit::{Exit, Failure, LOST, MAX_HOLD, by_signal};
+use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
-use crate::output::note;
-use crate::signals::Signals;
+use crate::output::{note, shown};
 use crate::take::take;
 
 pub fn run(nodes: &Nodes, run: &Run) -> Exit {
-    let (mut command, timing) = (job::command(run)?, Timing::new(run)?);
-    let signals = Signals::take_over()?;
-    let watcher = Watcher::start(timing.grace)?;
-    let connection = Connection::open(nodes)?;
-    let guard = take(&connection.0, &run.wanted, true, &signals)?;
-
-    job::describe_lock(&mut command, run, &guard);
-    let mut terminal = Terminal::find();
-    let ending = Supervisor::start(command, &guard, timing, &signals, &mut terminal, watcher)
-        .map(Supervisor::wait);
-    let had_the_terminal = terminal.reclaim();
-    let was_interrupted = ending
-        .as_ref()
-        .is_ok_and(|ending| ending.status.terminating_signal() == Some(Signal::SIGINT as i32));
-    let exit = release(ending.and_then(|ending| judge(&ending, &guard, run)), guard, run);
-    drop(connection);
-    if was_interrupted && exit.is_ok() {
-        terminal.share_interrupt(had_the_terminal);
-    }
-    exit
+    let words = command(run)?;
+    let mut runner =
+        Runner::prepare(nodes, Timing::new(run.wanted.lease, run.grace, run.max_hold)?)?;
+    let guard = take(runner.client(), &run.wanted, true, &runner.signals)?;
+    let exit = runner.run(&words, &run.wanted.names, &guard);
+    let keeps = match run.min_hold_on {
+        MinHoldOn::Success => matches!(exit, Ok(0)),
+        MinHoldOn::Failure => !matches!(exit, Ok(0)),
+        MinHoldOn::Always => true,
+    };
+    let release = if keeps { LockGuard::release } else { LockGuard::release_now };
+    runner.finish(after_release(exit, release(guard)))
 }
 
-fn judge(ending: &Ending, guard: &LockGuard, run: &Run) -> Exit {
-    match (ending.stopped, guard.check()) {
-        (Some(Stopped::MaxHold), _) => {
-            let limit = humantime::format_duration(run.max_hold.unwrap_or_default());
-            Err(Failure::new(MAX_HOLD, format!("the job was stopped at its --max-hold of {limit}")))
+/// The words that have the user's shell run `script`.
+pub fn in_shell(script: &OsStr) -> Vec<OsString> {
+    let shell = env::var_os("SHELL").filter(|shell| !shell.is_empty());
+    vec![shell.unwrap_or("/bin/sh".into()), "-c".into(), script.into()]
+}
+
+fn command(run: &Run) -> Result<Vec<OsString>, Failure> {
+    match &run.script {
+        Some(script) => {
+            warn_of_missing_dashes(&run.wanted.names, script);
+            Ok(in_shell(script))
         }
-        (Some(Stopped::Lease), Err(error)) => {
-            Err(Failure::new(LOST, format!("the job was stopped: {error}")))
-        }
-        (Some(Stopped::Lease), Ok(())) => Err(Failure::new(
-            LOST,
-            "the job was stopped: its lock was not renewed in time, and was about to be lost",
+        None if run.command.is_empty() => Err(Failure::usage(
+            "no command was given: put -- before it, as in qlock run NAME -- COMMAND, or use -c",
         )),
-        (None, _) => Ok(match ending.status.exit_status() {
-            Some(code) => code.try_into().unwrap_or(u8::MAX),
-            None => by_signal(ending.status.terminating_signal().unwrap_or_default()),
-        }),
+        None => Ok(run.command.clone()),
+    }
+}
+
+/// In `qlock run demo bash -c '…'`, the `-c` is ours and `bash` is a second name.
+fn warn_of_missing_dashes(names: &[OsString], script: &OsStr) {
+    let before: Vec<_> = env::args_os().take_while(|word| word != script).collect();
+    if let Some(name) = names.iter().skip(1).find(|name| before.contains(name) && is_program(name))
+    {
+        let name = shown(name.as_encoded_bytes());
+        note(format!(
+            "warning: \"{name}\" is taken as a lock's name. To run it, put -- before it; to lock it without this warning, put -c before the names"
+        ));
+    }
+}
+
+fn is_program(name: &OsStr) -> bool {
+    let runs = |file: &Path| {
+        file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    match name.as_encoded_bytes().contains(&b'/') {
+        true => runs(name.as_ref()),
+        false => env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .any(|folder| runs(&folder.join(name))),
     }
 }
 
 /// Only a lock that turns out to have been lost hides the job's own result.
-fn release(exit: Exit, guard: LockGuard, run: &Run) -> Exit {
-    let keeps = matches!(exit, Ok(0)) || run.min_hold_on == MinHoldOn::Always;
-    match (if keeps { guard.release() } else { guard.release_now() }, exit) {
+pub fn after_release(exit: Exit, released: Result<(), Error>) -> Exit {
+    match (released, exit) {
         (Err(error), Ok(code)) if error.is_lost() => Err(Failure::new(
             LOST,
             format!("the job ended with status {code}, but may not have run alone: {error}"),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::args::Run;
 use crate::exit::Failure;
 
 /// The time since the machine started, sleep included.
@@ -25,6 +24,8 @@ pub struct Timing {
     pub max_hold: Duration,
     /// How often to look at the guard and the job.
     pub tick: Duration,
+    /// Whether the job is over when its first process ends by itself.
+    pub ends_with_first: bool,
 }
 
 /// When to send TERM and KILL, unless a renewal comes first.
@@ -35,9 +36,12 @@ pub struct Deadlines {
 }
 
 impl Timing {
-    pub fn new(run: &Run) -> Result<Timing, Failure> {
-        let lease = run.wanted.lease;
-        let grace = run.grace.unwrap_or(lease / 6);
+    pub fn new(
+        lease: Duration,
+        grace: Option<Duration>,
+        max_hold: Option<Duration>,
+    ) -> Result<Timing, Failure> {
+        let grace = grace.unwrap_or(lease / 6);
         // The first renewal starts after a third of the lease, and needs time to finish before TERM is due.
         if grace > lease / 2 {
             let [grace, lease, needed] =
@@ -47,16 +51,21 @@ impl Timing {
                 needed.to_string().replace(' ', "")
             )));
         }
-        if run.max_hold.is_some_and(|span| span.is_zero()) {
+        if max_hold.is_some_and(|span| span.is_zero()) {
             return Err(Failure::usage("--max-hold is 0, so the job could never run"));
         }
         Ok(Timing {
             lease,
             grace,
             margin: (lease / 20).min(Duration::from_secs(1)),
-            max_hold: run.max_hold.unwrap_or(Duration::MAX),
+            max_hold: max_hold.unwrap_or(Duration::MAX),
             tick: (lease / 50).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+            ends_with_first: false,
         })
+    }
+
+    pub fn ending_with_first(self, ends_with_first: bool) -> Timing {
+        Timing { ends_with_first, ..self }
     }
 
     pub fn deadlines(&self, valid_until: Duration) -> Deadlines {

@@ -1,34 +1,43 @@
-//! Staying with a job until its whole group has ended.
+//! Staying with a job until all of it has ended: `qlock` follows the lease and the terminal, and
+//! tells the watcher.
 
 use std::io::{self, IsTerminal};
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
+use crossbeam_channel::{never, select_biased};
 use nix::sys::signal::Signal::{self, *};
 use quorumlock::LockGuard;
-use rustix::process::{Pid, WaitOptions, WaitStatus, getpgid, wait};
+use rustix::io::Errno;
+use rustix::process::{Pid, getpid};
 
-use super::job::Job;
+use super::job::{Job, reap};
+use super::line::{Order, Report};
 use super::schedule::{Deadlines, Timing, now};
 use super::terminal::Terminal;
-use super::watcher::{Order, Watcher};
-use crate::exit::Failure;
+use super::watcher::Watcher;
 use crate::output::note;
 use crate::signals::{STOPPING, Signals};
 
-/// How long the rest of a group may outlive the first process before a user at a terminal is told.
+/// How long the rest of a job may outlive the first process before a user at a terminal is told.
 const LINGERING: Duration = Duration::from_secs(1);
 
-/// Why we ended a job.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stopped {
-    Lease,
-    MaxHold,
+pub enum Ending {
+    /// The job ended by itself, and its first process with this status.
+    Own(ExitStatus),
+    /// It never ran.
+    Refused(io::Error),
+    Stopped(Stop),
 }
 
-pub struct Ending {
-    pub status: WaitStatus,
-    pub stopped: Option<Stopped>,
+/// Why we ended a job.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Lease,
+    MaxHold,
+    /// Its watcher died, and no other could take over.
+    Unwatched,
 }
 
 pub struct Supervisor<'a> {
@@ -36,174 +45,207 @@ pub struct Supervisor<'a> {
     timing: Timing,
     signals: &'a Signals,
     terminal: &'a mut Terminal,
-    watcher: Watcher,
-    job: Job,
+    watcher: &'a mut Watcher,
     deadlines: Deadlines,
     max_hold_ends: Duration,
-    stopped: Option<Stopped>,
+    first: Option<Pid>,
+    /// When the watcher that started the job was born.
+    since: u64,
+    /// The job, once its watcher has died and we are its parent.
+    adopted: Option<Job>,
+    stop: Option<Stop>,
+    refusal: Option<io::Error>,
     /// How and when the first process ended.
-    ended: Option<(WaitStatus, Duration)>,
+    ended: Option<(ExitStatus, Duration)>,
 }
 
 /// The clock is read first, so a pause between the two readings can only make the deadlines early.
-fn deadlines(guard: &LockGuard, timing: Timing) -> Deadlines {
+pub fn deadlines(guard: &LockGuard, timing: Timing) -> Deadlines {
     timing.deadlines(now() + guard.remaining())
 }
 
 impl<'a> Supervisor<'a> {
+    /// The `watcher` has been told what to run.
     pub fn start(
-        command: Command,
         guard: &'a LockGuard,
         timing: Timing,
         signals: &'a Signals,
         terminal: &'a mut Terminal,
-        watcher: Watcher,
-    ) -> Result<Supervisor<'a>, Failure> {
-        // Slow nodes may have taken so much of the lease that the job would be stopped at once.
-        if deadlines(guard, timing).term < now() + timing.tick {
-            guard.extend(timing.lease)?;
-        }
-        let (deadlines, max_hold_ends) =
-            (deadlines(guard, timing), now().saturating_add(timing.max_hold));
-        watcher.set(Deadlines { term: deadlines.term.min(max_hold_ends), ..deadlines })?;
+        watcher: &'a mut Watcher,
+    ) -> Supervisor<'a> {
         signals.expect_job();
-        let job = Job::start(command, &watcher, terminal, signals.first_mask, deadlines.term)
-            .inspect_err(|_| {
-                let _ = Order::Leave.send(&watcher.line);
-            })?;
-        Ok(Supervisor {
+        watcher.has_job = true;
+        let supervisor = Supervisor {
             guard,
             timing,
             signals,
             terminal,
+            since: watcher.born,
             watcher,
-            job,
-            deadlines,
-            max_hold_ends,
-            stopped: None,
+            deadlines: deadlines(guard, timing),
+            max_hold_ends: now().saturating_add(timing.max_hold),
+            first: None,
+            adopted: None,
+            stop: None,
+            refusal: None,
             ended: None,
-        })
+        };
+        let scope = timing.ends_with_first.then_some(Order::EndWithFirst);
+        let start = Order::Start(supervisor.terminal.place());
+        supervisor.watcher.tell(supervisor.schedule().into_iter().chain(scope).chain([start]));
+        supervisor
     }
 
     pub fn wait(mut self) -> Ending {
-        let mut is_telling = io::stderr().is_terminal();
-        loop {
-            self.reap();
-            if let Some((status, at)) = self.ended {
-                if self.job.is_over() {
-                    let _ = Order::Leave.send(&self.watcher.line);
-                    self.hear_watcher();
-                    return Ending { status, stopped: self.stopped };
-                }
+        let (mut is_telling, none) = (io::stderr().is_terminal(), never());
+        while !self.is_over() {
+            if let Some((_, at)) = self.ended {
+                self.terminal.reclaim_if_unused();
                 if is_telling && now() > at + LINGERING {
                     is_telling = false;
-                    note(format!(
-                        "keeping the lock until the rest of process group {} has ended",
-                        self.job.0.as_raw_pid()
-                    ));
+                    note("keeping the lock until the rest of the job has ended");
                 }
             }
             self.follow_the_lease();
-            if let Ok(signal) = self.signals.received.recv_timeout(self.timing.tick) {
-                self.pass_on(signal);
+            select_biased! {
+                recv(if self.watcher.has_job { &self.watcher.reports } else { &none }) -> report => match report {
+                    Ok(report) => self.hear(report),
+                    Err(_) => self.replace_watcher(),
+                },
+                recv(self.signals.received) -> signal => signal.into_iter().for_each(|signal| self.pass_on(signal)),
+                default(self.timing.tick) => {}
             }
+        }
+        self.watcher.has_job = false;
+        match (self.refusal, self.stop, self.ended) {
+            (Some(error), ..) => Ending::Refused(error),
+            (_, None, Some((status, _))) => Ending::Own(status),
+            (_, stop, _) => Ending::Stopped(stop.unwrap_or(Stop::Unwatched)),
         }
     }
 
-    fn reap(&mut self) {
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-            let stop = status.stopping_signal().and_then(|number| Signal::try_from(number).ok());
-            if pid == self.watcher.pid {
-                self.replace_watcher(status);
-            } else if let Some(signal) = stop.filter(|_| self.speaks_for_the_job(pid)) {
-                if self.terminal.job_stopped(self.job, signal) {
-                    self.resume();
+    fn is_over(&mut self) -> bool {
+        for (pid, status) in reap() {
+            if Some(pid) != self.watcher.pid {
+                let report = self.adopted.as_mut().and_then(|job| job.hear(pid, status));
+                report.into_iter().for_each(|report| self.hear(report));
+            } else if status.stopped() {
+                self.watcher.wake();
+            } else {
+                self.watcher.pid = None;
+                // Its children are ours now, and must be known before the next of them is reaped.
+                self.replace_watcher();
+            }
+        }
+        let Some(job) = &mut self.adopted else { return !self.watcher.has_job };
+        match (self.stop, self.watcher.has_job) {
+            (Some(_), true) => false,
+            (Some(_), false) => {
+                job.kill();
+                job.is_over(false)
+            }
+            (None, _) => {
+                let is_over =
+                    !job.is_pinned() && (self.timing.ends_with_first || job.is_over(false));
+                // The watcher reports before it signals, but its report may still be on the way.
+                if is_over {
+                    self.hear_last_reports();
                 }
-            } else if pid == self.job.0 {
-                self.ended = Some((status, now()));
+                is_over && self.stop.is_none()
             }
         }
     }
 
-    /// The first process does, and after it the orphans that have become our children.
-    fn speaks_for_the_job(&self, pid: Pid) -> bool {
-        pid == self.job.0 || (self.ended.is_some() && getpgid(Some(pid)) == Ok(self.job.0))
+    fn hear(&mut self, report: Report) {
+        match report {
+            Report::Started(first) => {
+                self.first = Some(first);
+                self.terminal.job_started(first);
+            }
+            Report::Refused(errno) => {
+                self.refusal = Some(Errno::from_raw_os_error(errno).into());
+                self.watcher.has_job = false;
+            }
+            // A job that is being killed is frozen first.
+            Report::Stopped(SIGSTOP) if self.stop.is_some() => {}
+            Report::Stopped(signal) => {
+                let next = self.terminal.job_stopped(signal);
+                self.steer(next);
+            }
+            Report::Ended(status) => self.ended = Some((ExitStatus::from_raw(status), now())),
+            Report::Acted => {
+                let is_max_hold = self.max_hold_ends <= self.deadlines.term.min(now());
+                self.stop.get_or_insert(if is_max_hold { Stop::MaxHold } else { Stop::Lease });
+            }
+            Report::Over => self.watcher.has_job = false,
+        }
     }
 
-    /// A watcher exits by itself only after it has killed the job.
-    fn replace_watcher(&mut self, status: WaitStatus) {
-        if status.stopped() {
-            let _ = rustix::process::kill_process(self.watcher.pid, rustix::process::Signal::CONT);
-            return;
-        }
-        self.hear_watcher();
-        let successor = || {
-            let watcher = Watcher::start(self.timing.grace).ok()?;
-            Order::Job(self.job.0).send(&watcher.line).ok().map(|()| watcher)
-        };
-        match self.stopped.is_none().then(successor).flatten() {
+    /// Ends the watcher, and tells whether it still had a job.
+    fn hear_last_reports(&mut self) -> bool {
+        self.watcher.bury();
+        self.watcher.reports.clone().iter().for_each(|report| self.hear(report));
+        std::mem::take(&mut self.watcher.has_job)
+    }
+
+    /// A watcher has died. We are the job's parent in its place, and a new one keeps the deadlines.
+    fn replace_watcher(&mut self) {
+        let had_job = self.hear_last_reports();
+        let Some(first) = self.first.filter(|_| had_job) else { return };
+        let job = self.adopted.get_or_insert_with(|| Job::new(first, getpid(), self.since));
+        let can_go_on = self.stop.is_none() && (job.is_pinned() || self.ended.is_some());
+        match can_go_on.then(|| Watcher::start(self.signals.inherited, true).ok()).flatten() {
             Some(watcher) => {
-                self.watcher = watcher;
-                self.send_deadlines();
+                *self.watcher = watcher;
+                self.watcher.has_job = true;
+                let guard = [Order::Since(self.since), Order::Guard(first)];
+                self.watcher.tell(guard.into_iter().chain(self.schedule()));
             }
-            None => self.kill(),
+            None => drop(self.stop.get_or_insert(Stop::Unwatched)),
         }
     }
 
-    fn hear_watcher(&mut self) {
-        if self.watcher.has_acted() {
-            let is_max_hold = self.max_hold_ends <= self.deadlines.term.min(now());
-            self.stopped.get_or_insert(if is_max_hold { Stopped::MaxHold } else { Stopped::Lease });
-        }
+    fn schedule(&self) -> [Order; 3] {
+        [
+            Order::Grace(self.timing.grace),
+            Order::KillAt(self.deadlines.kill),
+            Order::TermAt(self.deadlines.term.min(self.max_hold_ends)),
+        ]
     }
 
     fn follow_the_lease(&mut self) {
-        self.hear_watcher();
         let latest = deadlines(self.guard, self.timing);
-        if now() >= self.deadlines.kill {
-            self.kill();
-        } else if self.guard.check().is_err() {
+        if self.guard.check().is_err() {
             // What is left of the lease still keeps others out, so the job gets its grace.
-            self.deadlines.term = Duration::ZERO;
-            if self.stopped.is_none() {
-                self.send_deadlines();
+            if !std::mem::take(&mut self.deadlines.term).is_zero() {
+                self.watcher.tell(self.schedule());
             }
         } else if latest.kill > self.deadlines.kill + self.timing.tick {
             self.deadlines = latest;
-            self.send_deadlines();
-        }
-    }
-
-    /// A watcher that cannot be told keeps the earlier deadlines, which is safe.
-    fn send_deadlines(&self) {
-        let _ = self
-            .watcher
-            .set(Deadlines { term: self.deadlines.term.min(self.max_hold_ends), ..self.deadlines });
-    }
-
-    fn kill(&mut self) {
-        if !self.job.is_over() {
-            self.stopped.get_or_insert(Stopped::Lease);
-            self.job.signal(SIGKILL);
+            self.watcher.tell(self.schedule());
         }
     }
 
     fn pass_on(&mut self, signal: Signal) {
-        match signal {
-            SIGCHLD => {}
-            SIGCONT => self.resume(),
-            _ if STOPPING.contains(&signal) => {
-                if self.terminal.stop_asked(self.job, signal) {
-                    self.resume();
-                }
-            }
-            _ => self.job.signal(signal),
-        }
+        let next = match signal {
+            SIGCHLD => None,
+            _ if STOPPING.contains(&signal) => self.terminal.stop_asked(signal),
+            _ => Some(signal),
+        };
+        self.steer(next);
     }
 
-    /// We may have been stopped for any time, so the lease comes first.
-    fn resume(&mut self) {
-        self.follow_the_lease();
-        self.terminal.resume(self.job);
+    fn steer(&mut self, signal: Option<Signal>) {
+        let Some(signal) = signal else { return };
+        if signal == SIGCONT {
+            // We may have been stopped for any time, so the lease comes first.
+            self.follow_the_lease();
+            self.terminal.resume();
+        }
+        match &mut self.adopted {
+            Some(_) if now() >= self.deadlines.kill => {}
+            Some(job) => job.pass_on(signal),
+            None => self.watcher.tell([Order::PassOn(signal)]),
+        }
     }
 }

@@ -3,6 +3,9 @@
 //! A job whose input and output are both the terminal gets the foreground at once. In a pipeline
 //! our neighbours need it too, so there the job gets it only when it is stopped for using it, and
 //! until then we pass the keys' signals on.
+//!
+//! A group whose leader is outside our PID namespace has no number here, so the terminal could
+//! never be given back to it. Then the job takes our place in that group, and we leave.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -11,16 +14,24 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::killpg;
-use rustix::process::{Pid, getpgrp, getpid, getsid};
+use nix::unistd::{getpgrp, getpid, getsid};
+use rustix::process::{Pid, setpgid};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
-use super::job::Job;
+use super::job::is_empty;
+use super::line::Place;
+use super::process::Process;
 use crate::signals::suffer;
 
 pub struct Terminal {
-    /// The controlling terminal, if there is one.
-    device: Option<File>,
+    /// The controlling terminal and our process group, if we can pass it to and fro.
+    device: Option<(File, Pid)>,
+    lends_our_group: bool,
+    /// The job's group.
+    job: Option<Pid>,
     job_wants_it: bool,
+    /// Whether we took it back from a job that had it to the end.
+    job_had_it: bool,
     job_is_stopped: bool,
     /// The signal that is to stop us, once it has stopped the job.
     stopping: Option<Signal>,
@@ -32,101 +43,123 @@ fn signal_our_group(signal: Signal) {
 
 impl Terminal {
     pub fn find() -> Terminal {
+        let (device, group) = (File::open("/dev/tty").ok(), Pid::from_raw(getpgrp().as_raw()));
         Terminal {
-            device: File::open("/dev/tty").ok(),
+            // Without a group of its own, a job can be found only in `/proc`.
+            lends_our_group: device.is_some()
+                && group.is_none()
+                && Process::of(rustix::process::getpid()).is_some(),
+            device: device.zip(group),
+            job: None,
             job_wants_it: io::stdin().is_terminal() && io::stdout().is_terminal(),
+            job_had_it: false,
             job_is_stopped: false,
             stopping: None,
         }
     }
 
     fn foreground(&self) -> Option<Pid> {
-        tcgetpgrp(self.device.as_ref()?).ok()
+        tcgetpgrp(&self.device.as_ref()?.0).ok()
     }
 
-    fn give(&self, group: Pid) {
-        let _ = self.device.as_ref().map(|device| tcsetpgrp(device, group));
+    fn take(&self) {
+        let _ = self.device.as_ref().map(|(device, ours)| tcsetpgrp(device, *ours));
     }
 
-    pub fn is_with(&self, job: Job) -> bool {
-        self.foreground() == Some(job.0)
+    fn is_with_job(&self) -> bool {
+        self.job.is_some() && self.foreground() == self.job
     }
 
-    pub fn is_ours(&self) -> bool {
-        self.foreground() == Some(getpgrp())
+    fn is_ours(&self) -> bool {
+        self.device.as_ref().is_some_and(|(_, ours)| self.foreground() == Some(*ours))
     }
 
-    /// The device, if a new job should take the foreground.
-    pub fn offer(&self) -> io::Result<Option<File>> {
-        self.device
-            .as_ref()
-            .filter(|_| self.job_wants_it && self.is_ours())
-            .map(File::try_clone)
-            .transpose()
-    }
-
-    /// Takes the foreground back from a group that has ended, and tells whether it had to.
-    pub fn reclaim(&self) -> bool {
-        let is_abandoned = self.foreground().is_some_and(|group| Job(group).is_over());
-        if is_abandoned {
-            self.give(getpgrp());
+    /// Where a job that starts now belongs.
+    pub fn place(&self) -> Place {
+        match self.job_wants_it && self.is_ours() {
+            _ if self.lends_our_group => Place::Ours,
+            true => Place::Foreground,
+            false => Place::Apart,
         }
-        is_abandoned
     }
 
-    /// Deals with the job being stopped by `signal`. True if the job should go on.
-    pub fn job_stopped(&mut self, job: Job, signal: Signal) -> bool {
+    pub fn job_started(&mut self, first: Pid) {
+        self.job = Some(first);
+        if self.lends_our_group {
+            let _ = setpgid(None, None);
+        }
+    }
+
+    /// Takes the foreground back when the job is over.
+    pub fn reclaim(&mut self) {
+        if self.is_with_job() || self.foreground().is_some_and(is_empty) {
+            (self.job_had_it, self.job_wants_it) = (true, false);
+            self.take();
+        }
+    }
+
+    /// When all that is left of the job is in other groups, only we can pass Ctrl-C on to it.
+    pub fn reclaim_if_unused(&mut self) {
+        if self.is_with_job() && self.job.is_some_and(is_empty) {
+            self.reclaim();
+        }
+    }
+
+    /// Deals with the job being stopped by `signal`, and returns what to send it.
+    pub fn job_stopped(&mut self, signal: Signal) -> Option<Signal> {
         self.job_is_stopped = true;
         if let Some(ours) = self.stopping.take() {
-            return self.stop_asked(job, ours);
+            return self.stop_asked(ours);
         }
         if matches!(signal, SIGTTIN | SIGTTOU) && self.device.is_some() {
             self.job_wants_it = true;
-            if self.is_ours() || self.is_with(job) {
-                return true;
+            if self.is_ours() || self.is_with_job() {
+                return Some(SIGCONT);
             }
             // With no shell to stop for, we are back at once, and so would the job be.
             thread::sleep(Duration::from_millis(20));
             signal_our_group(signal);
-        } else if self.is_with(job) {
+        } else if self.is_with_job() {
             // Ctrl-Z reached the job alone. The shell waits for our whole group to stop.
-            self.give(getpgrp());
+            self.take();
             signal_our_group(SIGTSTP);
         }
-        false
+        None
     }
 
-    /// Deals with a signal that would stop us: the job stops first. True if the job should go on.
-    pub fn stop_asked(&mut self, job: Job, signal: Signal) -> bool {
-        if signal != SIGTSTP && self.is_with(job) {
+    /// Deals with a signal that would stop us, and returns what to send the job: it stops first.
+    pub fn stop_asked(&mut self, signal: Signal) -> Option<Signal> {
+        if signal != SIGTSTP && self.is_with_job() {
             // A neighbour in the pipeline wants the terminal back.
             self.job_wants_it = false;
-            self.give(getpgrp());
+            self.take();
             signal_our_group(SIGCONT);
-            return false;
+            return None;
         }
         if self.job_is_stopped {
             suffer(signal);
-            return true;
+            return Some(SIGCONT);
         }
         self.stopping = Some(signal);
-        job.signal(signal);
-        false
+        Some(signal)
     }
 
-    pub fn resume(&mut self, job: Job) {
-        if self.job_wants_it && self.is_ours() {
-            self.give(job.0);
+    /// Prepares for the job to go on.
+    pub fn resume(&mut self) {
+        if let (Some((device, _)), Some(job)) = (&self.device, self.job)
+            && self.job_wants_it
+            && self.is_ours()
+        {
+            let _ = tcsetpgrp(device, job);
         }
         (self.job_is_stopped, self.stopping) = (false, None);
-        job.signal(SIGCONT);
     }
 
     /// Ends us as Ctrl-C ended the job. A shell script stops only if it got the signal and its command died of it.
-    pub fn share_interrupt(&self, job_had_the_terminal: bool) {
+    pub fn share_interrupt(&self) {
         let has_shell = self.is_ours() && getsid(None) != Ok(getpid());
         if has_shell {
-            if job_had_the_terminal {
+            if self.job_had_it {
                 signal_our_group(SIGINT);
             }
             suffer(SIGINT);
