@@ -114,16 +114,26 @@ pub enum Action {
         view: View,
     },
     /// Take a lock away: its holder finds out at its next renewal, and stops
-    #[command(after_help = "Example:\n  qlock break backup --if-holder \"$id\"")]
-    Break {
+    #[command(after_help = "Example:\n  qlock break backup --if-holder \"$id\" --reason 'stuck on NFS' --wait")]
+    Break(Break),
+    /// Print a line now, and another whenever the lock's holders or waiters change
+    #[command(after_help = "Example:\n  qlock watch scheduler --json | jq -r '.holders[0].host'")]
+    Watch {
         /// The lock's name
         name: OsString,
-        /// Only if the holder has this id, from status; exit 75 if another holds it
-        #[arg(long, value_name = "ID")]
-        if_holder: Option<String>,
-        /// Also delete the key. A live holder then runs beside its successor until it finds out
+        /// Print JSON, as status --json --full does
         #[arg(long)]
-        now: bool,
+        json: bool,
+    },
+    /// Return when a lock is free, without taking it
+    #[command(after_help = "Example:\n  qlock wait -w 1h backup && reboot")]
+    Wait(Wait),
+    /// Print the locks, jobs and nodes as Prometheus text
+    #[command(after_help = "Example:\n  qlock metrics >qlock.tmp && mv qlock.tmp qlock.prom")]
+    Metrics {
+        /// A glob for the names
+        #[arg(default_value = "*")]
+        pattern: OsString,
     },
     /// Check the nodes, and say what to change
     #[command(after_help = "Example:\n  qlock doctor --nodes-file /etc/qlock/nodes")]
@@ -193,7 +203,40 @@ pub struct View {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// With --json, print every field, and how long each waiter has waited
+    #[arg(long, requires = "json")]
+    pub full: bool,
     /// Show a lock only if someone has held it for longer than this
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub older_than: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Break {
+    /// The lock's name
+    pub name: OsString,
+    /// Only if the holder has this id, from status; exit 75 if another holds it
+    #[arg(long, value_name = "ID")]
+    pub if_holder: Option<String>,
+    /// Also delete the key. A live holder then runs beside its successor until it finds out
+    #[arg(long)]
+    pub now: bool,
+    /// What the holder's error message and status say
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Return only when the holder has gone
+    #[arg(long)]
+    pub wait: bool,
+    /// On a terminal, do not ask before --now deletes shares, permits or another program's key
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// The lock's name
+    pub name: OsString,
+    /// Wait at most this long, and then exit 75 [default: for ever]
+    #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
+    pub wait: Option<Duration>,
 }

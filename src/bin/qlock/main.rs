@@ -17,6 +17,7 @@ mod sandbox;
 mod signals;
 mod steps;
 mod take;
+mod trace;
 mod usage;
 
 use std::process::ExitCode;
@@ -45,7 +46,10 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
         Action::Release { guard } => steps::release(&nodes, &guard),
         Action::Status { name, view } => inspect::status(&nodes, &name, &view),
         Action::List { pattern, view } => inspect::list(&nodes, &pattern, &view),
-        Action::Break { name, if_holder, now } => inspect::force(&nodes, &name, if_holder, now),
+        Action::Break(order) => inspect::force::force(&nodes, &order),
+        Action::Watch { name, json } => inspect::watch::watch(&nodes, &name, json),
+        Action::Wait(wait) => inspect::watch::wait(&nodes, &wait),
+        Action::Metrics { pattern } => inspect::metrics::metrics(&nodes, &pattern),
         Action::Doctor { json } => doctor::doctor(&nodes, json),
         Action::Sandbox { count } => sandbox::sandbox(count.into()),
         Action::Completions { shell } => manual::completions(shell),

@@ -1,8 +1,8 @@
 //! Writing to people and to programs. Nothing from a server or a user can act on the terminal.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::exit::{Exit, Failure, SYSTEM};
 
@@ -27,7 +27,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Exit {
 }
 
 /// Whether it is a control character, or turns the direction of the text.
-fn is_active(character: char) -> bool {
+pub fn is_active(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -43,6 +43,19 @@ pub fn shown(text: impl AsRef<[u8]>) -> String {
     })
 }
 
+/// A lock's name in a sentence.
+pub fn quoted(name: &[u8]) -> String {
+    format!("\"{}\"", shown(name))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn hex_unless_text(name: &[u8]) -> Option<String> {
+    str::from_utf8(name).is_err().then(|| hex(name))
+}
+
 /// One line of JSON. The standard lets some control characters through, so those are escaped here.
 pub fn json(value: &serde_json::Value) -> String {
     escape(&value.to_string(), |character| format!("\\u{:04x}", u32::from(character))) + "\n"
@@ -52,6 +65,26 @@ pub fn json(value: &serde_json::Value) -> String {
 pub fn span(span: Duration) -> String {
     let text = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();
     text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+pub fn age(since: SystemTime) -> Duration {
+    since.elapsed().unwrap_or_default()
+}
+
+pub fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+pub fn unix_millis(time: SystemTime) -> u64 {
+    millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+}
+
+/// A time in UTC, to the millisecond. One that a server has made up may be out of range.
+pub fn moment(time: SystemTime) -> String {
+    let mut text = String::new();
+    let time = time.max(SystemTime::UNIX_EPOCH);
+    let written = fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_millis(time)));
+    written.map_or("-".into(), |()| text)
 }
 
 /// A cell for what may not be known.
@@ -71,6 +104,17 @@ pub fn table<const N: usize>(head: [&str; N], rows: Vec<[String; N]>) -> String 
     rows.iter().map(line).collect()
 }
 
+/// A line for `--verbose`, with the time.
+pub fn trace(message: impl Display) {
+    if is_tracing() {
+        note(format_args!("{} {message}", moment(SystemTime::now())));
+    }
+}
+
+pub fn is_tracing() -> bool {
+    log::max_level() != log::LevelFilter::Off
+}
+
 /// Passes the library's records on, for `--verbose`.
 pub struct Logger;
 
@@ -81,7 +125,7 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
-            note(record.args());
+            trace(record.args());
         }
     }
 

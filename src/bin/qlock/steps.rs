@@ -10,12 +10,13 @@ use crate::exit::{Exit, Failure, SYSTEM};
 use crate::nodes::Nodes;
 use crate::output;
 use crate::signals::Signals;
-use crate::take::take;
+use crate::take::{Purpose, take};
+use crate::trace::connect;
 
 pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
     let signals = Signals::take_over()?;
-    let Connection(client) = &Connection::open(nodes)?;
-    let guard = take(client, &acquire.wanted, false, &signals)?;
+    let Connection(client) = &connect(nodes)?;
+    let guard = take(client, &acquire.wanted, Purpose::Steps, &signals)?;
     let (token, id) = (guard.fencing_token(), guard.id());
     let text = guard.into_string()?;
     let line = match acquire.json {
@@ -36,7 +37,7 @@ pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
 pub fn extend(nodes: &Nodes, text: &str, lease: Option<Duration>) -> Exit {
     // A signal must not come between taking the guard over and letting go of it.
     let _signals = Signals::take_over()?;
-    let Connection(client) = &Connection::open(nodes)?;
+    let Connection(client) = &connect(nodes)?;
     let guard = client.resume(text)?;
     let extended = lease.map_or(Ok(()), |lease| guard.extend(lease));
     // Dropping the guard would release the lock. The caller's string still stands for it.
@@ -47,7 +48,7 @@ pub fn extend(nodes: &Nodes, text: &str, lease: Option<Duration>) -> Exit {
 
 pub fn release(nodes: &Nodes, text: &str) -> Exit {
     let _signals = Signals::take_over()?;
-    let Connection(client) = &Connection::open(nodes)?;
+    let Connection(client) = &connect(nodes)?;
     client.resume(text)?.release()?;
     Ok(0)
 }

@@ -1,8 +1,9 @@
 //! Taking the lock for `run`, `flock` and `acquire`. The doc comments of the options are the help text.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -11,8 +12,8 @@ use crossbeam_channel::{Sender, bounded};
 use quorumlock::{Client, Error, LockGuard};
 
 use crate::exit::{BUSY, Failure};
-use crate::inspect::described;
-use crate::output::{note, shown};
+use crate::inspect::text::described;
+use crate::output::{is_tracing, note, shown};
 use crate::signals::Signals;
 use crate::usage::duration;
 
@@ -60,11 +61,19 @@ impl Wanted {
     }
 }
 
-/// Waits for the lock as the options say. A guard that `renews` outlasts a loss, until its job has stopped.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// Running this program. The guard renews itself, and outlasts a loss until the job has stopped.
+    Job(&'a OsStr),
+    /// Holding the lock across the steps of a script.
+    Steps,
+}
+
+/// Waits for the lock as the options say.
 pub fn take(
     client: &Client,
     wanted: &Wanted,
-    renews: bool,
+    purpose: Purpose<'_>,
     signals: &Signals,
 ) -> Result<LockGuard, Failure> {
     if wanted.names.len() > 1 && (wanted.shared || wanted.permits.is_some()) {
@@ -72,7 +81,7 @@ pub fn take(
     }
     match nested_in(client, &wanted.names)? {
         Some(name) => Err(waits_for_itself(name)),
-        None => take_within(client, wanted, renews, wanted.timeout(), signals),
+        None => take_within(client, wanted, purpose, wanted.timeout(), signals),
     }
 }
 
@@ -80,13 +89,13 @@ pub fn take(
 pub fn take_within(
     client: &Client,
     wanted: &Wanted,
-    renews: bool,
+    purpose: Purpose<'_>,
     timeout: Duration,
     signals: &Signals,
 ) -> Result<LockGuard, Failure> {
     let narrator =
-        (io::stderr().is_terminal() && !timeout.is_zero()).then(|| narrate(client, &wanted.names));
-    let taken = ask(client, wanted, renews, timeout, signals);
+        (io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero()).then(|| narrate(client, &wanted.names));
+    let taken = ask(client, wanted, purpose, timeout, signals);
     drop(narrator);
 
     if let Err(failure) = signals.check() {
@@ -103,15 +112,20 @@ pub fn take_within(
 fn ask(
     client: &Client,
     wanted: &Wanted,
-    renews: bool,
+    purpose: Purpose<'_>,
     timeout: Duration,
     signals: &Signals,
 ) -> Result<LockGuard, Error> {
+    let (renews, program) = match purpose {
+        Purpose::Job(program) => (true, Path::new(program).file_name().unwrap_or(program)),
+        Purpose::Steps => (false, "qlock acquire".as_ref()),
+    };
     macro_rules! configured {
         ($lock:expr) => {{
             let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
             let lock =
                 lock.label(wanted.label.clone().unwrap_or_default()).cancel_on(&signals.ended);
+            let lock = lock.program(program.to_string_lossy());
             wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
         }};
     }

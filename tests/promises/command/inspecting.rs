@@ -1,4 +1,4 @@
-//! `status`, `list` and `break`.
+//! `status` and `list`.
 
 use serde_json::json;
 
@@ -72,7 +72,12 @@ fn names_and_labels_put_no_control_characters_on_the_terminal() {
         "status ? --json",
         "run -n ? -- true",
         "list a ?",
-        "break ?",
+        "wait -v -w 0 ?",
+        "run -v -w 0.2 ? -- true",
+        "metrics",
+        "break ? --reason ?",
+        "status ?",
+        "status ? --json",
     ] {
         let ended = host.run(&line.replace('?', nasty));
         let text = (ended.out + &ended.err).replace('\n', "");
@@ -93,22 +98,6 @@ fn json_keeps_a_name_whole() {
 }
 
 #[test]
-fn break_ends_only_the_holder_that_was_named_and_frees_the_key_only_when_told() {
-    let servers = start(3);
-    let (host, client) = (Host::new(servers.urls()), connect(&servers));
-    mentions(host.run("break job").quiet(), "not held");
-    let guard = client.mutex("job").label("stuck").release_when_lost(false).lock().unwrap();
-    host.run(&format!("break job --now --if-holder {:032}", 1)).fails(75, "left alone");
-    guard.verify().unwrap();
-
-    mentions(host.run(&format!("break job --if-holder {}", guard.id())).quiet(), "(stuck)");
-    assert!(guard.verify().unwrap_err().is_lost());
-    host.run("run -n job -- true").fails(75, "busy");
-    mentions(host.run("break job --now").quiet(), "free now");
-    host.run("run -n job -- true").quiet();
-}
-
-#[test]
 fn list_shows_a_key_that_was_left_on_a_minority() {
     let servers = start(3);
     let id = leave_over(&servers, "job");
@@ -120,14 +109,61 @@ fn list_shows_a_key_that_was_left_on_a_minority() {
 }
 
 #[test]
-fn break_now_deletes_a_key_that_was_left_on_a_minority() {
+fn status_and_list_show_the_program_the_token_the_waits_and_what_is_unusual() {
     let servers = start(3);
-    let host = Host::new(servers.urls());
-    leave_over(&servers, "job");
-    host.run("break job --now").quiet();
-    assert!(!servers[2].has("job"));
+    let (host, client) = (Host::new(servers.urls()), connect(&servers));
+    let script = format!("echo $QLOCK_FENCING_TOKEN >token; {UNTIL_TOLD} # hunter");
+    let _job = host.qlock(&["run", "job", "--lease", "1h", "--", "/bin/sh", "-c", &script]);
+    let token = host.line("token");
+    let _waiter = host.job("job", "true");
+    queued(&client, "job", 1);
+    let full = || host.run("status job --json --full").json();
+    eventually("it has waited", || full()["waiters"][0]["waited_ms"].as_u64().unwrap() > 1000);
+    assert_eq!(full()["holders"][0]["broken"], json!(false));
+    let text = host.run("status job").quiet();
+    let waited = text.lines().skip_while(|line| !line.ends_with("WAITED")).nth(1).unwrap();
+    assert!(waited.ends_with('s') && !waited.ends_with(" 0s"), "{text}");
 
-    let id = leave_over(&servers, "job");
-    host.run(&format!("break job --now --if-holder {id}")).quiet();
-    assert!(!servers[2].has("job"));
+    host.run("break job --reason overdue").quiet();
+    for text in ["status job", "list"].map(|line| host.run(line).quiet()) {
+        ["  sh  ", &token, "broken: overdue"].iter().for_each(|part| mentions(&text, part));
+    }
+    let lock = host.run("list --json").json();
+    let fields = ["program", "fencing_token", "broken", "break_reason"];
+    assert_eq!(
+        fields.map(|field| lock[0]["holders"][0][field].to_string()),
+        ["\"sh\"", &token, "true", "\"overdue\""]
+    );
+    assert!(!lock.to_string().contains("hunter"));
+
+    host.run("run done --min-hold 1h -- true").quiet();
+    mentions(host.run("list done").quiet(), "ended, min-hold");
+    assert_eq!(host.run("status done --json").json()["holders"][0]["min_hold_mark"], json!(true));
+}
+
+#[test]
+fn status_names_a_frozen_node_without_waiting_for_it_to_connect() {
+    let servers = start(3);
+    servers[0].freeze().unwrap();
+    let status = Host::new(servers.urls()).run("status job --json --node-timeout 10s").json();
+    assert!(status["nodes"][0]["error"].is_string(), "{status}");
+}
+
+#[test]
+fn verbose_tells_each_step_with_its_time() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let guard = connect(&servers).mutex("job").label("the first").lock().unwrap();
+    let job = host.job("job -v --lease 3s", UNTIL_TOLD);
+    eventually("it says whom it waits for", || job.written("err").contains("(the first)"));
+    drop(guard);
+    eventually("it renews", || job.written("err").contains("renewed"));
+    host.write("end", "");
+    let ended = job.end();
+    assert_eq!((ended.code, &*ended.out), (Some(0), ""));
+    for step in ["connected to 127", "waiting", "granted", "started the job", "ended", "released"] {
+        mentions(&ended.err, step);
+    }
+    let time = |line: &str| line.split(' ').nth(1).unwrap().replace(char::is_numeric, "0");
+    assert!(ended.err.lines().all(|line| time(line) == "0000-00-00T00:00:00.000Z"), "{ended:?}");
 }

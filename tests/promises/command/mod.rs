@@ -1,16 +1,19 @@
 //! `qlock`, through the real binary.
 
+mod breaking;
 mod doctor;
 mod flock;
 mod input;
 mod inspecting;
 mod jobs;
 mod manual;
+mod metrics;
 mod options;
 mod recipes;
 mod steps;
 mod stopping;
 mod terminal;
+mod watching;
 mod whole_job;
 
 use std::ffi::OsStr;

@@ -216,3 +216,26 @@ fn in_a_pid_namespace_the_job_and_the_script_around_it_have_the_terminal() {
         free_on(&servers, "job");
     }
 }
+
+#[test]
+fn break_now_shows_what_will_go_and_asks_when_it_is_more_than_one_holders_lock() {
+    let servers = start(1);
+    let (host, client) = (Host::new(servers.urls()), connect(&servers));
+    let permit = |label| client.semaphore("pool", 3).label(label).lease(HOUR).lock().unwrap();
+    let _first = permit("the first");
+    let mut user = Session::open(&host);
+    user.types("qlock break pool --now\n").sees("the first").sees("[y/N]").types("\n").ends_with(75);
+    user.types("qlock break pool --now\n").sees("[y/N]");
+    let _second = permit("the second");
+    user.types("y\n").sees("the second").sees("all 2 holders");
+    assert!(servers[0].has("pool"));
+    user.types("y\n").ends_with(0);
+    assert!(!servers[0].has("pool"));
+
+    servers[0].run(&["SET", "cache", "theirs", "EX", "3600"]);
+    user.types("qlock break cache --now\n").sees("another program's key").types("no\n").ends_with(75);
+    assert!(servers[0].has("cache"));
+    let _mutex = client.mutex("job").lock().unwrap();
+    user.types("qlock break cache --now --yes && qlock break job --now\n").ends_with(0);
+    assert!(!servers[0].has("cache") && !servers[0].has("job"));
+}

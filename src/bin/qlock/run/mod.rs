@@ -24,13 +24,13 @@ use crate::args::{MinHoldOn, Run};
 use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
 use crate::output::{note, shown};
-use crate::take::take;
+use crate::take::{Purpose, take};
 
 pub fn run(nodes: &Nodes, run: &Run) -> Exit {
     let words = command(run)?;
     let mut runner =
         Runner::prepare(nodes, Timing::new(run.wanted.lease, run.grace, run.max_hold)?)?;
-    let guard = take(runner.client(), &run.wanted, true, &runner.signals)?;
+    let guard = take(runner.client(), &run.wanted, Purpose::Job(&words[0]), &runner.signals)?;
     let exit = runner.run(&words, &run.wanted.names, &guard);
     let keeps = match run.min_hold_on {
         MinHoldOn::Success => matches!(exit, Ok(0)),

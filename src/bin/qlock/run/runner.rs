@@ -20,6 +20,7 @@ use crate::nodes::Nodes;
 use crate::output::shown;
 use crate::signals::Signals;
 use crate::take::{HELD_VARIABLE, held_around};
+use crate::trace::connect;
 
 /// All that a job needs, made ready while the lock is still being taken.
 pub struct Runner {
@@ -37,7 +38,7 @@ impl Runner {
         // If the watcher dies, the job comes to us.
         adopt_orphans();
         let watcher = Watcher::start(signals.inherited, terminal.place() != Place::Ours)?;
-        let connection = Connection::open(nodes)?;
+        let connection = connect(nodes)?;
         Ok(Runner { connection, signals, timing, terminal, watcher, was_interrupted: false })
     }
 

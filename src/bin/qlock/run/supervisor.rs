@@ -17,7 +17,7 @@ use super::line::{Order, Report};
 use super::schedule::{Deadlines, Timing, now};
 use super::terminal::Terminal;
 use super::watcher::Watcher;
-use crate::output::note;
+use crate::output::{note, trace};
 use crate::signals::{STOPPING, Signals};
 
 /// How long the rest of a job may outlive the first process before a user at a terminal is told.
@@ -159,6 +159,7 @@ impl<'a> Supervisor<'a> {
     fn hear(&mut self, report: Report) {
         match report {
             Report::Started(first) => {
+                trace(format_args!("started the job as pid {}", first.as_raw_pid()));
                 self.first = Some(first);
                 self.terminal.job_started(first);
             }
@@ -172,8 +173,13 @@ impl<'a> Supervisor<'a> {
                 let next = self.terminal.job_stopped(signal);
                 self.steer(next);
             }
-            Report::Ended(status) => self.ended = Some((ExitStatus::from_raw(status), now())),
+            Report::Ended(status) => {
+                let status = ExitStatus::from_raw(status);
+                trace(format_args!("the command ended with {status}"));
+                self.ended = Some((status, now()));
+            }
             Report::Acted => {
+                trace("stopping the job");
                 let is_max_hold = self.max_hold_ends <= self.deadlines.term.min(now());
                 self.stop.get_or_insert(if is_max_hold { Stop::MaxHold } else { Stop::Lease });
             }

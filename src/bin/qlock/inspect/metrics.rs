@@ -1,0 +1,115 @@
+//! `metrics`: Prometheus's text format.
+
+use std::ffi::OsStr;
+use std::time::SystemTime;
+
+use quorumlock::{Holder, NodeReport, Status, Waiter};
+
+use crate::connect::Connection;
+use crate::exit::Exit;
+use crate::nodes::Nodes;
+use crate::output::{age, hex, is_active, note, print, shown};
+use crate::trace::connect;
+
+/// A gauge's name and help, and its value for one thing if it has one.
+type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+const LOCK: [Gauge<Status>; 7] = [
+    ("lock_held", "Whether the lock keeps others out.", |lock| flag(lock.is_held())),
+    ("lock_holders", "How many are at work under the lock.", |lock| count(at_work(lock).count())),
+    ("lock_age_seconds", "For how long the oldest of them has held it.", |lock| {
+        longest(at_work(lock).filter_map(Holder::since))
+    }),
+    ("lock_waiters", "How many wait for the lock.", |lock| count(lock.waiters().len())),
+    ("lock_wait_seconds", "The longest that one of them has waited.", |lock| {
+        longest(lock.waiters().iter().filter_map(Waiter::since))
+    }),
+    ("lock_broken", "Whether a holder has been broken and is still there.", |lock| {
+        flag(lock.holders().iter().any(Holder::is_broken))
+    }),
+    ("lock_min_hold", "Whether a job has ended and its min-hold keeps others out.", |lock| {
+        flag(lock.holders().iter().any(Holder::is_min_hold_mark))
+    }),
+];
+
+const NODE: [Gauge<NodeReport>; 3] = [
+    ("node_up", "Whether the node answers and can keep locks.", |node| flag(node.error.is_none())),
+    ("node_quarantine_seconds", "For how much longer it is distrusted after a restart.", |node| {
+        Some(node.quarantine_left.unwrap_or_default().as_secs_f64())
+    }),
+    ("node_latency_seconds", "A round trip to it.", |node| Some(node.latency?.as_secs_f64())),
+];
+
+const SET: [Gauge<Vec<NodeReport>>; 3] = [
+    ("nodes_voting", "How many nodes can vote.", |nodes| count(voting(nodes))),
+    ("nodes_needed", "How many make a majority.", |nodes| count(needed(nodes))),
+    ("nodes_spare", "How many more may fail. It is negative without a majority.", |nodes| {
+        Some(count(voting(nodes))? - count(needed(nodes))?)
+    }),
+];
+
+const UP: [Gauge<bool>; 1] = [("up", "Whether the locks could be read.", |is_up| flag(*is_up))];
+
+fn flag(is_set: bool) -> Option<f64> {
+    Some(f64::from(is_set))
+}
+
+fn count(count: usize) -> Option<f64> {
+    Some(count as f64)
+}
+
+fn longest(times: impl Iterator<Item = SystemTime>) -> Option<f64> {
+    times.min().map(|since| age(since).as_secs_f64())
+}
+
+fn voting(nodes: &[NodeReport]) -> usize {
+    nodes.iter().filter(|node| node.error.is_none() && node.quarantine_left.is_none()).count()
+}
+
+fn needed(nodes: &[NodeReport]) -> usize {
+    nodes.len() / 2 + 1
+}
+
+fn at_work(lock: &Status) -> impl Iterator<Item = &Holder> {
+    lock.holders().iter().filter(|holder| !holder.is_min_hold_mark())
+}
+
+/// Without a majority it still succeeds, because that is what the nodes' gauges are for.
+pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
+    let Connection(client) = &connect(nodes)?;
+    let mut locks = match client.list(pattern.as_encoded_bytes()) {
+        Err(error) if !error.is_unavailable() => return Err(error.into()),
+        listed => listed.inspect_err(|error| note(error)).ok(),
+    };
+    // On a shared server, each key of a cache would be a series.
+    locks.iter_mut().for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
+    let reports = client.examine();
+    let parts = [
+        families(&UP, &[locks.is_some()], |_| String::new()),
+        families(&LOCK, &locks.unwrap_or_default(), |lock| labels("name", lock.name())),
+        families(&NODE, &reports, |report| labels("node", report.node.as_bytes())),
+        families(&SET, &[reports], |_| String::new()),
+    ];
+    print(parts.concat())
+}
+
+fn families<T>(gauges: &[Gauge<T>], things: &[T], labels: impl Fn(&T) -> String) -> String {
+    let family = |(name, help, value): &Gauge<T>| {
+        let sample = |thing| Some(format!("qlock_{name}{} {}\n", labels(thing), value(thing)?));
+        let samples: String = things.iter().filter_map(sample).collect();
+        format!("# HELP qlock_{name} {help}\n# TYPE qlock_{name} gauge\n{samples}")
+    };
+    gauges.iter().map(family).collect()
+}
+
+/// The format has no way to spell other control characters, or bytes that are not UTF-8. A value
+/// with those is shown as on a terminal, and given in hex too so that no two series are the same.
+fn labels(label: &str, value: &[u8]) -> String {
+    let exact = str::from_utf8(value).ok().filter(|text| !text.replace('\n', "").contains(is_active));
+    let text = exact.map_or_else(|| shown(value), String::from);
+    let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    match exact {
+        Some(_) => format!("{{{label}=\"{text}\"}}"),
+        None => format!("{{{label}=\"{text}\",{label}_hex=\"{}\"}}", hex(value)),
+    }
+}
