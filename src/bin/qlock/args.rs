@@ -8,6 +8,7 @@ use clap_complete::Shell;
 
 use crate::flock::Flock;
 use crate::nodes::Nodes;
+use crate::recording::Recording;
 use crate::take::Wanted;
 use crate::usage::duration;
 
@@ -23,9 +24,9 @@ A duration is like 500ms, 90s, 2m or 1h30m. A bare number is seconds.
 
 Exit status:
   the job's own, or 128 + its signal
-  1    doctor found locking unsafe
+  1    doctor found locking unsafe, check no recent success, or flock a busy lock
   64   bad usage or settings
-  69   no majority of the nodes can vote
+  69   no majority of the nodes can vote, or repair missed a node
   71   the system refused a process, a thread or a write
   75   the lock is busy
   76   the lock was lost
@@ -41,7 +42,7 @@ Examples:
   qlock run -n backup -- ./backup.sh               exit 75 if it is running elsewhere
   qlock run -w 10m db web -- ./deploy.sh           take two names, within ten minutes
   qlock run --permits 3 encode -c 'make video'     at most three at once
-  qlock run -n -E 0 --min-hold 25h \"mail-$(date -u +%F)\" -- ./mail.sh    once a day";
+  qlock run --once-per 1d mail -- ./mail.sh        one success a day, on any host";
 
 const FLOCK: &str = "\
 The path is only the lock's name, so every host must spell it alike, and no file is touched. As with
@@ -135,6 +136,31 @@ pub enum Action {
         #[arg(default_value = "*")]
         pattern: OsString,
     },
+    /// Show the last runs of a job that ran with --once, --once-per or --record
+    #[command(after_help = "Example:\n  qlock history digest --json | jq '.[0].exit_status'")]
+    History {
+        /// The job's name
+        name: OsString,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Exit 1 unless such a job has succeeded recently
+    #[command(after_help = "Example:\n  qlock check digest --max-age 26h")]
+    Check {
+        /// The job's name
+        name: OsString,
+        /// How long ago its last success may have ended
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        max_age: Duration,
+    },
+    /// Copy to each node the locks, fencing counters and records that it lacks, as after a restart
+    #[command(after_help = "Example:\n  ssh b systemctl restart redis && qlock repair")]
+    Repair {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Check the nodes, and say what to change
     #[command(after_help = "Example:\n  qlock doctor --nodes-file /etc/qlock/nodes")]
     Doctor {
@@ -165,6 +191,8 @@ pub enum Action {
 pub struct Run {
     #[command(flatten)]
     pub wanted: Wanted,
+    #[command(flatten)]
+    pub recording: Recording,
     /// After which jobs --min-hold applies; failure backs off after a failed one
     #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "success")]
     pub min_hold_on: MinHoldOn,

@@ -5,6 +5,7 @@ use std::{io, thread};
 use quorumlock::{Error, ErrorKind};
 
 pub const UNSAFE: u8 = 1;
+pub const OVERDUE: u8 = 1;
 pub const USAGE: u8 = 64;
 pub const UNAVAILABLE: u8 = 69;
 pub const SYSTEM: u8 = 71;

@@ -9,7 +9,8 @@ use crate::exit::{BUSY, CANNOT_RUN, Exit, Failure, NOT_FOUND, UNAVAILABLE};
 use crate::nodes::Nodes;
 use crate::output::{self, shown};
 use crate::run::{Runner, Timing, after_release, in_shell};
-use crate::take::{Purpose, Wanted, nested_in, take_within, waits_for_itself};
+use crate::take::Wanted;
+use crate::nesting::{nested_in, waits_for_itself};
 use crate::usage::duration;
 
 #[derive(Args)]
@@ -65,10 +66,10 @@ pub fn flock(nodes: &Nodes, flock: &Flock) -> Exit {
 
     // Inside a job that has the name, flock(1) shares it or is refused. Only an endless wait is cut short.
     let is_endless = wanted.timeout() == Duration::MAX;
-    let nest = nested_in(runner.client(), &wanted.names)?.filter(|_| is_endless);
+    let request = runner.request(&wanted, &words[0]);
+    let nest = nested_in(request.client, &wanted.names)?.filter(|_| is_endless);
     let timeout = if nest.is_some() { Duration::ZERO } else { wanted.timeout() };
-    let guard = take_within(runner.client(), &wanted, Purpose::Job(&words[0]), timeout, &runner.signals);
-    let guard = guard.map_err(|failure| match nest {
+    let guard = request.lock_within(timeout).map_err(|failure| match nest {
         _ if failure.code != BUSY => failure,
         Some(name) => waits_for_itself(name),
         None if !nodes.verbose => Failure::new(flock.conflict_exit_code, ""),

@@ -10,8 +10,12 @@ mod exit;
 mod flock;
 mod inspect;
 mod manual;
+mod nesting;
 mod nodes;
 mod output;
+mod progress;
+mod recording;
+mod repair;
 mod run;
 mod sandbox;
 mod signals;
@@ -50,6 +54,9 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
         Action::Watch { name, json } => inspect::watch::watch(&nodes, &name, json),
         Action::Wait(wait) => inspect::watch::wait(&nodes, &wait),
         Action::Metrics { pattern } => inspect::metrics::metrics(&nodes, &pattern),
+        Action::History { name, json } => inspect::history::history(&nodes, &name, json),
+        Action::Check { name, max_age } => inspect::history::check(&nodes, &name, max_age),
+        Action::Repair { json } => repair::repair(&nodes, json),
         Action::Doctor { json } => doctor::doctor(&nodes, json),
         Action::Sandbox { count } => sandbox::sandbox(count.into()),
         Action::Completions { shell } => manual::completions(shell),

@@ -10,13 +10,13 @@ use crate::exit::{Exit, Failure, SYSTEM};
 use crate::nodes::Nodes;
 use crate::output;
 use crate::signals::Signals;
-use crate::take::{Purpose, take};
+use crate::take::{Purpose, Request};
 use crate::trace::connect;
 
 pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
     let signals = Signals::take_over()?;
     let Connection(client) = &connect(nodes)?;
-    let guard = take(client, &acquire.wanted, Purpose::Steps, &signals)?;
+    let guard = Request { client, wanted: &acquire.wanted, purpose: Purpose::Steps, signals: &signals }.lock()?;
     let (token, id) = (guard.fencing_token(), guard.id());
     let text = guard.into_string()?;
     let line = match acquire.json {

@@ -1,24 +1,22 @@
 //! Taking the lock for `run`, `flock` and `acquire`. The doc comments of the options are the help text.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
-use std::{env, thread};
+use std::thread;
 
 use clap::Args;
 use crossbeam_channel::{Sender, bounded};
-use quorumlock::{Client, Error, LockGuard};
+use quorumlock::{Client, Error, LockGuard, Run};
 
 use crate::exit::{BUSY, Failure};
 use crate::inspect::text::described;
 use crate::output::{is_tracing, note, shown};
+use crate::nesting::{nested_in, waits_for_itself};
+use crate::recording::Recording;
 use crate::signals::Signals;
 use crate::usage::duration;
-
-/// Tells a job's descendants which locks are held around them, as words `NAME-HASH:HOLDER-ID`.
-pub const HELD_VARIABLE: &str = "QLOCK_HELD";
 
 /// Which lock to take, and how.
 #[derive(Args, Default)]
@@ -69,109 +67,89 @@ pub enum Purpose<'a> {
     Steps,
 }
 
-/// Waits for the lock as the options say.
-pub fn take(
-    client: &Client,
-    wanted: &Wanted,
-    purpose: Purpose<'_>,
-    signals: &Signals,
-) -> Result<LockGuard, Failure> {
-    if wanted.names.len() > 1 && (wanted.shared || wanted.permits.is_some()) {
-        return Err(Failure::usage("--shared and --permits take one name"));
-    }
-    match nested_in(client, &wanted.names)? {
-        Some(name) => Err(waits_for_itself(name)),
-        None => take_within(client, wanted, purpose, wanted.timeout(), signals),
-    }
+/// Gives any kind of lock the options that they share.
+macro_rules! configured {
+    ($lock:expr, $request:expr) => {{
+        let Request { wanted, purpose, signals, .. } = *$request;
+        let (renews, program) = match purpose {
+            Purpose::Job(program) => (true, Path::new(program).file_name().unwrap_or(program)),
+            Purpose::Steps => (false, "qlock acquire".as_ref()),
+        };
+        let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
+        let lock = lock.label(wanted.label.clone().unwrap_or_default());
+        let lock = lock.program(program.to_string_lossy()).cancel_on(&signals.ended);
+        wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
+    }};
 }
 
-/// The same with another `timeout`, and also inside a job that holds the name.
-pub fn take_within(
-    client: &Client,
-    wanted: &Wanted,
-    purpose: Purpose<'_>,
-    timeout: Duration,
-    signals: &Signals,
-) -> Result<LockGuard, Failure> {
-    let narrator =
-        (io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero()).then(|| narrate(client, &wanted.names));
-    let taken = ask(client, wanted, purpose, timeout, signals);
-    drop(narrator);
-
-    if let Err(failure) = signals.check() {
-        let _ = taken.map(LockGuard::release_now);
-        return Err(failure);
-    }
-    taken.map_err(|error| match wanted.conflict_exit_code {
-        _ if !error.is_busy() => error.into(),
-        0 => Failure::new(0, ""),
-        code => Failure::new(code, error.to_string()),
-    })
+pub struct Request<'a> {
+    pub client: &'a Client,
+    pub wanted: &'a Wanted,
+    pub purpose: Purpose<'a>,
+    pub signals: &'a Signals,
 }
 
-fn ask(
-    client: &Client,
-    wanted: &Wanted,
-    purpose: Purpose<'_>,
-    timeout: Duration,
-    signals: &Signals,
-) -> Result<LockGuard, Error> {
-    let (renews, program) = match purpose {
-        Purpose::Job(program) => (true, Path::new(program).file_name().unwrap_or(program)),
-        Purpose::Steps => (false, "qlock acquire".as_ref()),
-    };
-    macro_rules! configured {
-        ($lock:expr) => {{
-            let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
-            let lock =
-                lock.label(wanted.label.clone().unwrap_or_default()).cancel_on(&signals.ended);
-            let lock = lock.program(program.to_string_lossy());
-            wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
-        }};
-    }
-    let names: Vec<_> = wanted.names.iter().map(|name| name.as_encoded_bytes()).collect();
-    match wanted.permits {
-        Some(permits) => configured!(client.semaphore(names[0], permits)).try_lock_for(timeout),
-        None if wanted.shared => configured!(client.rwlock(names[0])).try_read_for(timeout),
-        None => configured!(client.mutex_all(names)).try_lock_for(timeout),
-    }
-}
-
-/// A name may be too long for the environment, or not text.
-fn mark(name: &OsString) -> String {
-    let mut hasher = DefaultHasher::new();
-    name.hash(&mut hasher);
-    format!("{:x}:", hasher.finish())
-}
-
-/// The value of [`HELD_VARIABLE`] for a job that runs under `guard`.
-pub fn held_around(names: &[OsString], guard: &LockGuard) -> String {
-    let ours = names.iter().map(|name| mark(name) + &guard.id());
-    env::var(HELD_VARIABLE).into_iter().chain(ours).collect::<Vec<_>>().join(" ")
-}
-
-/// The first of `names` that a job around us holds.
-///
-/// The servers have the last word: the variable may have outlived its job, or be about other nodes.
-pub fn nested_in<'a>(
-    client: &Client,
-    names: &'a [OsString],
-) -> Result<Option<&'a OsString>, Failure> {
-    let held = env::var(HELD_VARIABLE).unwrap_or_default();
-    for name in names.iter().filter(|name| held.contains(&mark(name))) {
-        let status = client.status(name.as_encoded_bytes())?;
-        if status.holders().iter().filter_map(|holder| holder.id()).any(|id| held.contains(&id)) {
-            return Ok(Some(name));
+impl Request<'_> {
+    /// Waits for the lock as the options say.
+    pub fn lock(&self) -> Result<LockGuard, Failure> {
+        if self.wanted.names.len() > 1 && (self.wanted.shared || self.wanted.permits.is_some()) {
+            return Err(Failure::usage("--shared and --permits take one name"));
         }
+        self.refuse_nesting()?;
+        self.lock_within(self.wanted.timeout())
     }
-    Ok(None)
-}
 
-pub fn waits_for_itself(name: &OsString) -> Failure {
-    Failure::usage(format!(
-        "lock \"{}\" is already held by the job that this command is nested in, so it would wait for itself",
-        shown(name.as_encoded_bytes())
-    ))
+    /// The same with another `timeout`, and also inside a job that holds the name.
+    pub fn lock_within(&self, timeout: Duration) -> Result<LockGuard, Failure> {
+        let client = self.client;
+        let names: Vec<_> = self.wanted.names.iter().map(|name| name.as_encoded_bytes()).collect();
+        let ask = || match self.wanted.permits {
+            Some(permits) => configured!(client.semaphore(names[0], permits), self).try_lock_for(timeout),
+            None if self.wanted.shared => configured!(client.rwlock(names[0]), self).try_read_for(timeout),
+            None => configured!(client.mutex_all(&names), self).try_lock_for(timeout),
+        };
+        self.wait(timeout, ask, |guard, _| drop(guard.release_now()))
+    }
+
+    /// Waits to begin a run that goes on record. There is none if the job is done.
+    pub fn run(&self, recording: &Recording) -> Result<Option<Run>, Failure> {
+        let [name] = self.wanted.names.as_slice() else {
+            return Err(Failure::usage("--once, --once-per and --record take one name"));
+        };
+        self.refuse_nesting()?;
+        let job = recording.apply(configured!(self.client.once(name.as_encoded_bytes()), self));
+        let (timeout, give_up) = (self.wanted.timeout(), |run: Option<Run>, code: u8| {
+            let _ = run.map(|run| run.finish(code.into()).and_then(LockGuard::release_now));
+        });
+        self.wait(timeout, || job.try_begin_for(timeout), give_up)
+    }
+
+    /// If a signal has come meanwhile, what was taken goes to `give_up`, with our exit status.
+    fn wait<T>(
+        &self,
+        timeout: Duration,
+        ask: impl FnOnce() -> Result<T, Error>,
+        give_up: impl FnOnce(T, u8),
+    ) -> Result<T, Failure> {
+        let is_watched = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
+        let narrator = is_watched.then(|| narrate(self.client, &self.wanted.names));
+        let taken = ask();
+        drop(narrator);
+
+        if let Err(failure) = self.signals.check() {
+            let _ = taken.map(|taken| give_up(taken, failure.code));
+            return Err(failure);
+        }
+        taken.map_err(|error| match self.wanted.conflict_exit_code {
+            _ if !error.is_busy() => error.into(),
+            0 => Failure::new(0, ""),
+            code => Failure::new(code, error.to_string()),
+        })
+    }
+
+    fn refuse_nesting(&self) -> Result<(), Failure> {
+        nested_in(self.client, &self.wanted.names)?.map_or(Ok(()), |name| Err(waits_for_itself(name)))
+    }
 }
 
 /// Says whom we wait for, and again when that changes, until the result is dropped.

@@ -18,15 +18,18 @@ pub fn scrape(host: &Host) -> BTreeMap<String, f64> {
     series
 }
 
-/// The manual's alerts whose condition holds. Each is a gauge, `<` or `>`, and a number.
+/// The manual's alerts whose condition holds. Each is a gauge or the time since one, `<` or `>`, and a number.
 pub fn alerts(host: &Host) -> Vec<&'static str> {
     let (series, rules) = (scrape(host), blocks(ON_CALL, "yaml")[0]);
     let fires = |rule: &&str| {
         let condition = rule.lines().find_map(|line| line.trim().strip_prefix("expr: ")).unwrap();
-        let [gauge, sign, limit] = condition.split(' ').collect::<Vec<_>>()[..] else { panic!("{rule}") };
+        let since = condition.strip_prefix("time() - ");
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        let of = |value: f64| if since.is_some() { now - value } else { value };
+        let [gauge, sign, limit] = since.unwrap_or(condition).split(' ').collect::<Vec<_>>()[..] else { panic!("{rule}") };
         let order = if sign == "<" { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
         let mut values = series.iter().filter(|(name, _)| name.starts_with(gauge));
-        values.any(|(_, value)| value.total_cmp(&limit.parse().unwrap()) == order)
+        values.any(|(_, value)| of(*value).total_cmp(&limit.parse().unwrap()) == order)
     };
     rules.split("- alert: ").skip(1).filter(fires).map(|rule| rule.lines().next().unwrap()).collect()
 }

@@ -21,6 +21,8 @@ fn host_with(urls: Vec<String>, jobs: &[(&str, &str)]) -> Host {
 }
 
 fn local(command: &str) -> String {
+    // A day could end in the middle of a test.
+    let command = command.replace("--once-per 1d", "--once-per 3000d");
     command.replace("/usr/local/bin/", "./").replace("/etc/qlock/", "./")
 }
 
@@ -34,7 +36,7 @@ fn each_crontab_line_runs_its_job_until_it_has_succeeded_once() {
         let host = host_with(servers.urls(), &[("sync-orders", job), ("send-digest", job)]);
         assert!(!line.replace(r"\%", "").contains('%'), "cron ends a command at a bare %");
         let command = local(line.splitn(6, ' ').last().unwrap()).replace(r"\%", "%");
-        let command = format!("unset QLOCK_NODES; date() {{ echo 2030-01-01; }}; {command}");
+        let command = format!("unset QLOCK_NODES; {command}");
         assert_eq!(host.shell(&command).code, Some(1));
         (0..3).for_each(|_| assert_eq!(host.shell(&command).quiet(), ""));
         assert_eq!(host.read("log"), "ran\nran\n");
@@ -73,4 +75,17 @@ fn the_deploy_script_holds_the_lock_in_each_step_and_frees_it_after_a_failure() 
         assert_eq!(host.read("log"), "75\n75\n");
         free_on(&servers, "deploy");
     }
+}
+
+#[test]
+fn the_cron_jobs_container_runs_its_job_until_it_has_succeeded_as_the_first_process() {
+    let servers = start(3);
+    let manifest = blocks(MANUAL, "yaml")[0];
+    mentions(manifest, "name: QLOCK_NODES");
+    let words = manifest.lines().find_map(|line| line.trim().strip_prefix("command: ")).unwrap();
+    let command = local(&serde_json::from_str::<Vec<String>>(words).unwrap().join(" "));
+    let host = host_with(servers.urls(), &[("send-digest", "echo ran >>log; [ $(wc -l <log) -gt 1 ]")]);
+    let run = || host.shell(&format!("{} {command}", NAMESPACES[1])).code.unwrap();
+    assert_eq!([run(), run(), run()], [1, 0, 0]);
+    assert_eq!(host.read("log"), "ran\nran\n");
 }

@@ -239,3 +239,16 @@ fn break_now_shows_what_will_go_and_asks_when_it_is_more_than_one_holders_lock()
     user.types("qlock break cache --now --yes && qlock break job --now\n").ends_with(0);
     assert!(!servers[0].has("cache") && !servers[0].has("job"));
 }
+
+#[test]
+fn a_slow_list_shows_its_progress_on_a_terminal_only() {
+    let servers = start(1);
+    servers[0].run(&["EVAL", "for i = 1, 3000 do redis.call('SET', i, '') end", "0"]);
+    let _guard = connect(&servers).mutex("the-lock").lock().unwrap();
+    let link = servers[0].relay().unwrap();
+    link.delay(ms(300));
+    let host = Host::new(vec![link.url()]);
+    mentions(host.run("list --node-timeout 20s").quiet(), "the-lock");
+    let mut user = Session::open(&host);
+    user.types("qlock list --node-timeout 20s\n").sees("reading keys: ").sees(" \rNAME").ends_with(0);
+}

@@ -3,12 +3,12 @@
 use std::ffi::OsStr;
 use std::time::SystemTime;
 
-use quorumlock::{Holder, NodeReport, Status, Waiter};
+use quorumlock::{Error, History, Holder, NodeReport, PastRun, RunState, Status, Waiter};
 
 use crate::connect::Connection;
 use crate::exit::Exit;
 use crate::nodes::Nodes;
-use crate::output::{age, hex, is_active, note, print, shown};
+use crate::output::{age, hex, is_active, note, print, shown, unix_millis};
 use crate::trace::connect;
 
 /// A gauge's name and help, and its value for one thing if it has one.
@@ -32,6 +32,16 @@ const LOCK: [Gauge<Status>; 7] = [
     }),
 ];
 
+const JOB: [Gauge<History>; 2] = [
+    ("job_last_success_timestamp_seconds", "When the job last succeeded, or 0.", |job| {
+        Some(job.last_success().and_then(PastRun::ended).map_or(0, unix_millis) as f64 / 1e3)
+    }),
+    ("job_failed", "Whether its last run that has ended failed or was abandoned.", |job| {
+        let last = job.runs().iter().find(|run| run.state() != RunState::Running)?;
+        flag(last.state() != RunState::Succeeded)
+    }),
+];
+
 const NODE: [Gauge<NodeReport>; 3] = [
     ("node_up", "Whether the node answers and can keep locks.", |node| flag(node.error.is_none())),
     ("node_quarantine_seconds", "For how much longer it is distrusted after a restart.", |node| {
@@ -48,7 +58,7 @@ const SET: [Gauge<Vec<NodeReport>>; 3] = [
     }),
 ];
 
-const UP: [Gauge<bool>; 1] = [("up", "Whether the locks could be read.", |is_up| flag(*is_up))];
+const UP: [Gauge<bool>; 1] = [("up", "Whether the locks and the jobs could be read.", |is_up| flag(*is_up))];
 
 fn flag(is_set: bool) -> Option<f64> {
     Some(f64::from(is_set))
@@ -77,20 +87,29 @@ fn at_work(lock: &Status) -> impl Iterator<Item = &Holder> {
 /// Without a majority it still succeeds, because that is what the nodes' gauges are for.
 pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
     let Connection(client) = &connect(nodes)?;
-    let mut locks = match client.list(pattern.as_encoded_bytes()) {
-        Err(error) if !error.is_unavailable() => return Err(error.into()),
-        listed => listed.inspect_err(|error| note(error)).ok(),
+    let mut locks = unless_unavailable(client.list(pattern.as_encoded_bytes()))?;
+    let jobs = match locks {
+        Some(_) => unless_unavailable(client.histories(pattern.as_encoded_bytes()))?,
+        None => None,
     };
     // On a shared server, each key of a cache would be a series.
     locks.iter_mut().for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
     let reports = client.examine();
     let parts = [
-        families(&UP, &[locks.is_some()], |_| String::new()),
+        families(&UP, &[locks.is_some() && jobs.is_some()], |_| String::new()),
         families(&LOCK, &locks.unwrap_or_default(), |lock| labels("name", lock.name())),
+        families(&JOB, &jobs.unwrap_or_default(), |job| labels("name", job.name())),
         families(&NODE, &reports, |report| labels("node", report.node.as_bytes())),
         families(&SET, &[reports], |_| String::new()),
     ];
     print(parts.concat())
+}
+
+fn unless_unavailable<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
+    match read {
+        Err(error) if !error.is_unavailable() => Err(error),
+        read => Ok(read.inspect_err(|error| note(error)).ok()),
+    }
 }
 
 fn families<T>(gauges: &[Gauge<T>], things: &[T], labels: impl Fn(&T) -> String) -> String {

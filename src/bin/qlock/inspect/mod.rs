@@ -1,6 +1,7 @@
 //! Looking at locks: `status` and `list` here, and the commands that are built on them.
 
 pub mod force;
+pub mod history;
 mod json;
 pub mod metrics;
 pub mod text;
@@ -15,6 +16,7 @@ use crate::args::View;
 use crate::exit::Exit;
 use crate::nodes::Nodes;
 use crate::output::{self, age, print};
+use crate::progress::Progress;
 use crate::trace::connect;
 
 pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
@@ -27,7 +29,12 @@ pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
 }
 
 pub fn list(nodes: &Nodes, pattern: &OsStr, view: &View) -> Exit {
-    let mut locks = connect(nodes)?.0.list_with_leftovers(pattern.as_encoded_bytes())?;
+    let (connection, mut progress) = (connect(nodes)?, Progress::new());
+    let locks = connection.0.scan(pattern.as_encoded_bytes(), |count| {
+        progress.show(format_args!("reading keys: {count} so far"));
+    });
+    drop(progress);
+    let mut locks = locks?;
     locks.retain(|status| is_old_enough(status, view));
     print(match view.json {
         true => output::json(&locks.iter().map(|status| json::status(status, view.full)).collect()),

@@ -23,7 +23,7 @@ fn looks<'a>(client: &'a Client, name: &'a OsStr) -> impl Iterator<Item = Result
     let pauses = [Duration::ZERO].into_iter().chain(std::iter::repeat(PAUSE));
     pauses.map(move |pause| {
         thread::sleep(pause);
-        client.status(name.as_encoded_bytes())
+        client.peek(name.as_encoded_bytes())
     })
 }
 

@@ -23,22 +23,31 @@ pub use self::schedule::Timing;
 use crate::args::{MinHoldOn, Run};
 use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
-use crate::output::{note, shown};
-use crate::take::{Purpose, take};
+use crate::output::{note, shown, trace};
 
 pub fn run(nodes: &Nodes, run: &Run) -> Exit {
     let words = command(run)?;
     let mut runner =
         Runner::prepare(nodes, Timing::new(run.wanted.lease, run.grace, run.max_hold)?)?;
-    let guard = take(runner.client(), &run.wanted, Purpose::Job(&words[0]), &runner.signals)?;
-    let exit = runner.run(&words, &run.wanted.names, &guard);
+    let request = runner.request(&run.wanted, &words[0]);
+    let (exit, guard) = if !run.recording.is_wanted() {
+        let guard = request.lock()?;
+        (runner.run(&words, &run.wanted.names, &guard), Ok(guard))
+    } else if let Some(recorded) = request.run(&run.recording)? {
+        let exit = runner.run(&words, &run.wanted.names, &recorded);
+        let status = exit.as_ref().map_or_else(|failure| failure.code, |code| *code);
+        (exit, recorded.finish(status.into()))
+    } else {
+        trace("the job is done, and is not run again");
+        return Ok(0);
+    };
     let keeps = match run.min_hold_on {
         MinHoldOn::Success => matches!(exit, Ok(0)),
         MinHoldOn::Failure => !matches!(exit, Ok(0)),
         MinHoldOn::Always => true,
     };
     let release = if keeps { LockGuard::release } else { LockGuard::release_now };
-    runner.finish(after_release(exit, release(guard)))
+    runner.finish(after_release(exit, guard.and_then(release)))
 }
 
 /// The words that have the user's shell run `script`.

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal;
-use quorumlock::{Client, LockGuard};
+use quorumlock::LockGuard;
 use rustix::io::Errno;
 
 use super::job::adopt_orphans;
@@ -19,13 +19,14 @@ use crate::exit::{CANNOT_RUN, Exit, Failure, LOST, MAX_HOLD, NOT_FOUND, SYSTEM, 
 use crate::nodes::Nodes;
 use crate::output::shown;
 use crate::signals::Signals;
-use crate::take::{HELD_VARIABLE, held_around};
+use crate::nesting::{HELD_VARIABLE, held_around};
+use crate::take::{Purpose, Request, Wanted};
 use crate::trace::connect;
 
 /// All that a job needs, made ready while the lock is still being taken.
 pub struct Runner {
     connection: Connection,
-    pub signals: Signals,
+    signals: Signals,
     timing: Timing,
     terminal: Terminal,
     watcher: Watcher,
@@ -42,8 +43,8 @@ impl Runner {
         Ok(Runner { connection, signals, timing, terminal, watcher, was_interrupted: false })
     }
 
-    pub fn client(&self) -> &Client {
-        &self.connection.0
+    pub fn request<'a>(&'a self, wanted: &'a Wanted, program: &'a OsString) -> Request<'a> {
+        Request { client: &self.connection.0, wanted, purpose: Purpose::Job(program), signals: &self.signals }
     }
 
     /// Runs the command `words` under the lock on `names`. When it returns, all of the job has ended.
