@@ -52,6 +52,18 @@ impl Keys {
         self.lock(key.strip_prefix(self.prefix.as_slice())?).ok()
     }
 
+    /// The other prefixes and names that make the same key.
+    pub(crate) fn aliases(&self, key: &LockKey) -> Vec<(Keys, LockKey)> {
+        let alias = |length: usize| {
+            let keys = Keys::new(key.bytes[..length].to_vec()).ok()?;
+            keys.lock(&key.bytes[length..]).ok().map(|key| (keys, key))
+        };
+        (0..key.bytes.len())
+            .filter(|length| *length != self.prefix.len())
+            .filter_map(alias)
+            .collect()
+    }
+
     /// The name whose record of runs has this key.
     pub(crate) fn runs_at(&self, key: &[u8]) -> Option<LockKey> {
         self.lock(key.strip_prefix(self.runs(b"").as_slice())?).ok()

@@ -63,6 +63,9 @@ fn item<'a>(
         (None, Some(_)) if frees && holder.is_foreign() => (Uuid::nil(), ""),
         (None, expiry) => {
             let remedy = match expiry {
+                _ if !holder.is_foreign() => {
+                    "give the key prefix that they use, and the name without it"
+                }
                 Some(_) => "only a release \"now\" can end it",
                 None => "it may be data, so delete it by hand",
             };

@@ -139,8 +139,18 @@ pub(crate) fn force(
     let status = inspect(engine, name, Patience::Full)?;
     let (holders, calls) = force::plan(&engine.options.keys, &status, wanted, frees, reason)?;
     if !calls.is_empty() {
+        let aliases = engine.options.keys.aliases(&engine.options.keys.lock(name)?);
         let (done, _) = survey(engine, Patience::Full, |_, link| {
-            calls.iter().try_for_each(|call| link.run(call)?.succeeded())
+            calls.iter().try_for_each(|call| link.run(call)?.succeeded())?;
+            // A holder looks for its tombstone under its own prefix, which the key does not tell.
+            let in_use = visit::in_use(link, aliases.iter().map(|(keys, _)| keys));
+            for ((keys, key), _) in
+                aliases.iter().zip(in_use.unwrap_or_default()).filter(|(_, is_used)| *is_used)
+            {
+                let calls = force::calls(keys, key.name(), &holders, frees, reason);
+                calls.iter().flatten().try_for_each(|call| link.run(call)?.succeeded())?;
+            }
+            Ok(())
         });
         engine.quorum.require_majority("cannot force a release", &done)?;
     }

@@ -59,3 +59,15 @@ pub(crate) fn locks(
     }
     Ok(found)
 }
+
+/// Whether any client has locked with each of these prefixes. One that may not be asked about has not.
+pub(crate) fn in_use<'a>(
+    link: &mut Link,
+    prefixes: impl Iterator<Item = &'a Keys>,
+) -> Result<Vec<bool>, Fault> {
+    let questions: Vec<_> = prefixes
+        .map(|keys| redis::cmd("EXISTS").arg(keys.counters()).get_packed_command())
+        .collect();
+    link.send(&questions.concat())?;
+    questions.iter().map(|_| Ok(link.receive()? == redis::Value::Int(1))).collect()
+}
