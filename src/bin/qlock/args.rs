@@ -115,7 +115,9 @@ pub enum Action {
         view: View,
     },
     /// Take a lock away: its holder finds out at its next renewal, and stops
-    #[command(after_help = "Example:\n  qlock break backup --if-holder \"$id\" --reason 'stuck on NFS' --wait")]
+    #[command(
+        after_help = "Example:\n  qlock break backup --if-holder \"$id\" --reason 'stuck on NFS' --wait"
+    )]
     Break(Break),
     /// Print a line now, and another whenever the lock's holders or waiters change
     #[command(after_help = "Example:\n  qlock watch scheduler --json | jq -r '.holders[0].host'")]

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use clap::Args;
 
 use crate::exit::{BUSY, CANNOT_RUN, Exit, Failure, NOT_FOUND, UNAVAILABLE};
+use crate::nesting::{nested_in, waits_for_itself};
 use crate::nodes::Nodes;
 use crate::output::{self, shown};
 use crate::run::{Runner, Timing, after_release, in_shell};
 use crate::take::Wanted;
-use crate::nesting::{nested_in, waits_for_itself};
 use crate::usage::duration;
 
 #[derive(Args)]

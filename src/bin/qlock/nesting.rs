@@ -48,4 +48,3 @@ pub fn waits_for_itself(name: &OsString) -> Failure {
         quoted(name.as_encoded_bytes())
     ))
 }
-

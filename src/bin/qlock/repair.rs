@@ -17,17 +17,23 @@ pub fn repair(nodes: &Nodes, as_json: bool) -> Exit {
         })
     };
     let row = |node: &NodeRepair| {
-        let [locks, counters, records] = [node.locks(), node.counters(), node.records()].map(|count| count.to_string());
+        let [locks, counters, records] =
+            [node.locks(), node.counters(), node.records()].map(|count| count.to_string());
         let state = node.error().map_or("up to date", |error| error.cause());
         [node.node().into(), locks, counters, records, state.into()]
     };
     let each = repair.nodes().iter();
     print(match as_json {
-        true => output::json(&json!({ "complete": repair.is_complete(), "nodes": each.map(fields).collect::<Value>() })),
+        true => output::json(
+            &json!({ "complete": repair.is_complete(), "nodes": each.map(fields).collect::<Value>() }),
+        ),
         false => table(["NODE", "LOCKS", "COUNTERS", "RECORDS", "STATE"], each.map(row).collect()),
     })?;
     match repair.nodes().iter().find_map(NodeRepair::error) {
         None => Ok(0),
-        Some(error) => Err(Failure::new(UNAVAILABLE, format!("not every node is up to date, so restart no other yet: {error}"))),
+        Some(error) => Err(Failure::new(
+            UNAVAILABLE,
+            format!("not every node is up to date, so restart no other yet: {error}"),
+        )),
     }
 }

@@ -16,7 +16,9 @@ use crate::trace::connect;
 pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
     let signals = Signals::take_over()?;
     let Connection(client) = &connect(nodes)?;
-    let guard = Request { client, wanted: &acquire.wanted, purpose: Purpose::Steps, signals: &signals }.lock()?;
+    let guard =
+        Request { client, wanted: &acquire.wanted, purpose: Purpose::Steps, signals: &signals }
+            .lock()?;
     let (token, id) = (guard.fencing_token(), guard.id());
     let text = guard.into_string()?;
     let line = match acquire.json {

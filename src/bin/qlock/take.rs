@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::time::Duration;
 use std::thread;
+use std::time::Duration;
 
 use clap::Args;
 use crossbeam_channel::{Sender, bounded};
@@ -12,11 +12,14 @@ use quorumlock::{Client, Error, LockGuard, Run};
 
 use crate::exit::{BUSY, Failure};
 use crate::inspect::text::described;
-use crate::output::{is_tracing, note, shown};
 use crate::nesting::{nested_in, waits_for_itself};
+use crate::output::{is_tracing, note, shown};
 use crate::recording::Recording;
 use crate::signals::Signals;
 use crate::usage::duration;
+
+/// The most bytes of its name that a holder's note keeps.
+const LONGEST_PROGRAM: usize = 256;
 
 /// Which lock to take, and how.
 #[derive(Args, Default)]
@@ -77,7 +80,10 @@ macro_rules! configured {
         };
         let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
         let lock = lock.label(wanted.label.clone().unwrap_or_default());
-        let lock = lock.program(program.to_string_lossy()).cancel_on(&signals.ended);
+        let program = program.to_string_lossy();
+        let lock = lock
+            .program(&program[..program.floor_char_boundary(LONGEST_PROGRAM)])
+            .cancel_on(&signals.ended);
         wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
     }};
 }
@@ -104,8 +110,12 @@ impl Request<'_> {
         let client = self.client;
         let names: Vec<_> = self.wanted.names.iter().map(|name| name.as_encoded_bytes()).collect();
         let ask = || match self.wanted.permits {
-            Some(permits) => configured!(client.semaphore(names[0], permits), self).try_lock_for(timeout),
-            None if self.wanted.shared => configured!(client.rwlock(names[0]), self).try_read_for(timeout),
+            Some(permits) => {
+                configured!(client.semaphore(names[0], permits), self).try_lock_for(timeout)
+            }
+            None if self.wanted.shared => {
+                configured!(client.rwlock(names[0]), self).try_read_for(timeout)
+            }
             None => configured!(client.mutex_all(&names), self).try_lock_for(timeout),
         };
         self.wait(timeout, ask, |guard, _| drop(guard.release_now()))
@@ -148,7 +158,8 @@ impl Request<'_> {
     }
 
     fn refuse_nesting(&self) -> Result<(), Failure> {
-        nested_in(self.client, &self.wanted.names)?.map_or(Ok(()), |name| Err(waits_for_itself(name)))
+        nested_in(self.client, &self.wanted.names)?
+            .map_or(Ok(()), |name| Err(waits_for_itself(name)))
     }
 }
 

@@ -25,7 +25,11 @@ fn seconds(span: Duration) -> String {
 
 impl Observer for Tracer {
     fn node_up(&self, node: &str) {
-        trace(format_args!("connected to {}, {} after the start", shown(node), seconds(self.0.elapsed())));
+        trace(format_args!(
+            "connected to {}, {} after the start",
+            shown(node),
+            seconds(self.0.elapsed())
+        ));
     }
 
     fn waiting(&self, _: &[u8], error: &Error) {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-const MANUAL: &str = concat!(include_str!("../../../docs/qlock.md"), include_str!("../../../docs/on-call.md"));
+const MANUAL: &str =
+    concat!(include_str!("../../../docs/qlock.md"), include_str!("../../../docs/on-call.md"));
 
 /// The lines of a help text under `heading`.
 fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
@@ -14,7 +15,10 @@ fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
 
 fn commands(help: &str) -> Vec<&str> {
     let entries = section(help, "Commands:").filter(|line| !line.starts_with("   "));
-    entries.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect()
+    entries
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+        .collect()
 }
 
 fn long_options(text: &str) -> BTreeSet<&str> {
@@ -31,9 +35,15 @@ fn the_manual_the_help_the_man_page_and_the_completions_have_the_same_options_an
         mentions(MANUAL, &format!("`{command}"));
         let help = host.run(&format!("{command} --help")).quiet();
         let heading = format!("QLOCK {}", command.to_uppercase());
-        let part = page.split("\n.SH ").find(|part| part.lines().next().unwrap().contains(&heading)).unwrap();
+        let part = page
+            .split("\n.SH ")
+            .find(|part| part.lines().next().unwrap().contains(&heading))
+            .unwrap();
         let options = section(&help, "Options:").collect::<Vec<_>>().join("\n");
-        for option in long_options(&options).into_iter().filter(|option| !["--help", "--version"].contains(option)) {
+        for option in long_options(&options)
+            .into_iter()
+            .filter(|option| !["--help", "--version"].contains(option))
+        {
             assert!(long_options(MANUAL).contains(option), "the manual lacks {command} {option}");
             assert!(long_options(part).contains(option), "the man page lacks {command} {option}");
             mentions(&script, &format!("-l {}", &option[2..]));

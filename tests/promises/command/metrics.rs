@@ -26,12 +26,21 @@ pub fn alerts(host: &Host) -> Vec<&'static str> {
         let since = condition.strip_prefix("time() - ");
         let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
         let of = |value: f64| if since.is_some() { now - value } else { value };
-        let [gauge, sign, limit] = since.unwrap_or(condition).split(' ').collect::<Vec<_>>()[..] else { panic!("{rule}") };
-        let order = if sign == "<" { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
+        let [gauge, sign, limit] = since.unwrap_or(condition).split(' ').collect::<Vec<_>>()[..]
+        else {
+            panic!("{rule}")
+        };
+        let order =
+            if sign == "<" { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
         let mut values = series.iter().filter(|(name, _)| name.starts_with(gauge));
         values.any(|(_, value)| of(*value).total_cmp(&limit.parse().unwrap()) == order)
     };
-    rules.split("- alert: ").skip(1).filter(fires).map(|rule| rule.lines().next().unwrap()).collect()
+    rules
+        .split("- alert: ")
+        .skip(1)
+        .filter(fires)
+        .map(|rule| rule.lines().next().unwrap())
+        .collect()
 }
 
 #[test]
@@ -83,6 +92,11 @@ fn the_manuals_rules_fire_for_a_stuck_job_and_a_set_that_cannot_survive_another_
     servers[1].kill().unwrap();
     assert_eq!(alerts(&host), ["NoSpareLockNode"]);
     let series = scrape(&host);
-    let up = |node: usize| series[&format!("qlock_node_up{{node=\"127.0.0.1:{}\"}}", servers[node].port())];
-    assert_eq!([series["qlock_up"], series["qlock_nodes_spare"], up(0), up(2)], [0.0, -1.0, 0.0, 1.0]);
+    let up = |node: usize| {
+        series[&format!("qlock_node_up{{node=\"127.0.0.1:{}\"}}", servers[node].port())]
+    };
+    assert_eq!(
+        [series["qlock_up"], series["qlock_nodes_spare"], up(0), up(2)],
+        [0.0, -1.0, 0.0, 1.0]
+    );
 }

@@ -84,7 +84,8 @@ fn the_cron_jobs_container_runs_its_job_until_it_has_succeeded_as_the_first_proc
     mentions(manifest, "name: QLOCK_NODES");
     let words = manifest.lines().find_map(|line| line.trim().strip_prefix("command: ")).unwrap();
     let command = local(&serde_json::from_str::<Vec<String>>(words).unwrap().join(" "));
-    let host = host_with(servers.urls(), &[("send-digest", "echo ran >>log; [ $(wc -l <log) -gt 1 ]")]);
+    let host =
+        host_with(servers.urls(), &[("send-digest", "echo ran >>log; [ $(wc -l <log) -gt 1 ]")]);
     let run = || host.shell(&format!("{} {command}", NAMESPACES[1])).code.unwrap();
     assert_eq!([run(), run(), run()], [1, 0, 0]);
     assert_eq!(host.read("log"), "ran\nran\n");

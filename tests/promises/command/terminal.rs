@@ -224,7 +224,11 @@ fn break_now_shows_what_will_go_and_asks_when_it_is_more_than_one_holders_lock()
     let permit = |label| client.semaphore("pool", 3).label(label).lease(HOUR).lock().unwrap();
     let _first = permit("the first");
     let mut user = Session::open(&host);
-    user.types("qlock break pool --now\n").sees("the first").sees("[y/N]").types("\n").ends_with(75);
+    user.types("qlock break pool --now\n")
+        .sees("the first")
+        .sees("[y/N]")
+        .types("\n")
+        .ends_with(75);
     user.types("qlock break pool --now\n").sees("[y/N]");
     let _second = permit("the second");
     user.types("y\n").sees("the second").sees("all 2 holders");
@@ -233,7 +237,10 @@ fn break_now_shows_what_will_go_and_asks_when_it_is_more_than_one_holders_lock()
     assert!(!servers[0].has("pool"));
 
     servers[0].run(&["SET", "cache", "theirs", "EX", "3600"]);
-    user.types("qlock break cache --now\n").sees("another program's key").types("no\n").ends_with(75);
+    user.types("qlock break cache --now\n")
+        .sees("another program's key")
+        .types("no\n")
+        .ends_with(75);
     assert!(servers[0].has("cache"));
     let _mutex = client.mutex("job").lock().unwrap();
     user.types("qlock break cache --now --yes && qlock break job --now\n").ends_with(0);
@@ -250,5 +257,8 @@ fn a_slow_list_shows_its_progress_on_a_terminal_only() {
     let host = Host::new(vec![link.url()]);
     mentions(host.run("list --node-timeout 20s").quiet(), "the-lock");
     let mut user = Session::open(&host);
-    user.types("qlock list --node-timeout 20s\n").sees("reading keys: ").sees(" \rNAME").ends_with(0);
+    user.types("qlock list --node-timeout 20s\n")
+        .sees("reading keys: ")
+        .sees(" \rNAME")
+        .ends_with(0);
 }

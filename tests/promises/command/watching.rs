@@ -20,7 +20,8 @@ fn watch_prints_each_change_and_no_more_also_with_a_node_frozen() {
     let host = Host::new(servers.urls());
     let watch = host.qlock(&["watch", "job", "--json", "--node-timeout", "10s"]);
     shows(&watch, |lock| lock["held"] == json!(false));
-    let _job = host.job("job --lease 3s", &format!("echo $QLOCK_FENCING_TOKEN >token; {UNTIL_TOLD}"));
+    let _job =
+        host.job("job --lease 3s", &format!("echo $QLOCK_FENCING_TOKEN >token; {UNTIL_TOLD}"));
     let token: u64 = host.line("token").parse().unwrap();
     shows(&watch, |lock| lock["holders"][0]["fencing_token"] == json!(token));
 

@@ -40,7 +40,9 @@ pub fn force(nodes: &Nodes, order: &Break) -> Exit {
         let stays = |holder: &Holder| {
             !holder.is_min_hold_mark() && ended.iter().any(|ours| ours.id() == holder.id())
         };
-        until(nodes, client, &order.name, Duration::MAX, |status| !status.holders().iter().any(stays))?;
+        until(nodes, client, &order.name, Duration::MAX, |status| {
+            !status.holders().iter().any(stays)
+        })?;
     }
     Ok(0)
 }
@@ -66,13 +68,17 @@ fn unchanged(nodes: &Nodes, client: &Client, order: &Break) -> Exit {
     let name = order.name.as_encoded_bytes();
     if let Some(holder) = client.status(name)?.holders().first() {
         let why = match holder.is_min_hold_mark() {
-            true => format!("only the --min-hold of {} keeps it, and only --now ends that", described(holder)),
+            true => format!(
+                "only the --min-hold of {} keeps it, and only --now ends that",
+                described(holder)
+            ),
             false => format!("it is held by {}", described(holder)),
         };
         return Err(Failure::new(BUSY, format!("{} was left alone: {why}", quoted(name))));
     }
     let prefix = nodes.prefix.as_ref().map(|prefix| prefix.as_encoded_bytes()).unwrap_or_default();
-    if let Some(rest) = name.strip_prefix(prefix).filter(|rest| !prefix.is_empty() && !rest.is_empty())
+    if let Some(rest) =
+        name.strip_prefix(prefix).filter(|rest| !prefix.is_empty() && !rest.is_empty())
         && client.status(rest)?.is_held()
     {
         let [name, prefix, rest] = [name, prefix, rest].map(quoted);
@@ -98,11 +104,15 @@ fn confirm(client: &Client, name: &[u8]) -> Result<(), Failure> {
         let what = match status.holders() {
             [holder] if holder.is_foreign() => "another program's key".into(),
             [_] => "this holder's share".into(),
-            holders => format!("the shares of all {} holders (--if-holder picks one)", holders.len()),
+            holders => {
+                format!("the shares of all {} holders (--if-holder picks one)", holders.len())
+            }
         };
         let question = format!("{}Delete {what}? [y/N] ", text::holders(slice::from_ref(&status)));
         let mut answer = String::new();
-        let _ = io::stderr().write_all(question.as_bytes()).and_then(|()| io::stdin().read_line(&mut answer));
+        let _ = io::stderr()
+            .write_all(question.as_bytes())
+            .and_then(|()| io::stdin().read_line(&mut answer));
         if !["y", "yes"].contains(&&*answer.trim().to_lowercase()) {
             return Err(Failure::new(BUSY, format!("{} was left alone", quoted(name))));
         }

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use crate::exit::{Exit, OVERDUE};
 use crate::nodes::Nodes;
-use crate::output::{self, millis, moment, or_dash, print, quoted, shown, span, table, unix_millis};
+use crate::output::{
+    self, millis, moment, or_dash, print, quoted, shown, span, table, unix_millis,
+};
 use crate::trace::connect;
 
 fn result(run: &PastRun) -> &'static str {
@@ -47,7 +49,10 @@ pub fn history(nodes: &Nodes, name: &OsStr, as_json: bool) -> Exit {
     print(match history.runs() {
         runs if as_json => output::json(&runs.iter().map(fields).collect()),
         [] => format!("{} has no runs on record\n", quoted(history.name())),
-        runs => table(["STARTED", "TOOK", "RESULT", "STATUS", "HOLDER", "TOKEN"], runs.iter().map(row).collect()),
+        runs => table(
+            ["STARTED", "TOOK", "RESULT", "STATUS", "HOLDER", "TOKEN"],
+            runs.iter().map(row).collect(),
+        ),
     })
 }
 
@@ -58,11 +63,18 @@ pub fn check(nodes: &Nodes, name: &OsStr, max_age: Duration) -> Exit {
         Some((run, age)) => format!("succeeded {} ago on {}", span(age), shown(run.host())),
         None => "has no success on record".into(),
     };
-    let latest = history.runs().first().filter(|run| run.state() != RunState::Succeeded).map(|run| {
-        let status = run.exit_status().map(|status| format!(" with status {status}"));
-        format!("; its latest run, on {}: {}{}", shown(run.host()), result(run), status.unwrap_or_default())
-    });
-    let (word, code) = if history.has_succeeded_within(max_age) { ("OK", 0) } else { ("OVERDUE", OVERDUE) };
+    let latest =
+        history.runs().first().filter(|run| run.state() != RunState::Succeeded).map(|run| {
+            let status = run.exit_status().map(|status| format!(" with status {status}"));
+            format!(
+                "; its latest run, on {}: {}{}",
+                shown(run.host()),
+                result(run),
+                status.unwrap_or_default()
+            )
+        });
+    let (word, code) =
+        if history.has_succeeded_within(max_age) { ("OK", 0) } else { ("OVERDUE", OVERDUE) };
     print(format!("{word}: {} {success}{}\n", quoted(history.name()), latest.unwrap_or_default()))?;
     Ok(code)
 }

@@ -38,12 +38,14 @@ fn waiter(waiter: &Waiter, full: bool) -> Value {
         "mode": mode, "permits": permits,
         "host": waiter.host(), "pid": waiter.pid(), "label": waiter.label(),
     });
-    let extra = json!({ "since_ms": since.map(unix_millis), "waited_ms": since.map(age).map(millis) });
+    let extra =
+        json!({ "since_ms": since.map(unix_millis), "waited_ms": since.map(age).map(millis) });
     with(fields, extra, full)
 }
 
 pub fn status(status: &Status, full: bool) -> Value {
-    let holders = |holders: &[Holder]| holders.iter().map(|one| holder(one, full)).collect::<Value>();
+    let holders =
+        |holders: &[Holder]| holders.iter().map(|one| holder(one, full)).collect::<Value>();
     let node = |node: &NodeStatus| {
         let error = node.error().map(|error| error.cause());
         json!({ "node": node.node(), "error": error, "holders": holders(node.holders()) })

@@ -58,7 +58,8 @@ const SET: [Gauge<Vec<NodeReport>>; 3] = [
     }),
 ];
 
-const UP: [Gauge<bool>; 1] = [("up", "Whether the locks and the jobs could be read.", |is_up| flag(*is_up))];
+const UP: [Gauge<bool>; 1] =
+    [("up", "Whether the locks and the jobs could be read.", |is_up| flag(*is_up))];
 
 fn flag(is_set: bool) -> Option<f64> {
     Some(f64::from(is_set))
@@ -93,7 +94,9 @@ pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
         None => None,
     };
     // On a shared server, each key of a cache would be a series.
-    locks.iter_mut().for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
+    locks
+        .iter_mut()
+        .for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
     let reports = client.examine();
     let parts = [
         families(&UP, &[locks.is_some() && jobs.is_some()], |_| String::new()),
@@ -124,7 +127,8 @@ fn families<T>(gauges: &[Gauge<T>], things: &[T], labels: impl Fn(&T) -> String)
 /// The format has no way to spell other control characters, or bytes that are not UTF-8. A value
 /// with those is shown as on a terminal, and given in hex too so that no two series are the same.
 fn labels(label: &str, value: &[u8]) -> String {
-    let exact = str::from_utf8(value).ok().filter(|text| !text.replace('\n', "").contains(is_active));
+    let exact =
+        str::from_utf8(value).ok().filter(|text| !text.replace('\n', "").contains(is_active));
     let text = exact.map_or_else(|| shown(value), String::from);
     let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     match exact {

@@ -72,7 +72,13 @@ pub fn holders(locks: &[Status]) -> String {
     let rows = locks
         .iter()
         .flat_map(|status| shown_holders(status).iter().map(move |holder| row(status, holder)));
-    table(["NAME", "HOLDER", "PROGRAM", "MODE", "AGE", "LEFT", "WAITERS", "NODES", "TOKEN", "ID", "STATE"], rows.collect())
+    table(
+        [
+            "NAME", "HOLDER", "PROGRAM", "MODE", "AGE", "LEFT", "WAITERS", "NODES", "TOKEN", "ID",
+            "STATE",
+        ],
+        rows.collect(),
+    )
 }
 
 pub fn status(status: &Status) -> String {
@@ -82,7 +88,12 @@ pub fn status(status: &Status) -> String {
     }];
     if !status.waiters().is_empty() {
         let row = |(turn, waiter): (usize, &Waiter)| {
-            [turn.to_string(), waiter.to_string(), mode_text(waiter.mode()), or_dash(waiter.since().map(age).map(span))]
+            [
+                turn.to_string(),
+                waiter.to_string(),
+                mode_text(waiter.mode()),
+                or_dash(waiter.since().map(age).map(span)),
+            ]
         };
         parts.push(table(
             ["TURN", "WAITER", "MODE", "WAITED"],
@@ -101,7 +112,6 @@ pub fn status(status: &Status) -> String {
     parts.push(table(["NODE", "VIEW"], status.nodes().iter().map(row).collect()));
     parts.join("\n")
 }
-
 
 /// What [`status`] says, on one line.
 pub fn line(status: &Status) -> String {

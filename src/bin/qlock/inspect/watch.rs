@@ -19,7 +19,10 @@ use crate::trace::connect;
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// One look after another at a lock, for ever.
-fn looks<'a>(client: &'a Client, name: &'a OsStr) -> impl Iterator<Item = Result<Status, Error>> + 'a {
+fn looks<'a>(
+    client: &'a Client,
+    name: &'a OsStr,
+) -> impl Iterator<Item = Result<Status, Error>> + 'a {
     let pauses = [Duration::ZERO].into_iter().chain(std::iter::repeat(PAUSE));
     pauses.map(move |pause| {
         thread::sleep(pause);
@@ -47,7 +50,10 @@ pub fn until(
                     trace(format_args!("waiting: {}", text::line(&status)));
                 }
             }
-            Err(error) if error.is_retryable() && !is_late && answered.elapsed() < nodes.outage_timeout => {}
+            Err(error)
+                if error.is_retryable()
+                    && !is_late
+                    && answered.elapsed() < nodes.outage_timeout => {}
             Err(error) => return Err(error.into()),
         }
     }
@@ -83,9 +89,8 @@ pub fn watch(nodes: &Nodes, name: &OsStr, as_json: bool) -> Exit {
 
 /// All that counts as a change. The passing of time does not, nor what a single node has.
 fn gist(status: &Status) -> String {
-    let holder = |holder: &Holder| {
-        (holder.id(), holder.fencing_token(), text::state(status, holder))
-    };
+    let holder =
+        |holder: &Holder| (holder.id(), holder.fencing_token(), text::state(status, holder));
     let holders: Vec<_> = status.holders().iter().map(holder).collect();
     format!("{holders:?} {:?}", status.waiters())
 }

@@ -16,10 +16,10 @@ use super::terminal::Terminal;
 use super::watcher::Watcher;
 use crate::connect::Connection;
 use crate::exit::{CANNOT_RUN, Exit, Failure, LOST, MAX_HOLD, NOT_FOUND, SYSTEM, by_signal};
+use crate::nesting::{HELD_VARIABLE, held_around};
 use crate::nodes::Nodes;
 use crate::output::shown;
 use crate::signals::Signals;
-use crate::nesting::{HELD_VARIABLE, held_around};
 use crate::take::{Purpose, Request, Wanted};
 use crate::trace::connect;
 
@@ -44,7 +44,12 @@ impl Runner {
     }
 
     pub fn request<'a>(&'a self, wanted: &'a Wanted, program: &'a OsString) -> Request<'a> {
-        Request { client: &self.connection.0, wanted, purpose: Purpose::Job(program), signals: &self.signals }
+        Request {
+            client: &self.connection.0,
+            wanted,
+            purpose: Purpose::Job(program),
+            signals: &self.signals,
+        }
     }
 
     /// Runs the command `words` under the lock on `names`. When it returns, all of the job has ended.
