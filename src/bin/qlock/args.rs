@@ -47,7 +47,7 @@ Examples:
 const FLOCK: &str = "\
 The path is only the lock's name, so every host must spell it alike, and no file is touched. As with
 flock(1), a busy lock exits 1 in silence, and a command that cannot be run exits 69. Called through
-a link named flock, qlock does the same.
+a link named flock, qlock does the same. --verbose prints what flock(1) does, and -v each step.
 
 Examples:
   qlock flock -n /run/lock/backup ./backup.sh --full

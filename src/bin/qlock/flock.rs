@@ -43,6 +43,8 @@ pub struct Flock {
     /// How long the lock lasts without a renewal
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
     lease: Duration,
+    #[arg(skip)]
+    pub is_verbose: bool,
     /// The lock's name, which no file needs to have; then the job and its arguments, or -c STRING
     #[arg(required = true, trailing_var_arg = true, value_name = "FILE COMMAND")]
     pub words: Vec<OsString>,
@@ -72,7 +74,7 @@ pub fn flock(nodes: &Nodes, flock: &Flock) -> Exit {
     let guard = request.lock_within(timeout).map_err(|failure| match nest {
         _ if failure.code != BUSY => failure,
         Some(name) => waits_for_itself(name),
-        None if !nodes.verbose => Failure::new(flock.conflict_exit_code, ""),
+        None if !flock.is_verbose => Failure::new(flock.conflict_exit_code, ""),
         None => {
             let what = if timeout.is_zero() { "failed" } else { "timeout while waiting" };
             Failure::new(
@@ -81,7 +83,7 @@ pub fn flock(nodes: &Nodes, flock: &Flock) -> Exit {
             )
         }
     })?;
-    if nodes.verbose {
+    if flock.is_verbose {
         let (took, program) = (began.elapsed().as_secs_f64(), shown(words[0].as_encoded_bytes()));
         let lines =
             format!("flock: getting lock took {took:.6} seconds\nflock: executing {program}\n");

@@ -15,11 +15,14 @@ pub fn parse() -> Result<Arguments, Failure> {
     if line.first().is_some_and(|name| Path::new(name).file_name() == Some("flock".as_ref())) {
         line.splice(..1, ["qlock".into(), "flock".into()]);
     }
-    let parsed = Arguments::try_parse_from(line);
+    let mut parsed = Arguments::try_parse_from(line);
     let mut ours = words();
-    // There no `--` ends our arguments. The lock's name is the last of them.
-    if let Ok(Arguments { action: Action::Flock(flock), .. }) = &parsed {
+    // There our arguments end at the lock's name, and not at a `--`.
+    if let Ok(Arguments { action: Action::Flock(flock), nodes }) = &mut parsed {
         ours.truncate(env::args_os().len() - flock.words.len());
+        // Spelled out, it is flock(1)'s option, and only `-v` is ours.
+        flock.is_verbose = ours.iter().any(|word| word.starts_with("--verb"));
+        nodes.verbose &= !flock.is_verbose;
     }
     check_node_list(&ours)?;
     parsed.map_err(|error| {
