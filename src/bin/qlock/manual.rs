@@ -2,7 +2,7 @@
 
 use std::io;
 
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
@@ -34,14 +34,26 @@ pub fn man() -> Exit {
             .control("SH", [&*name.to_uppercase()])
             .text([roman(about)])
             .to_writer(&mut page)?;
-        let (man, mut part) =
-            (Man::new(command.clone().bin_name(name).disable_help_flag(true)), Vec::new());
+        let (man, mut part) = (
+            Man::new(command.clone().mut_args(with_aliases).bin_name(name).disable_help_flag(true)),
+            Vec::new(),
+        );
         man.render_synopsis_section(&mut part)?;
         man.render_options_section(&mut part)?;
         page.extend(String::from_utf8_lossy(&part).replace(".SH ", ".SS ").bytes());
         examples(command, &mut page)?;
     }
     print(page)
+}
+
+/// The help shows them by itself, and the man page does not.
+fn with_aliases(option: Arg) -> Arg {
+    let (Some(help), Some(aliases)) = (option.get_help(), option.get_visible_aliases()) else {
+        return option;
+    };
+    let help =
+        aliases.iter().fold(help.to_string(), |help, alias| format!("{help} [alias: --{alias}]"));
+    option.help(help)
 }
 
 fn examples(command: &Command, page: &mut Vec<u8>) -> io::Result<()> {
