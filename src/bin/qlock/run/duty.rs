@@ -63,6 +63,7 @@ fn serve(line: UnixStream) -> io::Result<()> {
         since: 0,
         ends_with_first: false,
         grace: Duration::ZERO,
+        count: Duration::MAX,
         term: Duration::MAX,
         kill: Duration::MAX,
         stage: Stage::Running,
@@ -116,6 +117,9 @@ struct Duty {
     since: u64,
     ends_with_first: bool,
     grace: Duration,
+    /// When to count the job's processes ahead of TERM, which must not wait for a first, slow count.
+    /// A renewal usually comes before that. A watcher that is not the job's parent counts at each.
+    count: Duration,
     term: Duration,
     kill: Duration,
     stage: Stage,
@@ -133,7 +137,8 @@ impl Duty {
             Order::KillAt(time) => self.kill = time,
             Order::TermAt(time) => {
                 self.term = time;
-                self.job.iter_mut().filter(|_| !self.is_parent).for_each(Job::remember);
+                let ahead = if self.is_parent { time.saturating_sub(now()) / 3 } else { time };
+                self.count = time - ahead;
             }
             Order::EndWithFirst => self.ends_with_first = true,
             Order::Start(place) => match self.start(place) {
@@ -219,6 +224,13 @@ impl Duty {
     }
 
     fn enforce(&mut self) {
+        if self.stage == Stage::Running
+            && (self.count..self.next()).contains(&now())
+            && let Some(job) = &mut self.job
+        {
+            job.remember();
+            self.count = Duration::MAX;
+        }
         let at = now();
         let is_due = at >= self.next();
         let Some(job) = self.job.as_mut().filter(|_| is_due) else { return };

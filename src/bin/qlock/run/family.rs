@@ -5,11 +5,12 @@
 //! to signal a job, or when something has outlived the command.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::mem;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGSTOP};
 use rustix::process::Pid;
 
-use super::process::{Identity, Process, latest_number};
+use super::process::{Identity, Process, latest_number, listing};
 
 /// The name of a watcher. One inside a job adopts the daemons below it, and passes signals on.
 pub const WATCHER: &str = "lock-watcher";
@@ -40,6 +41,8 @@ pub struct Family {
     daemons: HashSet<Identity>,
     /// The sessions that have daemons and no member.
     daemon_sessions: HashSet<i32>,
+    /// The inode, by number, of each process that is known not to descend from the root. It never will, so it is not read again.
+    strangers: HashMap<i32, u64>,
     /// Whether the job is being stopped. From then on, nothing becomes a daemon.
     is_closed: bool,
 }
@@ -54,6 +57,7 @@ impl Family {
             stray_group: None,
             daemons: HashSet::new(),
             daemon_sessions: HashSet::new(),
+            strangers: HashMap::new(),
             is_closed: false,
         })
     }
@@ -69,7 +73,7 @@ impl Family {
     }
 
     /// Whether a child of the root has nothing to do with the job, as when the root is `qlock` itself.
-    fn is_stranger(&self, child: &Process, has_children: bool) -> bool {
+    fn is_roots_own(&self, child: &Process, has_children: bool) -> bool {
         child.parent == self.root.id.number
             && !self.kept.contains(&child.id)
             && (child.id.born < self.since
@@ -79,17 +83,41 @@ impl Family {
     }
 
     pub fn count(&mut self) -> &[Member] {
-        let all: Vec<_> = Process::all().collect();
+        let (known, mut all) = (mem::take(&mut self.strangers), Vec::new());
+        for (number, inode) in listing() {
+            // The system lists an inode that it failed to make as 1.
+            if inode > 1 && known.get(&number) == Some(&inode) {
+                self.strangers.insert(number, inode);
+            } else {
+                all.extend(Process::numbered(number).map(|process| (process, inode)));
+            }
+        }
+        let seen = self.trace(&all.iter().map(|(process, _)| process).collect::<Vec<_>>());
+        for (process, inode) in all.iter().filter(|(process, _)| !seen.contains(&process.id)) {
+            if process.id.born < self.root.id.born || self.strangers.contains_key(&process.parent) {
+                self.strangers.insert(process.id.number, *inode);
+            }
+        }
+        if self.is_closed {
+            self.keep();
+        }
+        &self.members
+    }
+
+    /// Sorts the root's descendants among `all` into members and daemons, and returns them.
+    fn trace(&mut self, all: &[&Process]) -> HashSet<Identity> {
         let mut children = HashMap::<_, Vec<_>>::new();
-        all.iter().for_each(|process| children.entry(process.parent).or_default().push(process));
+        all.iter()
+            .copied()
+            .for_each(|process| children.entry(process.parent).or_default().push(process));
 
         let is_stray = |process: &&Process| {
             self.kept.contains(&process.id)
                 || (Some(process.group), process.session) == (self.stray_group, self.root.session)
         };
-        let root = all.iter().filter(|process| process.id == self.root.id);
+        let root = all.iter().copied().filter(|process| process.id == self.root.id);
         let (mut members, mut daemons, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        for top in root.chain(all.iter().filter(is_stray)) {
+        for top in root.chain(all.iter().copied().filter(is_stray)) {
             let mut queue = VecDeque::from([(top, true, false)]);
             while let Some((process, belongs, is_nested)) = queue.pop_front() {
                 if !seen.insert(process.id) {
@@ -105,7 +133,7 @@ impl Family {
                 // One that is older than its parent had an earlier parent with the same number.
                 let own = children.get(&process.id.number).into_iter().flatten().filter(|child| {
                     child.id.born >= process.id.born
-                        && !self.is_stranger(child, children.contains_key(&child.id.number))
+                        && !self.is_roots_own(child, children.contains_key(&child.id.number))
                 });
                 queue.extend(own.map(|child| {
                     let belongs = self.kept.contains(&child.id)
@@ -122,10 +150,7 @@ impl Family {
             self.daemon_sessions.remove(&member.process.session);
         }
         self.members = members;
-        if self.is_closed {
-            self.keep();
-        }
-        &self.members
+        seen
     }
 
     /// Those who were last counted stay members, also if they lose their parents.
@@ -195,7 +220,7 @@ impl Family {
             for child in (latest.max(next - NEWBORNS) + 1..=next).filter_map(Process::numbered) {
                 let parent = parents.get(&child.parent).filter(|parent| parent.again().is_some());
                 if parent.is_some_and(|parent| self.inherits(&child, parent))
-                    && !self.is_stranger(&child, false)
+                    && !self.is_roots_own(&child, false)
                     && self.kept.insert(child.id)
                 {
                     child.signal(SIGSTOP);

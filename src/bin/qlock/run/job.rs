@@ -134,7 +134,7 @@ impl Job {
         self.signal_group(SIGKILL);
     }
 
-    /// Counts the job's processes, against the day that their root dies.
+    /// Counts the job's processes now. That makes the next count quick, and is all there is to go by if their root dies.
     pub fn remember(&mut self) {
         let _ = self.family.as_mut().map(Family::count);
     }

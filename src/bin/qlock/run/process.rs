@@ -4,6 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::DirEntryExt;
 
 use nix::sys::signal::Signal;
 use rustix::process::Pid;
@@ -54,6 +55,12 @@ pub fn latest_number() -> Option<i32> {
     load.split_whitespace().next_back()?.parse().ok()
 }
 
+/// The number of each process, with the inode of its folder. The next process to get the number gets another inode.
+pub fn listing() -> impl Iterator<Item = (i32, u64)> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
+}
+
 impl Process {
     pub fn of(pid: Pid) -> Option<Process> {
         Process::numbered(if numbers_are_pids() { pid.as_raw_pid() } else { outer_number(pid)? })
@@ -64,11 +71,6 @@ impl Process {
         let mut stat = [0; 2048];
         let length = File::open(format!("/proc/{number}/stat")).ok()?.read(&mut stat).ok()?;
         Process::parse(number, &stat[..length])
-    }
-
-    pub fn all() -> impl Iterator<Item = Process> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Process::numbered(entry.file_name().to_str()?.parse().ok()?))
     }
 
     fn parse(number: i32, stat: &[u8]) -> Option<Process> {

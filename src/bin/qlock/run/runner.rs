@@ -58,22 +58,19 @@ impl Runner {
         if deadlines(guard, self.timing).term < now() + self.timing.tick {
             guard.extend(self.timing.lease)?;
         }
-        // It may have been killed during a long wait.
-        if self.watcher.reports.try_recv().is_err_and(|error| error.is_disconnected()) {
-            self.watcher =
-                Watcher::start(self.signals.inherited, self.terminal.place() != Place::Ours)?;
-        }
         let variables = [
             ("QLOCK_NAME", names.join("\n".as_ref())),
             ("QLOCK_FENCING_TOKEN", guard.fencing_token().to_string().into()),
             (HELD_VARIABLE, held_around(names, guard).into()),
         ];
-        let variables =
-            variables.map(|(name, value)| Order::Variable([name.into(), value].join("=".as_ref())));
-        self.watcher.tell(words.iter().cloned().map(Order::Word).chain(variables));
-
-        let Runner { signals, terminal, watcher, .. } = self;
-        let ending = Supervisor::start(guard, self.timing, signals, terminal, watcher).wait();
+        let variables = variables.map(|(name, value)| [name.into(), value].join("=".as_ref()));
+        let mut ending = self.supervise(words, &variables, guard);
+        // It may have been killed during a long wait.
+        if matches!(ending, Ending::Unstarted) {
+            self.watcher =
+                Watcher::start(self.signals.inherited, self.terminal.place() != Place::Ours)?;
+            ending = self.supervise(words, &variables, guard);
+        }
         self.terminal.reclaim();
         match ending {
             Ending::Own(status) => {
@@ -84,8 +81,21 @@ impl Runner {
                 })
             }
             Ending::Refused(error) => Err(refused(&words[0], &error)),
+            Ending::Unstarted => Err(self.stopped(Stop::Unwatched, guard)),
             Ending::Stopped(stop) => Err(self.stopped(stop, guard)),
         }
+    }
+
+    fn supervise(
+        &mut self,
+        words: &[OsString],
+        variables: &[OsString],
+        guard: &LockGuard,
+    ) -> Ending {
+        let Runner { signals, timing, terminal, watcher, .. } = self;
+        let variables = variables.iter().cloned().map(Order::Variable);
+        watcher.tell(words.iter().cloned().map(Order::Word).chain(variables));
+        Supervisor::start(guard, *timing, signals, terminal, watcher).wait()
     }
 
     fn stopped(&self, stop: Stop, guard: &LockGuard) -> Failure {

@@ -28,6 +28,8 @@ pub enum Ending {
     Own(ExitStatus),
     /// It never ran.
     Refused(io::Error),
+    /// It never ran, because its watcher was dead.
+    Unstarted,
     Stopped(Stop),
 }
 
@@ -119,6 +121,7 @@ impl<'a> Supervisor<'a> {
         self.watcher.has_job = false;
         match (self.refusal, self.stop, self.ended) {
             (Some(error), ..) => Ending::Refused(error),
+            _ if self.first.is_none() => Ending::Unstarted,
             (_, None, Some((status, _))) => Ending::Own(status),
             (_, stop, _) => Ending::Stopped(stop.unwrap_or(Stop::Unwatched)),
         }
