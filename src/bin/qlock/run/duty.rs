@@ -13,7 +13,7 @@ use std::{env, fs, io};
 use crossbeam_channel::{never, select_biased};
 use nix::sys::signal::Signal;
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
-use rustix::process::{Pid, getpid, getppid, setpgid};
+use rustix::process::{Pid, getpid, getppid, setpgid, setpriority_process};
 
 use super::family::{STOPPER, WATCHER};
 use super::job::{Job, adopt_orphans, reap};
@@ -45,6 +45,11 @@ pub fn watch(line: UnixStream) -> ExitCode {
 
 fn rename(name: &str) {
     let _ = fs::write("/proc/self/comm", name);
+}
+
+/// Keeps a busy machine from making us late, if we have the right. The job must not inherit it.
+fn hurry() {
+    let _ = setpriority_process(None, -20);
 }
 
 fn serve(line: UnixStream) -> io::Result<()> {
@@ -150,6 +155,7 @@ impl Duty {
             },
             Order::Since(tick) => self.since = tick,
             Order::Guard(first) => {
+                hurry();
                 self.is_parent = false;
                 self.job = getppid().map(|qlock| Job::new(first, qlock, self.since));
             }
@@ -191,6 +197,7 @@ impl Duty {
         // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
         let _ = setpgid(None, None);
+        hurry();
         Ok(Pid::from_child(&child))
     }
 
