@@ -54,7 +54,7 @@ impl Scene {
     }
 
     /// Takes the lock next, and checks that nothing of the job writes from then on.
-    fn is_succeeded(self, servers: &Servers, what: &str) -> Ended {
+    fn hand_on(self, servers: &Servers, what: &str) -> Ended {
         let _guard = connect(servers).mutex(&self.name).try_lock_for(AMPLE).unwrap();
         let written = self.host.read("log").len();
         thread::sleep(ms(300));
@@ -76,7 +76,7 @@ fn each_way(options: &str, code: Option<i32>, mishap: impl Fn(&Scene) + Sync) {
         let scene = Scene::start(&servers, &format!("job-{number}"), options, script);
         scene.has_workers(workers);
         mishap(&scene);
-        let ended = scene.is_succeeded(&servers, script);
+        let ended = scene.hand_on(&servers, script);
         assert_eq!(ended.code, code, "{script}: {ended:?}");
     };
     thread::scope(|scope| {
@@ -144,7 +144,7 @@ fn a_job_does_not_outlive_a_wrapper_that_is_killed_after_its_watcher_was() {
     replace_watcher(&scene.job);
     is_renewed_twice(&servers, "job");
     scene.job.signal(Signal::KILL);
-    scene.is_succeeded(&servers, "the job");
+    scene.hand_on(&servers, "the job");
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_process_that_forks_while_it_is_being_killed_does_not_escape() {
         let scene = Scene::start(&servers, name, "--lease 4s", script);
         scene.has_workers(0);
         scene.job.signal(Signal::KILL);
-        scene.is_succeeded(&servers, name);
+        scene.hand_on(&servers, name);
     }
 }
 
