@@ -32,8 +32,7 @@ use crate::support::*;
 
 const QLOCK: &str = env!("CARGO_BIN_EXE_qlock");
 /// A job that says when it has started, and runs until it is told to end or a minute is over.
-const UNTIL_TOLD: &str =
-    "echo $$ >started; for _ in $(seq 3000); do [ -e end ] && exit; sleep 0.02; done";
+const UNTIL_TOLD: &str = "echo $$ >started; n=0; while [ $((n += 1)) -le 3000 ]; do [ -e end ] && exit; sleep 0.02; done";
 
 /// Commands that run another in a new PID namespace, with the old `/proc` and with its own.
 const NAMESPACES: [&str; 2] = ["unshare -rpf", "unshare -rpf --mount-proc"];
