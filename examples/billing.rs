@@ -88,10 +88,10 @@ fn direct() -> Result<(), Box<dyn Error>> {
     let mut workers = (1..=WORKERS).map(start).collect::<Result<Vec<_>, _>>()?;
 
     let mut victim = workers.remove(0);
-    let last_words = BufReader::new(victim.stdout.take().ok_or("no pipe")?).lines().next();
-    println!("{}", last_words.ok_or("the first worker failed")??);
-    victim.kill()?;
+    let last_words = victim.stdout.take().and_then(|pipe| BufReader::new(pipe).lines().next());
+    let _ = victim.kill();
     victim.wait()?;
+    println!("{}", last_words.ok_or("the first worker failed")??);
     servers[0].kill()?;
     println!("--- killed that worker, and one of the three servers");
     for mut worker in workers {

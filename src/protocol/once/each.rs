@@ -169,7 +169,7 @@ impl<G: Guard> Each<G> {
         let (attempt, mut free, mut won) = (self.attempt, Vec::new(), Vec::new());
         let is_running =
             |runs: &Runs| runs.0.first().is_some_and(|run| matches!(run.state, State::Started(_)));
-        let records = join(page.iter().map(|name| attempt.to_do(caller, name))).await;
+        let records = join(page.iter().map(|name| attempt.if_due(caller, name))).await;
         for (name, record) in page.into_iter().zip(records) {
             match record {
                 Ok(None) => {}

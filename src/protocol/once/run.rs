@@ -72,7 +72,7 @@ impl Attempt {
         let host = &*caller.quorum.host;
         let (deadline, mut restarts) = (host.now() + timeout, 0..MOST_RESTARTS);
         // Hosts that only come to skip the job take no lock, and so are never in each other's way.
-        match self.to_do(caller, target).await {
+        match self.if_due(caller, target).await {
             Ok(None) => return Ok(None),
             Err(error) if !error.may_pass() || timeout.is_zero() => return Err(error),
             _ => {}
@@ -88,7 +88,7 @@ impl Attempt {
     }
 
     /// The record, or `None` if it shows that this call has nothing to do.
-    pub(super) async fn to_do<G>(
+    pub(super) async fn if_due<G>(
         &self,
         caller: &Caller<'_, G>,
         target: &Arc<Target>,
@@ -118,7 +118,7 @@ impl Attempt {
         guard: G,
     ) -> Result<Option<Taken<G>>, Error> {
         let lease = guard.lease();
-        let read = self.to_do(caller, &lease.claim.target).await;
+        let read = self.if_due(caller, &lease.claim.target).await;
         // A run under a lock that is lost might begin beside another, or after its success.
         let lapse = || {
             let what = format!("cannot begin {}: its lease ran out first", lease.claim.target);

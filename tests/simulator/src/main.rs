@@ -49,7 +49,7 @@ use std::time::Instant;
 use std::{env, thread};
 
 use crate::history::History;
-use crate::run::{run, trace};
+use crate::run::{run, scene, trace};
 use crate::sync::lock;
 
 /// Lua's allocations are a fifth of a run with the system's allocator.
@@ -59,6 +59,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const USAGE: &str = "\
 usage: scripts/simulate --seed N [--trace]        one seed; --trace prints all that happens
        scripts/simulate --seeds A..B [--keep-going]   from A to just before B, on every core
+       scripts/simulate --seeds A..B --only TEXT      those whose scene has TEXT, such as Steady
 It exits 1 if a promise is broken.";
 
 fn main() -> ExitCode {
@@ -74,8 +75,9 @@ fn main() -> ExitCode {
             seed.parse().ok().map(|seed| one(seed, words.len() > 2))
         }
         ["--seeds", seeds] | ["--seeds", seeds, "--keep-going"] => {
-            range(seeds).map(|seeds| many(seeds, words.len() > 2))
+            range(seeds).map(|seeds| many(seeds, "", words.len() > 2))
         }
+        ["--seeds", seeds, "--only", text] => range(seeds).map(|seeds| many(seeds, text, false)),
         ["--help" | "-h"] => {
             println!("{USAGE}");
             Some(true)
@@ -122,7 +124,8 @@ struct Totals {
 }
 
 /// Seeds are begun in order, so the first that fails is the same on any machine.
-fn many(seeds: Range<u64>, keeps_going: bool) -> bool {
+fn many(seeds: Range<u64>, only: &str, keeps_going: bool) -> bool {
+    let seeds = seeds.filter(|seed| scene(*seed).contains(only));
     let (began, seeds, totals) = (Instant::now(), Mutex::new(seeds), Mutex::new(Totals::default()));
     let next =
         || (keeps_going || lock(&totals).failures.is_empty()).then(|| lock(&seeds).next())?;

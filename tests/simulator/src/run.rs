@@ -18,6 +18,12 @@ const LONGEST: Duration = Duration::from_secs(7200);
 const STEPS_SHOWN: usize = 20;
 const FAULTS_SHOWN: usize = 8;
 
+/// The scene in words.
+pub fn scene(seed: u64) -> String {
+    fastrand::seed(seed);
+    Scene::draw().to_string()
+}
+
 /// The scene in words, and what happened in it.
 pub fn run(seed: u64, is_traced: bool) -> (String, History) {
     fastrand::seed(seed);

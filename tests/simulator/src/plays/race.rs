@@ -33,7 +33,7 @@ pub async fn play(world: Rc<World>) {
         };
         let (racers, guards, spread) =
             (Group::default(), Rc::new(RefCell::new(Vec::new())), any_scale(4 * scene.delay));
-        for user in users.iter().cloned() {
+        for user in users.clone() {
             let (guards, timeout) =
                 (Rc::clone(&guards), one_of(&[Duration::ZERO, Duration::ZERO, any_scale(ms(5))]));
             racers.spawn(None, async move {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::faults::{cut, flush, restart};
 use crate::clocks::{DAY, EPOCH};
 use crate::dice::{self, ms, percent};
-use crate::executor::{Group, sleep};
+use crate::executor::{Group, now, sleep};
 use crate::format::target::Mode;
 use crate::history::broken;
 use crate::jobs::Work;
@@ -95,7 +95,8 @@ async fn release_during_repair(world: &Rc<World>, holder: &User) {
     repairer.spawn(None, async move {
         user.repair().await;
     });
-    while !has_it(0) {
+    let end = now() + ms(200);
+    while !has_it(0) && now() < end {
         sleep(world.scene.delay / 50).await;
     }
     let release = async {
