@@ -24,6 +24,7 @@
 //! # Features
 //! - `cli`: the command `qlock`.
 //! - `memory`: the module `memory` and `Client::in_memory`, for unit tests that need no server.
+//! - `serde`: [`ClientSettings`] from a configuration file.
 //! - `tls`: `rediss://` nodes, through rustls.
 //! - `testing`: the module `testing`, which runs real servers for tests.
 
@@ -46,6 +47,7 @@ mod transport;
 
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
+pub use crate::api::credentials::Credentials;
 pub use crate::api::election::{Election, Leaders, Leadership};
 pub use crate::api::force::ForceRelease;
 pub use crate::api::guard::{LockGuard, Outcome};
@@ -59,6 +61,7 @@ pub use crate::api::once::each::OnceEach;
 pub use crate::api::once::one::Once;
 pub use crate::api::once::run::Run;
 pub use crate::api::retry::{self, RetryPolicy};
+pub use crate::api::settings::fields::ClientSettings;
 pub use crate::api::watch::Watch;
 pub use crate::format::fault::{NodeError, NodeErrorKind};
 pub use crate::format::holder::Holder;
@@ -77,6 +80,10 @@ pub use crate::transport::exam::NodeReport;
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/connecting.md")]
+struct Connecting;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

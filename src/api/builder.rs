@@ -1,11 +1,16 @@
 //! A client's settings.
 
+use std::borrow::Borrow;
+use std::error::Error as StdError;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fmt, process};
+use std::{fmt, process};
 
 use super::client::Client;
+use super::credentials::{Credentials, Password};
 use super::handle::Handle;
+use super::nodes::Nodes;
 use super::retry::{Exponential, RetryPolicy};
 use crate::format::holder::Signature;
 use crate::format::keys::Keys;
@@ -17,13 +22,11 @@ use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::{Endpoint, Running};
 use crate::runtime::observer::Observer;
 use crate::runtime::park::block_on;
-use crate::transport::address::{Address, Secret};
-#[cfg(feature = "tls")]
-use crate::transport::tls::Tls;
-use crate::transport::urls::{parse_all, split_list};
+use crate::transport::login::Secret;
+use crate::transport::urls::{Given, split_list};
 
-const NODES_VARIABLE: &str = "QLOCK_NODES";
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// Sets up a [`Client`]. Settings are checked by [`connect`](ClientBuilder::connect).
 ///
@@ -40,11 +43,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 #[derive(Clone)]
 #[must_use = "a builder does nothing until `connect` is called"]
 pub struct ClientBuilder {
-    urls: Vec<Secret>,
-    username: Option<Secret>,
-    password: Option<Secret>,
-    #[cfg(feature = "tls")]
-    tls: Tls,
+    pub(super) nodes: Nodes,
     prefix: Vec<u8>,
     connect_timeout: Duration,
     node_timeout: Duration,
@@ -53,7 +52,6 @@ pub struct ClientBuilder {
     restart_policy: RestartPolicy,
     quarantine: Duration,
     retry: Arc<dyn RetryPolicy>,
-    min_replicas: u8,
     observer: Option<Arc<dyn Observer>>,
     lazy: bool,
 }
@@ -63,8 +61,9 @@ impl Client {
     ///
     /// A URL is `redis://[user:password@]host[:port][/database]`, the same with `rediss://` for
     /// TLS, `unix:///path[?db=…&user=…&pass=…]`, or a bare `host:port`. A Sentinel group is one node,
-    /// as `redis+sentinel://host:port+host:port/service`, and so is a Redis Cluster, as
-    /// `redis+cluster://host:port+host:port`: see `docs/servers.md`.
+    /// as `redis+sentinel://host:port+host:port/service`. So is a Redis Cluster, as
+    /// `redis+cluster://host:port+host:port`, and a primary with its replicas, as
+    /// `redis://host:port+host:port`: see `docs/connecting.md`.
     ///
     /// # Errors
     /// As for [`ClientBuilder::connect`].
@@ -74,35 +73,22 @@ impl Client {
 
     /// Starts a builder for the nodes at `urls`.
     pub fn builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
-        ClientBuilder::new(urls)
-    }
-
-    /// Connects to the nodes in the variable `QLOCK_NODES` with the default settings.
-    ///
-    /// # Errors
-    /// As for [`ClientBuilder::from_env`] and [`ClientBuilder::connect`].
-    pub fn from_env() -> Result<Client, Error> {
-        ClientBuilder::from_env()?.connect()
+        ClientBuilder::new(urls.into_iter().map(|url| Given::Url(Secret(url.as_ref().into()))))
     }
 }
 
 impl ClientBuilder {
-    fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+    fn new(nodes: impl Iterator<Item = Given>) -> ClientBuilder {
         ClientBuilder {
-            urls: urls.into_iter().map(|url| Secret(url.as_ref().to_owned())).collect(),
-            username: None,
-            password: None,
-            #[cfg(feature = "tls")]
-            tls: Tls::default(),
+            nodes: Nodes { given: nodes.collect(), ..Nodes::default() },
             prefix: Vec::new(),
-            connect_timeout: Duration::from_secs(2),
+            connect_timeout: CONNECT_TIMEOUT,
             node_timeout: Duration::from_millis(500),
             outage_timeout: Duration::from_secs(10),
             drift_factor: 0.01,
             restart_policy: RestartPolicy::default(),
             quarantine: Duration::from_secs(30),
             retry: Arc::new(Exponential::default()),
-            min_replicas: 0,
             observer: None,
             lazy: false,
         }
@@ -112,44 +98,80 @@ impl ClientBuilder {
     ///
     /// Commas or line ends separate them, and a `#` that starts a word starts a comment.
     pub fn from_list(list: &str) -> ClientBuilder {
-        ClientBuilder::new(split_list(list))
+        Client::builder(split_list(list))
     }
 
-    /// Starts from the variable `QLOCK_NODES`, which holds a [list](ClientBuilder::from_list) of URLs.
+    /// Starts from the application's own clients of the `redis` crate, one for each node.
     ///
-    /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) if the variable is missing or empty. There is no
-    /// default node, because a silent `localhost` would give each host a lock of its own.
-    pub fn from_env() -> Result<ClientBuilder, Error> {
-        let refuse = |state| {
-            Error::config(format!(
-                "{NODES_VARIABLE} is {state}: set it to the nodes' URLs, separated by commas"
-            ))
-        };
-        let list = env::var(NODES_VARIABLE).map_err(|error| match error {
-            env::VarError::NotPresent => refuse("not set"),
-            env::VarError::NotUnicode(_) => refuse("not UTF-8"),
-        })?;
-        let builder = ClientBuilder::from_list(&list);
-        if builder.urls.is_empty() { Err(refuse("empty")) } else { Ok(builder) }
+    /// Each gives its address, login, database and TLS settings. The connections are our own.
+    pub fn from_redis(
+        clients: impl IntoIterator<Item = impl Borrow<redis::Client>>,
+    ) -> ClientBuilder {
+        let given =
+            |client: &redis::Client| Given::Client(client.get_connection_info().clone().into());
+        ClientBuilder::new(clients.into_iter().map(|client| given(client.borrow())))
     }
 
     /// The ACL user for nodes whose URL names none. Default: the server's default user.
     pub fn username(mut self, username: impl Into<String>) -> ClientBuilder {
-        self.username = Some(Secret(username.into()));
+        self.nodes.username = Some(Secret(username.into()));
         self
     }
 
     /// The password, not percent-encoded, for nodes whose URL has none. Default: none.
     pub fn password(mut self, password: impl Into<String>) -> ClientBuilder {
-        self.password = Some(Secret(password.into()));
+        self.nodes.password = Some(Password::Fixed(Secret(password.into())));
         self
     }
 
-    /// The certificate authorities to trust, as PEM text. Default: the system's.
+    /// In place of a [`password`](ClientBuilder::password): a file that holds it on one line, and is
+    /// read again for each new connection. A pipe is read once.
+    pub fn password_file(mut self, path: impl Into<PathBuf>) -> ClientBuilder {
+        self.nodes.password = Some(Password::File(path.into()));
+        self
+    }
+
+    /// In place of a [`password`](ClientBuilder::password): a shell command that prints it, and is run
+    /// for each new connection, with the node's name in `QLOCK_NODE`. It is killed after 30 s, and
+    /// nothing that it prints is ever shown.
+    pub fn password_command(mut self, command: impl Into<String>) -> ClientBuilder {
+        self.nodes.password = Some(Password::Command(Secret(command.into())));
+        self
+    }
+
+    /// In place of a [`password`](ClientBuilder::password): a function that is given a node's name,
+    /// such as `host:6379`, and is called for each new connection to it.
+    ///
+    /// It runs on a thread of that connection, within the connect timeout, and may run on several
+    /// at once. While it blocks, fails or panics, only that node is down. The text of its error
+    /// becomes the node's cause, so keep secrets out of it.
+    pub fn credentials(
+        mut self,
+        source: impl Fn(&str) -> Result<Credentials, Box<dyn StdError + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> ClientBuilder {
+        self.nodes.password = Some(Password::Function(Arc::new(source)));
+        self
+    }
+
+    /// Connects to `reachable` whenever a Sentinel or a cluster member points to `announced`, as behind
+    /// NAT or Docker. Each is `host:port`, or a host alone for any port. Call it once for each pair.
+    pub fn map_address(
+        mut self,
+        announced: impl Into<String>,
+        reachable: impl Into<String>,
+    ) -> ClientBuilder {
+        self.nodes.address_map.push((announced.into(), reachable.into()));
+        self
+    }
+
+    /// The certificate authorities to trust, or the servers' own certificates, as PEM text.
+    /// Default: the system's authorities.
     #[cfg(feature = "tls")]
     pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> ClientBuilder {
-        self.tls.ca = Some(pem.into());
+        self.nodes.tls.ca = Some(pem.into());
         self
     }
 
@@ -160,7 +182,23 @@ impl ClientBuilder {
         certificate: impl Into<Vec<u8>>,
         key: impl Into<Vec<u8>>,
     ) -> ClientBuilder {
-        self.tls.identity = Some((certificate.into(), Secret(key.into())));
+        self.nodes.tls.identity = Some((certificate.into(), Secret(key.into())));
+        self
+    }
+
+    /// The name that a certificate must have, for nodes whose URL has no `?tls_server_name=`, as
+    /// through a tunnel. Default: the URL's host.
+    #[cfg(feature = "tls")]
+    pub fn tls_server_name(mut self, name: impl Into<String>) -> ClientBuilder {
+        self.nodes.tls.server_name = Some(name.into());
+        self
+    }
+
+    /// Whether to accept any certificate. Whoever is on the way to a server can then read the
+    /// password and grant any lock, so connecting logs a warning. Default: `false`.
+    #[cfg(feature = "tls")]
+    pub fn tls_insecure(mut self, is_insecure: bool) -> ClientBuilder {
+        self.nodes.tls.is_insecure = is_insecure;
         self
     }
 
@@ -215,7 +253,7 @@ impl ClientBuilder {
     ///
     /// `docs/servers.md` says what this can and cannot promise.
     pub fn min_replicas(mut self, count: u8) -> ClientBuilder {
-        self.min_replicas = count;
+        self.nodes.min_replicas = count;
         self
     }
 
@@ -243,26 +281,18 @@ impl ClientBuilder {
     /// [`Config`](crate::ErrorKind::Config) for a bad setting or URL, or a server that is listed
     /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
     pub fn connect(self) -> Result<Client, Error> {
-        let mut addresses = parse_all(&self.urls)?;
-        for address in &mut addresses {
-            let login = &mut address.login;
-            login.username = login.username.take().or_else(|| self.username.clone());
-            login.password = login.password.take().or_else(|| self.password.clone());
-            address.min_replicas.get_or_insert(self.min_replicas);
-        }
-        #[cfg(feature = "tls")]
-        self.tls.apply(&mut addresses)?;
-        let endpoint = |address: Address| Endpoint {
-            name: Arc::clone(&address.name),
-            min_replicas: address.min_replicas.unwrap_or(0),
-            dial: Arc::new(address),
-        };
-        self.connect_to(addresses.into_iter().map(endpoint).collect())
+        let nodes = self.nodes.endpoints()?;
+        self.connect_to(nodes)
     }
 
     pub(crate) fn connect_to(self, nodes: Vec<Endpoint>) -> Result<Client, Error> {
+        let keys = Keys::new(self.prefix.clone())?;
+        self.start(keys, nodes)
+    }
+
+    pub(super) fn start(self, keys: Keys, nodes: Vec<Endpoint>) -> Result<Client, Error> {
         let settings = Settings {
-            keys: Keys::new(self.prefix)?,
+            keys,
             signature: Signature::new(process::id(), gethostname::gethostname().as_encoded_bytes()),
             connect_timeout: check_timeout("connect_timeout", self.connect_timeout)?,
             node_timeout: check_timeout("node_timeout", self.node_timeout)?,
@@ -289,7 +319,7 @@ impl ClientBuilder {
     }
 }
 
-fn check_timeout(what: &str, timeout: Duration) -> Result<Duration, Error> {
+pub(super) fn check_timeout(what: &str, timeout: Duration) -> Result<Duration, Error> {
     match (Duration::from_millis(1)..=LONGEST_TIMEOUT).contains(&timeout) {
         true => Ok(timeout),
         false => Err(Error::config(format!(
@@ -301,7 +331,7 @@ fn check_timeout(what: &str, timeout: Duration) -> Result<Duration, Error> {
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientBuilder")
-            .field("nodes", &self.urls.len())
+            .field("nodes", &self.nodes.given.len())
             .field("prefix", &String::from_utf8_lossy(&self.prefix))
             .field("restart_policy", &self.restart_policy)
             .field("lazy", &self.lazy)

@@ -5,11 +5,17 @@ pub(crate) mod locks;
 
 pub(crate) mod builder;
 pub(crate) mod client;
+pub(crate) mod credentials;
+mod diagnosis;
 pub(crate) mod election;
+mod files;
 pub(crate) mod force;
 pub(crate) mod guard;
 mod handle;
+mod nodes;
 pub(crate) mod once;
 mod operate;
+mod password_command;
 pub mod retry;
+pub(crate) mod settings;
 pub(crate) mod watch;

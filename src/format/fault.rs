@@ -26,7 +26,7 @@ pub enum NodeErrorKind {
     Disconnected,
     /// The node did not answer in time.
     Timeout,
-    /// The password was wrong or missing, or the user lacks a right that we need.
+    /// The password was wrong, missing or not to be had, or the user lacks a right that we need.
     Auth,
     /// The TLS handshake failed.
     Tls,
@@ -79,11 +79,33 @@ impl NodeError {
 pub(crate) struct Fault {
     pub(crate) kind: NodeErrorKind,
     message: Arc<str>,
+    cure: Cure,
 }
+
+/// What may end a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cure {
+    Waiting,
+    /// The server has become a replica, or our login has run out.
+    NewConnection,
+    Settings,
+}
+
+/// What to do when a server or a proxy wants all keys of a script in one slot.
+pub(crate) const USE_A_HASH_TAG: &str = "set the key prefix to a hash tag, such as {locks}:";
 
 impl Fault {
     pub(crate) fn new(kind: NodeErrorKind, message: impl Into<Arc<str>>) -> Fault {
-        Fault { kind, message: message.into() }
+        use NodeErrorKind::*;
+
+        let is_lasting = matches!(kind, Auth | Tls | Unsuitable | Duplicate | Protocol);
+        let cure = if is_lasting { Cure::Settings } else { Cure::Waiting };
+        Fault { kind, message: message.into(), cure }
+    }
+
+    /// The same fault, where waiting may cure it whatever its kind.
+    pub(crate) fn passing(self) -> Fault {
+        Fault { cure: Cure::Waiting, ..self }
     }
 
     pub(crate) fn timeout() -> Fault {
@@ -109,7 +131,28 @@ impl Fault {
 
     /// The same fault, said of one `part` of the node.
     pub(crate) fn of(self, part: &str) -> Fault {
-        Fault::new(self.kind, format!("{}: {self}", printable(part)))
+        Fault { message: format!("{}: {self}", printable(part)).into(), ..self }
+    }
+
+    /// The same fault, with advice after it.
+    pub(crate) fn with_hint(self, hint: &str) -> Fault {
+        Fault { message: format!("{self} ({hint})").into(), ..self }
+    }
+
+    /// One fault for the addresses of a node that each failed. That one is down says less than
+    /// what another answered, so the kind is that of the most telling.
+    pub(crate) fn of_each(faults: &[(String, Fault)]) -> Fault {
+        let rank = |fault: &&Fault| {
+            (!fault.is_lasting(), matches!(fault.kind, NodeErrorKind::Unreachable))
+        };
+        let alike =
+            faults.chunk_by(|(_, one), (_, next)| one.message == next.message).map(|alike| {
+                let names: Vec<_> = alike.iter().map(|(name, _)| printable(name)).collect();
+                format!("{}: {}", names.join(" and "), alike[0].1)
+            });
+        let telling = faults.iter().map(|(_, fault)| fault).min_by_key(rank).cloned();
+        let message = alike.collect::<Vec<_>>().join(", and ").into();
+        Fault { message, ..telling.unwrap_or_else(Fault::timeout) }
     }
 
     pub(crate) fn duplicate(twin: &str) -> Fault {
@@ -122,8 +165,24 @@ impl Fault {
 
     /// Whether it will last until someone changes a setting.
     pub(crate) fn is_lasting(&self) -> bool {
-        use NodeErrorKind::*;
-        matches!(self.kind, Auth | Tls | Unsuitable | Duplicate | Protocol)
+        self.cure == Cure::Settings
+            || (self.cure == Cure::NewConnection && self.kind == NodeErrorKind::Auth)
+    }
+
+    /// Whether the server will refuse all that comes on this connection, though a new one may work.
+    pub(crate) fn ends_connection(&self) -> bool {
+        self.cure == Cure::NewConnection
+    }
+
+    /// The same words, as the end of a connection.
+    pub(crate) fn disconnected(&self) -> Fault {
+        Fault::new(NodeErrorKind::Disconnected, Arc::clone(&self.message))
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        RedisError::from(error).into()
     }
 }
 
@@ -159,17 +218,26 @@ impl From<&ServerError> for Fault {
         let text = format!("{} {}", error.code(), error.details().unwrap_or_default());
         let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
         // Inside a script, servers before 7.2 report a missing right in words and with no code.
-        let kind =
-            if says(&["NOAUTH", "NOPERM", "WRONGPASS", "user executing the script", "ACL failure"])
-            {
-                NodeErrorKind::Auth
-            } else if says(&["unknown command", "DB index", "cluster mode", "CROSSSLOT"]) {
-                NodeErrorKind::Unsuitable
-            } else {
-                NodeErrorKind::Server
-            };
+        let is_denied =
+            says(&["NOAUTH", "NOPERM", "WRONGPASS", "user executing the script", "ACL failure"]);
+        let is_sharded = says(&["CROSSSLOT", "same slot"]);
+        let is_unknown = says(&["unknown command", "Unknown Redis command", "unsupported command"]);
+        let kind = if is_denied {
+            NodeErrorKind::Auth
+        } else if is_sharded || is_unknown || says(&["DB index", "cluster mode"]) {
+            NodeErrorKind::Unsuitable
+        } else {
+            NodeErrorKind::Server
+        };
+        let ends_connection = error.code() == "NOAUTH"
+            || (kind == NodeErrorKind::Server && says(&["READONLY", "MASTERDOWN"]));
         // The server quotes the arguments of a command that it does not know, AUTH's too.
         let text = text.split(", with args").next().unwrap_or_default();
-        Fault::new(kind, printable(text.trim_end()))
+        let fault = Fault::new(kind, printable(text.trim_end()));
+        match (ends_connection, is_sharded) {
+            (true, _) => Fault { cure: Cure::NewConnection, ..fault },
+            (false, true) => fault.with_hint(USE_A_HASH_TAG),
+            (false, false) => fault,
+        }
     }
 }

@@ -15,6 +15,8 @@ pub(super) const COUNTERS: u32 = 4096;
 pub(crate) struct Keys {
     prefix: Vec<u8>,
     counters: Vec<u8>,
+    /// How much of the prefix may hold the marker.
+    reserved: usize,
 }
 
 /// The keys of one name.
@@ -31,9 +33,16 @@ impl Keys {
     pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
         check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
         check_unreserved("the key prefix", &prefix)?;
-        let mut keys = Keys { prefix, counters: Vec::new() };
+        let mut keys = Keys { prefix, counters: Vec::new(), reserved: 0 };
         keys.counters = keys.helper("fence", b"");
         Ok(keys)
+    }
+
+    /// Keys for a trial, counters too. All are helper keys of this prefix, so no lock is touched.
+    pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
+        let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
+        let keys = Keys { reserved: prefix.len(), prefix, counters: Vec::new() };
+        Keys { counters: keys.helper("fence", b""), ..keys }
     }
 
     pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Invalid> {
@@ -42,7 +51,7 @@ impl Keys {
         }
         check_length("the lock name", name, LONGEST_NAME)?;
         let bytes = [&self.prefix, name].concat();
-        check_unreserved("the lock name", &bytes)?;
+        check_unreserved("the lock name", &bytes[self.reserved..])?;
         let queue = self.queue(name);
         Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
     }

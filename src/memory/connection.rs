@@ -13,9 +13,11 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
 use crate::sync::lock;
-use crate::transport::greeting::{Options, Session, greet_alone};
+use crate::transport::greeting::{Options, greet_alone};
 use crate::transport::link::Link;
 use crate::transport::pool::Dial;
+use crate::transport::progress::Progress;
+use crate::transport::session::Session;
 use crate::transport::stream::{LISTENING_STEP, Stream};
 
 pub(super) struct Node {
@@ -82,8 +84,8 @@ impl Way {
 }
 
 impl Dial for Way {
-    fn dial(&self, options: &Options) -> Result<Session, Fault> {
-        greet_alone(self.link(), options)
+    fn dial(&self, options: &Options, _: &Progress) -> Result<Session, Fault> {
+        greet_alone(&|| self.link(), options)
     }
 }
 

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use log::Level;
 use redis::Value;
 
-use super::spin;
-use crate::format::fault::Fault;
+use super::{journal, spin};
+use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::moment::Moment;
 use crate::protocol::node::lane::Ends;
 use crate::protocol::node::listener::Subscriber;
 use crate::protocol::vote::request::Message;
-use crate::transport::greeting::{Options, Session};
+use crate::transport::greeting::Options;
 use crate::transport::pool::{CheckedOut, Dial, Pool};
+use crate::transport::session::Session;
 
 /// For how many batches a lane expects several callers after it has seen them.
 const CROWD_MEMORY: u8 = 8;
@@ -59,33 +61,66 @@ impl<'a> Connection<'a> {
     }
 }
 
-impl Subscriber for Connection<'_> {
+pub(super) struct Subscription<'a> {
+    connection: Connection<'a>,
+    /// Whether the last `SUBSCRIBE` got no reply, on a connection that had just been greeted.
+    was_cut_off: bool,
+}
+
+impl<'a> Subscription<'a> {
+    pub(super) fn new(connection: Connection<'a>) -> Subscription<'a> {
+        Subscription { connection, was_cut_off: false }
+    }
+}
+
+impl Subscriber for Subscription<'_> {
     async fn subscribe(&mut self, channel: &[u8]) -> Result<Option<String>, Fault> {
-        let subscribed = self.open(Duration::ZERO).and_then(|session| {
-            session.link.query::<Value>(redis::cmd("SUBSCRIBE").arg(channel))?;
-            Ok(session.greeting.run_id.clone())
+        let was_cut_off = std::mem::take(&mut self.was_cut_off);
+        let subscribed = self.connection.open(Duration::ZERO).and_then(|session| {
+            let reply = session.link.query::<Value>(redis::cmd("SUBSCRIBE").arg(channel));
+            self.was_cut_off = session.link.broken;
+            match reply {
+                Ok(_) => Ok(session.greeting.run_id.clone()),
+                // Twice in a row is no chance, but a proxy's way to refuse the command.
+                Err(fault) if was_cut_off && self.was_cut_off => {
+                    Err(Fault::new(NodeErrorKind::Unsuitable, fault.to_string()))
+                }
+                Err(fault) => Err(fault),
+            }
         });
-        subscribed.inspect_err(|_| self.discard())
+        subscribed.inspect_err(|_| self.connection.discard())
     }
 
     async fn relay(&mut self, mut hear: impl FnMut(Option<u64>) -> bool) -> Result<(), Fault> {
-        let timeout = self.options.node_timeout;
-        let ended = self.session()?.link.stream.listen(timeout, &mut hear);
-        self.discard();
+        let timeout = self.connection.options.node_timeout;
+        let ended = self.connection.session()?.link.stream.listen(timeout, &mut hear);
+        self.connection.discard();
         ended
     }
 }
 
 pub(super) struct LaneEnds<'a> {
+    name: &'a str,
     inbox: Receiver<Message>,
     connection: Connection<'a>,
     /// How many batches have gone since one that showed several callers at work.
     since_crowd: u8,
+    has_warned_of_eviction: bool,
 }
 
 impl<'a> LaneEnds<'a> {
-    pub(super) fn new(inbox: Receiver<Message>, connection: Connection<'a>) -> LaneEnds<'a> {
-        LaneEnds { inbox, connection, since_crowd: CROWD_MEMORY }
+    pub(super) fn new(
+        name: &'a str,
+        inbox: Receiver<Message>,
+        connection: Connection<'a>,
+    ) -> LaneEnds<'a> {
+        LaneEnds {
+            name,
+            inbox,
+            connection,
+            since_crowd: CROWD_MEMORY,
+            has_warned_of_eviction: false,
+        }
     }
 }
 
@@ -108,6 +143,15 @@ impl Ends for LaneEnds<'_> {
 
     async fn connect(&mut self, grace: Duration) -> Result<Option<Greeting>, Fault> {
         let session = self.connection.open(grace)?;
+        if let Some(policy) = session.evicts_by.take()
+            && !std::mem::replace(&mut self.has_warned_of_eviction, true)
+        {
+            let name = self.name;
+            let text = format_args!(
+                "node {name} has maxmemory-policy {policy}, which can evict a held lock: set it to noeviction"
+            );
+            journal::log(Level::Warn, text);
+        }
         Ok(std::mem::take(&mut session.is_new).then(|| session.greeting.clone()))
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::connection::{Connection, LaneEnds};
+use super::connection::{Connection, LaneEnds, Subscription};
 use super::host::Threads;
 use super::journal;
 use super::notifier::Notifier;
@@ -31,6 +31,7 @@ use crate::transport::pool::Dial;
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 /// One node, and how to reach it.
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) name: Arc<str>,
     pub(crate) min_replicas: u8,
@@ -41,7 +42,7 @@ pub(crate) struct Endpoint {
 pub(crate) struct Engine {
     pub(crate) quorum: Quorum,
     pub(crate) timer: Arc<Timer>,
-    pub(super) endpoints: Vec<Endpoint>,
+    pub(crate) endpoints: Vec<Endpoint>,
     pub(super) options: Arc<Options>,
     host: Arc<Threads>,
     /// Nothing is ever sent: the owner thread drops the sender when the client closes.
@@ -80,11 +81,12 @@ impl Engine {
         for (node, inbox) in inboxes.into_iter().enumerate() {
             workers.push(spawn(scope, "quorumlock-lane", move || {
                 journal::shield_this_thread();
-                block_on(lane::serve(quorum, node, LaneEnds::new(inbox, self.connection(node))));
+                let ends = LaneEnds::new(&self.endpoints[node].name, inbox, self.connection(node));
+                block_on(lane::serve(quorum, node, ends));
             }));
             workers.push(spawn(scope, "quorumlock-wake", move || {
                 journal::shield_this_thread();
-                block_on(listener::listen(quorum, node, self.connection(node)));
+                block_on(listener::listen(quorum, node, Subscription::new(self.connection(node))));
             }));
         }
         let observer =
@@ -132,6 +134,7 @@ impl Running {
             stamps: settings.stamps_at_connect(endpoints.len()),
             has_peers: endpoints.len() > 1,
             minds_failovers: settings.restart_policy != RestartPolicy::Off,
+            turn: 0,
         });
         let nodes =
             endpoints.iter().map(|node| (Arc::clone(&node.name), node.min_replicas)).collect();

@@ -8,6 +8,8 @@ mod journal;
 mod notifier;
 pub(crate) mod observer;
 pub(crate) mod park;
+pub(crate) mod scoped;
 mod spin;
 pub(crate) mod survey;
 pub(crate) mod timer;
+pub(crate) mod trial;

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::connection::Connection;
 use super::engine::Engine;
 use super::park::block_on;
+use super::scoped::joined;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
@@ -160,7 +161,8 @@ pub(crate) fn force(
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     let (reports, trust) = survey(engine, Patience::Full, |node, link| {
         let endpoint = &engine.endpoints[node];
-        Exam { link, options: &engine.options, min_replicas: endpoint.min_replicas }
+        let options = &Options { stamps: false, ..Options::clone(&engine.options) };
+        Exam { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name)
     });
     let complete = |(node, report): (usize, Result<NodeReport, NodeError>)| match report {
@@ -204,13 +206,7 @@ fn survey<T: Send>(
         drop(arriving);
         wait_for_connections(engine, patience, &arrivals);
         drop(waiting);
-        let finished = threads.into_iter().map(|thread| {
-            thread
-                .map_err(Fault::no_thread)?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        finished.collect()
+        threads.into_iter().map(joined).collect()
     });
     let mut trust = Trust::new(engine.quorum.settings.restart_policy, nodes.len());
     let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {

@@ -1,75 +1,91 @@
 //! Where a node is, and how to sign in to it.
 
-use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use redis::{ConnectionAddr, ConnectionInfo};
 
-/// Text that `Debug` does not show.
+use super::login::{Login, Source};
+use super::map::{AddressMap, Place};
+use super::opening::Dialect;
+#[cfg(feature = "tls")]
+use super::tls::Tls;
+
 #[derive(Clone)]
-pub(crate) struct Secret<T = String>(pub(crate) T);
-
-impl<T> fmt::Debug for Secret<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Login {
-    /// Hidden too: in `redis://word@host`, the word is often meant as the password.
-    pub(crate) username: Option<Secret>,
-    pub(crate) password: Option<Secret>,
-}
-
-#[derive(Clone, Debug)]
 pub(crate) struct Address {
     /// `host:port`, with `/service` after it for a Sentinel group; or a socket's path.
     pub(crate) name: Arc<str>,
-    /// The transport alone: signing in and choosing the database are part of our own greeting.
-    pub(super) transport: ConnectionInfo,
+    pub(super) way: Way,
+    /// There is none for a Unix socket.
+    pub(super) hosts: Vec<Place>,
     pub(super) route: Route,
-    /// The further Sentinels or cluster members, and which host last led to the primary.
-    pub(super) others: Vec<(String, u16)>,
-    pub(super) last_used: Arc<AtomicUsize>,
     pub(super) database: i64,
     pub(crate) login: Login,
+    /// Where the password comes from, if the login has none.
+    pub(crate) source: Option<Source>,
     pub(crate) min_replicas: Option<u8>,
+    pub(crate) map: Arc<AddressMap>,
+    /// The name that the certificate must have, in place of the host's.
+    pub(crate) server_name: Option<String>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Arc<Tls>>,
+    pub(super) learned: Arc<Learned>,
+}
+
+/// What carries a connection.
+#[derive(Clone)]
+pub(super) enum Way {
+    Tcp,
+    Tls,
+    Unix(PathBuf),
+    /// The `redis` crate connects, with TLS settings of the application's that only it can read.
+    Borrowed(Box<ConnectionInfo>),
 }
 
 /// What the URL's hosts are.
 #[derive(Clone, Debug)]
-pub(crate) enum Route {
+pub(super) enum Route {
     /// The server itself, or one member of a cluster.
     Direct,
+    /// A primary and its replicas, in any order.
+    Members,
     Sentinel(Service),
     Cluster,
 }
 
 /// What to ask Sentinels for, and how to sign in to them.
 #[derive(Clone, Debug)]
-pub(crate) struct Service {
+pub(super) struct Service {
     pub(super) name: String,
     pub(super) login: Login,
 }
 
-impl Address {
-    /// Another host, reached in the same way.
-    pub(super) fn elsewhere(&self, host: &str, port: u16) -> ConnectionInfo {
-        moved(&self.transport, host, port)
-    }
+/// What a node's earlier connections have shown.
+#[derive(Default)]
+pub(super) struct Learned {
+    /// The host that last led to the primary.
+    pub(super) host: AtomicUsize,
+    pub(super) has_signed_in: AtomicBool,
+    pub(super) dialect: Dialect,
 }
 
-/// `server` at another place. An empty host means the same one.
-pub(super) fn moved(server: &ConnectionInfo, to_host: &str, to_port: u16) -> ConnectionInfo {
-    let mut place = server.addr().clone();
-    if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut place
-    {
-        *port = to_port;
-        if !to_host.is_empty() {
-            to_host.clone_into(host);
+impl Address {
+    /// Whether it needs our own TLS settings.
+    #[cfg(feature = "tls")]
+    pub(crate) fn uses_tls(&self) -> bool {
+        matches!(self.way, Way::Tls)
+    }
+
+    /// Whether the user has turned the check of its certificate off.
+    pub(crate) fn is_unverified(&self) -> bool {
+        match &self.way {
+            Way::Borrowed(server) => {
+                matches!(server.addr(), ConnectionAddr::TcpTls { insecure: true, .. })
+            }
+            #[cfg(feature = "tls")]
+            Way::Tls => self.tls.as_ref().is_some_and(|tls| tls.trusts_anyone()),
+            _ => false,
         }
     }
-    server.clone().set_addr(place)
 }

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, InfoDict, Value, cmd};
+use redis::{Cmd, FromRedisValue, Value, cmd};
 use uuid::Uuid;
 
 use super::greeting::Options;
 use super::link::Link;
+use super::opening::Description;
+use super::pool::Dial;
+use super::progress::Progress;
 use crate::clock;
+use crate::format::call::{About, Call};
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::replicas;
 use crate::format::reply::accepted;
@@ -37,12 +41,22 @@ pub struct NodeReport {
     pub eviction_policy: Option<String>,
     /// How many seconds its clock is ahead of ours.
     pub clock_offset: Option<f64>,
-    /// The commands that we use and its ACL denies, in upper case.
+    /// The commands that we use and its ACL or its proxy denies, in upper case.
     pub denied: Vec<String>,
+    /// Whether it tells its `run_id`, without which a replica that takes its place goes unnoticed.
+    pub tells_run_id: bool,
+    /// Whether a lock was acquired, renewed, waited for and released on it. Only
+    /// [`Client::diagnose`](crate::Client::diagnose) tries that.
+    pub passed_trial: bool,
+    /// Whether its address led to several servers with data of their own, each of which would grant
+    /// the same lock. Only [`Client::diagnose`](crate::Client::diagnose) looks for that.
+    pub is_balanced: bool,
 }
 
 pub(crate) struct Exam<'a> {
     pub(crate) link: &'a mut Link,
+    /// For a new link, where a proxy refuses a command by closing the connection.
+    pub(crate) node: &'a dyn Dial,
     pub(crate) options: &'a Options,
     pub(crate) min_replicas: u8,
 }
@@ -60,7 +74,10 @@ impl Exam<'_> {
     /// The reply, unless the server refuses the command.
     fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>, Fault> {
         match self.link.query(command) {
-            Err(fault) if self.link.broken => Err(fault),
+            Err(_) if self.link.broken => {
+                *self.link = self.node.dial(self.options, &Progress::default())?.link;
+                Ok(None)
+            }
             reply => Ok(reply.ok()),
         }
     }
@@ -68,19 +85,22 @@ impl Exam<'_> {
     fn time(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         for _ in 0..3 {
             let (sent, wall) = (clock::now(), clock::wall());
-            let time: Option<(f64, f64)> = self.ask(&cmd("TIME"))?;
+            let call = Call::new(&self.options.keys, About::StampAndTime(None), &[]);
+            let time = self.link.run(&call)?.time.and_then(Result::ok);
             let round_trip = clock::now().since(sent);
             if report.latency.is_none_or(|best| round_trip < best) {
                 let ours = (wall + round_trip / 2).as_secs_f64();
                 report.latency = Some(round_trip);
-                report.clock_offset = time.map(|(seconds, micros)| seconds + micros / 1e6 - ours);
+                report.clock_offset = time.map(|time| time.as_secs_f64() - ours);
             }
         }
         Ok(())
     }
 
     fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let Some(info) = self.ask::<InfoDict>(&cmd("INFO"))? else {
+        let server = Description::new(None, self.ask(&cmd("INFO"))?);
+        report.tells_run_id = server.id("run_id").is_some();
+        let Some(info) = server.info else {
             report.denied.push("INFO".into());
             return Ok(());
         };
@@ -113,17 +133,18 @@ impl Exam<'_> {
             outcomes
                 .push(("WAIT".into(), reply.and_then(|reply| replicas::confirmed(wanted, reply))));
         }
-        // After a subscription the connection is of no other use, so that comes last.
-        for (name, argument) in [("SCAN", b"0".to_vec()), ("SUBSCRIBE", keys.channel(nobody))] {
-            outcomes
-                .push((name.into(), self.link.query::<Value>(cmd(name).arg(argument)).map(drop)));
-        }
         for (name, fault) in outcomes.into_iter().filter_map(|(name, got)| Some((name, got.err()?)))
         {
             if matches!(fault.kind, NodeErrorKind::Auth | NodeErrorKind::Unsuitable) {
                 report.denied.push(name);
             } else if name != "HSET" {
                 report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));
+            }
+        }
+        // After a subscription the connection is of no other use, so that comes last.
+        for (name, argument) in [("SCAN", b"0".to_vec()), ("SUBSCRIBE", keys.channel(nobody))] {
+            if self.ask::<Value>(cmd(name).arg(argument))?.is_none() {
+                report.denied.push(name.into());
             }
         }
         Ok(())

@@ -1,19 +1,23 @@
-//! The first round trip to a server: signing in, learning who it is, and trying the script.
+//! Meeting a server: learning who it is, whether it can be a node, and how old its data is.
 
 use std::time::Duration;
 
-use redis::{ConnectionInfo, InfoDict, Value, cmd};
+use redis::{InfoDict, Value, cmd};
 use uuid::Uuid;
 
-use super::address::{Address, Login, Route};
+use super::address::Route;
 use super::link::Link;
+use super::login::Login;
+use super::opening::{Description, Dialect, Opened, Opening, Unopened};
+use super::session::Session;
 use crate::clock;
 use crate::format::call::{About, Call};
-use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::fault::{Fault, NodeErrorKind, USE_A_HASH_TAG};
 use crate::format::greeting::{Greeting, Reading};
 use crate::format::keys::Keys;
-use crate::format::reply::{Rejection, accepted};
+use crate::format::reply::Rejection;
 use crate::moment::Moment;
+use crate::text::printable;
 
 /// What all connections of a client have in common.
 #[derive(Clone)]
@@ -27,19 +31,9 @@ pub(crate) struct Options {
     pub(crate) has_peers: bool,
     /// Whether to find out when a replica was promoted.
     pub(crate) minds_failovers: bool,
+    /// How many of a node's hosts, and of a host's addresses, to leave until last.
+    pub(crate) turn: usize,
 }
-
-/// A connection that has been greeted.
-pub(crate) struct Session {
-    pub(crate) link: Link,
-    pub(crate) greeting: Greeting,
-    /// For the user of the session to clear.
-    pub(crate) is_new: bool,
-    pub(super) check_route: Option<CheckRoute>,
-}
-
-/// Fails if another server should now be used.
-type CheckRoute = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 
 pub(super) enum Greeted {
     Primary(Box<Session>),
@@ -47,125 +41,118 @@ pub(super) enum Greeted {
     Moved(String),
 }
 
+/// How one node's servers are greeted.
+pub(super) struct Greeter<'a> {
+    pub(super) login: &'a Login,
+    pub(super) database: i64,
+    pub(super) route: &'a Route,
+    pub(super) waits_for_replicas: bool,
+    pub(super) dialect: &'a Dialect,
+    pub(super) options: &'a Options,
+}
+
 /// Greets a server that needs no login, and stands alone.
 #[cfg(feature = "memory")]
-pub(crate) fn greet_alone(link: Link, options: &Options) -> Result<Session, Fault> {
-    match introduce(link, &Login::default(), 0, &Route::Direct, options)? {
+pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Result<Session, Fault> {
+    let (login, route, dialect) = (&Login::default(), &Route::Direct, &Dialect::default());
+    let greeter =
+        Greeter { login, database: 0, route, waits_for_replicas: false, dialect, options };
+    match greeter.greet(connect(), &|| Ok(connect())).map_err(|unopened| unopened.fault)? {
         Greeted::Primary(session) => Ok(*session),
         Greeted::Moved(_) => Err(Fault::protocol()),
     }
 }
 
-pub(super) fn greet(
-    server: &ConnectionInfo,
-    address: &Address,
-    options: &Options,
-    timeout: Duration,
-) -> Result<Greeted, Fault> {
-    let link = Link::connect(server, timeout)?;
-    let mut greeted = introduce(link, &address.login, address.database, &address.route, options)?;
-    if let Greeted::Primary(session) = &mut greeted {
-        if address.min_replicas.is_some_and(|count| count > 0) {
+impl Greeter<'_> {
+    /// Greets the server on `link`, or on another from `reconnect` if that breaks.
+    pub(super) fn greet(
+        &self,
+        link: Link,
+        reconnect: &dyn Fn() -> Result<Link, Fault>,
+    ) -> Result<Greeted, Unopened> {
+        let Greeter { login, database, options, .. } = *self;
+        // Behind a SELECT or an AUTH that failed, a write would go to the wrong database or user.
+        let call = &self.call(options.stamps && database == 0 && login.username.is_none());
+        let Options { connect_timeout, node_timeout, .. } = *options;
+        let opening = Opening { login, database, call, connect_timeout, node_timeout };
+        Ok(self.admit(opening.open(link, self.dialect, reconnect)?)?)
+    }
+
+    fn call(&self, stamps: bool) -> Call {
+        Call::new(&self.options.keys, About::StampAndTime(stamps.then(Uuid::new_v4)), &[])
+    }
+
+    fn admit(&self, opened: Opened) -> Result<Greeted, Fault> {
+        let (Opened { mut link, description, reply, asked, heard }, options) =
+            (opened, self.options);
+        self.check_mode(&description)?;
+        let reply = match reply {
+            Err(Rejection::Moved(owner)) => return Ok(Greeted::Moved(owner)),
+            Err(Rejection::NoScript) => None,
+            reply => Some(reply?),
+        };
+        self.check_role(&description)?;
+        let run_id = description.id("run_id");
+        let stamps = options.stamps || (options.has_peers && run_id.is_none());
+        let (asked, reply) = match reply.filter(|reply| reply.stamp.is_some() || !stamps) {
+            Some(reply) => (asked, reply),
+            None => (clock::now(), link.run(&self.call(stamps))?),
+        };
+        let time = reply.time.unwrap_or_else(|| Err(Fault::protocol()));
+        let greeting = Greeting {
+            run_id,
+            started: description.info.as_ref().and_then(|info| started(info, heard)),
+            stamp: reply.stamp,
+            time: time.map(|time| Reading { asked, time, heard: clock::now() }),
+            promoted: match options.minds_failovers {
+                true => promoted(&mut link, &description, &options.keys)?,
+                false => None,
+            },
+        };
+        if self.waits_for_replicas {
             // WAIT covers only what came before this connection's last write, and an extend may write nothing.
-            session
-                .link
-                .query::<Value>(cmd("HSET").arg(options.keys.counters()).arg("wait").arg(""))?;
+            link.query::<Value>(cmd("HSET").arg(options.keys.counters()).arg("wait").arg(""))?;
         }
-        session.link.stream.set_timeout(options.node_timeout)?;
+        link.stream.set_timeout(options.node_timeout)?;
+        let policy = description.by_info("maxmemory_policy");
+        Ok(Greeted::Primary(Box::new(Session {
+            link,
+            greeting,
+            is_new: true,
+            evicts_by: policy.filter(|policy| policy != "noeviction").map(printable),
+            told_role: description.hello_tells_role().then_some(heard),
+            route_checks: Vec::new(),
+        })))
     }
-    Ok(greeted)
-}
 
-fn introduce(
-    mut link: Link,
-    login: &Login,
-    database: i64,
-    route: &Route,
-    options: &Options,
-) -> Result<Greeted, Fault> {
-    let mut questions = redis::pipe();
-    if database != 0 {
-        questions.cmd("SELECT").arg(database);
+    fn check_mode(&self, description: &Description) -> Result<(), Fault> {
+        let cause = match description.mode().as_deref() {
+            Some("sentinel") => "is a Sentinel: give it as redis+sentinel://host:port/service".into(),
+            Some("cluster") if !self.options.keys.have_one_slot() => format!(
+                "is part of a Redis Cluster, where all our keys must share a slot: {USE_A_HASH_TAG}"
+            ),
+            Some("standalone") if matches!(self.route, Route::Cluster) => {
+                "is not part of a Redis Cluster: give each independent server as a redis:// URL of its own".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Fault::new(NodeErrorKind::Unsuitable, cause))
     }
-    questions.cmd("HELLO").arg(2).cmd("INFO").arg("server").cmd("INFO").arg("replication");
-    let call = |id: Option<Uuid>| Call::new(&options.keys, About::StampAndTime(id), &[]);
-    // Behind a SELECT or an AUTH that failed, a write would go to the wrong database or user.
-    let is_sure = database == 0 && login.username.is_none();
-    let (first, asked) = (call((options.stamps && is_sure).then(Uuid::new_v4)), clock::now());
-    link.sign_in(login, &[questions.get_packed_pipeline(), first.by_digest()].concat())?;
 
-    if database != 0 {
-        accepted(link.receive()?)?;
+    fn check_role(&self, description: &Description) -> Result<(), Fault> {
+        if description.is_replica() {
+            let message = "is a replica, and only independent primaries can vote";
+            return Err(Fault::new(NodeErrorKind::Replica, message));
+        }
+        // The stamp passes to a replica with the data, so it does not show a failover.
+        let fails_over = description.mode().as_deref() == Some("cluster")
+            || !matches!(self.route, Route::Direct);
+        if fails_over && description.info.is_none() {
+            let message = "its user may not run INFO, without which a failover cannot be noticed";
+            return Err(Fault::new(NodeErrorKind::Auth, message));
+        }
+        Ok(())
     }
-    let hello = link.receive()?;
-    // The reason for a refused connection comes first, and nothing after it.
-    if let Value::ServerError(error) = &hello
-        && (error.code() == "DENIED"
-            || error.details().is_some_and(|text| text.contains("max number")))
-    {
-        return Err(error.into());
-    }
-    let (about, heard) = (redis::from_redis_value::<InfoDict>(link.receive()?).ok(), clock::now());
-    let (replication, trial) = (link.receive()?, first.read(link.receive()?));
-
-    check_mode(&hello, route, &options.keys)?;
-    let reply = match trial {
-        Err(Rejection::Moved(owner)) => return Ok(Greeted::Moved(owner)),
-        Err(Rejection::NoScript) => None,
-        reply => Some(reply?),
-    };
-    if says(&hello, "role", "replica") {
-        let message = "is a replica, and only independent primaries can vote";
-        return Err(Fault::new(NodeErrorKind::Replica, message));
-    }
-    let run_id = about.as_ref().and_then(|info| info.get("run_id"));
-    // The stamp passes to a replica with the data, so it does not show a failover.
-    if run_id.is_none() && (says(&hello, "mode", "cluster") || matches!(route, Route::Sentinel(_)))
-    {
-        let message = "its user may not run INFO, without which a failover cannot be noticed";
-        return Err(Fault::new(NodeErrorKind::Auth, message));
-    }
-    let stamps = options.stamps || (options.has_peers && run_id.is_none());
-    let (asked, reply) = match reply.filter(|reply| reply.stamp.is_some() || !stamps) {
-        Some(reply) => (asked, reply),
-        None => (clock::now(), link.run(&call(stamps.then(Uuid::new_v4)))?),
-    };
-    let time = reply.time.unwrap_or_else(|| Err(Fault::protocol()));
-    let greeting = Greeting {
-        run_id,
-        started: about.and_then(|info| started(&info, heard)),
-        stamp: reply.stamp,
-        time: time.map(|time| Reading { asked, time, heard: clock::now() }),
-        promoted: if options.minds_failovers {
-            promoted(&mut link, replication, &options.keys)?
-        } else {
-            None
-        },
-    };
-    Ok(Greeted::Primary(Box::new(Session { link, greeting, is_new: true, check_route: None })))
-}
-
-/// `HELLO` gives the mode and the role to users who may not run `INFO`.
-fn says(hello: &Value, field: &str, answer: &str) -> bool {
-    let is = |value: &Value, text: &str| matches!(value, Value::BulkString(bytes) if bytes == text.as_bytes());
-    hello
-        .as_map_iter()
-        .into_iter()
-        .flatten()
-        .any(|(key, value)| is(key, field) && is(value, answer))
-}
-
-fn check_mode(hello: &Value, route: &Route, keys: &Keys) -> Result<(), Fault> {
-    let cause = if says(hello, "mode", "sentinel") {
-        "is a Sentinel: give it as redis+sentinel://host:port/service"
-    } else if says(hello, "mode", "cluster") && !keys.have_one_slot() {
-        "is part of a Redis Cluster, where all our keys must share a slot: set the key prefix to a hash tag, such as {locks}:"
-    } else if says(hello, "mode", "standalone") && matches!(route, Route::Cluster) {
-        "is not part of a Redis Cluster: give each independent server as a redis:// URL of its own"
-    } else {
-        return Ok(());
-    };
-    Err(Fault::new(NodeErrorKind::Unsuitable, cause))
 }
 
 /// The server counts its uptime from the start of the second in which it started.
@@ -176,14 +163,13 @@ fn started(info: &InfoDict, heard: Moment) -> Option<Moment> {
 }
 
 /// When a server that has been a replica took over, at the latest.
-fn promoted(link: &mut Link, replication: Value, keys: &Keys) -> Result<Option<Moment>, Fault> {
-    let Ok(info) = redis::from_redis_value::<InfoDict>(replication) else { return Ok(None) };
-    if info.get::<String>("master_replid2").is_none_or(|id| id.bytes().all(|digit| digit == b'0')) {
+fn promoted(link: &mut Link, server: &Description, keys: &Keys) -> Result<Option<Moment>, Fault> {
+    if server.id("master_replid2").is_none() {
         return Ok(None);
     }
     let mut script = cmd("EVAL");
     script.arg(include_str!("../format/lua/promoted.lua")).arg(1).arg(keys.counters());
-    match link.query::<u64>(script.arg(info.get::<String>("master_replid").unwrap_or_default())) {
+    match link.query::<u64>(script.arg(server.by_info("master_replid").unwrap_or_default())) {
         Err(fault) if link.broken => Err(fault),
         seconds => Ok(Some(clock::now() - Duration::from_secs(seconds.unwrap_or(0)))),
     }

@@ -1,10 +1,8 @@
 //! One connection to a server.
 
-use std::time::Duration;
+use redis::{Arg, Cmd, FromRedisValue, Value, cmd};
 
-use redis::{Cmd, ConnectionInfo, FromRedisValue, Value, cmd};
-
-use super::address::Login;
+use super::login::Login;
 use super::stream::Stream;
 use crate::clock;
 use crate::format::call::Call;
@@ -17,18 +15,13 @@ pub(crate) struct Link {
     pub(super) last_used: Moment,
     /// After a failed read or write, replies can no longer be paired with requests.
     pub(crate) broken: bool,
+    /// The part of the node that it leads to, if the node's name does not say.
+    pub(super) part: Option<String>,
 }
 
 impl Link {
     pub(crate) fn over(stream: impl Stream + 'static) -> Link {
-        Link { stream: Box::new(stream), last_used: clock::now(), broken: false }
-    }
-
-    pub(super) fn connect(server: &ConnectionInfo, timeout: Duration) -> Result<Link, Fault> {
-        let mut link =
-            Link::over(redis::Client::open(server.clone())?.get_connection_with_timeout(timeout)?);
-        link.stream.set_timeout(timeout)?;
-        Ok(link)
+        Link { stream: Box::new(stream), last_used: clock::now(), broken: false, part: None }
     }
 
     /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
@@ -39,12 +32,16 @@ impl Link {
         let username = login.username.as_ref().map(|name| &name.0);
         let password = login.password.as_ref().map_or("", |word| &word.0);
         self.send(&[&cmd("AUTH").arg(username).arg(password).get_packed_command(), more].concat())?;
-        accepted(self.receive()?).map(drop).map_err(sign_in_fault)
+        accepted(self.receive()?).map(drop).map_err(|fault| sign_in_fault(fault, login))
     }
 
-    /// Runs one command.
+    /// Runs one command. A proxy may refuse it by closing the connection, so that fault names it.
     pub(crate) fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
-        let reply = accepted(self.exchange(&command.get_packed_command())?)?;
+        let named = |fault: Fault| match command.args_iter().next() {
+            Some(Arg::Simple(name)) => fault.with_hint(&format!("on {}", name.escape_ascii())),
+            _ => fault,
+        };
+        let reply = accepted(self.exchange(&command.get_packed_command()).map_err(named)?)?;
         redis::from_redis_value(reply).map_err(|_| Fault::protocol())
     }
 
@@ -62,20 +59,29 @@ impl Link {
     }
 
     pub(crate) fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
-        self.stream.send(packed).inspect_err(|_| self.broken = true)
+        self.stream.send(packed).map_err(|fault| self.fail(fault))
     }
 
     pub(crate) fn receive(&mut self) -> Result<Value, Fault> {
-        let reply = self.stream.receive().inspect_err(|_| self.broken = true);
+        let reply = self.stream.receive().map_err(|fault| self.fail(fault));
         self.last_used = clock::now();
         reply
     }
+
+    fn fail(&mut self, fault: Fault) -> Fault {
+        self.broken = true;
+        self.part.iter().fold(fault, |fault, part| fault.of(part))
+    }
 }
 
-/// A server that has no password refuses one with a plain `ERR`.
-fn sign_in_fault(fault: Fault) -> Fault {
-    match fault.to_string() {
+fn sign_in_fault(fault: Fault, login: &Login) -> Fault {
+    let fault = match fault.to_string() {
+        // A server that has no password refuses one with a plain `ERR`.
         text if text.contains("password") => Fault::new(NodeErrorKind::Auth, text),
+        _ => fault,
+    };
+    match login.hint {
+        Some(hint) if fault.kind == NodeErrorKind::Auth => fault.with_hint(hint),
         _ => fault,
     }
 }

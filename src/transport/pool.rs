@@ -8,20 +8,20 @@ use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 use r2d2::{ManageConnection, NopErrorHandler, PooledConnection};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::greeting::{Options, Session};
+use super::greeting::Options;
+use super::progress::Progress;
+use super::session::Session;
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
 use crate::sync::lock;
 
-/// The shortest idle time after which a server may close a connection (`timeout 1`).
-const MAY_BE_CLOSED_AFTER: Duration = Duration::from_secs(1);
 /// Ample time for r2d2 to put a finished connection in the pool.
 const HANDOVER: Duration = Duration::from_millis(20);
 
 /// A way to reach one node.
 pub(crate) trait Dial: Send + Sync {
-    fn dial(&self, options: &Options) -> Result<Session, Fault>;
+    fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault>;
 }
 
 /// The outcome of connecting. A failure goes through the pool like a session, because r2d2 would
@@ -43,6 +43,7 @@ pub(crate) type CheckedOut = PooledConnection<Dialler>;
 pub(crate) struct Dialler {
     node: Arc<dyn Dial>,
     options: Arc<Options>,
+    latest: Arc<Mutex<Progress>>,
     finished: Sender<()>,
 }
 
@@ -51,21 +52,16 @@ impl ManageConnection for Dialler {
     type Error = Fault;
 
     fn connect(&self) -> Result<Dialled, Fault> {
-        let began = clock::now();
-        let session = self.node.dial(&self.options);
+        let (began, progress) = (clock::now(), Progress::default());
+        *lock(&self.latest) = progress.clone();
+        let session = self.node.dial(&self.options, &progress);
         let _ = self.finished.try_send(());
         Ok(Dialled { session, began })
     }
 
     /// An acquire is never sent twice, so one sent into a dead connection would cost the node's vote.
     fn is_valid(&self, dialled: &mut Dialled) -> Result<(), Fault> {
-        let Ok(session) = &mut dialled.session else { return Ok(()) };
-        session.check_route.as_mut().map_or(Ok(()), |check| check())?;
-        if clock::has_passed(session.link.last_used + MAY_BE_CLOSED_AFTER) {
-            // An error reply also shows that the server is still there.
-            session.link.exchange(&redis::cmd("PING").get_packed_command())?;
-        }
-        Ok(())
+        dialled.session.as_mut().map_or(Ok(()), |session| session.check(&self.options.keys))
     }
 
     fn has_broken(&self, dialled: &mut Dialled) -> bool {
@@ -75,6 +71,8 @@ impl ManageConnection for Dialler {
 
 pub(crate) struct Pool {
     pool: r2d2::Pool<Dialler>,
+    /// How far the latest attempt to connect has come.
+    latest: Arc<Mutex<Progress>>,
     finished: Receiver<()>,
     connect_timeout: Duration,
 }
@@ -83,7 +81,7 @@ impl Pool {
     /// Makes an empty pool for one connection. It connects only when asked.
     pub(crate) fn new(node: Arc<dyn Dial>, options: Arc<Options>) -> Result<Pool, Fault> {
         let (sender, finished) = bounded(1);
-        let connect_timeout = options.connect_timeout;
+        let (connect_timeout, latest) = (options.connect_timeout, Arc::default());
         let pool = r2d2::Pool::builder()
             .max_size(1)
             .min_idle(Some(0))
@@ -91,8 +89,13 @@ impl Pool {
             .max_lifetime(None)
             .error_handler(Box::new(NopErrorHandler))
             .thread_pool(Arc::new(dialling_thread()?))
-            .build_unchecked(Dialler { node, options, finished: sender });
-        Ok(Pool { pool, finished, connect_timeout })
+            .build_unchecked(Dialler {
+                node,
+                options,
+                latest: Arc::clone(&latest),
+                finished: sender,
+            });
+        Ok(Pool { pool, latest, finished, connect_timeout })
     }
 
     /// The pooled session, or the outcome of a new attempt to connect. It waits at most `grace`
@@ -121,7 +124,7 @@ impl Pool {
                 recv(closed) -> _ => (*deadline, closed) = ((clock::now() + grace).min(*deadline), &nothing),
                 default(if handing_over { Duration::ZERO } else { clock::until(*deadline) }) => {
                     if clock::has_passed(*deadline) {
-                        return Err(Fault::timeout());
+                        return Err(lock(&self.latest).overdue());
                     }
                 }
             }

@@ -1,116 +1,143 @@
-//! Finding the primary that stands behind a node: itself, a Sentinel group's, or a cluster slot's.
+//! Finding the primary that stands behind a node: itself, a group's, or a cluster slot's.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
-
-use redis::{ConnectionInfo, cmd};
 
 use super::address::{Address, Route, Service};
-use super::greeting::{Greeted, Options, Session, greet};
-use super::link::Link;
+use super::attempt::{Attempt, Door, Server};
+use super::greeting::{Greeted, Options};
+use super::map::Place;
 use super::pool::Dial;
-use crate::clock;
+use super::progress::Progress;
+use super::race::{Rules, race};
+use super::sentinel::Sentinel;
+use super::session::Session;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::moment::Moment;
 
 /// A cluster's members may disagree for a moment, and so pass a client on more than once.
 const MOST_HOPS: usize = 3;
-/// After a failover the old primary takes writes for a while, so a Sentinel is asked this often.
-const ASK_EVERY: Duration = Duration::from_secs(1);
-
-/// The Sentinel that named a link's server.
-struct Sentinel {
-    link: Link,
-    service: String,
-    primary: (String, u16),
-    asked: Moment,
-}
 
 impl Dial for Address {
-    fn dial(&self, options: &Options) -> Result<Session, Fault> {
-        open(self, options)
-    }
-}
-
-/// Connects to the node's primary. Of several hosts to start from, the last that worked is tried first.
-fn open(address: &Address, options: &Options) -> Result<Session, Fault> {
-    let (count, first) = (address.others.len() + 1, address.last_used.load(Relaxed));
-    let timeout = options.connect_timeout / count as u32;
-    let open_from = |turn: usize| {
-        let index = (first + turn) % count;
-        let host = match index.checked_sub(1).map(|other| &address.others[other]) {
-            Some((host, port)) => address.elsewhere(host, *port),
-            None => address.transport.clone(),
-        };
-        let opened = match &address.route {
-            Route::Sentinel(service) => ask_sentinel(&host, service, address, options, timeout),
-            Route::Direct | Route::Cluster => follow(host, address, options, timeout),
-        };
-        opened.inspect(|_| address.last_used.store(index, Relaxed))
-    };
-    // That one host is down says less than what another answered.
-    (1..count).fold(open_from(0), |opened, turn| {
-        opened.or_else(|earlier| {
-            open_from(turn).map_err(|fault| if earlier.is_lasting() { earlier } else { fault })
-        })
-    })
-}
-
-fn follow(
-    mut server: ConnectionInfo,
-    address: &Address,
-    options: &Options,
-    timeout: Duration,
-) -> Result<Session, Fault> {
-    for _ in 0..=MOST_HOPS {
-        let owner = match greet(&server, address, options, timeout)? {
-            Greeted::Primary(session) => return Ok(*session),
-            Greeted::Moved(owner) => owner,
-        };
-        let (host, port) = owner.rsplit_once(':').ok_or_else(Fault::protocol)?;
-        server = super::address::moved(&server, host, port.parse().map_err(|_| Fault::protocol())?);
-    }
-    Err(Fault::new(NodeErrorKind::Server, "the cluster's members disagree on which has our keys"))
-}
-
-fn ask_sentinel(
-    host: &ConnectionInfo,
-    service: &Service,
-    address: &Address,
-    options: &Options,
-    timeout: Duration,
-) -> Result<Session, Fault> {
-    let ask = || {
-        let mut link = Link::connect(host, timeout)?;
-        link.sign_in(&service.login, &[])?;
-        let primary = primary_of(&mut link, &service.name)?;
-        link.stream.set_timeout(options.node_timeout)?;
-        Ok(Sentinel { link, service: service.name.clone(), primary, asked: clock::now() })
-    };
-    let mut sentinel = ask().map_err(|fault: Fault| fault.of("its Sentinel"))?;
-    let (host, port) = &sentinel.primary;
-    let mut session = follow(address.elsewhere(host, *port), address, options, timeout)
-        .map_err(|fault| fault.of(&format!("its primary {host}:{port}")))?;
-    session.check_route = Some(Box::new(move || sentinel.check()));
-    Ok(session)
-}
-
-fn primary_of(sentinel: &mut Link, service: &str) -> Result<(String, u16), Fault> {
-    let named: Option<_> =
-        sentinel.query(cmd("SENTINEL").arg("get-master-addr-by-name").arg(service))?;
-    named
-        .ok_or_else(|| Fault::new(NodeErrorKind::Unsuitable, "it monitors no service of that name"))
-}
-
-impl Sentinel {
-    /// Fails if the Sentinel no longer answers, or now names another server.
-    fn check(&mut self) -> Result<(), Fault> {
-        if clock::has_passed(self.asked + ASK_EVERY) {
-            if primary_of(&mut self.link, &self.service)? != self.primary {
-                return Err(Fault::moved());
-            }
-            self.asked = clock::now();
+    /// Of several hosts to start from, the last that worked is tried first.
+    fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault> {
+        let attempt = Attempt::new(self, options);
+        if self.hosts.is_empty() {
+            return over_unix_socket(&attempt.unix_socket(progress));
         }
-        Ok(())
+        let mut hosts = self.hosts.clone();
+        hosts.rotate_left((self.learned.host.load(Relaxed) + options.turn) % self.hosts.len());
+        // Members do not vouch for each other, so a second primary shows only if each is asked.
+        let hears_all = matches!(self.route, Route::Members)
+            .then(|| options.node_timeout.min(options.connect_timeout / 4));
+        let rules = Rules { timeout: options.connect_timeout, hears_all };
+        let found =
+            race(hosts, rules, progress, move |host, progress| match &attempt.address.route {
+                Route::Sentinel(service) => through_sentinel(&attempt, host, service, progress),
+                _ => follow(&attempt, attempt.address.given(host), 0, progress),
+            })?;
+        let (host, session) = only_primary(found)?;
+        let position = self.hosts.iter().position(|other| *other == host);
+        self.learned.host.store(position.unwrap_or(0), Relaxed);
+        Ok(session)
     }
+}
+
+impl Address {
+    /// One of the URL's hosts.
+    fn given(&self, host: &Place) -> Server {
+        let name = self.server_name.as_ref().unwrap_or(&host.host);
+        Server { place: host.clone(), names: vec![name.clone()] }
+    }
+
+    /// A server that another has pointed to, mostly by an address that is in no certificate.
+    fn announced(&self, announced: &Place) -> Server {
+        let mut names: Vec<_> =
+            [announced].into_iter().chain(&self.hosts).map(|place| place.host.clone()).collect();
+        names.sort_by_key(|name| name.parse::<IpAddr>().is_ok());
+        Server {
+            place: self.map.reachable(announced),
+            names: self.server_name.clone().map_or(names, |name| vec![name]),
+        }
+    }
+}
+
+fn only_primary(mut found: Vec<(Place, Session)>) -> Result<(Place, Session), Fault> {
+    let (host, session) = found.swap_remove(0);
+    match found.iter().find(|(_, other)| !other.greeting.is_twin_of(&session.greeting)) {
+        None => Ok((host, session)),
+        // An old primary that has just come back is one for a moment.
+        Some((other, _)) => {
+            let message = format!(
+                "{host} and {other} are both primaries: give each independent server as a URL of its own"
+            );
+            Err(Fault::new(NodeErrorKind::Unsuitable, message).passing())
+        }
+    }
+}
+
+fn over_unix_socket(door: &Door<'_>) -> Result<Session, Fault> {
+    match door.greet()? {
+        Greeted::Primary(session) => Ok(*session),
+        Greeted::Moved(_) => {
+            let message =
+                "another member of its cluster has our keys: give it as redis+cluster://host:port";
+            Err(Fault::new(NodeErrorKind::Unsuitable, message))
+        }
+    }
+}
+
+/// Greets `server`, and the member of its cluster that it points to.
+fn follow(
+    attempt: &Arc<Attempt>,
+    server: Server,
+    hops: usize,
+    progress: &Progress,
+) -> Result<Session, Fault> {
+    let owner = match attempt.visit(&server, progress, |door| door.greet())? {
+        Greeted::Primary(session) => return Ok(*session),
+        Greeted::Moved(owner) if hops < MOST_HOPS => owner,
+        Greeted::Moved(_) => {
+            let message = "the cluster's members disagree on which has our keys";
+            return Err(Fault::new(NodeErrorKind::Server, message));
+        }
+    };
+    let (host, port) = owner.rsplit_once(':').ok_or_else(Fault::protocol)?;
+    let port = port.parse().map_err(|_| Fault::protocol())?;
+    // An empty host means the same one.
+    let owner = Place::new(if host.is_empty() { &server.place.host } else { host }, port);
+    go_to(attempt, "its member", &owner, hops + 1, progress)
+}
+
+fn go_to(
+    attempt: &Arc<Attempt>,
+    role: &str,
+    announced: &Place,
+    hops: usize,
+    progress: &Progress,
+) -> Result<Session, Fault> {
+    let server = attempt.address.announced(announced);
+    let part = match &server.place {
+        place if place == announced => format!("{role} {place}"),
+        place => format!("{role} {announced}, mapped to {place}"),
+    };
+    progress.at(&part, |progress| follow(attempt, server, hops, progress))
+}
+
+fn through_sentinel(
+    attempt: &Arc<Attempt>,
+    host: &Place,
+    service: &Service,
+    progress: &Progress,
+) -> Result<Session, Fault> {
+    // The name that the user gave may be the primary's alone.
+    let mut server = attempt.address.given(host);
+    server.names.push(host.host.clone());
+    let (service, timeout) = (service.clone(), attempt.options.node_timeout);
+    let ask = move |door: &Door<'_>| Sentinel::ask(door.connect()?, &service, timeout);
+    let mut sentinel =
+        progress.at("its Sentinel", |progress| attempt.visit(&server, progress, ask))?;
+    let mut session = go_to(attempt, "its primary", &sentinel.primary, 0, progress)?;
+    session.route_checks.push(Box::new(move || sentinel.check()));
+    Ok(session)
 }

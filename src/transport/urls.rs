@@ -1,12 +1,14 @@
 //! Reading node URLs. A message never quotes one, because any part of a bad URL may be a password.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redis::io::tcp::TcpSettings;
-use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
-use super::address::{Address, Login, Route, Secret, Service};
+use super::address::{Address, Route, Service, Way};
+use super::foreign;
+use super::login::{Login, Secret};
+use super::map::Place;
 use crate::format::invalid::{Invalid, MOST_NODES};
 use crate::text::printable;
 
@@ -16,6 +18,17 @@ const FORM: &str = "expected redis://[user:password@]host[:port][/database], red
 const SENTINEL_FORM: &str = "expected redis+sentinel://[user:password@]host:port[+host:port…]/service[/database], \
     with + and not a comma between the Sentinels";
 const SENTINEL_PORT: u16 = 26379;
+const MOST_HOSTS: usize = 64;
+
+const PLUS_IS_A_SPACE: &str = "after the ? of a URL, + stands for a space: write a + as %2B";
+const NO_COLON: &str = "redis://word@host names a user: a password alone is redis://:password@host";
+
+/// A node as the user gave it.
+#[derive(Clone)]
+pub(crate) enum Given {
+    Url(Secret),
+    Client(Box<ConnectionInfo>),
+}
 
 /// Splits a list of URLs at commas and line ends. A `#` that starts a word starts a comment.
 pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
@@ -38,8 +51,13 @@ fn trim(url: &str) -> &str {
 }
 
 /// Reads the URLs of all nodes.
-pub(crate) fn parse_all(urls: &[Secret]) -> Result<Vec<Address>, Invalid> {
-    let count = urls.len();
+pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
+    let advice = nodes.iter().find_map(|node| match node {
+        Given::Url(url) => foreign::connection_string(&url.0),
+        Given::Client(_) => None,
+    });
+    advice.map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
+    let count = nodes.len();
     if count == 0 {
         return Err(Invalid::new("no nodes were given: list the URL of each Redis server"));
     }
@@ -48,8 +66,12 @@ pub(crate) fn parse_all(urls: &[Secret]) -> Result<Vec<Address>, Invalid> {
             "{count} nodes were given, and the limit is {MOST_NODES}"
         )));
     }
-    let addresses = (1..).zip(urls).map(|(position, url)| {
-        parse(trim(&url.0)).map_err(|cause| {
+    let addresses = (1..).zip(nodes).map(|(position, node)| {
+        let address = match node {
+            Given::Url(url) => parse(trim(&url.0)),
+            Given::Client(client) => address_of(client),
+        };
+        address.map_err(|cause| {
             Invalid::new(format!("the URL of node {position} of {count} is malformed: {cause}"))
         })
     });
@@ -71,20 +93,28 @@ fn parse(text: &str) -> Result<Address, &'static str> {
         return Err("it contains a control character");
     }
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
-    match scheme.to_ascii_lowercase().split_once('+') {
-        Some((scheme, "sentinel")) => parse_group(scheme, rest, true),
-        Some((scheme, "cluster")) => parse_group(scheme, rest, false),
+    let scheme = scheme.to_ascii_lowercase();
+    let hosts = rest.split(['/', '?', '#']).next().and_then(|place| place.rsplit('@').next());
+    match scheme.split_once('+') {
+        Some((scheme, "sentinel")) => parse_group(scheme, rest, None),
+        Some((scheme, "cluster")) => parse_group(scheme, rest, Some(Route::Cluster)),
+        _ if let Some(advice) = foreign::scheme(&scheme) => Err(advice),
+        _ if hosts.is_some_and(|hosts| hosts.contains('+')) => {
+            parse_group(&scheme, rest, Some(Route::Members))
+        }
         _ if !text.contains(['/', '@'])
             && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
         {
-            parse_server(&format!("redis://{text}"), None)
+            parse(&format!("redis://{text}"))
         }
         _ => parse_server(text, None),
     }
 }
 
-/// Reads `[login@]host+host…[/path][?options]`, each host as a server's URL of its own.
-fn parse_group(scheme: &str, text: &str, is_sentinel: bool) -> Result<Address, &'static str> {
+/// Reads `[login@]host+host…[/path][?options]`, each host as a server's URL of its own. With no
+/// `route`, they are Sentinels.
+fn parse_group(scheme: &str, text: &str, route: Option<Route>) -> Result<Address, &'static str> {
+    let is_sentinel = route.is_none();
     let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
     let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
     let (service, rest) = match rest.strip_prefix('/').filter(|_| is_sentinel) {
@@ -97,43 +127,43 @@ fn parse_group(scheme: &str, text: &str, is_sentinel: bool) -> Result<Address, &
     }
     let mut hosts = hosts.split('+').map(|host| {
         let url = format!("{scheme}://{login}{host}{rest}");
-        parse_server(&url, is_sentinel.then_some(service))
+        let address = parse_server(&url, is_sentinel.then_some(service))?;
+        if address.hosts.is_empty() { Err(FORM) } else { Ok(address) }
     });
     let mut address = hosts.next().ok_or(FORM)??;
     for other in hosts {
-        let other = other?;
-        address.others.push(endpoint(&other.transport).ok_or(FORM)?);
+        address.hosts.extend(other?.hosts);
     }
-    endpoint(&address.transport).ok_or(FORM)?;
-    Ok(if is_sentinel { address } else { Address { route: Route::Cluster, ..address } })
-}
-
-fn endpoint(server: &ConnectionInfo) -> Option<(String, u16)> {
-    match server.addr() {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-            Some((host.to_ascii_lowercase(), *port))
-        }
-        _ => None,
+    if address.hosts.len() > MOST_HOSTS {
+        return Err("it has more than 64 hosts");
     }
+    Ok(Address { route: route.unwrap_or(address.route), ..address })
 }
 
 /// Reads the URL of one server. With a `service`, that is a Sentinel.
 fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static str> {
     let mut url = redis::parse_redis_url(text).ok_or(FORM)?;
-    let options: HashMap<_, _> = url.query_pairs().into_owned().collect();
+    let options: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
 
     // A password with a bare ? or # spills into the query or fragment, and its start into the host.
-    let is_socket = url.scheme().ends_with("unix");
-    let is_known = |option: &String| match option.as_str() {
+    let (is_socket, is_tls) =
+        (url.scheme().ends_with("unix"), matches!(url.scheme(), "rediss" | "valkeys"));
+    let is_known = |name: &str, value: &str| match name {
         "protocol" | "min_replicas" => true,
         "db" | "user" | "pass" => is_socket,
         "sentinel_user" | "sentinel_pass" => service.is_some(),
-        _ => false,
+        "tls_server_name" => is_tls && !value.contains('@'),
+        _ => is_tls && foreign::asks_for_the_check(name, value),
     };
-    if url.fragment().is_some() || !options.keys().all(is_known) {
-        return Err(FORM);
+    if let Some(fragment) = url.fragment() {
+        return Err(foreign::option(fragment, "")
+            .filter(|_| fragment == "insecure")
+            .unwrap_or(FORM));
     }
-    if matches!(url.scheme(), "rediss" | "valkeys") && !cfg!(feature = "tls") {
+    if let Some((name, value)) = options.iter().find(|(name, value)| !is_known(name, value)) {
+        return Err(foreign::option(name, value).filter(|_| !name.contains('@')).unwrap_or(FORM));
+    }
+    if is_tls && !cfg!(feature = "tls") {
         return Err("it asks for TLS, and quorumlock was built without its `tls` feature");
     }
     if url.host_str().is_some_and(|host| host.contains([',', ';', '+'])) {
@@ -145,36 +175,61 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
     let min_replicas = options.get("min_replicas").map(|count| count.parse()).transpose();
     let min_replicas =
         min_replicas.map_err(|_| "its min_replicas is not a number from 0 to 255")?;
+    let plus_hint = url.query().is_some_and(|query| query.contains('+')).then_some(PLUS_IS_A_SPACE);
 
-    let info = url.into_connection_info().map_err(|_| FORM)?;
-    let given = info.redis_settings().clone();
+    let mut address = address_of(&url.into_connection_info().map_err(|_| FORM)?)?;
+    (address.min_replicas, address.server_name) =
+        (min_replicas, options.get("tls_server_name").cloned());
+    address.login.hint = match &address.login {
+        Login { username: Some(_), password: None, .. } if !is_socket => Some(NO_COLON),
+        _ => plus_hint.filter(|_| is_socket),
+    };
+    if let Some(name) = service {
+        let option = |name| options.get(name).cloned().map(Secret);
+        let (username, password) = (option("sentinel_user"), option("sentinel_pass"));
+        let login = Login { username, password, hint: plus_hint };
+        address.name = printable(format!("{}/{name}", address.name)).into();
+        address.route = Route::Sentinel(Service { name: name.to_owned(), login });
+    }
+    Ok(address)
+}
+
+/// The server that the `redis` crate would connect to.
+fn address_of(server: &ConnectionInfo) -> Result<Address, &'static str> {
+    let given = server.redis_settings();
     if given.db() < 0 {
         return Err("its database number is negative");
     }
-    let place = match endpoint(&info) {
-        Some((host, port)) if host.contains(':') => format!("[{host}]:{port}"),
-        Some((host, port)) => format!("{host}:{port}"),
-        None => info.addr().to_string(),
+    let (way, host) = match server.addr() {
+        ConnectionAddr::Tcp(host, port) => (Way::Tcp, Some(Place::new(host, *port))),
+        ConnectionAddr::TcpTls { host, port, insecure, tls_params } => {
+            let is_ours = cfg!(feature = "tls") && !insecure && tls_params.is_none();
+            let way = if is_ours { Way::Tls } else { Way::Borrowed(Box::new(server.clone())) };
+            (way, Some(Place::new(host, *port)))
+        }
+        ConnectionAddr::Unix(path) => (Way::Unix(path.clone()), None),
+        _ => return Err(FORM),
     };
-    let login = |username: Option<&str>, password: Option<&str>| Login {
-        username: username.map(|name| Secret(name.to_owned())),
-        password: password.map(|word| Secret(word.to_owned())),
-    };
-    let option = |name| options.get(name).map(String::as_str);
+    let name = host.as_ref().map_or_else(|| server.addr().to_string(), Place::to_string);
+    let secret = |text: Option<&str>| text.map(|text| Secret(text.to_owned()));
     Ok(Address {
-        name: printable(service.map_or(place.clone(), |name| format!("{place}/{name}"))).into(),
-        transport: info
-            .set_redis_settings(RedisConnectionInfo::default().set_skip_set_lib_name())
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true)),
-        route: service.map_or(Route::Direct, |name| {
-            let login = login(option("sentinel_user"), option("sentinel_pass"));
-            Route::Sentinel(Service { name: name.to_owned(), login })
-        }),
-        others: Vec::new(),
-        last_used: Arc::default(),
+        name: printable(name).into(),
+        way,
+        hosts: host.into_iter().collect(),
+        route: Route::Direct,
         database: given.db(),
-        login: login(given.username(), given.password()),
-        min_replicas,
+        login: Login {
+            username: secret(given.username()),
+            password: secret(given.password()),
+            hint: None,
+        },
+        source: None,
+        min_replicas: None,
+        map: Arc::default(),
+        server_name: None,
+        #[cfg(feature = "tls")]
+        tls: None,
+        learned: Arc::default(),
     })
 }
 
@@ -185,7 +240,7 @@ mod tests {
     use super::*;
 
     fn names(list: &str) -> Result<Vec<String>, Invalid> {
-        let urls: Vec<_> = split_list(list).map(|url| Secret(url.to_owned())).collect();
+        let urls: Vec<_> = split_list(list).map(|url| Given::Url(Secret(url.to_owned()))).collect();
         Ok(parse_all(&urls)?.iter().map(|address| address.name.to_string()).collect())
     }
 
@@ -216,21 +271,25 @@ mod tests {
         let group =
             parse("Redis+Sentinel://u:p+%40@A+b:2+[::1]/locks/3?sentinel_pass=s&min_replicas=1")
                 .unwrap();
-        let Route::Sentinel(service) = &group.route else { panic!("{group:?}") };
+        let Route::Sentinel(service) = &group.route else { panic!("{:?}", group.route) };
         assert_eq!(
             (&*group.name, group.database, group.min_replicas),
             ("a:26379/locks", 3, Some(1))
         );
-        assert_eq!(group.others, [("b".into(), 2), ("::1".into(), 26379)]);
+        assert_eq!(group.hosts[1..], [Place::new("b", 2), Place::new("::1", 26379)]);
         let word = |login: &Login| login.password.clone().unwrap().0;
         assert_eq!([word(&group.login), word(&service.login)], ["p+@", "s"]);
 
         assert_eq!(
-            names("redis+sentinel://a/x,redis+sentinel://a/y,redis+cluster://a+b").unwrap().len(),
-            3
+            names(
+                "redis+sentinel://a/x,redis+sentinel://a/y,redis+cluster://a+b,redis://c+d,e:1+f:2"
+            )
+            .unwrap()
+            .len(),
+            5
         );
         for list in
-            ["redis+sentinel://a:1,b:1/x", "redis://a+b", "redis+cluster://a+", "unix+cluster:///a"]
+            ["redis+sentinel://a:1,b:1/x", "redis://a+", "redis+cluster://a+", "unix+cluster:///a"]
         {
             assert!(names(list).is_err(), "{list:?}");
         }
@@ -262,7 +321,7 @@ mod tests {
         fn no_part_of_an_unencoded_password_shows(
             start in "(7777|zzzz)",
             middle in "[/?#%@:, =&+]{1,3}",
-            form in prop::sample::select(&[("redis", ""), ("redis+cluster", "+b"), ("redis+sentinel", "+b/x")]),
+            form in prop::sample::select(&[("redis", ""), ("redis", "+b"), ("redis+cluster", "+b"), ("redis+sentinel", "+b/x")]),
         ) {
             let list = format!("{}://user:{start}{middle}qqqq@host:1{}", form.0, form.1);
             let shown = format!("{:?}", names(&list));

@@ -4,21 +4,12 @@ use std::thread;
 
 use log::Level;
 use quorumlock::testing::{Server, Servers};
-use quorumlock::{Client, NodeErrorKind};
+use quorumlock::{ClientBuilder, NodeErrorKind};
 
 use crate::support::*;
 
 const PASSWORD: &str = "hunter@/#%2";
 const ENCODED: &str = "hunter%40%2F%23%252";
-
-#[track_caller]
-fn works(client: &Client) {
-    let guard = client.mutex("job").try_lock().unwrap();
-    assert!(client.mutex("job").try_lock().unwrap_err().is_busy());
-    guard.extend(secs(40)).unwrap();
-    guard.verify().unwrap();
-    guard.release().unwrap();
-}
 
 fn with_login(server: &Server, login: &str) -> String {
     format!("redis://{login}@127.0.0.1:{}", server.port())
@@ -170,4 +161,57 @@ fn a_unix_socket_works() {
     let _server =
         Server::start_with(&["--unixsocket", &socket, "--requirepass", PASSWORD]).unwrap();
     works(&patient([format!("unix://{socket}?db=2&pass={ENCODED}")]).connect().unwrap());
+}
+
+#[test]
+fn the_applications_own_clients_give_the_nodes_with_their_logins_and_databases() {
+    let servers = Servers::start_with(3, &["--requirepass", PASSWORD]).unwrap();
+    let url = |server| with_login(server, &format!(":{ENCODED}")) + "/2";
+    let clients: Vec<_> =
+        servers.iter().map(|server| redis::Client::open(url(server)).unwrap()).collect();
+    let client = ClientBuilder::from_redis(&clients).node_timeout(AMPLE).connect().unwrap();
+    works(&client);
+    let _guard = client.mutex("job").try_lock().unwrap();
+    eventually("each has the key", || servers.iter().all(|server| url(server).has("job")));
+
+    let twice = ClientBuilder::from_redis([&clients[0], &clients[0]]).connect().unwrap_err();
+    mentions(twice, "listed twice");
+}
+
+#[test]
+fn an_address_written_for_another_client_gets_our_form_and_shows_no_password() {
+    for (list, form) in [
+        ("host:6380,password=hunter,ssl=True,abortConnect=False", "redis://:password@host:port"),
+        ("host:6380,password=hunter:22", "redis://:password@host:port"),
+        ("redis://host:6380,password=hunter", "redis://:password@host:port"),
+        ("rediss://:hunter@host?ssl_cert_reqs=CERT_NONE", "--tls-insecure"),
+        ("rediss://:hunter@host/#insecure", "--tls-ca"),
+        ("redis://:hunter@host?ssl=true", "rediss://host:port"),
+        ("rediss://:hunter@host?ssl_ca_certs=/ca.pem", "--tls-ca"),
+        ("redis://host?password=hunter", "redis://user:password@host:port"),
+        ("redis://:hunter@host?db=2", "redis://host:port/2"),
+        ("redis://:hunter@host?socket_timeout=5", "node_timeout"),
+        ("redis-sentinel://hunter@host:26379/0#main", "redis+sentinel://"),
+        ("redis-socket://hunter@/run/redis.sock", "unix:///path"),
+        ("https://hunter@host", "redis://[user:password@]host"),
+    ] {
+        let whole = quorumlock::Client::builder([list]);
+        for builder in [ClientBuilder::from_list(list), whole] {
+            let error = builder.lazy(true).connect().unwrap_err();
+            assert!(error.is_config() && !error.to_string().contains("hunter"), "{error}");
+            mentions(error, form);
+        }
+    }
+}
+
+#[test]
+fn a_login_that_the_url_spells_otherwise_than_was_meant_is_refused_with_the_spelling() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("redis.sock").display().to_string();
+    let server = Server::start_with(&["--unixsocket", &socket, "--requirepass", "a+b"]).unwrap();
+    let refusal = |url: String| patient([url]).connect().unwrap_err();
+    mentions(refusal(format!("unix://{socket}?pass=a+b")), "write a + as %2B");
+    mentions(refusal(with_login(&server, "a+b")), "redis://:password@host");
+    works(&patient([format!("unix://{socket}?pass=a%2Bb")]).connect().unwrap());
+    works(&patient([with_login(&server, ":a+b")]).connect().unwrap());
 }

@@ -99,3 +99,20 @@ fn a_lock_follows_its_slot_to_a_new_primary_and_past_a_dead_member() {
     assert!(members[2].pttl("{locks}:job") > 7_000_000);
     assert!(client.examine()[0].quarantine_left.is_some());
 }
+
+#[test]
+fn a_member_that_announces_an_address_from_behind_nat_is_named_and_reached_through_the_map() {
+    let members = cluster();
+    let mut nobody = Server::start().unwrap();
+    nobody.kill().unwrap();
+    members[1].run(&["CONFIG", "SET", "cluster-announce-port", &nobody.port().to_string()]);
+    let [announced, reachable] =
+        [&nobody, &members[1]].map(|at| format!("127.0.0.1:{}", at.port()));
+    let builder = || patient([url(&members[..1])]).prefix(PREFIX);
+    eventually("the first member points to the announced address", || builder().connect().is_err());
+    mentions(
+        builder().connect().unwrap_err(),
+        &format!("its member {announced}: Connection refused"),
+    );
+    works(&builder().map_address(announced, reachable).connect().unwrap());
+}

@@ -74,6 +74,22 @@ fn an_even_count_of_nodes_gets_a_warning() {
 }
 
 #[test]
+fn a_policy_that_evicts_is_warned_of_once() {
+    logs::record();
+    let servers = start(3);
+    servers[0].run(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
+    let client = connect(&servers);
+    for _ in 0..2 {
+        voting(&client, &servers);
+        servers[0].run(&["CLIENT", "KILL", "TYPE", "normal"]);
+    }
+    let warning = |node: usize| format!("127.0.0.1:{} has maxmemory-policy", servers[node].port());
+    logs::written(&(warning(0) + " volatile-lru, which can evict"), Level::Warn);
+    client.close();
+    assert_eq!([0, 1].map(|node| logs::about(&warning(node), Level::Warn).len()), [1, 0]);
+}
+
+#[test]
 fn closing_writes_the_records_that_are_left() {
     logs::record();
     let servers = start(1);

@@ -2,12 +2,16 @@
 
 mod access;
 mod acl;
+#[cfg(target_os = "linux")]
+mod addresses;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;
+mod credentials;
 mod distant;
 mod election;
 mod errors;
+mod failover;
 mod fencing;
 mod forcing;
 mod handover;
@@ -28,6 +32,7 @@ mod once_each;
 mod other_clients;
 mod out_of_memory;
 mod processes;
+mod proxies;
 mod queueing;
 mod reentrant;
 #[cfg(target_os = "linux")]
@@ -39,6 +44,7 @@ mod restarts;
 mod rwlock;
 mod semaphore;
 mod sentinel;
+mod settings;
 mod several_names;
 mod split_votes;
 mod status;

@@ -137,3 +137,31 @@ fn the_sentinels_and_the_primary_have_logins_of_their_own_and_each_mistake_is_na
         assert!(error.contains(cause) && !error.contains("hunter"), "{error}");
     }
 }
+
+#[test]
+fn an_address_from_behind_nat_is_named_when_it_fails_and_reached_through_the_map() {
+    let (primary, sentinel) = (Server::start().unwrap(), Server::start_sentinel(&[]).unwrap());
+    let mut inside = Server::start().unwrap();
+    monitor(&sentinel, &inside);
+    let (announced, reachable) =
+        (inside.url().replace("redis://", ""), primary.url().replace("redis://", ""));
+    let builder = || hasty([format!("redis+sentinel://127.0.0.1:{}/locks", sentinel.port())]);
+
+    inside.freeze().unwrap();
+    let client = builder().lazy(true).connect().unwrap();
+    mentions(
+        client.mutex("job").try_lock().unwrap_err(),
+        &format!("its primary {announced}: timed out"),
+    );
+    inside.kill().unwrap();
+    mentions(
+        builder().connect().unwrap_err(),
+        &format!("its primary {announced}: Connection refused"),
+    );
+
+    let client = builder().map_address(&announced, &reachable).connect().unwrap();
+    let guard = client.mutex("job").lock().unwrap();
+    assert!(primary.has("job"));
+    primary.freeze().unwrap();
+    mentions(guard.verify().unwrap_err(), &format!("mapped to {reachable}: timed out"));
+}

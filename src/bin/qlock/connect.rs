@@ -1,20 +1,15 @@
 //! From the options to a client, and letting go of it.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 use std::time::Duration;
 use std::{env, thread};
 
 use crossbeam_channel::bounded;
-use quorumlock::{Client, ClientBuilder, RestartPolicy};
+use quorumlock::{Client, ClientBuilder};
 
 use crate::exit::Failure;
-use crate::nodes::{Nodes, Restarts};
-use crate::output::{Logger, shown};
-use crate::usage::hide_passwords;
+use crate::nodes::Nodes;
+use crate::output::{Logger, note};
 
-const LARGEST_FILE: u64 = 1 << 20;
 /// The most that the nodes outside the majority get to take their releases, whatever the timeouts.
 const STRAGGLERS: Duration = Duration::from_secs(5);
 
@@ -34,27 +29,18 @@ impl Connection {
         if nodes.verbose && log::set_logger(&Logger).is_ok() {
             log::set_max_level(log::LevelFilter::Info);
         }
-        let connect_timeout = nodes.node_timeout.saturating_mul(4);
-        let mut builder = listed(nodes)?
-            .lazy(true)
-            .prefix(nodes.prefix.clone().unwrap_or_default().as_encoded_bytes())
-            .node_timeout(nodes.node_timeout)
-            .connect_timeout(
-                connect_timeout.clamp(Duration::from_secs(2), Duration::from_secs(3600)),
-            )
-            .outage_timeout(nodes.outage_timeout)
-            .quarantine(nodes.quarantine)
-            .min_replicas(nodes.min_replicas)
-            .restart_policy(match nodes.restart_policy {
-                Restarts::Standard => RestartPolicy::Standard,
-                Restarts::Strict => RestartPolicy::Strict,
-                Restarts::Off => RestartPolicy::Off,
-            });
-        if let Some(ca) = &nodes.tls_ca {
-            builder = builder.tls_ca(read(ca)?);
+        let settings = nodes.settings()?;
+        if settings.nodes.is_none()
+            && settings.nodes_file.is_none()
+            && env::var_os("QLOCK_NODES").is_none()
+        {
+            return Err(Failure::usage(
+                "no nodes were given: use --nodes, --nodes-file or QLOCK_NODES (qlock sandbox starts some to try)",
+            ));
         }
-        if let (Some(certificate), Some(key)) = (&nodes.tls_cert, &nodes.tls_key) {
-            builder = builder.tls_identity(read(certificate)?, read(key)?);
+        let builder = settings.builder()?.lazy(true);
+        if settings.tls_insecure == Some(true) && !nodes.verbose {
+            note("warning: the servers' certificates are not checked");
         }
         Ok(Connection(adjust(builder).connect()?))
     }
@@ -71,27 +57,4 @@ impl Drop for Connection {
             let _ = closed.recv_timeout(STRAGGLERS);
         }
     }
-}
-
-fn listed(nodes: &Nodes) -> Result<ClientBuilder, Failure> {
-    match (&nodes.nodes, &nodes.nodes_file) {
-        (Some(_), Some(_)) => Err(Failure::usage("give --nodes or --nodes-file, and not both")),
-        (Some(list), None) => Ok(ClientBuilder::from_list(list)),
-        (None, Some(file)) => Ok(ClientBuilder::from_list(&read(file)?)),
-        (None, None) if env::var_os("QLOCK_NODES").is_some() => Ok(ClientBuilder::from_env()?),
-        (None, None) => Err(Failure::usage(
-            "no nodes were given: use --nodes, --nodes-file or QLOCK_NODES (qlock sandbox starts some to try)",
-        )),
-    }
-}
-
-fn read(path: &Path) -> Result<String, Failure> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST_FILE + 1)));
-    let cause = match text {
-        Ok(text) if text.len() as u64 <= LARGEST_FILE => return Ok(text),
-        Ok(_) => "it is over 1 MiB".into(),
-        Err(error) => error.to_string(),
-    };
-    let path = shown(hide_passwords(&path.to_string_lossy()));
-    Err(Failure::usage(format!("cannot read {path}: {cause}")))
 }

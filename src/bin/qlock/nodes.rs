@@ -5,13 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use quorumlock::{ClientSettings, RestartPolicy};
 
+use crate::exit::Failure;
 use crate::usage::duration;
 
 #[derive(Args)]
-#[command(next_help_heading = "Nodes")]
+#[command(
+    next_help_heading = "Nodes (each also from the environment, as QLOCK_NODES, QLOCK_TLS_CA and so on)"
+)]
 pub struct Nodes {
-    /// The servers, separated by commas [default: $QLOCK_NODES]
+    /// The servers, separated by commas
     #[arg(long, global = true, value_name = "URL,URL,...", conflicts_with = "nodes_file")]
     pub nodes: Option<String>,
     /// A file with one URL a line, which keeps passwords out of ps
@@ -20,36 +24,51 @@ pub struct Nodes {
     /// What to put before every key
     #[arg(long, global = true, value_name = "TEXT")]
     pub prefix: Option<OsString>,
-    /// How long a node may take to answer; connecting gets four times this, and at least 2s
-    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "500ms")]
-    pub node_timeout: Duration,
-    /// How long a wait goes on without a majority
-    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "10s")]
-    pub outage_timeout: Duration,
-    /// Which restarted servers to distrust
-    #[arg(
-        long,
-        global = true,
-        value_name = "POLICY",
-        ignore_case = true,
-        default_value = "standard"
-    )]
-    pub restart_policy: Restarts,
-    /// How long to distrust them; it must cover the longest lease on the name
-    #[arg(long, global = true, value_name = "DURATION", value_parser = duration, default_value = "30s")]
-    pub quarantine: Duration,
-    /// How many replicas of each node must have a grant before it counts
-    #[arg(long, global = true, value_name = "K", default_value_t = 0)]
-    pub min_replicas: u8,
+    /// The ACL user, for nodes whose URL names none
+    #[arg(long, global = true, value_name = "NAME")]
+    pub username: Option<String>,
+    /// A file with the password, read again at each connect
+    #[arg(long, global = true, value_name = "FILE")]
+    pub password_file: Option<PathBuf>,
+    /// A shell command that prints the password for $QLOCK_NODE, run again at each connect
+    #[arg(long, global = true, value_name = "COMMAND")]
+    pub password_command: Option<String>,
+    /// How long a node may take to answer [default: 500ms]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub node_timeout: Option<Duration>,
+    /// How long it may take to connect [default: four node timeouts, and at least 2s, or 10s with a password command]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub connect_timeout: Option<Duration>,
+    /// How long a wait goes on without a majority [default: 10s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub outage_timeout: Option<Duration>,
+    /// Which restarted servers to distrust [default: standard]
+    #[arg(long, global = true, value_name = "POLICY", ignore_case = true)]
+    pub restart_policy: Option<Restarts>,
+    /// How long to distrust them; it must cover the longest lease on the name [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub quarantine: Option<Duration>,
+    /// How many replicas of each node must have a grant before it counts [default: 0]
+    #[arg(long, global = true, value_name = "K")]
+    pub min_replicas: Option<u8>,
+    /// Where to connect when a Sentinel or a cluster announces an address, as behind NAT or Docker
+    #[arg(long, global = true, value_name = "ANNOUNCED=REACHABLE,...")]
+    pub address_map: Vec<String>,
     /// The certificate authorities for rediss:// nodes, as PEM [default: the system's]
     #[arg(long, global = true, value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
     /// A client certificate, as PEM
-    #[arg(long, global = true, value_name = "FILE", requires = "tls_key")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
     /// Its private key, as PEM
-    #[arg(long, global = true, value_name = "FILE", requires = "tls_cert")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
+    /// The name that a server's certificate must have, as through a tunnel [default: the URL's host]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// Accept any certificate, with a warning
+    #[arg(long, global = true)]
+    pub tls_insecure: bool,
     /// Report nodes that go down or come back, on standard error
     #[arg(short, long, global = true)]
     pub verbose: bool,
@@ -60,4 +79,34 @@ pub enum Restarts {
     Standard,
     Strict,
     Off,
+}
+
+impl Nodes {
+    /// The flags, and the environment where there is no flag.
+    pub fn settings(&self) -> Result<ClientSettings, Failure> {
+        if self.nodes.is_some() && self.nodes_file.is_some() {
+            return Err(Failure::usage("give --nodes or --nodes-file, and not both"));
+        }
+        if self.password_file.is_some() && self.password_command.is_some() {
+            return Err(Failure::usage("give --password-file or --password-command, and not both"));
+        }
+        let mut settings = ClientSettings::default();
+        macro_rules! as_they_are {
+            ($($flag:ident),*) => { $(settings.$flag = self.$flag.clone();)* };
+        }
+        as_they_are! {
+            nodes, nodes_file, username, password_file, password_command, node_timeout,
+            connect_timeout, outage_timeout, quarantine, min_replicas, tls_ca, tls_cert, tls_key,
+            tls_server_name
+        }
+        settings.prefix = self.prefix.clone().map(OsString::into_encoded_bytes);
+        settings.address_map = (!self.address_map.is_empty()).then(|| self.address_map.join(","));
+        settings.tls_insecure = self.tls_insecure.then_some(true);
+        settings.restart_policy = self.restart_policy.map(|policy| match policy {
+            Restarts::Standard => RestartPolicy::Standard,
+            Restarts::Strict => RestartPolicy::Strict,
+            Restarts::Off => RestartPolicy::Off,
+        });
+        Ok(settings.or_env()?)
+    }
 }

@@ -23,6 +23,7 @@ pub(crate) struct Health {
 
 struct State {
     down: Option<Fault>,
+    connections: u64,
     /// The level at which the present outage was logged, and so its end will be.
     reported_at: Level,
     quiet_until: Moment,
@@ -40,7 +41,12 @@ impl State {
 
 impl Health {
     pub(crate) fn new(name: Arc<str>) -> Health {
-        let state = State { down: None, reported_at: Level::Debug, quiet_until: Moment::ORIGIN };
+        let state = State {
+            down: None,
+            connections: 0,
+            reported_at: Level::Debug,
+            quiet_until: Moment::ORIGIN,
+        };
         Health { name, up: AtomicBool::new(false), state: Mutex::new(state) }
     }
 
@@ -53,8 +59,15 @@ impl Health {
         if self.is_up() { None } else { lock(&self.state).down.clone() }
     }
 
+    /// How many connections the node's lane has had.
+    pub(crate) fn connections(&self) -> u64 {
+        lock(&self.state).connections
+    }
+
+    /// Notes that the lane has a new connection.
     pub(crate) fn mark_up(&self, host: &dyn Host) {
         let mut state = lock(&self.state);
+        state.connections += 1;
         let (was_down, level) = (state.down.take().is_some(), state.reported_at.max(Level::Info));
         if !self.up.swap(true, SeqCst) {
             host.report(Event::NodeUp(&self.name));

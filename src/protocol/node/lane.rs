@@ -72,6 +72,8 @@ struct Lane<'a, E> {
     /// Jobs that the server turned away unrun. They go again once nothing is on its way.
     turned_away: Vec<(Job, Fault)>,
     lacks_script: bool,
+    /// The refusal that ended the last connection, until there is a new one.
+    dismissal: Option<Fault>,
     /// When to probe the node or retry the backlog unasked.
     next_try: Moment,
     pause: Duration,
@@ -92,6 +94,7 @@ pub(crate) async fn serve(quorum: &Quorum, index: usize, ends: impl Ends) {
         flights: VecDeque::new(),
         turned_away: Vec::new(),
         lacks_script: false,
+        dismissal: None,
         next_try: Moment::NEVER,
         pause: PROBE_PAUSES.0,
         round_trip: RoundTrip::default(),
@@ -163,7 +166,10 @@ impl<E: Ends> Lane<'_, E> {
         {
             self.ends.hang_up();
             if !(grace.is_zero() && self.quorum.is_closed()) {
-                self.go_down(&fault);
+                // A node that was demoted, with no successor yet, is down for what it last said.
+                let dismissal = self.dismissal.clone();
+                let is_replica = fault.kind == NodeErrorKind::Replica;
+                self.go_down(&dismissal.filter(|_| is_replica).unwrap_or(fault));
             }
             return;
         }
@@ -188,6 +194,7 @@ impl<E: Ends> Lane<'_, E> {
             now,
         );
         self.announce(admitted)?;
+        self.dismissal = None;
         self.node.health.mark_up(self.host);
         self.quorum.wakes.rouse_listeners();
         (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());
@@ -273,7 +280,12 @@ impl<E: Ends> Lane<'_, E> {
     /// Takes in the reply to the oldest batch. If that fails, the batch counts as unanswered.
     async fn receive(&mut self) -> Result<(), Fault> {
         let reply = self.ends.receive().await?;
-        let outcome = match self.flights[0].call.read(reply) {
+        let reply = self.flights[0].call.read(reply);
+        // After a failover the address leads to another server, and this one stays up as its replica.
+        if let Some(fault) = dismissal(&reply) {
+            return Err(self.dismissal.insert(fault.clone()).disconnected());
+        }
+        let outcome = match reply {
             Ok(reply) => Ok(self.votes(reply).await?),
             Err(rejection @ (Rejection::Moved(_) | Rejection::Garbled)) => {
                 return Err(rejection.into());
@@ -382,5 +394,17 @@ impl<E: Ends> Lane<'_, E> {
         self.collect(None);
         self.outbox.fail_where(|_| true, fault);
         asked.iter().for_each(|probe| probe.cast(self.index, Answer::Failed(fault.clone()), None));
+    }
+}
+
+/// The refusal in `reply`, if any, that only a new connection can get past.
+fn dismissal(reply: &Result<Reply, Rejection>) -> Option<&Fault> {
+    match reply {
+        Ok(reply) => reply.answers.iter().find_map(|answer| match answer {
+            Answer::Failed(fault) if fault.ends_connection() => Some(fault),
+            _ => None,
+        }),
+        Err(Rejection::Refused(fault)) if fault.ends_connection() => Some(fault),
+        Err(_) => None,
     }
 }

@@ -61,12 +61,15 @@ async fn subscribe(
     node: usize,
     subscriber: &mut impl Subscriber,
 ) -> Result<(), Fault> {
-    let wakes = &quorum.wakes;
+    let (wakes, health) = (&quorum.wakes, &quorum.nodes[node].health);
+    let connections = health.connections();
     let run_id = subscriber.subscribe(&quorum.settings.keys.channel(wakes.client)).await?;
     // A subscription is of use only on the server that the lane talks to, and does not outlive a restart.
     let era = || lock(&quorum.trust).era_of(node, run_id.as_deref());
     let first = era();
-    let is_current = || first.is_some() && era() == first;
+    // A replica has its primary's stamp, so without a `run_id` any new connection may be to another server.
+    let may_have_moved = || run_id.is_none() && health.connections() != connections;
+    let is_current = || first.is_some() && era() == first && !may_have_moved();
     if is_current() {
         wakes.set(node, true, false);
     }

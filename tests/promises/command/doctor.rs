@@ -86,3 +86,76 @@ fn it_notices_a_clock_that_is_off() {
     let text = Running::start(clocks.apply(host.program(QLOCK).arg("doctor"))).end().quiet();
     mentions(text, "Run NTP");
 }
+
+/// Checks that `doctor` and `run` both end with `code`, and that the first says each of `parts`.
+#[track_caller]
+fn agrees(host: &Host, options: &str, code: i32, parts: &[&str]) {
+    says(host, &format!("doctor {options}"), code, parts);
+    let ran = host.run(&format!("run -n job {options} -- true"));
+    assert_eq!(ran.code, Some(code), "{ran:?}");
+}
+
+#[test]
+fn it_agrees_with_run_behind_a_proxy_that_wants_one_slot() {
+    let server = Server::start().unwrap();
+    let proxy = Gateway::to(&[&server]).with_one_slot();
+    let host = Host::new(vec![proxy.url()]);
+    agrees(&host, "--prefix locks:", 69, &["CROSSSLOT", "a hash tag", "impossible"]);
+    agrees(&host, "--prefix {locks}:", 0, &["Locking works"]);
+}
+
+#[test]
+fn it_agrees_with_run_under_the_smallest_acl_and_outside_its_prefix() {
+    let server = Server::start().unwrap();
+    let acl = blocks(include_str!("../../../docs/servers.md"), "text");
+    let acl = acl.iter().find(|block| block.starts_with("ACL")).unwrap();
+    acl.lines().for_each(|line| server.run(&line.split_whitespace().collect::<Vec<_>>()));
+    let host = Host::new(vec![server.url().replace("//", "//locker:PASSWORD@")]);
+    says(&host, "doctor --prefix locks:", 0, &["EXISTS is denied", "Locking works"]);
+    assert_eq!(server.keys(), [""; 0]);
+    agrees(&host, "--prefix locks:", 0, &[]);
+    agrees(&host, "--prefix other:", 69, &["--prefix fits"]);
+
+    // Only a waiter needs this one.
+    server.run(&["ACL", "SETUSER", "locker", "-zadd"]);
+    says(&host, "doctor --prefix locks:", 69, &["+zadd", "impossible"]);
+}
+
+#[test]
+fn it_agrees_with_run_however_a_proxy_refuses_the_optional_commands() {
+    let server = Server::start().unwrap();
+    for way in [Refusal::Error, Refusal::Close, Refusal::ErrorAndClose] {
+        let proxy = Gateway::to(&[&server]).refusing(Gateway::OPTIONAL, way);
+        let denied = ["INFO is denied", "SCAN is denied", "SUBSCRIBE is denied", "Locking works"];
+        agrees(&Host::new(vec![proxy.url()]), "--node-timeout 30s", 0, &denied);
+    }
+}
+
+#[test]
+fn it_calls_one_address_for_several_independent_servers_unsafe() {
+    let servers = start(2);
+    for refused in [&[][..], Gateway::OPTIONAL] {
+        let balancer = Gateway::to(&[&servers[0], &servers[1]]).refusing(refused, Refusal::Error);
+        let host = Host::new(vec![balancer.url()]);
+        says(
+            &host,
+            "doctor",
+            1,
+            &["several independent servers", "a node of its own", "is unsafe"],
+        );
+        assert!(servers.iter().all(|server| server.keys().is_empty()));
+    }
+}
+
+#[test]
+fn it_advises_strict_for_a_single_node_and_only_there() {
+    let servers = start(3);
+    let alone = Host::new(vec![servers[0].url()]);
+    says(&alone, "doctor", 0, &["second holder", "--restart-policy strict"]);
+    agrees(&alone, "--restart-policy strict", 69, &["its vote counts again in"]);
+    for (host, line) in
+        [(alone, "doctor --restart-policy strict"), (Host::new(servers.urls()), "doctor")]
+    {
+        assert!(!host.run(line).out.contains("second holder"));
+    }
+}

@@ -1,4 +1,4 @@
-//! Where the nodes come from.
+//! Where the nodes, the password and the other settings come from.
 
 use quorumlock::testing::Servers;
 
@@ -72,5 +72,64 @@ fn a_wrong_password_is_named_and_not_shown() {
             ended.code == Some(69) && text.contains("WRONGPASS") && !text.contains("hunter"),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn the_password_comes_from_a_file_a_pipe_a_command_or_a_variable_and_is_never_shown() {
+    let servers = Servers::start_with(3, &["--requirepass", "hunter"]).unwrap();
+    let host = Host::new(servers.urls());
+    host.write("word", "\u{feff}hunter\r\n\r\n");
+    for line in [
+        "qlock --password-file word run job -- true",
+        "cat word | qlock run job --password-file /dev/stdin -- true",
+        "qlock run job --password-command 'cat word; echo hunter >&2' -- true",
+        "QLOCK_PASSWORD_FILE=word qlock run job -- true",
+        "QLOCK_PASSWORD=hunter qlock run job -- true",
+        "QLOCK_PASSWORD=wrong qlock run job --password-file word -- true",
+    ] {
+        host.shell(line).quiet();
+    }
+    for (options, code, cause) in [
+        ("--password-command 'echo hunter; echo hunter >&2; exit 3'", 69, "exit status: 3"),
+        ("--password-command 'echo hunter; echo hunter'", 69, "more than one line"),
+        ("--password-command 'echo hunter2'", 69, "WRONGPASS"),
+        ("--password-file missing", 64, "cannot read missing"),
+        ("--password-file word --password-command true", 64, "not both"),
+    ] {
+        let ended =
+            host.shell(&format!("qlock run -v -n job {options} -- true")).fails(code, cause);
+        assert!(!ended.err.contains("hunter"), "{ended:?}");
+    }
+}
+
+#[test]
+fn an_option_comes_from_its_variable_unless_its_flag_is_given() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let _guard =
+        patient(servers.urls()).prefix("a:").connect().unwrap().mutex("job").lock().unwrap();
+    host.shell("QLOCK_PREFIX=a: qlock run -n job -- true").fails(75, "busy");
+    host.shell("QLOCK_PREFIX=a: qlock run -n job --prefix b: -- true").quiet();
+    host.shell("QLOCK_PREFIX=a: qlock run -n job --prefix '' -- true").quiet();
+    host.shell("QLOCK_RESTART_POLICY=Strict qlock run -n job -- true").fails(69, "restarted");
+    host.shell("QLOCK_QUARANTINE=soon qlock run -n job -- true").fails(64, "QLOCK_QUARANTINE");
+    host.shell("QLOCK_QUARANTINE=soon qlock run -n job --quarantine 1m -- true").quiet();
+}
+
+#[test]
+fn each_option_for_the_nodes_has_a_variable_that_a_bad_value_names() {
+    let host = Host::new(vec!["rediss://127.0.0.1:1".into()]);
+    let help = host.run("--help").quiet();
+    let (_, options) = help.split_once("\nNodes").unwrap();
+    let flags = options.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next());
+    let flags: Vec<_> = flags.collect();
+    assert!(flags.len() >= 18, "{help}");
+    for flag in flags {
+        let variable = format!("QLOCK_{}", flag.to_uppercase().replace('-', "_"));
+        let bad = <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"\xff\r");
+        Running::start(host.program(QLOCK).arg("list").env(&variable, bad))
+            .end()
+            .fails(64, &variable);
     }
 }

@@ -146,3 +146,30 @@ impl Clocks {
         fs::rename(self.file("next"), self.file("shifts")).unwrap();
     }
 }
+
+/// Decides which addresses the name `node.test` has, in a child.
+#[cfg(target_os = "linux")]
+pub struct Names;
+
+#[cfg(target_os = "linux")]
+impl Names {
+    /// Runs the whole of the present test in such a child.
+    #[track_caller]
+    pub fn with(test: impl FnOnce(Names)) {
+        if is_child() {
+            return test(Names);
+        }
+        let folder = build("names");
+        let file = |name| folder.path().join(name);
+        Child::spawn(
+            command(&[]).env("LD_PRELOAD", file("names.so")).env("TEST_NAMES", file("list")),
+        )
+        .succeeds();
+    }
+
+    pub fn set(&self, addresses: &[&str]) {
+        let list = PathBuf::from(env::var_os("TEST_NAMES").unwrap());
+        fs::write(list.with_extension("next"), addresses.join("\n")).unwrap();
+        fs::rename(list.with_extension("next"), list).unwrap();
+    }
+}

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod child;
+mod gateway;
 pub mod logs;
 mod proxy;
 mod server;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use quorumlock::testing::{Relay, Server, Servers};
 use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
 
+pub use self::gateway::{Gateway, Refusal};
 pub use self::proxy::Proxy;
 pub use self::server::{COUNTERS, Inspect, queue, record};
 
@@ -52,6 +54,16 @@ pub fn replica_of(primary: &Server) -> Server {
         primary.get("pulse") == replica.get("pulse")
     });
     replica
+}
+
+/// Checks that a lock can be taken, is then busy, and can be renewed and released.
+#[track_caller]
+pub fn works(client: &Client) {
+    let guard = client.mutex("job").try_lock().unwrap();
+    assert!(client.mutex("job").try_lock().unwrap_err().is_busy());
+    guard.extend(secs(40)).unwrap();
+    guard.verify().unwrap();
+    guard.release().unwrap();
 }
 
 pub fn connect(servers: &Servers) -> Client {

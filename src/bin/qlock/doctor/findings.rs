@@ -2,21 +2,24 @@
 
 use std::time::Duration;
 
-use quorumlock::{NodeError, NodeErrorKind, NodeReport};
+use quorumlock::{ClientSettings, NodeError, NodeErrorKind, NodeReport, RestartPolicy};
 
-use crate::nodes::Restarts;
 use crate::output::span;
 
 /// The rights that locking works without, and what is lost with each.
-const OPTIONAL: [(&str, &str); 4] = [
+const OPTIONAL: [(&str, &str); 7] = [
     (
         "INFO",
-        "restart protection is off for a server that comes back with old data, and eviction cannot be checked",
+        "restart protection is off for a server that comes back with old data or fails over, and eviction cannot be checked",
     ),
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
     ("SCAN", "locks cannot be listed"),
+    ("EXISTS", "locking takes a slower path"),
+    ("HMGET", "locking takes a slower path"),
+    ("TYPE", "an error cannot name a foreign key's type"),
 ];
+const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST_OFFSET_SECONDS: f64 = 1.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,35 +56,22 @@ fn cost_of_denying(command: &str) -> Option<&'static str> {
     OPTIONAL.iter().find(|(optional, _)| *optional == command).map(|(_, cost)| *cost)
 }
 
-pub fn can_lock(report: &NodeReport) -> bool {
-    report.error.is_none() && report.denied.iter().all(|command| cost_of_denying(command).is_some())
-}
-
 impl Diagnosis {
-    pub fn new(reports: &[NodeReport], policy: Restarts, node_timeout: Duration) -> Diagnosis {
-        let mut findings: Vec<_> =
-            reports.iter().flat_map(|report| of_node(report, policy, node_timeout)).collect();
-        let size = reports.len();
-        if size.is_multiple_of(2) {
-            findings.push(Finding {
-                level: Level::Warning,
-                node: None,
-                problem: format!(
-                    "an even count wastes a node: {size} survive no more failures than {}",
-                    size - 1
-                ),
-                remedy: "Add a node or remove one.".into(),
-            });
-        }
+    pub fn new(reports: &[NodeReport], settings: &ClientSettings) -> Diagnosis {
+        let (size, policy) = (reports.len(), settings.restart_policy.unwrap_or_default());
+        let node_timeout = settings.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT);
+        let of_nodes = reports.iter().flat_map(|report| of_node(report, policy, node_timeout));
+        let mut findings: Vec<_> = of_nodes.chain(of_set(size, settings)).collect();
         findings.sort_by_key(|finding| finding.level);
 
         let voting = reports
             .iter()
-            .filter(|report| can_lock(report) && report.quarantine_left.is_none())
+            .filter(|report| report.passed_trial && report.quarantine_left.is_none())
             .count();
         let needed = size / 2 + 1;
         // A grant from every node needs no trust.
-        let is_unanimous = policy != Restarts::Strict && reports.iter().all(can_lock);
+        let is_unanimous =
+            policy != RestartPolicy::Strict && reports.iter().all(|report| report.passed_trial);
         Diagnosis {
             findings,
             voting,
@@ -95,7 +85,41 @@ impl Diagnosis {
     }
 }
 
-fn of_node(report: &NodeReport, policy: Restarts, node_timeout: Duration) -> Vec<Finding> {
+fn of_set(size: usize, settings: &ClientSettings) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut warn = |problem: String, remedy: &str| {
+        findings.push(Finding {
+            level: Level::Warning,
+            node: None,
+            problem,
+            remedy: remedy.into(),
+        });
+    };
+    if size.is_multiple_of(2) {
+        warn(
+            format!(
+                "an even count wastes a node: {size} survive no more failures than {}",
+                size - 1
+            ),
+            "Add a node or remove one.",
+        );
+    }
+    if size == 1 && settings.restart_policy.unwrap_or_default() == RestartPolicy::Standard {
+        warn(
+            "a single node that restarts or fails over may forget a lock, and grant it to a second holder".into(),
+            "Use --restart-policy strict on every host, which waits out the quarantine first, or three independent nodes.",
+        );
+    }
+    if settings.tls_insecure == Some(true) {
+        warn(
+            "certificates are not checked, so whoever is on the way can read the password and grant any lock".into(),
+            "Give --tls-ca, with --tls-server-name if need be, in place of --tls-insecure.",
+        );
+    }
+    findings
+}
+
+fn of_node(report: &NodeReport, policy: RestartPolicy, node_timeout: Duration) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut find = |level, problem: String, remedy: &str| {
         findings.push(Finding {
@@ -109,6 +133,20 @@ fn of_node(report: &NodeReport, policy: Restarts, node_timeout: Duration) -> Vec
         let (level, remedy) = remedy(error);
         find(level, error.cause().into(), remedy);
     }
+    if report.is_balanced {
+        find(
+            Level::Unsafe,
+            "its address is balanced over several independent servers, and each can grant the same lock".into(),
+            "List each server as a node of its own, or have the balancer lead to one primary.",
+        );
+    }
+    if report.version.is_some() && !report.tells_run_id {
+        find(
+            Level::Warning,
+            "its INFO has no run_id, so a replica that takes over is trusted at once".into(),
+            "If it has replicas, count on fencing tokens, or connect past the proxy.",
+        );
+    }
     if let Some(eviction) = report.eviction_policy.as_ref().filter(|policy| *policy != "noeviction")
     {
         let problem = format!("maxmemory-policy is {eviction}, which can evict a held lock");
@@ -120,7 +158,7 @@ fn of_node(report: &NodeReport, policy: Restarts, node_timeout: Duration) -> Vec
     }
     let may_forget = report.append_only == Some(false)
         || report.append_fsync.as_ref().is_some_and(|fsync| fsync != "always");
-    if policy == Restarts::Off && may_forget {
+    if policy == RestartPolicy::Off && may_forget {
         let problem = "restart protection is off, and a restart can lose locks".into();
         find(
             Level::Unsafe,
@@ -129,11 +167,13 @@ fn of_node(report: &NodeReport, policy: Restarts, node_timeout: Duration) -> Vec
         );
     }
     for command in &report.denied {
-        let cost = cost_of_denying(command).unwrap_or("it cannot be relied on to vote");
+        let cost = cost_of_denying(command).unwrap_or("some calls fail on it");
         let channels =
             if command.contains("SUB") || command.contains("PUB") { " and &PREFIX*" } else { "" };
-        let remedy =
-            format!("Give the user +{}{channels} with ACL SETUSER.", command.to_lowercase());
+        let remedy = format!(
+            "Give the user +{}{channels} with ACL SETUSER, or have its proxy pass the command.",
+            command.to_lowercase()
+        );
         find(Level::Warning, format!("{command} is denied, so {cost}"), &remedy);
     }
     if let Some(left) = report.quarantine_left {
@@ -169,20 +209,30 @@ fn remedy(error: &NodeError) -> (Level, &'static str) {
             "Once promoted it would be a copy of another node. List an independent primary instead.",
         ),
         Duplicate => (Level::Unsafe, "List each server once, under one address."),
-        Auth => (
-            Level::Warning,
-            "Check the user and password in its URL, and that --prefix fits the user's ACL.",
-        ),
+        Auth => {
+            (Level::Warning, "Check its user and password, and that --prefix fits the user's ACL.")
+        }
         Tls => (
             Level::Warning,
-            "Check --tls-ca, --tls-cert and --tls-key, and the host name in its certificate.",
+            "Check redis:// or rediss:// in its URL, and --tls-ca, --tls-server-name, --tls-cert and --tls-key.",
         ),
+        Unreachable | Timeout
+            if ["its primary", "its member"].iter().any(|part| error.cause().contains(part)) =>
+        {
+            (
+                Level::Warning,
+                "Start that server. If its address is one from behind NAT or Docker, give --address-map.",
+            )
+        }
         Timeout => (
             Level::Warning,
-            "Check the server and the network, or raise --node-timeout if it is far away.",
+            "Check the server, the network and whether the port needs rediss://, or raise --node-timeout if it is far away.",
         ),
         Unreplicated => (Level::Warning, "Bring its replicas back, or lower min_replicas."),
         Server => (Level::Warning, "Clear the cause on the server: its log says more."),
+        Unsuitable if error.cause().contains("hash tag") => {
+            (Level::Warning, "Give every host a --prefix with a hash tag, such as '{locks}:'.")
+        }
         Unsuitable | Protocol => (
             Level::Warning,
             "Correct its URL or --prefix. It must lead to Redis 6.2 or later, or Valkey, with scripts enabled.",

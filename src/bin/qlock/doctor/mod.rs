@@ -1,23 +1,24 @@
-//! `doctor`: what the nodes say, and what to change.
+//! `doctor`: what the nodes say, whether a trial lock works on each, and what to change.
 
 mod findings;
 
-use quorumlock::{NodeErrorKind, NodeReport};
+use quorumlock::{NodeErrorKind, NodeReport, RestartPolicy};
 use serde_json::{Value, json};
 
 use self::findings::{Diagnosis, Finding};
 use crate::connect::Connection;
 use crate::exit::{Exit, UNAVAILABLE, UNSAFE};
-use crate::nodes::{Nodes, Restarts};
+use crate::nodes::Nodes;
 use crate::output::{self, or_dash, print, span, table};
 
 pub fn doctor(nodes: &Nodes, json: bool) -> Exit {
-    let reports = Connection::open(nodes)?.0.examine();
-    let diagnosis = Diagnosis::new(&reports, nodes.restart_policy, nodes.node_timeout);
+    let reports = Connection::open(nodes)?.0.diagnose();
+    let settings = nodes.settings()?;
+    let diagnosis = Diagnosis::new(&reports, &settings);
     print(if json {
         as_json(&reports, &diagnosis)
     } else {
-        as_text(&reports, &diagnosis, nodes.restart_policy)
+        as_text(&reports, &diagnosis, settings.restart_policy.unwrap_or_default())
     })?;
     Ok(match diagnosis.survives {
         None => UNAVAILABLE,
@@ -33,7 +34,7 @@ fn role(report: &NodeReport) -> Option<&'static str> {
     }
 }
 
-fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: Restarts) -> String {
+fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy) -> String {
     let row = |report: &NodeReport| {
         let persistence = report.append_only.map(|is_on| match (is_on, &report.append_fsync) {
             (false, _) => "no AOF".into(),
@@ -41,8 +42,8 @@ fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: Restarts) -> S
             (true, None) => "AOF".into(),
         });
         let votes = match report.quarantine_left {
-            _ if !findings::can_lock(report) => "no".into(),
-            Some(left) if policy != Restarts::Off => format!("in {}", span(left)),
+            _ if !report.passed_trial => "no".into(),
+            Some(left) if policy != RestartPolicy::Off => format!("in {}", span(left)),
             _ => "yes".into(),
         };
         [
@@ -102,6 +103,8 @@ fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
             "uptime_ms": report.uptime.map(|uptime| uptime.as_secs().saturating_mul(1000)),
             "quarantine_left_ms": report.quarantine_left.and_then(|left| u64::try_from(left.as_millis()).ok()),
             "denied": report.denied,
+            "passed_trial": report.passed_trial,
+            "balanced": report.is_balanced,
         })
     };
     let finding = |Finding { level, node, problem, remedy }: &Finding| json!({ "level": level.word(), "node": node, "problem": problem, "remedy": remedy });

@@ -1,0 +1,90 @@
+//! Trying a real lock on each node.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::client::Client;
+use super::guard::LockGuard;
+use super::retry::RetryPolicy;
+use crate::format::fault::{Fault, NodeError, NodeErrorKind};
+use crate::format::keys::Keys;
+use crate::protocol::error::Error;
+use crate::protocol::node::trust::RestartPolicy;
+use crate::runtime::scoped::at_once;
+use crate::runtime::trial::{self, Marks};
+use crate::sync::lock;
+use crate::transport::exam::NodeReport;
+
+impl Client {
+    /// As [`examine`](Client::examine), and then it acquires, renews, waits for and releases a lock
+    /// on each node. A report has an error exactly if that node cannot do so.
+    ///
+    /// The lock and its counters are helper keys under the prefix, and are deleted afterwards.
+    pub fn diagnose(&self) -> Vec<NodeReport> {
+        let reports = self.examine();
+        let tried = at_once(reports.len(), |node| {
+            // There is nothing to try on a node that is out of reach, a replica or a duplicate.
+            Ok(reports[node].latency.map(|_| self.try_node(node)))
+        });
+        let complete = |(report, tried): (NodeReport, Result<_, Fault>)| {
+            let (is_balanced, outcome) = match tried {
+                Ok(None) => return report,
+                Ok(Some(tried)) => tried,
+                Err(fault) => (false, Err(NodeError::new(report.node.as_str().into(), fault))),
+            };
+            NodeReport {
+                is_balanced,
+                passed_trial: outcome.is_ok(),
+                error: outcome.err(),
+                ..report
+            }
+        };
+        reports.into_iter().zip(tried).map(complete).collect()
+    }
+
+    /// Whether the node is several servers, and how the trial went.
+    fn try_node(&self, node: usize) -> (bool, Result<(), NodeError>) {
+        let engine = &self.0.running.engine;
+        let keys = engine.quorum.settings.keys.for_trial(Uuid::new_v4());
+        let marks = Marks::leave(engine, node, &keys);
+        let outcome = self.try_lock_on(node, keys).map_err(|error| {
+            error.node_errors().first().cloned().unwrap_or_else(|| {
+                let fault =
+                    Fault::new(NodeErrorKind::Unsuitable, format!("a trial failed: {error}"));
+                NodeError::new(engine.endpoints[node].name.clone(), fault)
+            })
+        });
+        (marks.servers > 1, outcome)
+    }
+
+    fn try_lock_on(&self, node: usize, keys: Keys) -> Result<(), Error> {
+        let engine = &self.0.running.engine;
+        let settings = &engine.quorum.settings;
+        // The trial's data is new. Whether the node's own is, the report says already.
+        let client = Client::builder([""; 0])
+            .restart_policy(RestartPolicy::Off)
+            .connect_timeout(settings.connect_timeout)
+            .node_timeout(settings.node_timeout)
+            .outage_timeout(Duration::ZERO)
+            .start(keys, vec![engine.endpoints[node].clone()])?;
+        let lease = trial::lease(settings);
+        let mutex = client.mutex("trial").lease(lease);
+        mutex.try_lock()?.release()?;
+        let holder = mutex.try_lock()?;
+        holder.extend(lease)?;
+        let policy = ReleaseOnceQueued(Mutex::new(Some(holder)));
+        mutex.retry(policy).try_lock_for(lease / 2)?.release()
+    }
+}
+
+/// Lets the holder go once the waiter has been refused from its place in line.
+struct ReleaseOnceQueued(Mutex<Option<LockGuard>>);
+
+impl RetryPolicy for ReleaseOnceQueued {
+    fn pause(&self, failures: u32, _: Duration) -> Option<Duration> {
+        let holder = lock(&self.0).take_if(|_| failures > 1);
+        holder.map_or(Ok(()), LockGuard::release).ok().map(|()| Duration::from_millis(1))
+    }
+}

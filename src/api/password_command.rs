@@ -1,0 +1,77 @@
+//! Running the shell command that prints a password. Nothing that it prints gets into an error.
+
+use std::io;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::bounded;
+
+use super::files;
+use crate::clock;
+
+/// Until a command has ended, its node cannot connect.
+const LONGEST: Duration = Duration::from_secs(30);
+
+/// What `command` prints for `node`.
+pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
+    let mut shell = shell(command);
+    shell.env("QLOCK_NODE", node).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = shell.spawn().map_err(|error| format!("cannot run the command: {error}"))?;
+    match finish(&mut child) {
+        Ok((_, Some(status))) if !status.success() => Err(format!("the command failed ({status})")),
+        Ok((printed, _)) => Ok(printed),
+        Err(error) => {
+            kill(&mut child);
+            let _ = child.wait();
+            Err(format!("cannot read the command's output: {error}"))
+        }
+    }
+}
+
+/// The output, and the status unless the application has reaped the child.
+fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
+    let (deadline, output, (tell, told)) =
+        (clock::now() + LONGEST, child.stdout.take(), bounded(1));
+    let too_slow = || io::Error::other(format!("it had not ended after {LONGEST:?}"));
+    thread::Builder::new().spawn(move || output.map(|output| tell.send(files::text_of(output))))?;
+    let printed = told.recv_timeout(LONGEST).map_err(|_| too_slow())??;
+    loop {
+        match child.try_wait() {
+            Ok(None) if clock::has_passed(deadline) => return Err(too_slow()),
+            Ok(None) => thread::sleep(Duration::from_millis(1)),
+            status => return Ok((printed, status.ok().flatten())),
+        }
+    }
+}
+
+/// It gets a process group of its own, so that all of it can be killed.
+#[cfg(unix)]
+fn shell(command: &str) -> Command {
+    use std::os::unix::process::CommandExt;
+
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", command]).process_group(0);
+    shell
+}
+
+#[cfg(unix)]
+fn kill(child: &mut Child) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+
+    let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
+}
+
+#[cfg(not(unix))]
+fn shell(command: &str) -> Command {
+    let mut shell = Command::new("cmd");
+    shell.arg("/C");
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::raw_arg(&mut shell, command);
+    shell
+}
+
+#[cfg(not(unix))]
+fn kill(child: &mut Child) {
+    let _ = child.kill();
+}

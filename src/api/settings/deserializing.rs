@@ -1,0 +1,127 @@
+//! Settings from any format of serde's that describes itself. Each value is read as the text that its
+//! variable would have.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::fields::{ClientSettings, NAMES};
+
+/// A format may read `007` as the number 7, which would be another prefix or password. And the words
+/// of a command that is given as a list would each be run.
+const ONLY_IN_QUOTES: [&str; 4] = ["prefix", "username", "password", "password_command"];
+
+/// The keys are the fields' names, and any other is an error. `nodes` may be a list, and
+/// `address_map` a map.
+impl<'de> Deserialize<'de> for ClientSettings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<ClientSettings, D::Error> {
+        deserializer.deserialize_any(Table)
+    }
+}
+
+struct Table;
+
+impl<'de> Visitor<'de> for Table {
+    type Value = ClientSettings;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table of quorumlock's settings")
+    }
+
+    /// The usual error would quote it, and it is probably a URL.
+    fn visit_str<E: Error>(self, _: &str) -> Result<ClientSettings, E> {
+        Err(E::custom("expected a table of quorumlock's settings, with the URLs under `nodes`"))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<ClientSettings, A::Error> {
+        let mut settings = ClientSettings::default();
+        while let Some(key) = table.next_key::<String>()? {
+            let name = NAMES.iter().find(|name| **name == key);
+            let name = *name.ok_or_else(|| A::Error::unknown_field(&key, NAMES))?;
+            if settings.given().contains(&name) {
+                return Err(A::Error::duplicate_field(name));
+            }
+            let set = match table.next_value()? {
+                Text::Nothing => Ok(()),
+                Text::Bare(_) if ONLY_IN_QUOTES.contains(&name) => Err("must be text in quotes"),
+                Text::Quoted(text) | Text::Bare(text) => settings.set(name, text.as_ref()),
+            };
+            set.map_err(|why| A::Error::custom(format_args!("{name} {why}")))?;
+        }
+        Ok(settings)
+    }
+}
+
+enum Text {
+    Nothing,
+    Quoted(String),
+    /// A number, a truth value, or the lines of a list or a map.
+    Bare(String),
+}
+
+impl Text {
+    fn line(self) -> String {
+        match self {
+            Text::Nothing => String::new(),
+            Text::Quoted(text) | Text::Bare(text) => text,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+macro_rules! bare {
+    ($($visit:ident: $kind:ty),*) => {$(
+        fn $visit<E>(self, value: $kind) -> Result<Text, E> {
+            Ok(Text::Bare(value.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Text;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a number or a list")
+    }
+
+    bare!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+        Ok(Text::Quoted(text.into()))
+    }
+
+    fn visit_unit<E>(self) -> Result<Text, E> {
+        Ok(Text::Nothing)
+    }
+
+    fn visit_none<E>(self) -> Result<Text, E> {
+        Ok(Text::Nothing)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<Text, D::Error> {
+        Text::deserialize(value)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Text, A::Error> {
+        let mut lines = Vec::new();
+        while let Some(item) = list.next_element::<Text>()? {
+            lines.push(item.line());
+        }
+        Ok(Text::Bare(lines.join("\n")))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Text, A::Error> {
+        let mut lines = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Text, Text>()? {
+            lines.push(format!("{}={}", key.line(), value.line()));
+        }
+        Ok(Text::Bare(lines.join("\n")))
+    }
+}

@@ -1,0 +1,76 @@
+//! What a trial lock needs around it: finding out how many servers a node is, and leaving nothing behind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::cmd;
+
+use super::engine::Engine;
+use super::scoped::at_once;
+use crate::format::fault::NodeErrorKind;
+use crate::format::keys::Keys;
+use crate::moment::millis;
+use crate::protocol::settings::Settings;
+use crate::transport::greeting::Options;
+use crate::transport::pool::{CheckedOut, Pool};
+
+/// A balancer that picks one of two servers at random sends them all to one once in 128 times.
+const CONNECTIONS: usize = 8;
+const MARK: &str = "local new = redis.call('HSET', KEYS[1], 'trial', '') \
+    redis.call('PEXPIRE', KEYS[1], ARGV[1]) return new";
+const UNMARK: &str = "return redis.call('DEL', KEYS[1])";
+
+/// Long enough for each step of a trial to take all its time.
+pub(crate) fn lease(settings: &Settings) -> Duration {
+    Duration::from_secs(10).max(4 * settings.patience())
+}
+
+/// The trial's hash of counters on each server behind a node. It expires if nothing deletes it.
+pub(crate) struct Marks {
+    /// How many servers had no mark yet, which is how many keep data of their own.
+    pub(crate) servers: usize,
+    key: Vec<u8>,
+    connections: Vec<CheckedOut>,
+}
+
+impl Marks {
+    /// The connections are open at the same time, so that a balancer has to spread them.
+    pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
+        let (key, life) = (keys.counters().to_vec(), millis(4 * lease(&engine.quorum.settings)));
+        let mark = |turn| {
+            let (keys, all) = (keys.clone(), Options::clone(&engine.options));
+            let options = Options {
+                keys,
+                turn,
+                stamps: false,
+                has_peers: false,
+                minds_failovers: false,
+                ..all
+            };
+            let pool = Pool::new(Arc::clone(&engine.endpoints[node].dial), Arc::new(options))?;
+            let mut connection = pool.check_out(&engine.closed, Duration::ZERO)?;
+            let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();
+            let is_new = connection.session()?.link.query::<bool>(&script);
+            Ok((is_new.unwrap_or(false), connection))
+        };
+        let (are_new, connections): (Vec<_>, _) =
+            at_once(CONNECTIONS, mark).into_iter().flatten().unzip();
+        Marks { servers: are_new.into_iter().filter(|is_new| *is_new).count(), key, connections }
+    }
+}
+
+impl Drop for Marks {
+    fn drop(&mut self) {
+        let unmark = cmd("EVAL").arg(UNMARK).arg(1).arg(&self.key).take();
+        // One server needs telling once, and one that has fallen silent is not asked again.
+        for connection in &mut self.connections {
+            let unmarked =
+                connection.session().and_then(|session| session.link.query::<u8>(&unmark));
+            match unmarked {
+                Ok(_) if self.servers <= 1 => break,
+                Err(fault) if fault.kind == NodeErrorKind::Timeout => break,
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A connection that the `redis` crate makes, with the TLS settings of the application's own client.
+
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use redis::{Connection, ConnectionAddr, ConnectionInfo, RedisConnectionInfo, Value};
+
+use super::map::Place;
+use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
+use crate::clock;
+use crate::format::fault::{Fault, NodeErrorKind};
+
+/// Connects to `place` as `like` says. Signing in is left to our own greeting.
+pub(super) fn connect(
+    like: &ConnectionInfo,
+    place: &Place,
+    timeout: Duration,
+) -> Result<Connection, Fault> {
+    let mut address = like.addr().clone();
+    if let ConnectionAddr::TcpTls { host, port, .. } = &mut address {
+        (*host, *port) = (place.host.clone(), place.port);
+    }
+    let server = like
+        .clone()
+        .set_addr(address)
+        .set_redis_settings(RedisConnectionInfo::default().set_skip_set_lib_name())
+        .set_tcp_settings(like.tcp_settings().clone().set_nodelay(true));
+    let connect = || redis::Client::open(server)?.get_connection_with_timeout(timeout);
+    let message = "the redis crate panicked: install a rustls CryptoProvider for it";
+    Ok(catch_unwind(AssertUnwindSafe(connect))
+        .map_err(|_| Fault::new(NodeErrorKind::Tls, message))??)
+}
+
+impl Stream for Connection {
+    fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
+        Ok(self.send_packed_command(packed)?)
+    }
+
+    fn receive(&mut self) -> Result<Value, Fault> {
+        Ok(self.recv_response()?)
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault> {
+        self.set_read_timeout(Some(timeout))?;
+        Ok(self.set_write_timeout(Some(timeout))?)
+    }
+
+    fn listen(
+        &mut self,
+        timeout: Duration,
+        hear: &mut dyn FnMut(Option<u64>) -> bool,
+    ) -> Result<(), Fault> {
+        // Dropping a `PubSub` would wait for the server. The connection is closed instead.
+        let mut messages = ManuallyDrop::new(self.as_pubsub());
+        messages.set_read_timeout(Some(LISTENING_STEP))?;
+        let (mut heard, mut number) = (clock::now(), None);
+        while hear(number.take()) {
+            match messages.get_message() {
+                Ok(message) => (heard, number) = (clock::now(), message.get_payload().ok()),
+                Err(error) if !error.is_timeout() => return Err(error.into()),
+                Err(_) if clock::has_passed(heard + PING_EVERY) => {
+                    messages.set_read_timeout(Some(timeout))?;
+                    match messages.ping::<Value>() {
+                        // A refusal shows that the server is there, too.
+                        Err(error) if error.code().is_none() => return Err(error.into()),
+                        _ => messages.set_read_timeout(Some(LISTENING_STEP))?,
+                    }
+                    heard = clock::now();
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+}

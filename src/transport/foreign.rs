@@ -1,0 +1,66 @@
+//! What to say of an address that was written for another client. No advice quotes any of it.
+
+const UNVERIFIED: &str = "it turns the check of certificates off, which a URL cannot do here: give the \
+    authority as tls_ca or --tls-ca, or else set tls_insecure or --tls-insecure";
+const TLS: &str = "TLS goes by the scheme here, as in rediss://host:port, and its files by tls_ca and \
+    tls_identity, or --tls-ca, --tls-cert and --tls-key";
+const LOGIN: &str =
+    "the login goes before the host here, percent-encoded, as in redis://user:password@host:port";
+const SENTINEL: &str =
+    "a Sentinel group is redis+sentinel://[user:password@]host:port+host:port/service here";
+const TUNING: &str = "it has an option of another client after its ?: leave that out, and use the \
+    settings node_timeout and connect_timeout; or percent-encode the ? if it is part of a password";
+
+/// Advice for `host:port,password=…,ssl=true`, which a list has by now split at its commas.
+pub(super) fn connection_string(url: &str) -> Option<&'static str> {
+    let is_option = |part: &str| {
+        part.trim().split_once('=').is_some_and(|(name, _)| {
+            !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphabetic())
+        })
+    };
+    // Behind a scheme, a comma may be part of a password.
+    let hosts =
+        url.rsplit_once('@').filter(|_| url.contains("://")).map_or(url, |(_, hosts)| hosts);
+    hosts.split(',').any(is_option).then_some(
+        "a node is given as host:port,option=…, which is another client's form: write \
+        redis://:password@host:port, or rediss://… for ssl=true, with the password percent-encoded",
+    )
+}
+
+/// Advice for a scheme that is not ours.
+pub(super) fn scheme(scheme: &str) -> Option<&'static str> {
+    match scheme {
+        _ if scheme.contains("sentinel") => Some(SENTINEL),
+        _ if scheme.contains("socket") => Some("a Unix socket is unix:///path here"),
+        _ if scheme.contains("tls") || scheme.contains("ssl") => Some(TLS),
+        _ => None,
+    }
+}
+
+/// Advice for an option that is not ours.
+pub(super) fn option(name: &str, value: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    match () {
+        // It may be the rest of a password.
+        () if value.contains('@') && !has(&["pass", "auth"]) => None,
+        () if has(&["cert_reqs", "verif", "insecure", "unauthorized", "check_hostname"]) => {
+            Some(UNVERIFIED)
+        }
+        () if has(&["ssl", "tls"]) => Some(TLS),
+        () if has(&["sentinel", "master"]) => Some(SENTINEL),
+        () if has(&["pass", "auth", "user"]) => Some(LOGIN),
+        () if has(&["db", "database"]) => {
+            Some("the database goes after the host here, as in redis://host:port/2")
+        }
+        () => (!value.is_empty()).then_some(TUNING),
+    }
+}
+
+/// Whether it is redis-py's way to ask for what we always do.
+pub(super) fn asks_for_the_check(name: &str, value: &str) -> bool {
+    matches!(
+        (name, value.to_ascii_lowercase().as_str()),
+        ("ssl_cert_reqs", "required" | "cert_required") | ("ssl_check_hostname", "true")
+    )
+}

@@ -1,0 +1,68 @@
+//! A host's addresses, and noticing that its name has moved to others.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+
+use super::map::Place;
+use crate::clock;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::moment::Moment;
+
+const MOST_ADDRESSES: usize = 16;
+/// How often the name of a connection that is in use is looked up again.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// How long a request waits for that. A slower answer is taken before a later request.
+const BRIEFLY: Duration = Duration::from_millis(5);
+
+/// The addresses of `place`, in the system's order.
+pub(super) fn addresses(place: &Place) -> Result<Vec<SocketAddr>, Fault> {
+    let mut found = Vec::new();
+    for address in (place.host.as_str(), place.port).to_socket_addrs()? {
+        if !found.contains(&address) && found.len() < MOST_ADDRESSES {
+            found.push(address);
+        }
+    }
+    match found.is_empty() {
+        true => Err(Fault::new(NodeErrorKind::Unreachable, "its name has no address")),
+        false => Ok(found),
+    }
+}
+
+/// The name by which a connection was made, and the address that it led to.
+pub(super) struct Name {
+    place: Place,
+    address: SocketAddr,
+    asked: Moment,
+    has_moved: Option<Receiver<bool>>,
+}
+
+impl Name {
+    /// None if the host is an address itself.
+    pub(super) fn new(place: &Place, address: SocketAddr) -> Option<Name> {
+        let name = Name { place: place.clone(), address, asked: clock::now(), has_moved: None };
+        place.host.parse::<IpAddr>().is_err().then_some(name)
+    }
+
+    /// Fails if the name now leads elsewhere. A lookup that fails or hangs changes nothing.
+    pub(super) fn check(&mut self) -> Result<(), Fault> {
+        let mut wait = Duration::ZERO;
+        if self.has_moved.is_none() && clock::has_passed(self.asked + LOOK_EVERY) {
+            let (place, address, (tell, told)) = (self.place.clone(), self.address, bounded(1));
+            let look = move || {
+                let found = (place.host.as_str(), place.port).to_socket_addrs();
+                tell.send(found.is_ok_and(|mut found| found.all(|other| other != address)))
+            };
+            let _ = thread::Builder::new().name("quorumlock-name".into()).spawn(look);
+            (self.asked, self.has_moved, wait) = (clock::now(), Some(told), BRIEFLY);
+        }
+        match self.has_moved.as_ref().map(|told| told.recv_timeout(wait)) {
+            Some(Ok(true)) => return Err(Fault::moved()),
+            Some(Ok(false) | Err(RecvTimeoutError::Disconnected)) => self.has_moved = None,
+            Some(Err(RecvTimeoutError::Timeout)) | None => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! Asking a Sentinel for its group's primary, at first and again.
+
+use std::time::Duration;
+
+use redis::cmd;
+
+use super::address::Service;
+use super::link::Link;
+use super::map::Place;
+use crate::clock;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::moment::Moment;
+
+/// After a failover the old primary takes writes for a while, so a Sentinel is asked this often.
+const ASK_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Sentinel {
+    link: Link,
+    service: String,
+    pub(super) primary: Place,
+    asked: Moment,
+}
+
+impl Sentinel {
+    /// Later questions get `timeout`.
+    pub(super) fn ask(
+        mut link: Link,
+        service: &Service,
+        timeout: Duration,
+    ) -> Result<Sentinel, Fault> {
+        link.sign_in(&service.login, &[])?;
+        let primary = primary_of(&mut link, &service.name)?;
+        link.stream.set_timeout(timeout)?;
+        Ok(Sentinel { link, service: service.name.clone(), primary, asked: clock::now() })
+    }
+
+    /// Fails if the Sentinel no longer answers, or now names another server.
+    pub(super) fn check(&mut self) -> Result<(), Fault> {
+        if clock::has_passed(self.asked + ASK_EVERY) {
+            if primary_of(&mut self.link, &self.service)? != self.primary {
+                return Err(Fault::moved());
+            }
+            self.asked = clock::now();
+        }
+        Ok(())
+    }
+}
+
+fn primary_of(sentinel: &mut Link, service: &str) -> Result<Place, Fault> {
+    let named: Option<(String, u16)> =
+        sentinel.query(cmd("SENTINEL").arg("get-master-addr-by-name").arg(service))?;
+    named
+        .map(|(host, port)| Place::new(&host, port))
+        .ok_or_else(|| Fault::new(NodeErrorKind::Unsuitable, "it monitors no service of that name"))
+}

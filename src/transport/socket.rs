@@ -1,0 +1,103 @@
+//! Our own connections: TCP, TLS or a Unix socket, with the `redis` crate's parser on top.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
+use std::time::Duration;
+
+use redis::{Parser, Value, cmd};
+
+use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
+use crate::clock;
+use crate::format::fault::{Fault, NodeErrorKind};
+
+pub(super) trait Socket: Read + Write + Send + 'static {
+    /// Bounds each read and each write.
+    fn limit(&self, timeout: Duration) -> io::Result<()>;
+}
+
+impl Socket for TcpStream {
+    fn limit(&self, timeout: Duration) -> io::Result<()> {
+        self.set_read_timeout(Some(timeout)).and(self.set_write_timeout(Some(timeout)))
+    }
+}
+
+#[cfg(unix)]
+impl Socket for std::os::unix::net::UnixStream {
+    fn limit(&self, timeout: Duration) -> io::Result<()> {
+        self.set_read_timeout(Some(timeout)).and(self.set_write_timeout(Some(timeout)))
+    }
+}
+
+pub(super) fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Fault> {
+    let socket = TcpStream::connect_timeout(&address, timeout)?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
+#[cfg(unix)]
+pub(super) fn unix(path: &Path) -> Result<Wire, Fault> {
+    Ok(Wire::new(std::os::unix::net::UnixStream::connect(path)?))
+}
+
+#[cfg(not(unix))]
+pub(super) fn unix(_: &Path) -> Result<Wire, Fault> {
+    Err(Fault::new(NodeErrorKind::Unsuitable, "this system has no Unix sockets"))
+}
+
+/// Commands and replies on a socket.
+pub(super) struct Wire {
+    socket: Box<dyn Socket>,
+    parser: Parser,
+}
+
+impl Wire {
+    pub(super) fn new(socket: impl Socket) -> Wire {
+        Wire { socket: Box::new(socket), parser: Parser::new() }
+    }
+}
+
+impl Stream for Wire {
+    fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
+        self.socket.write_all(packed)?;
+        Ok(self.socket.flush()?)
+    }
+
+    fn receive(&mut self) -> Result<Value, Fault> {
+        Ok(self.parser.parse_value(&mut self.socket)?)
+    }
+
+    fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault> {
+        Ok(self.socket.limit(timeout)?)
+    }
+
+    fn listen(
+        &mut self,
+        timeout: Duration,
+        hear: &mut dyn FnMut(Option<u64>) -> bool,
+    ) -> Result<(), Fault> {
+        self.set_timeout(LISTENING_STEP)?;
+        let (mut heard, mut pinged, mut number) = (clock::now(), None, None);
+        while hear(number.take()) {
+            // The parser keeps what it has of a message when a read times out.
+            match self.receive() {
+                // A refusal of the ping shows that the server is there, too.
+                Ok(message) => (heard, pinged, number) = (clock::now(), None, wake_up(message)),
+                Err(fault) if fault.kind != NodeErrorKind::Timeout => return Err(fault),
+                Err(fault) => match pinged {
+                    Some(at) if clock::has_passed(at + timeout) => return Err(fault),
+                    None if clock::has_passed(heard + PING_EVERY) => {
+                        self.send(&cmd("PING").get_packed_command())?;
+                        pinged = Some(clock::now());
+                    }
+                    _ => {}
+                },
+            }
+        }
+        Ok(())
+    }
+}
+
+fn wake_up(message: Value) -> Option<u64> {
+    redis::Msg::from_owned_value(message)?.get_payload().ok()
+}
