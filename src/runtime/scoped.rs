@@ -20,6 +20,8 @@ pub(crate) fn at_once<T: Send>(
 }
 
 /// What a thread gave, if the system let it start.
-pub(super) fn joined<T>(thread: io::Result<ScopedJoinHandle<'_, Result<T, Fault>>>) -> Result<T, Fault> {
+pub(super) fn joined<T>(
+    thread: io::Result<ScopedJoinHandle<'_, Result<T, Fault>>>,
+) -> Result<T, Fault> {
     thread.map_err(Fault::no_thread)?.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -80,7 +80,8 @@ fn sign_in_fault(fault: Fault, login: &Login) -> Fault {
         text if text.contains("password") => Fault::new(NodeErrorKind::Auth, text),
         _ => fault,
     };
-    match login.hint {
+    let is_padded = login.password.as_ref().is_some_and(|word| word.0.trim() != word.0);
+    match login.hint.or(is_padded.then_some("the password starts or ends with a space")) {
         Some(hint) if fault.kind == NodeErrorKind::Auth => fault.with_hint(hint),
         _ => fault,
     }

@@ -40,12 +40,20 @@ fn a_lock_and_its_waiter_outlive_a_rotation_though_the_source_is_late() {
 
         rotate(&server);
         assert_eq!(kinds(&guard.verify().unwrap_err()), [NodeErrorKind::Auth]);
-        let refusals = || signed_in(&server, "second").calls("auth");
+        let refusals = || {
+            let stats: String = signed_in(&server, "second").query(&["INFO", "errorstats"]);
+            stats
+                .split_once("WRONGPASS:count=")
+                .unwrap()
+                .1
+                .lines()
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
+        };
         let (waiter, before) = (thread::spawn(move || mutex.lock().unwrap()), refusals());
-        eventually("the waiter has been refused", || {
-            thread::sleep(ms(100));
-            refusals() > before + 12
-        });
+        eventually("the waiter has been refused", || refusals() > before + 8);
         fs::write(&file, "second\n").unwrap();
         eventually("the holder signs in again", || guard.verify().is_ok());
         guard.release().unwrap();
@@ -144,6 +152,7 @@ fn a_password_file_is_read_as_people_save_it_or_refused_with_the_cause() {
     {
         works(&with(text.as_bytes()).unwrap());
     }
+    mentions(with(b"two words # \n").unwrap_err(), "ends with a space");
     for (bytes, cause) in [
         (&b"\r\n"[..], "it is empty"),
         (b"user\nhunter\n", "more than one line"),

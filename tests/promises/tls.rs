@@ -1,6 +1,8 @@
 //! TLS with the certificates that people have.
 
-use std::{fs, io};
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::{fs, io, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use log::Level;
@@ -11,6 +13,10 @@ use rcgen::{
     NameConstraints, SigningKey,
 };
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ServerConfig, ServerConnection};
 use x509_cert::der::asn1::BitString;
 use x509_cert::der::{Any, Decode, Encode, Tagged};
 
@@ -225,6 +231,32 @@ fn a_certificate_with_only_a_common_name_or_of_version_1_is_checked_like_any_oth
         }
         refused(client(&authority.server_with(sign(&impostor, named(&[])))), "certificate");
         refused(client(&authority.server_with(sign(&authority, expired(named(&[]))))), "xpired");
+    }
+}
+
+#[test]
+fn a_server_that_shows_a_good_certificate_without_having_its_key_is_refused() {
+    let authority = Authority::new();
+    for sign in [Authority::sign, Authority::sign_version_1] {
+        for version in rustls::ALL_VERSIONS {
+            let (stolen, _) = sign(&authority, named(&[]));
+            let other = PrivateKeyDer::from_pem_slice(authority.issue().1.as_bytes()).unwrap();
+            let shown = CertifiedKey::new(
+                vec![CertificateDer::from_pem_slice(stolen.as_bytes()).unwrap()],
+                rustls::crypto::ring::sign::any_supported_type(&other).unwrap(),
+            );
+            let config = ServerConfig::builder_with_protocol_versions(&[version])
+                .with_no_client_auth()
+                .with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = format!("rediss://{}", listener.local_addr().unwrap());
+            thread::spawn(move || {
+                let mut server = ServerConnection::new(config.into()).unwrap();
+                server.complete_io(&mut listener.accept().unwrap().0)
+            });
+            let builder = patient([url]).tls_ca(authority.0.pem());
+            refused(builder.tls_server_name("common.test"), "BadSignature");
+        }
     }
 }
 

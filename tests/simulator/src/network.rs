@@ -71,6 +71,7 @@ impl Network {
             replies: Pipe::default(),
             channel: Cell::new(None),
             is_reset: Cell::new(false),
+            is_demoted: Cell::new(false),
         });
         let connections = &mut self.nodes[node].borrow_mut().connections;
         connections.retain(|other| other.strong_count() > 0);
@@ -128,6 +129,14 @@ impl Network {
         }
     }
 
+    /// A replica that has all the data takes the node's address. Open connections stay with the old server.
+    pub fn fail_over(&self, node: usize) {
+        let node = &mut *self.nodes[node].borrow_mut();
+        node.restart(node.server.snapshot());
+        let connections = node.connections.iter().filter_map(Weak::upgrade);
+        connections.for_each(|connection| connection.is_demoted.set(true));
+    }
+
     /// Without a proxy, its connections end with it, and so does all that is on its way to it.
     pub fn kill(&self, node: usize) {
         self.nodes[node].borrow_mut().state = State::Dead;
@@ -152,8 +161,11 @@ impl Network {
             });
             let request = request.await.unwrap_or(Request::HangUp);
             let Node { state, is_proxied, run_id: present, error, .. } = *node.borrow();
-            let is_gone =
-                !is_proxied && (state == State::Dead || *run_id.get_or_insert(present) != present);
+            let is_demoted = connection.is_demoted.get();
+            let is_gone = !is_proxied
+                && !is_demoted
+                && (state == State::Dead || *run_id.get_or_insert(present) != present);
+            let error = error.or(is_demoted.then_some("READONLY it is a replica"));
             let reply = match (request, error) {
                 _ if is_gone => None,
                 (Request::HangUp, _) => None,

@@ -20,6 +20,8 @@ pub struct Connection {
     pub channel: Cell<Option<Vec<u8>>>,
     /// Set when the server's side closes.
     pub is_reset: Cell<bool>,
+    /// Set when its server has become a replica, and new connections lead to another.
+    pub is_demoted: Cell<bool>,
 }
 
 pub enum Request {

@@ -23,6 +23,7 @@ enum Kind {
     FreezeNode,
     Restart,
     Flush,
+    Failover,
     Errors,
     OutOfMemory,
     ScriptFlush,
@@ -48,6 +49,7 @@ pub async fn strike(world: &Rc<World>, is_over: impl Fn() -> bool) {
         FreezeNode,
         Restart,
         Flush,
+        Failover,
         Errors,
         OutOfMemory,
         ScriptFlush,
@@ -141,6 +143,10 @@ async fn fault(world: &World, kind: Kind, length: Duration) {
         }
         Restart => restart(world, node, length).await,
         Flush => flush(world, node),
+        Failover if server().state == State::Up && may_restart(world, node) => {
+            note(About::Fault, "failover", format_args!("node {node}"));
+            network.fail_over(node);
+        }
         Errors => {
             say_node("errors");
             server().error =
@@ -209,7 +215,7 @@ async fn fault(world: &World, kind: Kind, length: Duration) {
                 sleep(up_to(ms(40))).await;
             }
         }
-        FreezeNode => {}
+        FreezeNode | Failover => {}
     }
 }
 
