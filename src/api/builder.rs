@@ -63,7 +63,7 @@ impl Client {
     /// TLS, `unix:///path[?db=…&user=…&pass=…]`, or a bare `host:port`. A Sentinel group is one node,
     /// as `redis+sentinel://host:port+host:port/service`. So is a Redis Cluster, as
     /// `redis+cluster://host:port+host:port`, and a primary with its replicas, as
-    /// `redis://host:port+host:port`: see `docs/connecting.md`.
+    /// `redis://host:port+host:port`: see `docs/servers.md`.
     ///
     /// # Errors
     /// As for [`ClientBuilder::connect`].

@@ -34,12 +34,9 @@ impl Client {
                 Ok(Some(tried)) => tried,
                 Err(fault) => (false, Err(NodeError::new(report.node.as_str().into(), fault))),
             };
-            NodeReport {
-                is_balanced,
-                passed_trial: outcome.is_ok(),
-                error: outcome.err(),
-                ..report
-            }
+            // The trial has counters of its own, so only the report shows what is wrong with the real ones.
+            let error = outcome.err().or(report.error);
+            NodeReport { is_balanced, passed_trial: error.is_none(), error, ..report }
         };
         reports.into_iter().zip(tried).map(complete).collect()
     }

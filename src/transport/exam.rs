@@ -86,12 +86,14 @@ impl Exam<'_> {
         for _ in 0..3 {
             let (sent, wall) = (clock::now(), clock::wall());
             let call = Call::new(&self.options.keys, About::StampAndTime(None), &[]);
-            let time = self.link.run(&call)?.time.and_then(Result::ok);
+            let time = self.link.run(&call)?.time.unwrap_or_else(|| Err(Fault::protocol()));
+            report.error =
+                time.clone().err().map(|why| NodeError::new(report.node.as_str().into(), why));
             let round_trip = clock::now().since(sent);
             if report.latency.is_none_or(|best| round_trip < best) {
                 let ours = (wall + round_trip / 2).as_secs_f64();
                 report.latency = Some(round_trip);
-                report.clock_offset = time.map(|time| time.as_secs_f64() - ours);
+                report.clock_offset = time.ok().map(|time| time.as_secs_f64() - ours);
             }
         }
         Ok(())
@@ -135,7 +137,9 @@ impl Exam<'_> {
         }
         for (name, fault) in outcomes.into_iter().filter_map(|(name, got)| Some((name, got.err()?)))
         {
-            if matches!(fault.kind, NodeErrorKind::Auth | NodeErrorKind::Unsuitable) {
+            let is_optional = ["EXISTS", "HMGET", "TYPE", "PUBLISH"].contains(&name.as_str());
+            if is_optional || matches!(fault.kind, NodeErrorKind::Auth | NodeErrorKind::Unsuitable)
+            {
                 report.denied.push(name);
             } else if name != "HSET" {
                 report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));

@@ -62,10 +62,27 @@ fn the_first_call_after_such_a_failover_succeeds() {
 }
 
 #[test]
+fn the_successor_of_a_primary_that_was_seen_to_step_down_counts_as_restarted_even_without_info() {
+    let mut servers = start(3);
+    let new = replica_of(&servers[0]);
+    let address = Gateway::to(&[&servers[0]]).refusing(&["HELLO", "INFO"], Refusal::Error);
+    let client = patient([address.url(), servers[1].url(), servers[2].url()]).connect().unwrap();
+    voting(&client, &servers);
+    held_on(from_ref(&new), COUNTERS);
+    address.move_to(&[&new]);
+    swap_roles(&servers[0], &new);
+    voting(&client, from_ref(&new));
+
+    servers[2].kill().unwrap();
+    let error = client.mutex("job").try_lock().unwrap_err();
+    assert_eq!(kinds(&error)[0], NodeErrorKind::Restarted, "{error}");
+}
+
+#[test]
 fn an_old_primary_that_takes_writes_as_a_replica_is_left_too() {
     let old = Server::start_with(&["--replica-read-only", "no"]).unwrap();
     let new = replica_of(&old);
-    let address = Gateway::to(&[&old]);
+    let address = Gateway::to(&[&old]).refusing(&["INFO"], Refusal::Error);
     let client = patient([address.url()]).outage_timeout(AMPLE).connect().unwrap();
     follows(&client, &old, &new, || {
         address.move_to(&[&new]);

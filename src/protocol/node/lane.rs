@@ -187,6 +187,9 @@ impl<E: Ends> Lane<'_, E> {
     fn admit(&mut self, greeting: Greeting) -> Result<(), Fault> {
         self.node.clock.set(greeting.time.clone()?);
         let now = self.host.now();
+        if self.dismissal.take().is_some_and(|fault| fault.kind == NodeErrorKind::Server) {
+            lock(&self.quorum.trust).note_failover(self.index, now);
+        }
         let admitted = lock(&self.quorum.trust).admit(
             self.index,
             greeting,
@@ -194,7 +197,6 @@ impl<E: Ends> Lane<'_, E> {
             now,
         );
         self.announce(admitted)?;
-        self.dismissal = None;
         self.node.health.mark_up(self.host);
         self.quorum.wakes.rouse_listeners();
         (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());

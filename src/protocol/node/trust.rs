@@ -97,6 +97,11 @@ impl Trust {
         twin.map_or(Ok(is_replaced), Err)
     }
 
+    /// Records that the node's server was seen to step down, which needs no `run_id`.
+    pub(crate) fn note_failover(&mut self, node: usize, now: Moment) {
+        self.entries[node].iter_mut().for_each(|entry| entry.replaced = Some(now));
+    }
+
     /// Records the stamp that came with the node's votes.
     pub(crate) fn see(
         &mut self,

@@ -122,6 +122,13 @@ fn it_agrees_with_run_under_the_smallest_acl_and_outside_its_prefix() {
 }
 
 #[test]
+fn it_agrees_with_run_when_the_counters_are_another_programs_key() {
+    let server = Server::start().unwrap();
+    server.run(&["SET", COUNTERS, "theirs"]);
+    agrees(&Host::new(vec![server.url()]), "-v", 69, &["WRONGTYPE"]);
+}
+
+#[test]
 fn it_agrees_with_run_however_a_proxy_refuses_the_optional_commands() {
     let server = Server::start().unwrap();
     for way in [Refusal::Error, Refusal::Close, Refusal::ErrorAndClose] {
