@@ -55,7 +55,7 @@ pub struct NodeReport {
 
 pub(crate) struct Exam<'a> {
     pub(crate) link: &'a mut Link,
-    /// For a new link, where a proxy refuses a command by closing the connection.
+    /// For a new link after a refusal, because a proxy may close the connection with it.
     pub(crate) node: &'a dyn Dial,
     pub(crate) options: &'a Options,
     pub(crate) min_replicas: u8,
@@ -73,13 +73,11 @@ impl Exam<'_> {
 
     /// The reply, unless the server refuses the command.
     fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>, Fault> {
-        match self.link.query(command) {
-            Err(_) if self.link.broken => {
-                *self.link = self.node.dial(self.options, &Progress::default())?.link;
-                Ok(None)
-            }
-            reply => Ok(reply.ok()),
+        let reply = self.link.query(command).ok();
+        if reply.is_none() {
+            *self.link = self.node.dial(self.options, &Progress::default())?.link;
         }
+        Ok(reply)
     }
 
     fn time(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
