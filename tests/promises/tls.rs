@@ -93,7 +93,16 @@ impl Authority {
         self.start(Server::start_tls, identity, &["--tls-auth-clients", "no"])
     }
 
-    fn start(&self, start: Start, (certificate, key): Identity, options: &[&str]) -> Server {
+    fn start(&self, start: Start, identity: Identity, options: &[&str]) -> Server {
+        self.try_start(start, identity, options).unwrap()
+    }
+
+    fn try_start(
+        &self,
+        start: Start,
+        (certificate, key): Identity,
+        options: &[&str],
+    ) -> io::Result<Server> {
         let folder = tempfile::tempdir().unwrap();
         let mut options = options.iter().map(|option| (*option).to_owned()).collect::<Vec<_>>();
         for (option, pem) in [("ca-cert", self.0.pem()), ("cert", certificate), ("key", key)] {
@@ -101,7 +110,7 @@ impl Authority {
             fs::write(&path, pem).unwrap();
             options.extend([format!("--tls-{option}-file"), path.display().to_string()]);
         }
-        start(&options.iter().map(String::as_str).collect::<Vec<_>>()).unwrap()
+        start(&options.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     fn trusted_for(&self, server: &Server) -> ClientBuilder {
@@ -319,12 +328,20 @@ fn sentinels_and_clusters_that_point_to_an_address_are_checked_against_the_name_
     let authority = Authority::new();
     let by_name = || authority.sign(named(&["localhost"]));
     // Each is set up through its plain port, and speaks TLS on the port that a dead server keeps free.
+    // A cluster member takes one more port, which may be in use.
     let with_both = |start: Start, options: &[&str]| {
-        let mut spare = Server::start().unwrap();
-        spare.kill().unwrap();
-        let port = spare.port().to_string();
-        let tls = ["--tls-auth-clients", "no", "--tls-port", &port];
-        (authority.start(start, by_name(), &[&tls, options].concat()), port, spare)
+        let attempt = |_| {
+            let mut spare = Server::start().unwrap();
+            spare.kill().unwrap();
+            let port = spare.port().to_string();
+            let tls = ["--tls-auth-clients", "no", "--tls-port", &port];
+            Some((
+                authority.try_start(start, by_name(), &[&tls, options].concat()).ok()?,
+                port,
+                spare,
+            ))
+        };
+        (0..10).find_map(attempt).unwrap()
     };
 
     let (sentinel, port, _spare) = with_both(Server::start_sentinel, &["--tls-replication", "yes"]);
@@ -349,12 +366,6 @@ fn sentinels_and_clusters_that_point_to_an_address_are_checked_against_the_name_
     refused(builder.clone(), "its primary 127.0.0.1");
     locks(builder.tls_server_name("other.test"));
 
-    // A member takes one more port, which may be in use.
-    let start_member = |options: &[&str]| {
-        (0..5).fold(Server::start_with(options), |so_far, _| {
-            so_far.or_else(|_| Server::start_with(options))
-        })
-    };
     let options = [
         "--cluster-enabled",
         "yes",
@@ -364,7 +375,7 @@ fn sentinels_and_clusters_that_point_to_an_address_are_checked_against_the_name_
         "no",
     ];
     let [(owner, owners_port, _first), (other, port, _second)] =
-        [(); 2].map(|()| with_both(start_member, &options));
+        [(); 2].map(|()| with_both(Server::start_with, &options));
     let slot: u16 = owner.query(&["CLUSTER", "KEYSLOT", "{locks}"]);
     owner.run(&["CLUSTER", "ADDSLOTS", &slot.to_string()]);
     other.run(&["CLUSTER", "MEET", "127.0.0.1", &owners_port]);
