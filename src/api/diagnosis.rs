@@ -46,11 +46,19 @@ impl Client {
         let engine = &self.0.running.engine;
         let keys = engine.quorum.settings.keys.for_trial(Uuid::new_v4());
         let marks = Marks::leave(engine, node, &keys);
+        let name = || engine.endpoints[node].name.clone();
+        // A call would work or fail as the balancer pleases.
+        if marks.met_a_replica {
+            let cause =
+                "is a replica on some connections: its address must lead to the primary alone";
+            let fault = Fault::new(NodeErrorKind::Replica, cause);
+            return (marks.servers > 1, Err(NodeError::new(name(), fault)));
+        }
         let outcome = self.try_lock_on(node, keys).map_err(|error| {
             error.node_errors().first().cloned().unwrap_or_else(|| {
                 let fault =
                     Fault::new(NodeErrorKind::Unsuitable, format!("a trial failed: {error}"));
-                NodeError::new(engine.endpoints[node].name.clone(), fault)
+                NodeError::new(name(), fault)
             })
         });
         (marks.servers > 1, outcome)

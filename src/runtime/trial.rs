@@ -29,6 +29,7 @@ pub(crate) fn lease(settings: &Settings) -> Duration {
 pub(crate) struct Marks {
     /// How many servers had no mark yet, which is how many keep data of their own.
     pub(crate) servers: usize,
+    pub(crate) met_a_replica: bool,
     key: Vec<u8>,
     connections: Vec<CheckedOut>,
 }
@@ -53,9 +54,13 @@ impl Marks {
             let is_new = connection.session()?.link.query::<bool>(&script);
             Ok((is_new.unwrap_or(false), connection))
         };
-        let (are_new, connections): (Vec<_>, _) =
-            at_once(CONNECTIONS, mark).into_iter().flatten().unzip();
-        Marks { servers: are_new.into_iter().filter(|is_new| *is_new).count(), key, connections }
+        let marked = at_once(CONNECTIONS, mark);
+        let met_a_replica = marked
+            .iter()
+            .any(|marked| marked.as_ref().is_err_and(|fault| fault.kind == NodeErrorKind::Replica));
+        let (are_new, connections): (Vec<_>, _) = marked.into_iter().flatten().unzip();
+        let servers = are_new.into_iter().filter(|is_new| *is_new).count();
+        Marks { servers, met_a_replica, key, connections }
     }
 }
 

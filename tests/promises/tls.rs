@@ -254,6 +254,7 @@ fn a_server_that_shows_a_good_certificate_without_having_its_key_is_refused() {
                 vec![CertificateDer::from_pem_slice(stolen.as_bytes()).unwrap()],
                 rustls::crypto::ring::sign::any_supported_type(&other).unwrap(),
             );
+            #[allow(deprecated, reason = "so is the only provider that it could be given")]
             let config = ServerConfig::builder_with_protocol_versions(&[version])
                 .with_no_client_auth()
                 .with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));

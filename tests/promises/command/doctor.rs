@@ -155,6 +155,14 @@ fn it_calls_one_address_for_several_independent_servers_unsafe() {
 }
 
 #[test]
+fn it_does_not_count_an_address_that_is_balanced_over_a_primary_and_its_replica() {
+    let primary = Server::start().unwrap();
+    let replica = replica_of(&primary);
+    let balancer = Gateway::to(&[&primary, &replica]);
+    says(&Host::new(vec![balancer.url()]), "doctor", 69, &["must lead to the primary alone"]);
+}
+
+#[test]
 fn it_advises_strict_for_a_single_node_and_only_there() {
     let servers = start(3);
     let alone = Host::new(vec![servers[0].url()]);
