@@ -29,7 +29,6 @@ pub(super) struct Attempt {
 pub(super) struct Server {
     pub(super) place: Place,
     /// Its certificate must have one of these. The first is sent to it.
-    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
     pub(super) names: Vec<String>,
 }
 
