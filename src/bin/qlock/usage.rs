@@ -69,7 +69,7 @@ fn check_node_list(words: &[String]) -> Result<(), Failure> {
 }
 
 /// The message without any argument that may be a URL with a password.
-pub fn hide_passwords(message: &str) -> String {
+fn hide_passwords(message: &str) -> String {
     words().iter().fold(message.to_owned(), |message, word| {
         let value = word.split_once('=').filter(|_| word.starts_with("--"));
         let value = value.map_or(word.as_str(), |(_, value)| value);

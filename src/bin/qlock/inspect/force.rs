@@ -76,7 +76,7 @@ fn unchanged(nodes: &Nodes, client: &Client, order: &Break) -> Exit {
         };
         return Err(Failure::new(BUSY, format!("{} was left alone: {why}", quoted(name))));
     }
-    let prefix = nodes.prefix.as_ref().map(|prefix| prefix.as_encoded_bytes()).unwrap_or_default();
+    let prefix = &nodes.settings()?.prefix.unwrap_or_default()[..];
     if let Some(rest) =
         name.strip_prefix(prefix).filter(|rest| !prefix.is_empty() && !rest.is_empty())
         && client.status(rest)?.is_held()

@@ -17,6 +17,7 @@ use crate::output::{self, moment, note, print, trace};
 use crate::trace::connect;
 
 const PAUSE: Duration = Duration::from_millis(100);
+const DEFAULT_OUTAGE: Duration = Duration::from_secs(10);
 
 /// One look after another at a lock, for ever.
 fn looks<'a>(
@@ -38,6 +39,7 @@ pub fn until(
     timeout: Duration,
     is_last: impl Fn(&Status) -> bool,
 ) -> Result<(), Failure> {
+    let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE);
     let (began, mut answered, mut told) = (Instant::now(), Instant::now(), None);
     for look in looks(client, name) {
         let is_late = began.elapsed() >= timeout;
@@ -50,10 +52,7 @@ pub fn until(
                     trace(format_args!("waiting: {}", text::line(&status)));
                 }
             }
-            Err(error)
-                if error.is_retryable()
-                    && !is_late
-                    && answered.elapsed() < nodes.outage_timeout => {}
+            Err(error) if error.is_retryable() && !is_late && answered.elapsed() < outage => {}
             Err(error) => return Err(error.into()),
         }
     }
