@@ -17,6 +17,7 @@ use crate::format::keys::Keys;
 use crate::protocol::error::Error;
 use crate::protocol::node::trust::RestartPolicy;
 use crate::protocol::settings::Settings;
+use crate::protocol::time::WINDOW;
 use crate::protocol::validity::{Drift, check_span};
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::{Endpoint, Running};
@@ -54,6 +55,7 @@ pub struct ClientBuilder {
     retry: Arc<dyn RetryPolicy>,
     observer: Option<Arc<dyn Observer>>,
     lazy: bool,
+    background_release: bool,
 }
 
 impl Client {
@@ -91,6 +93,7 @@ impl ClientBuilder {
             retry: Arc::new(Exponential::default()),
             observer: None,
             lazy: false,
+            background_release: false,
         }
     }
 
@@ -228,6 +231,17 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether dropping a [`LockGuard`](crate::LockGuard) posts its release to every node and returns
+    /// at once, which saves a round trip. Default: it waits for a majority.
+    ///
+    /// This client's next call comes after the release, and closing the client delivers it. Another
+    /// process may still find the lock held for a moment, or for the rest of its lease if this one
+    /// ends with the client open. [`release`](crate::LockGuard::release) and `with_lock` always wait.
+    pub fn background_release(mut self, is_on: bool) -> ClientBuilder {
+        self.background_release = is_on;
+        self
+    }
+
     /// How much faster than ours a server's clock may run, from 0 to 0.5. A guard gives up this
     /// part of each lease, and 2 ms more. Default: 0.01.
     pub fn drift_factor(mut self, factor: f64) -> ClientBuilder {
@@ -300,6 +314,8 @@ impl ClientBuilder {
             drift: Drift::new(self.drift_factor)?,
             restart_policy: self.restart_policy,
             quarantine: self.quarantine,
+            renewals_at_once: WINDOW,
+            background_release: self.background_release,
         };
         check_span("the quarantine", self.quarantine)?;
 

@@ -222,11 +222,13 @@ impl AsRef<LockGuard> for LockGuard {
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        if self.held.lease.is_given_up() {
-            self.held.forget();
-        } else {
-            let _ = quietly(self.end(self.held.lease.keeps_min_hold(false)));
+        let (lease, quorum) = (&self.held.lease, self.handle.quorum());
+        match (lease.is_given_up(), quorum.settings.background_release) {
+            (true, _) => {}
+            (false, true) => lease.post_release(quorum, lease.keeps_min_hold(false)),
+            (false, false) => drop(quietly(self.end(lease.keeps_min_hold(false)))),
         }
+        self.held.forget();
     }
 }
 

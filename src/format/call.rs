@@ -15,8 +15,12 @@ const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
     include_str!("lua/stamp.lua"),
+    include_str!("lua/roster.lua"),
     include_str!("lua/holding.lua"),
+    include_str!("lua/fencing.lua"),
     include_str!("lua/queue.lua"),
+    include_str!("lua/parking.lua"),
+    include_str!("lua/waking.lua"),
     include_str!("lua/note.lua"),
     include_str!("lua/downgrade.lua"),
     include_str!("lua/acquire.lua"),
@@ -26,7 +30,7 @@ const SCRIPT: &str = concat!(
     include_str!("lua/runs.lua"),
     include_str!("lua/counters.lua"),
     include_str!("lua/operations.lua"),
-    "made = { run = run, perform = perform, nudge = nudge, stamp = stamp }\nreturn made\nend\n",
+    "made = { run = run, perform = perform, admit = admit, stamp = stamp }\nreturn made\nend\n",
     include_str!("lua/batch.lua"),
 );
 
@@ -36,7 +40,7 @@ static DIGEST: LazyLock<String> =
 /// What the script is to do. Spans are in ms, and a deadline is in ms on the node's clock. Zero is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation<'a> {
-    Acquire { lease: u64, proposal: u64, sums_shares: bool },
+    Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
     Record { token: u64 },
     Extend { lease: u64, deadline: u64 },
     Release { keep: u64, tombstone: u64, deadline: u64 },
@@ -46,6 +50,13 @@ pub(crate) enum Operation<'a> {
     ReadRuns,
     WriteRuns { lines: &'a str, life: u64 },
     Counters { raised: &'a str },
+}
+
+/// How long a node is to keep an acquire that it refuses, and its position in the client's list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Park {
+    pub(crate) span: u64,
+    pub(crate) node: usize,
 }
 
 /// One operation, and whose it is.
@@ -176,7 +187,7 @@ impl Operation<'_> {
     /// Its letter, and those of its arguments that are numbers.
     fn spelled(self) -> (&'static str, [u64; 3]) {
         match self {
-            Operation::Acquire { lease, proposal, sums_shares } => {
+            Operation::Acquire { lease, proposal, sums_shares, .. } => {
                 ("a", [lease, proposal, sums_shares.into()])
             }
             Operation::Record { token } => ("t", [token, 0, 0]),
@@ -232,6 +243,11 @@ impl Item<'_> {
             arguments.text(letter).text(text).number(first);
             return;
         }
+        if matches!(self.operation, Operation::Extend { .. }) && self.is_plain() {
+            key_words.text(&target.names[0].bytes).text(keys.tombstone(self.id));
+            arguments.text("x").text(self.value).number(first).number(second);
+            return;
+        }
         key_words.text(keys.tombstone(self.id));
         if self.note.is_some() {
             key_words.text(keys.note(self.id));
@@ -239,6 +255,9 @@ impl Item<'_> {
         arguments.text(letter).number(first).number(second);
         match self.operation {
             Operation::Revoke { reason, .. } => arguments.text(reason),
+            Operation::Acquire { park: Some(Park { span, node }), .. } => {
+                arguments.text(format!("{span} {node}"))
+            }
             _ => arguments.number(third),
         };
         let (waiter, ticket, is_subscribed) = self.place.unwrap_or_default();

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use uuid::Uuid;
 
 use super::remarks::{Ending, Remarks};
-use super::target::Mode;
+use super::target::{Mode, Target};
 use crate::text::printable;
 
 const FORMAT: &str = "ql1";
@@ -45,8 +45,10 @@ impl Signature {
     }
 
     /// A waiter's entry in a queue.
-    pub(crate) fn waiter(&self, client: Uuid, number: u64, mode: Mode, label: &str) -> String {
-        format!("{}:{number} {} {}{}{label}", client.simple(), mode.word(), self.0, gap(label))
+    pub(crate) fn waiter(&self, client: Uuid, number: u64, target: &Target, label: &str) -> String {
+        // The zero asks for wake-ups that say more than the number.
+        let (zero, mode) = (if target.names.len() == 1 { "0" } else { "" }, target.mode.word());
+        format!("{}:{zero}{number} {mode} {}{}{label}", client.simple(), self.0, gap(label))
     }
 }
 

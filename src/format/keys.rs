@@ -107,7 +107,7 @@ impl Keys {
     }
 
     pub(crate) fn tombstone(&self, id: Uuid) -> Vec<u8> {
-        self.helper("ended:", id.simple().to_string().as_bytes())
+        self.helper("ended:", id.simple().encode_lower(&mut Uuid::encode_buffer()).as_bytes())
     }
 
     pub(super) fn queue(&self, name: &[u8]) -> Vec<u8> {

@@ -13,3 +13,4 @@ pub(crate) mod reply;
 pub(crate) mod runs;
 pub(crate) mod sift;
 pub(crate) mod target;
+pub(crate) mod wake_up;

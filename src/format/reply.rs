@@ -9,6 +9,9 @@ use super::fault::Fault;
 use super::holder::Occupant;
 use super::remarks::Remarks;
 
+/// Every token is below this.
+pub(super) const TOKENS_END: i64 = 1 << 53;
+
 /// The reply to a call that ran.
 #[derive(Debug)]
 pub(crate) struct Reply {
@@ -35,7 +38,7 @@ pub(crate) enum Rejection {
 /// The reply to one operation.
 #[derive(Debug)]
 pub(crate) enum Answer {
-    /// The lock is ours. This is the fencing counter, or 0 if that was below the proposal.
+    /// The lock is ours. This is the token that the node has stored, or 0 if that is the proposal.
     Granted(u64),
     Refused(Box<Refusal>),
     /// The key was ours; or, to a probe, the node is up.
@@ -64,10 +67,14 @@ pub(crate) struct Refusal {
     pub(crate) rank: u32,
     /// When the holder or the place ahead expires.
     pub(crate) look_again: Duration,
-    /// A semaphore's taken slots, if another slot would have been granted.
-    pub(crate) taken: Option<Vec<u16>>,
+    /// For each slot of a semaphore whether it is taken, if another slot would have been granted.
+    pub(crate) taken: Option<Vec<bool>>,
+    /// How many waiters may enter before us, and so want a slot too.
+    pub(crate) turn: usize,
     /// Tells one set of permit holders from another, if it was asked for.
     pub(crate) sum_of_shares: u64,
+    /// Whether the node has kept the acquire, and may yet run it.
+    pub(crate) is_parked: bool,
 }
 
 /// What one node has of one name.
@@ -176,8 +183,8 @@ pub(crate) fn accepted(reply: Value) -> Result<Value, Fault> {
 fn answer(expected: Expected, reply: Value) -> Option<Answer> {
     Some(match (expected, reply) {
         (_, Value::ServerError(error)) => Answer::Failed(Fault::from(&error)),
-        (Expected::Grant, Value::Int(counter @ 0..0x20_0000_0000_0000)) => {
-            Answer::Granted(counter.unsigned_abs())
+        (Expected::Grant, Value::Int(token @ 0..TOKENS_END)) => {
+            Answer::Granted(token.unsigned_abs())
         }
         (Expected::Grant, reply) => Answer::Refused(Box::new(refusal(reply)?)),
         (Expected::Standing, Value::Int(0)) => Answer::Gone,
@@ -203,16 +210,28 @@ pub(super) fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Oc
 }
 
 fn refusal(reply: Value) -> Option<Refusal> {
-    let (key_type, value, pttl, last_ticket, rank, look_again, taken, sum_of_shares) =
-        redis::from_redis_value(reply).ok()?;
-    let slots = |slots: String| slots.split(' ').flat_map(str::parse).collect();
+    let (
+        key_type,
+        value,
+        pttl,
+        last_ticket,
+        rank,
+        look_again,
+        taken,
+        turn,
+        sum_of_shares,
+        is_parked,
+    ) = redis::from_redis_value(reply).ok()?;
+    let slots = |roster: Vec<u8>| roster.into_iter().map(|slot| slot != b'0').collect();
     Some(Refusal {
         key: occupant(key_type, value, pttl),
         last_ticket,
         rank,
         look_again: Duration::from_millis(look_again),
         taken: Option::map(taken, slots),
+        turn,
         sum_of_shares,
+        is_parked,
     })
 }
 

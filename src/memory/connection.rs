@@ -110,15 +110,10 @@ impl Stream for Connection {
         Ok(())
     }
 
-    fn listen(
-        &mut self,
-        _: Duration,
-        hear: &mut dyn FnMut(Option<u64>) -> bool,
-    ) -> Result<(), Fault> {
-        let mut number = None;
-        while hear(number) {
-            let message = self.mailbox.1.recv_timeout(LISTENING_STEP).ok();
-            number = message.and_then(|message| String::from_utf8(message).ok()?.parse().ok());
+    fn listen(&mut self, _: Duration, hear: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), Fault> {
+        let mut message = Vec::new();
+        while hear(&message) {
+            message = self.mailbox.1.recv_timeout(LISTENING_STEP).unwrap_or_default();
             self.way.check()?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::call::acquire::Cancellation;
+use super::call::asker::Cancellation;
 use super::error::Error;
 use super::look::look;
 use super::quorum::Quorum;

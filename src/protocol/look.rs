@@ -40,3 +40,11 @@ pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Erro
     quorum.require_majority("cannot read the lock", &seen)?;
     Ok(Status::new(quorum, name.name(), seen))
 }
+
+/// Waits for the releases that this client has only posted, so that another connection sees them.
+pub(crate) async fn catch_up(quorum: &Quorum) {
+    if let (true, Ok(any)) = (quorum.settings.background_release, quorum.settings.keys.lock(b"-")) {
+        // A lane keeps the order of its requests. Whatever stops this one is found by the caller's own.
+        let _ = look(quorum, &any).await;
+    }
+}

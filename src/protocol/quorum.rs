@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::error::Error;
 use super::host::Host;
+use super::lease::turns::Turns;
 use super::node::backlog::Backlog;
 use super::node::clock::{self, NodeClock};
 use super::node::health::Health;
@@ -32,6 +33,7 @@ pub(crate) struct Quorum {
     pub(super) trust: Mutex<Trust>,
     pub(super) wakes: Wakes,
     pub(super) proposer: Proposer,
+    pub(super) turns: Arc<Turns>,
     is_closed: AtomicBool,
 }
 
@@ -63,6 +65,7 @@ impl Quorum {
             nodes: nodes.into_iter().map(node).collect(),
             wakes: Wakes::new(host.new_id()),
             proposer: Proposer::default(),
+            turns: Turns::new(settings.renewals_at_once),
             is_closed: AtomicBool::new(false),
             host,
             settings,

@@ -17,6 +17,9 @@ pub(crate) struct Settings {
     pub(crate) drift: Drift,
     pub(crate) restart_policy: RestartPolicy,
     pub(crate) quarantine: Duration,
+    pub(crate) renewals_at_once: usize,
+    /// Whether dropping a guard only posts its release.
+    pub(crate) background_release: bool,
 }
 
 impl Settings {

@@ -91,7 +91,7 @@ impl Subscriber for Subscription<'_> {
         subscribed.inspect_err(|_| self.connection.discard())
     }
 
-    async fn relay(&mut self, mut hear: impl FnMut(Option<u64>) -> bool) -> Result<(), Fault> {
+    async fn relay(&mut self, mut hear: impl FnMut(&[u8]) -> bool) -> Result<(), Fault> {
         let timeout = self.connection.options.node_timeout;
         let ended = self.connection.session()?.link.stream.listen(timeout, &mut hear);
         self.connection.discard();

@@ -18,6 +18,7 @@ use crate::format::fault::{Fault, NodeError};
 use crate::format::holder::Holder;
 use crate::format::keys::LockKey;
 use crate::protocol::error::Error;
+use crate::protocol::look::catch_up;
 use crate::protocol::node::trust::{RestartPolicy, Trust};
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::Status;
@@ -186,6 +187,7 @@ fn survey<T: Send>(
     patience: Patience,
     work: impl Fn(usize, &mut Link) -> Result<T, Fault> + Sync,
 ) -> (Vec<Result<T, NodeError>>, Trust) {
+    block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
     // Looking writes nothing, unless it may as well start the quarantine that a strict client must wait out.
     let stamps = engine.quorum.settings.restart_policy == RestartPolicy::Strict;

@@ -49,15 +49,15 @@ impl Stream for Connection {
     fn listen(
         &mut self,
         timeout: Duration,
-        hear: &mut dyn FnMut(Option<u64>) -> bool,
+        hear: &mut dyn FnMut(&[u8]) -> bool,
     ) -> Result<(), Fault> {
         // Dropping a `PubSub` would wait for the server. The connection is closed instead.
         let mut messages = ManuallyDrop::new(self.as_pubsub());
         messages.set_read_timeout(Some(LISTENING_STEP))?;
-        let (mut heard, mut number) = (clock::now(), None);
-        while hear(number.take()) {
+        let (mut heard, mut text) = (clock::now(), None::<Vec<u8>>);
+        while hear(&text.take().unwrap_or_default()) {
             match messages.get_message() {
-                Ok(message) => (heard, number) = (clock::now(), message.get_payload().ok()),
+                Ok(message) => (heard, text) = (clock::now(), message.get_payload().ok()),
                 Err(error) if !error.is_timeout() => return Err(error.into()),
                 Err(_) if clock::has_passed(heard + PING_EVERY) => {
                     messages.set_read_timeout(Some(timeout))?;

@@ -74,15 +74,15 @@ impl Stream for Wire {
     fn listen(
         &mut self,
         timeout: Duration,
-        hear: &mut dyn FnMut(Option<u64>) -> bool,
+        hear: &mut dyn FnMut(&[u8]) -> bool,
     ) -> Result<(), Fault> {
         self.set_timeout(LISTENING_STEP)?;
-        let (mut heard, mut pinged, mut number) = (clock::now(), None, None);
-        while hear(number.take()) {
+        let (mut heard, mut pinged, mut text) = (clock::now(), None, None::<Vec<u8>>);
+        while hear(&text.take().unwrap_or_default()) {
             // The parser keeps what it has of a message when a read times out.
             match self.receive() {
                 // A refusal of the ping shows that the server is there, too.
-                Ok(message) => (heard, pinged, number) = (clock::now(), None, wake_up(message)),
+                Ok(message) => (heard, pinged, text) = (clock::now(), None, payload(message)),
                 Err(fault) if fault.kind != NodeErrorKind::Timeout => return Err(fault),
                 Err(fault) => match pinged {
                     Some(at) if clock::has_passed(at + timeout) => return Err(fault),
@@ -98,6 +98,6 @@ impl Stream for Wire {
     }
 }
 
-fn wake_up(message: Value) -> Option<u64> {
+fn payload(message: Value) -> Option<Vec<u8>> {
     redis::Msg::from_owned_value(message)?.get_payload().ok()
 }

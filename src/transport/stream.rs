@@ -19,11 +19,11 @@ pub(crate) trait Stream: Send {
 
     fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault>;
 
-    /// After `SUBSCRIBE`: calls `hear` with each message that is a number, and with none after each
+    /// After `SUBSCRIBE`: calls `hear` with each message, and with an empty one after each
     /// [`LISTENING_STEP`] of silence, until it returns false.
     fn listen(
         &mut self,
         timeout: Duration,
-        hear: &mut dyn FnMut(Option<u64>) -> bool,
+        hear: &mut dyn FnMut(&[u8]) -> bool,
     ) -> Result<(), Fault>;
 }

@@ -177,6 +177,8 @@ fn a_renewal_in_flight_at_release_leaves_the_lock_released() {
     voting(&client, &servers);
     let guard = client.mutex("job").lease(secs(6)).try_lock().unwrap();
     held_on(&servers, "job");
+    // A lane that still waits for a reply would send no renewal.
+    voting(&client, &servers);
 
     links.iter().for_each(|link| link.cut());
     eventually("a renewal is on its way", || links.iter().all(|link| link.undelivered() > 0));

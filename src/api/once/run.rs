@@ -64,7 +64,7 @@ impl Run {
             // The success stands, whatever becomes of the release.
             let _ = quietly(guard.ending(true).await);
         } else {
-            guard.lease().post_release(quorum);
+            guard.lease().post_release(quorum, false);
         }
         recorded
     }
@@ -80,7 +80,7 @@ impl Drop for Run {
         let quorum = run.guard.handle().quorum();
         run.post_failure(quorum);
         if !self.waits_for_release {
-            run.guard.lease().post_release(quorum);
+            run.guard.lease().post_release(quorum, false);
         }
     }
 }

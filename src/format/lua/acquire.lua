@@ -1,72 +1,61 @@
--- Raises the counters of all the claim's names to `token`, never lowering one.
--- Returns the highest that was not below it, or 0.
--- Tokens are stored as the text that the client sent, because Lua would print them as floats.
-local function raise_all(claim, token)
-  local seen, highest = {}, 0
-  for _, name in ipairs(claim.names) do
-    -- Two names may share a counter, which must not read as raised by someone else.
-    local field = name.field
-    if not seen[field] then
-      seen[field] = true
-      local stored = call('HGET', COUNTERS, field)
-      local counter = tonumber(stored or '0')
-      if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
-        error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
-      elseif counter >= tonumber(token) then
-        highest = math.max(highest, counter)
-      else
-        call('HSET', COUNTERS, field, token)
-      end
-    end
-  end
-  return highest
-end
+-- A claim of more names than this looks no further than a name at which it is far from its turn.
+local FEW_NAMES = 16
 
 -- Takes all of the claim's names or none. A claim that has a ticket keeps its place if it is refused.
---   arguments: lease in ms, proposed token, '1' to be told who has a semaphore's permits
---   reply:     granted: the highest counter that was not below the proposal, or 0
---              refused: {the type, value and PTTL of a key in the way (see describe),
---                        the last ticket, the claim's rank, ms until it should look again,
---                        the taken slots if another slot would do, the sum of the shares or 0}
-local function acquire(claim, lease, proposal, sums_shares)
-  local obstacle, taken, last_ticket, rank, look_again = nil, nil, 0, 0, 0
+--   arguments: lease in ms, proposed token, and '1' to be told who has a semaphore's permits, or
+--              'MS NODE' to be parked for that long, with this node's position in the client's list
+--   reply:     granted: as for advance
+--              refused: {the type, value and PTTL of a key in the way (see describe), the last ticket,
+--                        the claim's rank if it must let another go first, ms until it should look again,
+--                        the roster if another slot would do, the claim's rank among those that may
+--                        enter, the roster's sum or 0, 1 if it is parked}
+local function acquire(claim, lease, proposal, wish)
+  local obstacle, roster, last_ticket, rank, turn, look_again = nil, nil, 0, 0, 0, 0
   for _, name in ipairs(claim.names) do
-    local queue = name.queue
+    local queue, ahead = name.queue, nil
     purge(queue)
     if claim.waiter then
       enqueue(queue, claim)
     end
-    last_ticket = math.max(last_ticket, tonumber(call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]) or 0)
+    last_ticket = math.max(last_ticket, tonumber(call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]) or 0)
 
-    local wait = time_to_room(name, claim.mode)
-    local passes_readers = wait == 0 and claim.mode == 'readers'
-    local ahead = first_ahead(queue, claim, passes_readers)
+    local wait, room = time_to_room(name, claim.mode)
+    ahead, turn = first_ahead(queue, claim, room)
     -- No release is coming to find a dead waiter out, so those behind it do.
     while wait == 0 and ahead and has_died(queue, ahead) do
       dequeue(queue, ahead)
-      nudge(name, claim.waiter)
-      ahead = first_ahead(queue, claim, passes_readers)
+      admit(name, claim.waiter)
+      wait, room = time_to_room(name, claim.mode)
+      ahead, turn = first_ahead(queue, claim, room)
     end
-    if wait == 0 and not ahead then
-      wait, taken = time_to_enter(name, claim)
+    if wait == 0 and not ahead and name.shares then
+      wait, roster = time_to_enter(name, claim)
     end
     if wait > 0 then
       obstacle = obstacle or name.lock
     end
     if ahead then
-      local places = call('ZCARD', queue) / 2
-      rank = math.max(rank, claim.waiter and call('ZRANK', queue, claim.waiter) - places or places)
-      wait = math.max(standing(queue, ahead) - now(), 1)
+      rank, wait = math.max(rank, turn), math.max(standing(queue, ahead) - now(), 1)
     end
     look_again = math.max(look_again, wait)
+    if #claim.names > FEW_NAMES and (claim.waiter and rank > 1 or not claim.waiter and wait > 0) then
+      break
+    end
   end
   if look_again > 0 then
     local kind, value, left = describe(obstacle or claim.names[1].lock)
-    local sum = sums_shares == '1' and sum_of_shares(claim.names[1]) or 0
-    return { kind, value, left, last_ticket, rank, look_again, taken or false, sum }
+    local sums = wish == '1' and value == 'ql1 ' .. claim.mode and (claim.waiter or rank == 0)
+    local span, node = string.match(wish or '', '^(%d+) (%d+)')
+    -- Another program's release runs nothing.
+    local is_parked = span and rank < FURTHEST_PARKED and (kind == 'none' or value ~= '')
+      and park(claim, lease, proposal, span, node)
+    return {
+      kind, value, left, last_ticket, rank, look_again, roster and table.concat(roster) or false, turn,
+      sums and roster_of(claim.names[1], claim.mode).sum or 0, is_parked and 1 or 0,
+    }
   end
 
-  local counter = raise_all(claim, proposal)
+  local token = advance(claim.names, proposal)
   for _, name in ipairs(claim.names) do
     hold(name, claim, tonumber(lease))
     if claim.waiter then
@@ -74,19 +63,9 @@ local function acquire(claim, lease, proposal, sums_shares)
       nudge(name)
     end
   end
-  return counter
-end
-
--- Records a token that is above the proposed one, if the lock is still ours.
---   arguments: token
---   reply:     KEPT or GONE
-local function record(claim, token)
-  for _, name in ipairs(claim.names) do
-    if not time_left(name, claim) then
-      return GONE
-    end
+  if claim.waiter and claim.mode == 'exclusive' and #claim.names == 1 then
+    alert(claim.names[1])
   end
-  raise_all(claim, token)
-  return KEPT
+  return token
 end
 

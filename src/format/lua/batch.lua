@@ -34,7 +34,7 @@ if releases > 0 then
     for i = 1, releases do
       local queue = KEYS[1 + plain + i]
       if replies[i] == 1 and try('EXISTS', queue) ~= 0 then
-        pcall(general().nudge, { lock = KEYS[1 + i], queue = queue })
+        pcall(general().admit, { lock = KEYS[1 + i], queue = queue })
       end
     end
   end
@@ -43,7 +43,21 @@ end
 local done, k, a = releases, 2 + 2 * plain, 5 + releases + 4 * acquires
 while ARGV[a] do
   done = done + 1
-  replies[done], k, a = general().run(k, a)
+  if ARGV[a] == 'x' then
+    -- A plain extend. Its keys are the lock and the tombstone, and its arguments the value, lease and deadline.
+    local lock, value, lease = KEYS[k], ARGV[a + 1], ARGV[a + 2]
+    local found = try('MGET', lock, KEYS[k + 1])
+    local left = found[1] == value and not found[2] and try('PTTL', lock)
+    if type(left) == 'number' and (left >= lease + 0 or try('PEXPIRE', lock, lease) == 1) then
+      replies[done] = 1
+    else
+      local claim = { mode = 'exclusive', value = value, tombstone = KEYS[k + 1], names = { { lock = lock } } }
+      replies[done] = general().perform('e', claim, lease, ARGV[a + 3])
+    end
+    k, a = k + 2, a + 4
+  else
+    replies[done], k, a = general().run(k, a)
+  end
 end
 
 if acquires > 0 then

@@ -5,7 +5,7 @@ local function downgrade(claim)
   if claim.mode == 'readers' and read(name.lock) == claim.value then
     call('DEL', name.shares)
     hold(name, claim, math.max(call('PTTL', name.lock), 0) + 1, true)
-    nudge(name)
+    admit(name)
   end
 end
 

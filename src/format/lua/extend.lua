@@ -4,6 +4,7 @@
 --   reply:     KEPT, RETAKEN or GONE; if the claim has a tombstone, RELEASED, REVOKED or the
 --              reason for which it was revoked
 local function extend(claim, lease, deadline)
+  unpark(claim)
   local tombstone = read(claim.tombstone)
   if tombstone then
     local reason = type(tombstone) == 'string' and string.match(tombstone, '^' .. BY_FORCE .. ' (.+)')

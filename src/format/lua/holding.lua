@@ -37,45 +37,39 @@ local function time_left(name, claim)
   return expiry and expiry > now() and expiry - now() or nil
 end
 
--- Drops the shares that have expired, and returns the time to the next expiry.
-local function sweep(name)
-  call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
-  local first = call('ZRANGE', name.shares, 0, 0, 'WITHSCORES')[2]
+local function time_to_next_expiry(name)
+  local first = call('ZRANGE', name.shares, '0', '0', 'WITHSCORES')[2]
   return first and first - now() or 0
 end
 
--- How long in ms before the name has room for a holder of `mode`, unless someone releases or renews.
+-- How long in ms before the name has room for a holder of `mode`, unless someone releases or renews;
+-- and how many such holders may then enter together.
 local function time_to_room(name, mode)
-  local value = read(name.lock)
+  local value, permits = read(name.lock), permits_of(mode)
+  local room = permits or mode == 'readers' and math.huge or 1
   if not value then
-    return 0
+    return 0, room
   elseif value ~= 'ql1 ' .. mode then
     local left = call('PTTL', name.lock)
-    return left < 0 and FOREVER or left + 1
+    return left < 0 and FOREVER or left + 1, 1
+  elseif not permits then
+    return 0, room
+  elseif not name.shares then
+    return 0, 1
   end
-  local permits = name.shares and tonumber(string.match(mode, '%d+'))
-  if not permits then
-    return 0
-  end
-  local next_expiry = sweep(name)
-  return call('ZCARD', name.shares) < permits and 0 or next_expiry
+  call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+  room = permits - call('ZCARD', name.shares)
+  return room > 0 and 0 or time_to_next_expiry(name), math.max(room, 1)
 end
 
--- As time_to_room, for this claim. If only its semaphore slot is in the way, also lists the taken slots.
+-- As time_to_room, for this claim. If only its semaphore slot is in the way, also gives the roster.
 local function time_to_enter(name, claim)
-  local wait, slot = time_to_room(name, claim.mode), string.match(claim.value, '^%d+ ')
-  if wait > 0 or not slot or not read(name.lock) then
-    return wait
+  local wait, slot = time_to_room(name, claim.mode), string.match(claim.value, '^(%d+) ')
+  local roster = wait == 0 and slot and read(name.lock) and roster_of(name, claim.mode)
+  if roster and roster[slot + 1] ~= '0' then
+    return time_to_next_expiry(name), roster
   end
-  local taken, is_taken = call('ZRANGE', name.shares, 0, -1), false
-  for i, share in ipairs(taken) do
-    taken[i] = string.match(share, '^%d+ ') or ''
-    is_taken = is_taken or taken[i] == slot
-  end
-  if is_taken then
-    return sweep(name), table.concat(taken)
-  end
-  return 0
+  return wait
 end
 
 -- Whether a granted claim may take a name that this node does not have for it.
@@ -99,27 +93,22 @@ local function hold(name, claim, ms, is_held)
   else
     -- Shares that outlived their lock key were lost with it.
     call('DEL', name.shares)
+    rosters[name.lock] = nil
   end
   if ms > 0 then
     call('ZADD', name.shares, now() + ms, claim.value)
   else
     call('ZREM', name.shares, claim.value)
   end
-  local last = call('ZRANGE', name.shares, -1, -1, 'WITHSCORES')[2]
+  if rosters[name.lock] and (ms > 0) == not is_held then
+    enter(rosters[name.lock], claim.value, is_held and -1 or 1)
+  end
+  local last = call('ZRANGE', name.shares, '-1', '-1', 'WITHSCORES')[2]
   if last then
     call('SET', name.lock, 'ql1 ' .. claim.mode, 'PX', last - now())
     call('PEXPIRE', name.shares, last - now())
   else
     call('DEL', name.lock)
   end
-end
-
--- A number that is the same on two nodes if the same holders have the name's shares there.
-local function sum_of_shares(name)
-  local sum = 0
-  for _, share in ipairs(call('ZRANGE', name.shares, 0, -1)) do
-    sum = sum + (tonumber(string.match(share, ' (%x%x%x%x%x%x%x)') or '0', 16))
-  end
-  return sum
 end
 

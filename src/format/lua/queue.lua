@@ -4,21 +4,40 @@
 
 local PLACE_MS = 3000
 
--- A waiter looks again sooner than this unprompted, so it is not woken for anything further off.
-local SOON_MS = 1500
+-- What this batch knows of each queue. An entry says that the queue has been purged. For a shared mode,
+-- it may have the first waiter of another mode, or false if there is none.
+local known = {}
 
 local function mode_of(waiter)
   return string.match(waiter, ' (%S+)') or ''
+end
+
+local function waiters(queue, skip, count)
+  return call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', skip, count)
+end
+
+-- How many waiters are ahead of this one, or of one that has no place.
+local function rank_of(queue, waiter)
+  local places = call('ZCARD', queue) / 2
+  return waiter and call('ZRANK', queue, waiter) - places or places
 end
 
 local function enqueue(queue, claim)
   local ending = -(2 * (now() + PLACE_MS) + claim.subscribed)
   call('ZADD', queue, claim.ticket, claim.waiter, ending, '~' .. claim.waiter)
   call('PEXPIRE', queue, PLACE_MS)
+  local facts = known[queue]
+  if facts and facts.mode and facts.mode ~= claim.mode
+    and (not facts.barrier or rank_of(queue, claim.waiter) < rank_of(queue, facts.barrier)) then
+    facts.barrier = claim.waiter
+  end
 end
 
 local function dequeue(queue, waiter)
   call('ZREM', queue, waiter, '~' .. waiter)
+  if known[queue] and known[queue].barrier == waiter then
+    known[queue] = {}
+  end
 end
 
 -- When a place ends, and whether its waiter said that it is subscribed.
@@ -29,31 +48,49 @@ end
 
 -- Drops the places that have ended.
 local function purge(queue)
-  for _, ending in ipairs(call('ZRANGEBYSCORE', queue, -(2 * now() + 1), -1)) do
-    dequeue(queue, string.sub(ending, 2))
+  while not known[queue] do
+    local ended = call('ZRANGEBYSCORE', queue, -(2 * now() + 1), '-1', 'LIMIT', '0', '1000')
+    local count = #ended
+    for i = 1, count do
+      ended[count + i] = string.sub(ended[i], 2)
+    end
+    if count > 0 then
+      call('ZREM', queue, unpack(ended))
+    end
+    known[queue] = count < 1000 and {} or nil
   end
 end
 
-local function waiters(queue, skip, count)
-  return call('ZRANGEBYSCORE', queue, 1, '+inf', 'LIMIT', skip, count)
+-- The first waiter that cannot share the name with holders of `mode`, or false. The queue has been purged.
+local function barrier_of(queue, mode)
+  local skip = 0
+  while known[queue].mode ~= mode do
+    local page = waiters(queue, skip, '128')
+    local i = 1
+    while page[i] and mode_of(page[i]) == mode do
+      i = i + 1
+    end
+    if i <= 128 then
+      known[queue] = { mode = mode, barrier = page[i] or false }
+    end
+    skip = skip + 128
+  end
+  return known[queue].barrier
 end
 
--- The first waiter that the claim must let go before it. A reader may pass other readers.
-local function first_ahead(queue, claim, passes_readers)
-  local size = passes_readers and 16 or 1
-  for skip = 0, math.huge, size do
-    local page = waiters(queue, skip, size)
-    for _, waiter in ipairs(page) do
-      if waiter == claim.waiter then
-        return nil
-      elseif not (passes_readers and mode_of(waiter) == 'readers') then
-        return waiter
-      end
-    end
-    if #page < size then
-      return nil
-    end
+-- The first waiter that the claim must let go before it, and the claim's rank. Where `room` may enter
+-- together, it need not wait for those of its own mode, as long as they leave room for it.
+local function first_ahead(queue, claim, room)
+  local head = waiters(queue, '0', '1')[1]
+  if not head or head == claim.waiter then
+    return nil, 0
   end
+  local rank = rank_of(queue, claim.waiter)
+  if rank >= room or room == 1 then
+    return head, rank
+  end
+  local barrier = barrier_of(queue, claim.mode)
+  return barrier and rank_of(queue, barrier) < rank and barrier or nil, rank
 end
 
 -- The channel of a waiter that said it is subscribed, and the number by which to wake it.
@@ -67,22 +104,5 @@ end
 local function has_died(queue, waiter)
   local channel = bell(queue, waiter)
   return channel and redis.pcall('PUBSUB', 'NUMSUB', channel)[2] == 0
-end
-
--- Wakes the head of the queue if it can enter now or soon, unless it is `sender`.
-local function nudge(name, sender)
-  purge(name.queue)
-  while true do
-    local head = waiters(name.queue, 0, 1)[1]
-    if not head or head == sender or time_to_room(name, mode_of(head)) > SOON_MS then
-      return
-    end
-    local channel, number = bell(name.queue, head)
-    if not channel or redis.pcall('PUBLISH', channel, number) ~= 0 then
-      return
-    end
-    -- Nobody heard, so it has died.
-    dequeue(name.queue, head)
-  end
 end
 

@@ -13,6 +13,7 @@ end
 --   reply:     KEPT if all were ours, or GONE
 local function release(claim, keep, tombstone, deadline)
   local reply, spreads = KEPT, deadline ~= '0' and not read(claim.tombstone)
+  unpark(claim)
   downgrade(claim)
   for _, name in ipairs(claim.names) do
     local was_ours, was_head = time_left(name, claim), false
@@ -23,11 +24,11 @@ local function release(claim, keep, tombstone, deadline)
       reply = GONE
     end
     if claim.waiter then
-      was_head = waiters(name.queue, 0, 1)[1] == claim.waiter
+      was_head = waiters(name.queue, '0', '1')[1] == claim.waiter
       dequeue(name.queue, claim.waiter)
     end
     if was_ours or was_head then
-      nudge(name)
+      admit(name, nil, claim)
     end
   end
   if tombstone ~= '0' then
@@ -37,9 +38,10 @@ local function release(claim, keep, tombstone, deadline)
   return reply
 end
 
--- Gives back a grant that did not make a majority, and restores the place that the grant removed.
+-- Gives back an acquire that did not make a majority, and restores the place that the grant removed.
 --   reply: KEPT
 local function step_back(claim)
+  unpark(claim)
   for _, name in ipairs(claim.names) do
     local was_ours = time_left(name, claim)
     if was_ours then
@@ -47,7 +49,9 @@ local function step_back(claim)
     end
     enqueue(name.queue, claim)
     if was_ours then
-      nudge(name, claim.waiter)
+      admit(name, claim.waiter, claim)
+    elseif #claim.names > FEW_NAMES then
+      break
     end
   end
   return KEPT
@@ -68,7 +72,7 @@ local function revoke(claim, life, frees, reason)
     local _, value, left = describe(name.lock)
     if value == '' and left >= 0 and frees == '1' then
       call('DEL', name.lock)
-      nudge(name)
+      admit(name)
     end
   end
   return KEPT

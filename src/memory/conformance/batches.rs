@@ -7,7 +7,7 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::pair::{Pair, pack};
-use crate::format::call::{About, Call, Item, Operation};
+use crate::format::call::{About, Call, Item, Operation, Park};
 use crate::format::keys::Keys;
 use crate::format::reply::Rejection;
 use crate::format::target::{Mode, Target};
@@ -64,10 +64,10 @@ fn claims(keys: &Keys) -> Vec<Claim> {
     let claim = |(number, (names, mode)): (u128, (&[&str], Mode))| {
         let (id, client) = (Uuid::from_u128((number + 1) << 120), Uuid::from_u128(number % 2));
         let value = match mode {
-            Mode::Permit(_) => format!("{} {} 0 1 host", number % 2, id.simple()),
+            Mode::Permit(_) => format!("{} ql1 {} 0 1 host", number % 2, id.simple()),
             _ => format!("ql1 {} 0 1 host", id.simple()),
         };
-        let waiter = format!("{}:{number} {} 1 host", client.simple(), mode.word());
+        let waiter = format!("{}:0{number} {} 1 host", client.simple(), mode.word());
         Claim { id, target: Target::new(keys, names, mode).unwrap(), value, waiter }
     };
     (0..).zip(wanted.into_iter().chain(wanted)).map(claim).collect()
@@ -80,7 +80,19 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         random.choice([9, 1_000_000_000_000_000]).unwrap() + now % 100_000 + random.u64(..4);
     let tombstone = random.u64(1..20);
     let operation = match random.u8(..25) {
-        0..7 => Operation::Acquire { lease: span, proposal: token, sums_shares: random.bool() },
+        0..7 => {
+            let is_permit = matches!(claim.target.mode, Mode::Permit(_));
+            let park = (claim.target.mode == Mode::Exclusive
+                && claim.target.names.len() == 1
+                && random.u8(..4) == 0)
+                .then_some(Park { span: 50, node: 1 });
+            Operation::Acquire {
+                lease: span,
+                proposal: token,
+                sums_shares: is_permit && random.bool(),
+                park,
+            }
+        }
         7 => Operation::Record { token },
         8..11 => Operation::Extend { lease: span, deadline },
         11..15 => Operation::Release { keep: 0, tombstone: 0, deadline: 0 },
@@ -98,7 +110,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         _ => Operation::Inspect,
     };
     let has_place = match operation {
-        Operation::StepBack => true,
+        Operation::StepBack | Operation::Acquire { park: Some(_), .. } => true,
         Operation::Release { .. } => random.bool(),
         _ => random.u8(..4) == 0,
     };

@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::acquire::{Bid, Cancellation};
+use super::asker::Cancellation;
+use super::ballot::Bid;
 use super::lock::lock;
 use super::retry::Policy;
 use crate::format::target::Target;
@@ -34,7 +35,7 @@ pub(crate) struct Caller<'a, G> {
 impl<G: Guard> Caller<'_, G> {
     pub(crate) async fn take(&self, target: &Arc<Target>, timeout: Duration) -> Result<G, Error> {
         let (quorum, asked) = (self.quorum, self.quorum.host.now());
-        let bid = Bid { target, lease: self.terms.lease, label: self.label };
+        let bid = Bid { target, terms: &self.terms, label: self.label };
         let grant = lock(quorum, &bid, timeout, self.policy, self.cancellation).await;
         let grant = grant.inspect_err(|error| {
             let waited = quorum.host.now().since(asked);

@@ -1,8 +1,12 @@
 //! One lock call, from its first round to its grant or its error.
 
+use std::task::Waker;
 use std::time::Duration;
 
-use super::acquire::{Bid, Cancellation, Grant, acquire};
+use super::acquire::acquire;
+use super::asker::{Asker, Cancellation};
+use super::ballot::{Bid, Grant};
+use super::parked::Parked;
 use super::queue::Queued;
 use super::retry::{Policy, Retry, Step};
 use crate::protocol::error::Error;
@@ -23,16 +27,25 @@ pub(crate) async fn lock(
     let host = &*quorum.host;
     let mut retry = Retry::new(policy, host.now(), timeout, quorum.settings.outage_timeout);
     let (mut step, mut queued) = (Step::Ask, None::<Queued<'_>>);
-    let error = loop {
-        step = match cancellation().map_or(step, Step::GiveUp) {
+    let outcome = loop {
+        if let Some(error) = cancellation() {
+            break Err(error);
+        }
+        let asker = Asker { quorum, deadline: retry.limits().deadline, cancellation };
+        // An acquire stays parked only while the call rests, and no node has run it.
+        let ends = |parked: &mut Parked| {
+            !matches!(step, Step::Rest(..)) || parked.has_grant(Waker::noop())
+        };
+        if let Some(parked) = queued.as_mut().and_then(|queued| queued.parked.take_if(ends))
+            && let Some(grant) = parked.collect(&asker).await
+        {
+            break Ok(grant);
+        }
+        step = match step {
             Step::Ask => {
                 let subscribed = quorum.wakes.subscribed.get();
-                queued.iter().for_each(|queued| queued.bell.reset());
-                match acquire(quorum, bid, retry.limits(), queued.as_ref(), cancellation).await {
-                    Ok(grant) => {
-                        queued.into_iter().for_each(|queued| queued.won(&grant.claim));
-                        return Ok(grant);
-                    }
+                match acquire(&asker, bid, retry.limits(), queued.as_mut()).await {
+                    Ok(grant) => break Ok(grant),
                     Err(miss) => retry.after_miss(*miss, subscribed, host.now()),
                 }
             }
@@ -50,18 +63,26 @@ pub(crate) async fn lock(
                 retry.after_rest(false, host.now())
             }
             Step::Rest(end, heeds) => {
-                let is_woken = until(host, end, Awaited::Change, |waker| {
-                    let bell = queued.as_ref().map(|queued| &queued.bell);
-                    bell.is_some_and(|bell| !(bell.rung_by(waker) & heeds).is_empty())
+                let mut is_rung = false;
+                until(host, end, Awaited::Change, |waker| {
+                    let Some(Queued { bell, parked, .. }) = &queued else {
+                        return cancellation().is_some();
+                    };
+                    is_rung = !(bell.rung_by(waker) & heeds).is_empty();
+                    is_rung
+                        || parked.as_ref().is_some_and(|parked| parked.has_grant(waker))
                         || cancellation().is_some()
-                });
-                retry.after_rest(is_woken.await, host.now())
+                })
+                .await;
+                retry.after_rest(is_rung, host.now())
             }
-            Step::GiveUp(error) => break error,
+            Step::GiveUp(error) => break Err(error),
         };
     };
-    if let Some(queued) = queued {
-        queued.leave().await;
+    match (queued, &outcome) {
+        (Some(queued), Ok(grant)) => queued.won(&grant.claim),
+        (Some(queued), Err(_)) => queued.leave().await,
+        (None, _) => {}
     }
-    Err(error)
+    outcome
 }

@@ -9,6 +9,7 @@ use crate::format::target::{Mode, Target};
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
+use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::round::Votes;
 use crate::protocol::vote::set::NodeSet;
 
@@ -61,11 +62,12 @@ impl From<Error> for Box<Miss> {
 impl Miss {
     pub(super) fn new(
         quorum: &Quorum,
-        target: &Target,
+        claim: &Claim,
         lease: Duration,
         start: Moment,
         votes: &Votes,
     ) -> Miss {
+        let target = &*claim.target;
         let (error, busy) = if votes.tally.is_split() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)
         } else if quorum.host.now() >= quorum.settings.drift.valid_until(start, lease) {
@@ -83,7 +85,7 @@ impl Miss {
         } else if free.is_empty() {
             Redo::No
         } else {
-            Redo::Slots(free)
+            Redo::Slots(our_share(free, claim, votes))
         };
         Miss { error, busy, redo }
     }
@@ -150,9 +152,9 @@ fn free_slots(quorum: &Quorum, mode: Mode, votes: &Votes) -> Vec<u16> {
     let mut against = vec![out.len(); permits.into()];
     for Refusal { taken, .. } in &votes.refusals {
         match taken {
-            Some(taken) => taken.iter().for_each(|slot| {
-                against.get_mut(usize::from(*slot)).into_iter().for_each(|count| *count += 1)
-            }),
+            Some(taken) => {
+                against.iter_mut().zip(taken).for_each(|(count, is)| *count += usize::from(*is))
+            }
             None => against.iter_mut().for_each(|count| *count += 1),
         }
     }
@@ -164,4 +166,12 @@ fn free_slots(quorum: &Quorum, mode: Mode, votes: &Votes) -> Vec<u16> {
         .filter(|(_, count)| has_room && *count == fewest)
         .map(|(slot, _)| slot)
         .collect()
+}
+
+/// Waiters that enter together each take the free slot at their rank, and newcomers one of the rest.
+fn our_share(mut free: Vec<u16>, claim: &Claim, votes: &Votes) -> Vec<u16> {
+    let offers = votes.refusals.iter().filter(|refusal| refusal.taken.is_some());
+    free.drain(..offers.map(|refusal| refusal.turn).min().unwrap_or(0) % free.len());
+    free.truncate(if claim.place.is_some() { 1 } else { usize::MAX });
+    free
 }

@@ -1,10 +1,13 @@
 //! One lock call. Start at [`lock`].
 
-pub(crate) mod acquire;
+mod acquire;
+pub(crate) mod asker;
+pub(crate) mod ballot;
 pub(crate) mod caller;
 pub(crate) mod lock;
 mod miss;
 mod pace;
+mod parked;
 mod queue;
 mod retry;
 mod split;

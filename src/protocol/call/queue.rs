@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::parked::Parked;
 use crate::format::target::{Mode, Target};
 use crate::moment::{Moment, millis};
-use crate::protocol::node::wakes::Bell;
+use crate::protocol::node::bell::Bell;
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::claim::{Claim, Place};
@@ -22,6 +23,8 @@ pub(super) struct Queued<'a> {
     target: &'a Arc<Target>,
     pub(super) place: Arc<Place>,
     pub(super) bell: Arc<Bell>,
+    /// The last round's acquire, if the nodes may still run it.
+    pub(super) parked: Option<Parked>,
 }
 
 impl<'a> Queued<'a> {
@@ -37,10 +40,10 @@ impl<'a> Queued<'a> {
     ) -> Queued<'a> {
         let bell = quorum.wakes.new_bell();
         let waiter =
-            quorum.settings.signature.waiter(quorum.wakes.client, bell.number, target.mode, label);
+            quorum.settings.signature.waiter(quorum.wakes.client, bell.number, target, label);
         let time = millis(quorum.nodes_time(quorum.host.now()));
         let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1).max(time)));
-        Queued { quorum, target, place, bell }
+        Queued { quorum, target, place, bell, parked: None }
     }
 
     /// Listens for wake-ups, and waits until a majority sends them or will not. Only a place that
@@ -58,7 +61,7 @@ impl<'a> Queued<'a> {
 
     /// Ends a wait that won. Its release clears the place from the nodes that did not grant, which is
     /// too late for those who could share the lock meanwhile.
-    pub(super) fn won(self, claim: &Claim) {
+    pub(super) fn won(mut self, claim: &Claim) {
         self.place.end();
         if self.target.mode != Mode::Exclusive {
             self.post_leave(
@@ -69,7 +72,7 @@ impl<'a> Queued<'a> {
     }
 
     /// Leaves the queues, and gives that a moment, so that the caller's next call is not behind it.
-    pub(super) async fn leave(self) {
+    pub(super) async fn leave(mut self) {
         let host = &*self.quorum.host;
         let round = self.quorum.round(Moment::NEVER, Duration::ZERO);
         self.post_leave(self.quorum.up(), Some(&round));
@@ -78,8 +81,9 @@ impl<'a> Queued<'a> {
     }
 
     /// A release of a claim that never held anything.
-    fn post_leave(&self, nodes: NodeSet, round: Option<&Arc<Round>>) {
+    fn post_leave(&mut self, nodes: NodeSet, round: Option<&Arc<Round>>) {
         self.place.end();
+        self.parked.take().into_iter().for_each(|parked| parked.undo(self.quorum));
         let (id, place) = (self.quorum.host.new_id(), Some(Arc::clone(&self.place)));
         let claim = Arc::new(Claim::new(id, Arc::clone(self.target), id.to_string(), place));
         self.quorum.ask(nodes, &claim, Op::UNDO, round);

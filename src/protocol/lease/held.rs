@@ -9,13 +9,14 @@ use std::time::Duration;
 use log::Level;
 
 use super::extend::{Extended, Extension, Valid};
-use super::release::{Released, discard, release};
+use super::release::{Released, discard, post, release};
 use super::terms::Terms;
+use super::turns::Turn;
 use crate::format::fault::NodeError;
 use crate::format::remarks::Note;
 use crate::format::target::Mode;
 use crate::moment::{Moment, millis};
-use crate::protocol::call::acquire::Grant;
+use crate::protocol::call::ballot::Grant;
 use crate::protocol::error::{Error, Loss};
 use crate::protocol::host::{Callback, Event};
 use crate::protocol::quorum::Quorum;
@@ -46,6 +47,7 @@ pub(super) struct State {
     pub(super) valid_until: Moment,
     end: Option<Loss>,
     pub(super) renew_at: Moment,
+    pub(super) turn: Option<Turn>,
     pub(super) renewal: Option<Box<Extension>>,
     /// Why the last extend was not confirmed.
     trouble: Vec<NodeError>,
@@ -74,6 +76,7 @@ impl Lease {
                 valid_until: grant.valid_until.min(not_after),
                 end: None,
                 renew_at: terms.renewal_due(grant.start, grant.valid_until),
+                turn: None,
                 renewal: None,
                 trouble: Vec::new(),
                 reason: Box::default(),
@@ -244,10 +247,11 @@ impl Lease {
         released
     }
 
-    /// As [`release`](Lease::release) with no `min_hold`, but it does not wait.
-    pub(crate) fn post_release(&self, quorum: &Quorum) {
-        if self.end_as_released(quorum, None).is_ok() {
-            discard(quorum, &self.claim, None);
+    /// As [`release`](Lease::release), but it does not wait.
+    pub(crate) fn post_release(&self, quorum: &Quorum, keeps_min_hold: bool) {
+        let not_before = self.not_before.filter(|_| keeps_min_hold);
+        if self.end_as_released(quorum, not_before).is_ok() {
+            post(quorum, &self.claim, not_before, None);
             self.announce_release(quorum);
         }
     }
@@ -298,7 +302,7 @@ impl Lease {
     }
 
     pub(super) fn end(&self, mut state: MutexGuard<'_, State>, why: Loss) -> Vec<Callback> {
-        (state.end, state.renewal) = (Some(why), None);
+        (state.end, state.turn, state.renewal) = (Some(why), None, None);
         state.watchers.drain(..).for_each(Waker::wake);
         std::mem::take(&mut state.callbacks)
     }

@@ -6,3 +6,4 @@ pub(crate) mod held;
 mod release;
 pub(crate) mod renewal;
 pub(crate) mod terms;
+pub(crate) mod turns;

@@ -8,6 +8,7 @@ use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
+use crate::protocol::vote::round::Round;
 use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Standing;
 
@@ -26,16 +27,8 @@ pub(super) async fn release(
     not_before: Option<Moment>,
 ) -> Released {
     let (host, now) = (&*quorum.host, quorum.host.now());
-    // Nothing renews what `min_hold` keeps, so this is its one chance to reach the nodes that missed the acquire.
-    let keep = not_before.map(|moment| moment.since(now)).filter(|keep| !keep.is_zero());
-    if let Some(keep) = keep {
-        for node in quorum.those(|node| !node.backlog.is_long()).iter() {
-            claim.reach(node, keep);
-        }
-    }
     let round = quorum.round(Moment::NEVER, Duration::ZERO);
-    let op = Op::Release { not_before, spreads: keep.is_some() };
-    quorum.ask(end(quorum, claim), claim, op, Some(&round));
+    post(quorum, claim, not_before, Some(&round));
     let votes = round
         .wait(host, |tally| tally.released().is_some(), now + quorum.settings.patience())
         .await;
@@ -50,6 +43,25 @@ pub(super) async fn release(
             Released::Unconfirmed(quorum.unavailable(&what, quorum.causes(&votes)))
         }
     }
+}
+
+/// Sends the release of a valid lock.
+pub(super) fn post(
+    quorum: &Quorum,
+    claim: &Arc<Claim>,
+    not_before: Option<Moment>,
+    round: Option<&Arc<Round>>,
+) {
+    // Nothing renews what `min_hold` keeps, so this is its one chance to reach the nodes that missed the acquire.
+    let keep =
+        not_before.map(|moment| moment.since(quorum.host.now())).filter(|keep| !keep.is_zero());
+    if let Some(keep) = keep {
+        for node in quorum.those(|node| !node.backlog.is_long()).iter() {
+            claim.reach(node, keep);
+        }
+    }
+    let op = Op::Release { not_before, spreads: keep.is_some() };
+    quorum.ask(end(quorum, claim), claim, op, round);
 }
 
 /// Releases whatever is left of a lock. It does not wait.

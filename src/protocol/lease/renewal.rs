@@ -23,7 +23,7 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
     let host = &*quorum.host;
     let mut renewal = lock(&lease.state).renewal.take();
     if let Some(outcome) = renewal.as_ref().and_then(|renewal| renewal.outcome(quorum)) {
-        renewal = None;
+        (renewal, lock(&lease.state).turn) = (None, None);
         if let Err(error) = lease.apply(quorum, outcome)
             && !error.is_lost()
         {
@@ -39,9 +39,18 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
             let (mut state, now) = (lease.if_valid(quorum).ok()?, host.now());
             let valid_until = state.valid_until;
             if valid_until == lease.not_after {
+                state.turn = None;
                 return Some(valid_until);
             } else if now < state.renew_at {
                 return Some(state.renew_at.min(valid_until));
+            }
+            let due = state.renew_at;
+            if !state
+                .turn
+                .get_or_insert_with(|| quorum.turns.take(due, valid_until, waker))
+                .has_come()
+            {
+                return Some(valid_until);
             }
             let length = lease.terms.lease;
             state.renew_at =

@@ -266,9 +266,9 @@ impl<E: Ends> Lane<'_, E> {
             About::Stamp(self.stamp_id)
         };
         let is_subscribed = self.quorum.wakes.subscribed.get().contains(self.index);
-        let items = jobs.iter().map(|job| {
-            spelling::item(&job.request, self.index, &self.node.clock, is_subscribed, now)
-        });
+        let items = jobs
+            .iter()
+            .map(|job| spelling::item(&job.request, self.index, self.node, is_subscribed, now));
         Call::new(&self.quorum.settings.keys, about, &items.collect::<Vec<_>>())
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use log::Level;
 
 use crate::format::fault::Fault;
+use crate::format::wake_up::WakeUp;
 use crate::moment::Moment;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
@@ -19,9 +20,9 @@ pub(crate) trait Subscriber {
     /// Connects and subscribes. It gives the server's `run_id`, if that tells it.
     async fn subscribe(&mut self, channel: &[u8]) -> Result<Option<String>, Fault>;
 
-    /// Calls `hear` with each wake-up's number, and now and then with none, until it returns false.
+    /// Calls `hear` with each message, and now and then with an empty one, until it returns false.
     /// The connection is closed afterwards.
-    async fn relay(&mut self, hear: impl FnMut(Option<u64>) -> bool) -> Result<(), Fault>;
+    async fn relay(&mut self, hear: impl FnMut(&[u8]) -> bool) -> Result<(), Fault>;
 }
 
 /// Passes wake-ups on until the client closes. It subscribes only while someone waits.
@@ -73,9 +74,19 @@ async fn subscribe(
     if is_current() {
         wakes.set(node, true, false);
     }
-    let hear = |number: Option<u64>| {
-        number.into_iter().for_each(|number| wakes.ring(number, node));
-        is_needed(quorum, node) && is_current()
+    let hear = |message: &[u8]| {
+        let is_current = is_current();
+        if let Some((bell, wake_up)) = wakes.addressee(message) {
+            // Servers of one cluster, and databases of one server, hear each other's messages.
+            if let WakeUp::Granted { id, node: sender, token } = wake_up
+                && let Some(round) = bell.parked_round(id).filter(|_| is_current && sender == node)
+            {
+                let restarted = lock(&quorum.trust).restarted(node);
+                round.cast_late(node, token, restarted);
+            }
+            bell.hear(wake_up, node, quorum.host.now());
+        }
+        is_needed(quorum, node) && is_current
     };
     subscriber.relay(hear).await?;
     if is_current() { Ok(()) } else { Err(Fault::moved()) }

@@ -1,6 +1,8 @@
 //! One node: what it is sent, and what is known of it. Start at [`lane`].
 
 pub(crate) mod backlog;
+pub(crate) mod bell;
+mod budget;
 pub(crate) mod clock;
 pub(crate) mod health;
 pub(crate) mod lane;

@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::budget::{Budget, LARGEST_BATCH};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::vote::request::{Op, Request};
-
-/// A script call takes no more requests once it has this many names, which keeps it to milliseconds.
-const LARGEST_BATCH: usize = 512;
 
 pub(super) struct Job {
     pub(super) request: Arc<Request>,
@@ -62,11 +60,11 @@ impl<'a> Outbox<'a> {
     }
 
     pub(super) fn next_batch(&mut self) -> Vec<Job> {
-        let (index, mut names) = (self.index, 0);
+        let (index, mut budget) = (self.index, Budget::default());
         let mut batch = Vec::with_capacity(self.jobs.len().min(LARGEST_BATCH));
-        while names < LARGEST_BATCH
-            && let Some(job) = self.jobs.pop_front_if(|job| !job.goes_alone || batch.is_empty())
-        {
+        while let Some(job) = self.jobs.pop_front_if(|job| {
+            batch.is_empty() || (!job.goes_alone && budget.allows(&job.request))
+        }) {
             let claim = &job.request.claim;
             if job.request.is_acquire() {
                 claim.unanswered.insert(index);
@@ -84,8 +82,7 @@ impl<'a> Outbox<'a> {
                 }
                 Op::StepBack if claim.refused.get().contains(index) => {}
                 _ => {
-                    let is_whole = job.goes_alone || matches!(job.request.op, Op::Counters { .. });
-                    names += if is_whole { LARGEST_BATCH } else { claim.target.names.len() };
+                    budget.spend(&job.request, job.goes_alone);
                     batch.push(job);
                 }
             }
@@ -114,9 +111,9 @@ impl<'a> Outbox<'a> {
                 }
                 // The first sending may have deleted the key, so its absence shows no loss.
                 Answer::Gone if job.is_repeat && job.request.is_release() => Answer::Kept,
-                refusal @ Answer::Refused(_) => {
+                Answer::Refused(refusal) if !refusal.is_parked => {
                     job.request.claim.refused.insert(self.index);
-                    refusal
+                    Answer::Refused(refusal)
                 }
                 answer => answer,
             };

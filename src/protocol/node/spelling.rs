@@ -1,23 +1,26 @@
 //! A request as one node is to get it. What it says depends on when it is sent, and on what that node was sent before.
 
-use super::clock::NodeClock;
-use crate::format::call::{Item, Operation};
+use crate::format::call::{Item, Operation, Park};
 use crate::format::remarks::SAME_NOTE;
 use crate::moment::{Moment, millis};
+use crate::protocol::quorum::Node;
 use crate::protocol::vote::request::{Op, Request};
 
 pub(super) fn item<'a>(
     request: &'a Request,
     node: usize,
-    clock: &NodeClock,
+    state: &Node,
     is_subscribed: bool,
     now: Moment,
 ) -> Item<'a> {
     let claim = &*request.claim;
-    let on_its_clock = |moment: Moment| clock.at_least(moment).as_millis() as u64;
+    let on_its_clock = |moment: Moment| state.clock.at_least(moment).as_millis() as u64;
     let operation = match request.op {
-        Op::Acquire { lease, proposal, sums_shares } => {
-            Operation::Acquire { lease: millis(lease), proposal, sums_shares }
+        Op::Acquire { lease, proposal, sums_shares, park } => {
+            // Its reply is published, and no replica confirms that.
+            let park = park.filter(|_| is_subscribed && state.min_replicas == 0);
+            let park = park.map(|span| Park { span: millis(span), node });
+            Operation::Acquire { lease: millis(lease), proposal, sums_shares, park }
         }
         Op::Record { token } => Operation::Record { token },
         Op::Extend { lease, retakes_until, .. } => Operation::Extend {

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::bell::Bell;
+use crate::format::wake_up::WakeUp;
 use crate::moment::Moment;
 use crate::protocol::vote::set::{NodeSet, SharedSet};
 use crate::sync::lock;
@@ -30,34 +32,6 @@ struct State {
     bells: BTreeMap<u64, Arc<Bell>>,
     wanted_until: Moment,
     idle_listeners: BTreeMap<usize, Waker>,
-}
-
-/// What wakes one waiter.
-pub(crate) struct Bell {
-    pub(crate) number: u64,
-    rung: Mutex<(NodeSet, Option<Waker>)>,
-}
-
-impl Bell {
-    fn ring(&self, nodes: NodeSet) {
-        let mut rung = lock(&self.rung);
-        rung.0 = rung.0 | nodes;
-        let waker = rung.1.take();
-        drop(rung);
-        waker.into_iter().for_each(Waker::wake);
-    }
-
-    /// The nodes that have rung since the last [`reset`](Bell::reset). The next wakes `waker`.
-    pub(crate) fn rung_by(&self, waker: &Waker) -> NodeSet {
-        let mut rung = lock(&self.rung);
-        rung.1 = Some(waker.clone());
-        rung.0
-    }
-
-    /// Forgets earlier wake-ups. Call it before a round, so that one during the round causes another.
-    pub(crate) fn reset(&self) {
-        *lock(&self.rung) = Default::default();
-    }
 }
 
 impl State {
@@ -83,10 +57,7 @@ impl Wakes {
     }
 
     pub(crate) fn new_bell(&self) -> Arc<Bell> {
-        Arc::new(Bell {
-            number: self.last_number.fetch_add(1, Relaxed) + 1,
-            rung: Mutex::default(),
-        })
+        Arc::new(Bell::new(self.last_number.fetch_add(1, Relaxed) + 1))
     }
 
     /// Lets wake-ups reach the bell, and has the listeners subscribe if they have not.
@@ -112,9 +83,15 @@ impl Wakes {
         self.subscribed.get() | self.failed.get()
     }
 
-    pub(super) fn ring(&self, number: u64, node: usize) {
-        let bell = lock(&self.state).bells.get(&number).cloned();
-        bell.inspect(|bell| bell.ring(NodeSet::only(node)));
+    /// Whether one of this client's waits has ended lately.
+    pub(crate) fn has_waited(&self, now: Moment) -> bool {
+        now < lock(&self.state).wanted_until
+    }
+
+    /// Whom a message is for, if that waiter is still there, and what it says.
+    pub(super) fn addressee(&self, message: &[u8]) -> Option<(Arc<Bell>, WakeUp)> {
+        let (number, wake_up) = WakeUp::parse(message)?;
+        Some((Arc::clone(lock(&self.state).bells.get(&number)?), wake_up))
     }
 
     /// Notes whether a node's wake-ups reach us, or have failed to. A change rings every bell, so

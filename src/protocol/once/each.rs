@@ -94,7 +94,7 @@ impl<G: Guard> Each<G> {
     /// Releases those names from the one at `first` on, to be tried again.
     fn give_back(&mut self, quorum: &Quorum, first: usize) {
         for Taken { guard, .. } in self.taken.drain(first.min(self.taken.len())..).rev() {
-            guard.lease().post_release(quorum);
+            guard.lease().post_release(quorum, false);
             self.untried.push_front(Arc::clone(&guard.lease().claim.target));
         }
     }
@@ -125,7 +125,7 @@ impl<G: Guard> Each<G> {
             if lease.valid_until(&*quorum.host).is_ok() {
                 runs.push(self.attempt.start(quorum, taken));
             } else {
-                lease.post_release(quorum);
+                lease.post_release(quorum, false);
                 self.passed.push_back(Arc::clone(&lease.claim.target));
             }
         }

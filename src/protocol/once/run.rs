@@ -12,7 +12,7 @@ use super::record::{self, is_trusted};
 use crate::format::runs::{Line, Runs, State};
 use crate::format::target::Target;
 use crate::moment::Moment;
-use crate::protocol::call::acquire::Asker;
+use crate::protocol::call::asker::Asker;
 use crate::protocol::call::caller::{Caller, Guard};
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;

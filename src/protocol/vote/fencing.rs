@@ -35,13 +35,9 @@ impl Proposer {
     }
 }
 
-/// The counters that the granting nodes returned.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Readings {
-    read: NodeSet,
-    below: NodeSet,
-    highest: u64,
-}
+/// The tokens that granting nodes have stored in place of the proposal, each one above its counter.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Readings(Vec<(usize, u64)>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Token {
@@ -53,20 +49,19 @@ pub(crate) enum Token {
 }
 
 impl Readings {
-    /// `counter` is 0 if the node's was below the proposal.
-    pub(crate) fn add(&mut self, node: usize, counter: u64) {
-        self.read.insert(node);
-        self.highest = self.highest.max(counter);
-        if counter == 0 {
-            self.below.insert(node);
-        }
+    /// `token` is 0 if the node has stored the proposal.
+    pub(crate) fn add(&mut self, node: usize, token: u64) {
+        self.0.extend((token > 0).then_some((node, token)));
     }
 
     /// The token of an acquire that `tally` says was won.
     pub(crate) fn token(&self, tally: &Tally, proposal: u64) -> Token {
-        match tally.carries(self.below) {
-            true => Token::Safe(proposal),
-            false => Token::Unrecorded(self.highest + 1, self.read),
+        let stored = |node| self.0.iter().find(|other| other.0 == node).map_or(proposal, |at| at.1);
+        let tokens = || tally.yes.iter().map(stored);
+        let agree = |token| tally.yes.iter().filter(|node| stored(*node) == token).collect();
+        match tokens().find(|token| tally.carries(agree(*token))) {
+            Some(token) => Token::Safe(token),
+            None => Token::Unrecorded(tokens().fold(proposal, u64::max), tally.yes),
         }
     }
 }
@@ -95,17 +90,16 @@ mod tests {
 
     /// Plays an attempt against the nodes' counters as the scripts would, and returns its token.
     fn play(attempt: &Attempt, proposer: &Proposer, counters: &mut [u64]) -> Option<u64> {
-        let tally = Tally::new(counters.len(), true);
+        let mut tally = Tally::new(counters.len(), true);
         let granted = NodeSet(attempt.ran[0]) & NodeSet::first(counters.len());
         let proposal = proposer.propose(Duration::from_micros(attempt.clock));
         let mut readings = Readings::default();
         for node in granted.iter() {
-            if NodeSet(attempt.heard[0]).contains(node) {
-                readings.add(node, if counters[node] < proposal { 0 } else { counters[node] });
-            }
-            counters[node] = counters[node].max(proposal);
+            counters[node] = proposal.max(counters[node] + 1);
+            readings.add(node, if counters[node] == proposal { 0 } else { counters[node] });
         }
-        if !tally.carries(granted & NodeSet(attempt.heard[0])) {
+        tally.yes = granted & NodeSet(attempt.heard[0]);
+        if !tally.carries(tally.yes) {
             return None;
         }
         match readings.token(&tally, proposal) {
@@ -142,12 +136,9 @@ mod tests {
     #[test]
     fn only_nodes_whose_counters_were_read_may_confirm_a_token() {
         let mut readings = Readings::default();
-        [(0, 0), (1, 40), (2, 0)]
-            .into_iter()
-            .for_each(|(node, counter)| readings.add(node, counter));
-        assert_eq!(
-            readings.token(&Tally::new(5, true), 10),
-            Token::Unrecorded(41, NodeSet::first(3))
-        );
+        [(0, 0), (1, 41), (3, 90)].into_iter().for_each(|(node, token)| readings.add(node, token));
+        let mut tally = Tally::new(5, true);
+        tally.yes = NodeSet::first(3);
+        assert_eq!(readings.token(&tally, 10), Token::Unrecorded(41, NodeSet::first(3)));
     }
 }

@@ -21,8 +21,9 @@ pub(crate) enum Message {
 /// What to do with a claim.
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
-    /// With `sums_shares`, a semaphore's refusal tells one set of holders from another.
-    Acquire { lease: Duration, proposal: u64, sums_shares: bool },
+    /// With `sums_shares`, a semaphore's refusal tells one set of holders from another. A node that
+    /// refuses it may keep it for `park`, and run it if its turn comes.
+    Acquire { lease: Duration, proposal: u64, sums_shares: bool, park: Option<Duration> },
     /// Raises the fencing counter, where the key is still ours.
     Record { token: u64 },
     /// Until `retakes_until`, a node that has lost the key may take it again. It writes `note` too.

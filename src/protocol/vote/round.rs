@@ -67,6 +67,10 @@ impl Round {
         lock(&self.state).votes.clone()
     }
 
+    pub(crate) fn tally(&self) -> Tally {
+        lock(&self.state).votes.tally
+    }
+
     /// Leaves these nodes out of the vote.
     pub(crate) fn skip(&self, nodes: NodeSet) {
         lock(&self.state).votes.tally.unasked = nodes;
@@ -86,22 +90,29 @@ impl Round {
         self.votes()
     }
 
-    /// Only a node's first vote counts.
+    /// Only a node's first vote counts. `restarted` is since when the node may have forgotten locks.
     pub(crate) fn cast(&self, node: usize, answer: Answer, restarted: Option<Moment>) {
+        self.change(|votes| {
+            if votes.tally.pending().contains(node) {
+                votes.doubt(node, restarted, self.horizon);
+                votes.count(node, answer);
+            }
+        });
+    }
+
+    /// The grant of a parked acquire, which may be heard before or after the refusal that parked it.
+    pub(crate) fn cast_late(&self, node: usize, token: u64, restarted: Option<Moment>) {
+        self.change(|votes| {
+            votes.doubt(node, restarted, self.horizon);
+            votes.tally.ran.insert(node);
+            votes.readings.add(node, token);
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Votes)) {
         let mut state = lock(&self.state);
         let State { votes, waiter } = &mut *state;
-        if !votes.tally.pending().contains(node) {
-            return;
-        }
-        if let Some(restarted) = restarted.filter(|restarted| *restarted > self.horizon) {
-            let left = restarted.since(self.horizon).as_secs() + 1;
-            let message = format!(
-                "started, took over or lost its data recently, and may have forgotten locks; its vote counts in {left} s"
-            );
-            votes.tally.suspect.insert(node);
-            votes.faults.push((node, Fault::new(NodeErrorKind::Restarted, message)));
-        }
-        votes.count(node, answer);
+        change(votes);
         let waiter = waiter.take_if(|(enough, _)| enough(&votes.tally));
         drop(state);
         if let Some((_, waker)) = waiter {
@@ -111,12 +122,25 @@ impl Round {
 }
 
 impl Votes {
+    fn doubt(&mut self, node: usize, restarted: Option<Moment>, horizon: Moment) {
+        if let Some(restarted) = restarted.filter(|restarted| *restarted > horizon)
+            && !self.tally.suspect.contains(node)
+        {
+            let left = restarted.since(horizon).as_secs() + 1;
+            let message = format!(
+                "started, took over or lost its data recently, and may have forgotten locks; its vote counts in {left} s"
+            );
+            self.tally.suspect.insert(node);
+            self.faults.push((node, Fault::new(NodeErrorKind::Restarted, message)));
+        }
+    }
+
     fn count(&mut self, node: usize, answer: Answer) {
         let tally = &mut self.tally;
         match answer {
-            Answer::Granted(counter) => {
+            Answer::Granted(token) => {
                 tally.yes.insert(node);
-                self.readings.add(node, counter);
+                self.readings.add(node, token);
             }
             Answer::Kept => tally.yes.insert(node),
             Answer::Retaken => {
@@ -125,6 +149,9 @@ impl Votes {
             }
             Answer::Refused(refusal) => {
                 tally.no.insert(node);
+                if refusal.is_parked {
+                    tally.parked.insert(node);
+                }
                 if refusal.rank > 0 {
                     self.behind.insert(node);
                 }

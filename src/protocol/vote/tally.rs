@@ -18,6 +18,9 @@ pub(crate) struct Tally {
     pub(crate) retaken: NodeSet,
     /// Those that answered, but may have forgotten locks in a restart.
     pub(crate) suspect: NodeSet,
+    /// Those of `no` that have parked the acquire, and those that have published that they ran it.
+    pub(crate) parked: NodeSet,
+    pub(crate) ran: NodeSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +50,8 @@ impl Tally {
             unasked: none,
             retaken: none,
             suspect: none,
+            parked: none,
+            ran: none,
         }
     }
 
@@ -61,6 +66,14 @@ impl Tally {
     /// The tally if no more votes came.
     pub(crate) fn closed(&self) -> Tally {
         Tally { failed: self.failed | self.pending(), ..*self }
+    }
+
+    /// The tally in which a parked acquire that has run is a yes.
+    ///
+    /// It counts only once the node's lane has had its reply. Until then the lane may give up, and undo it.
+    pub(crate) fn unparked(&self) -> Tally {
+        let ran = self.ran & self.parked;
+        Tally { yes: self.yes | ran, no: self.no - ran, ..*self }
     }
 
     pub(crate) fn majority(&self) -> usize {

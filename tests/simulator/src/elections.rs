@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::dice::{any_scale, below};
-use crate::executor::{now, sleep};
+use crate::executor::now;
 use crate::history::{About, broken, note};
 use crate::protocol::election::Watcher;
 use crate::scene::ELECTION;
@@ -41,8 +41,13 @@ impl User {
             if guard.verify(&process.quorum).await.is_ok() {
                 world.terms.borrow_mut().0.entry(guard.token).or_default().1 = Some((value, began));
             }
-            sleep(any_scale(lease)).await;
+            if guard.wait_lost(&*process.host, process.host.moment(now() + any_scale(lease))).await
+            {
+                break;
+            }
         }
+        // A node that misses the release may show any of its values, until the key expires.
+        world.terms.borrow_mut().0.entry(guard.token).or_default().1 = None;
         let _ = guard.release(&process.quorum, true).await;
     }
 
@@ -62,6 +67,7 @@ impl User {
         let before = last.replace(seen);
         let is_stale = confirmed.is_some_and(|(theirs, confirmed)| {
             theirs == token
+                && world.terms.borrow().0[&token].1.is_some()
                 && confirmed.is_some_and(|(least, at)| value < least && !world.was_wiped_since(at))
         });
         let is_made_up =

@@ -135,7 +135,7 @@ impl User {
                 known.succeeded = recorded.as_ref().ok().map(|()| began).or(known.succeeded)
             });
         }
-        lease.post_release(quorum);
+        lease.post_release(quorum, false);
     }
 
     fn check_start(&self, known: &mut Known, lease: &Rc<Lease>, job: Job) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
-use crate::plays::{batch, daily, duel, race, rolling, steady, storm};
+use crate::plays::{batch, crowd, daily, duel, race, rolling, steady, storm};
 use crate::scene::{Play, Scene};
 use crate::world::World;
 
@@ -50,6 +50,7 @@ fn play(world: Rc<World>) -> bool {
             Play::Steady => steady::play(world).await,
             Play::Race => race::play(world).await,
             Play::Duel(ambush) => duel::play(world, ambush).await,
+            Play::Crowd(want) => crowd::play(world, want).await,
             Play::Batch => batch::play(world).await,
             Play::Rolling => rolling::play(world).await,
             Play::Daily => daily::play(world).await,

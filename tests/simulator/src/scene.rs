@@ -45,6 +45,17 @@ pub enum Play {
     /// Workers share a list while faults strike.
     Batch,
     Duel(Ambush),
+    /// Nothing fails, and many want the same thing.
+    Crowd(Want),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    Mutex,
+    Reading,
+    Permits,
+    ManyNames,
+    Renewals,
 }
 
 /// The order of events in a duel.
@@ -109,7 +120,14 @@ impl Scene {
         use Ambush::*;
 
         let play = match dice::below(100) {
-            0..49 => Play::Storm,
+            0..5 => Play::Crowd(one_of(&[
+                Want::Mutex,
+                Want::Reading,
+                Want::Permits,
+                Want::ManyNames,
+                Want::Renewals,
+            ])),
+            5..49 => Play::Storm,
             49..52 => Play::Batch,
             52..54 => Play::Rolling,
             54..68 => Play::Duel(one_of(&[
@@ -145,6 +163,7 @@ impl Scene {
         let leases = match play {
             _ if twist == Twist::LongLease => vec![QUARANTINE],
             Play::Storm => (0..2).map(|_| ms(one_of(&[60, 150, 300, 600, 1000, 3000]))).collect(),
+            Play::Crowd(_) => vec![ms(30_000)],
             Play::Duel(_) | Play::Batch => vec![ms(one_of(&[600, 1000, 3000]))],
             // Full speed with a frozen node is promised only to a lease of two node timeouts.
             _ => vec![ms(one_of(&[3000, 30_000])).max(2 * node_timeout)],
@@ -169,6 +188,7 @@ impl Scene {
             node_timeout,
             delay: Duration::from_micros(match play {
                 Play::Race => one_of(&[200, 5000, 40_000]),
+                Play::Crowd(_) => 5000,
                 _ => one_of(&[100, 500, 2000, 5000]),
             }),
             permits: one_of(&[1, 2, 2, 3, 5]),
@@ -176,7 +196,7 @@ impl Scene {
             own_names: one_of(&[15, 40, 60]),
             mixes_modes: percent(60),
             has_extras: percent(40),
-            may_subscribe: percent(88),
+            may_subscribe: percent(88) || matches!(play, Play::Crowd(_)),
             drifts: percent(70),
             has_wrong_clocks: percent(50) || play == Play::Duel(RollingRestart),
             turns: if twist == Twist::Young {
@@ -184,7 +204,11 @@ impl Scene {
             } else {
                 one_of(&[8, 60, usize::MAX, usize::MAX])
             },
-            lane_capacity: if is_storm && percent(10) { 4 } else { 4096 },
+            lane_capacity: match play {
+                Play::Crowd(Want::Renewals) => 8,
+                Play::Storm if percent(10) => 4,
+                _ => 4096,
+            },
         }
     }
 
@@ -207,6 +231,8 @@ impl Scene {
             drift: Drift::new(0.01).expect("it is the default"),
             restart_policy: self.policy,
             quarantine: if self.twist == Twist::LongLease { Duration::ZERO } else { QUARANTINE },
+            renewals_at_once: self.lane_capacity / 2,
+            background_release: false,
         }
     }
 }

@@ -161,16 +161,14 @@ impl Subscriber for Socket {
         subscribed.await.inspect_err(|_| self.hang_up())
     }
 
-    async fn relay(&mut self, mut hear: impl FnMut(Option<u64>) -> bool) -> Result<(), Fault> {
-        let (mut heard, mut is_pinging, mut number) = (now(), false, None);
+    async fn relay(&mut self, mut hear: impl FnMut(&[u8]) -> bool) -> Result<(), Fault> {
+        let (mut heard, mut is_pinging, mut text) = (now(), false, None::<Vec<u8>>);
         let ended = loop {
-            if !hear(number.take()) {
+            if !hear(&text.take().unwrap_or_default()) {
                 break Ok(());
             }
             match until(now() + LISTENING_STEP, |waker| self.take_reply(waker)).await {
-                Some(Ok(message @ Value::BulkString(_))) => {
-                    number = redis::from_redis_value(message).ok()
-                }
+                Some(Ok(Value::BulkString(message))) => text = Some(message),
                 Some(Ok(_)) => (heard, is_pinging) = (now(), false),
                 Some(Err(fault)) => break Err(fault),
                 None if now()

@@ -16,7 +16,7 @@ use crate::format::reply::Reply;
 use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
 use crate::process::Process;
-use crate::protocol::call::acquire::Bid;
+use crate::protocol::call::ballot::Bid;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::call::lock::lock;
 use crate::protocol::error::{Error, ErrorKind};
@@ -143,7 +143,7 @@ impl User {
         let cancellation =
             || (now() >= wish.cancel_at).then(|| Error::cancelled("the wait was cancelled"));
         let (bid, asked) =
-            (Bid { target: &target, lease: wish.terms.lease, label: "" }, process.host.now());
+            (Bid { target: &target, terms: &wish.terms, label: "" }, process.host.now());
         process.host.take_rounds();
         let mut locking = pin!(lock(quorum, &bid, timeout, &policy, &cancellation));
         let outcome = poll_fn(|context| {
@@ -309,6 +309,14 @@ impl Guard {
             self.text.map(|text| Letter { text, names: *names, mode: *mode, is_released: true });
         world.letters.borrow_mut().extend(letter);
         Ok(())
+    }
+
+    /// As a guard is dropped with background release.
+    pub fn post_release(self) {
+        let Call { names, number, .. } = self.call;
+        note(About::Names(names), "release posted", format_args!("call {number}"));
+        self.user.world.checker.borrow_mut().change(names);
+        self.lease.post_release(&self.user.process.quorum, true);
     }
 
     /// Leaves it as a string for the next caller that has a turn.

@@ -57,7 +57,9 @@ impl World {
         let scene = Rc::new(scene);
         let checker = Rc::new(RefCell::new(Checker::new(Rc::clone(&scene))));
         let link = |_| {
-            Cell::new(Link { delay: scene.delay / dice::one_of(&[1, 1, 2, 20]), ..Link::default() })
+            let is_even = matches!(scene.play, Play::Crowd(_));
+            let delay = scene.delay / if is_even { 1 } else { dice::one_of(&[1, 1, 2, 20]) };
+            Cell::new(Link { delay, ..Link::default() })
         };
         let far_ahead = dice::some_of(
             if scene.has_wrong_clocks {
@@ -189,7 +191,7 @@ fn was_wiped_since(network: &Network, time: Duration) -> bool {
 }
 
 fn has_extend(packed: &[u8]) -> bool {
-    packed.windows(5).any(|part| part == b"\r\ne\r\n")
+    packed.windows(5).any(|part| part == b"\r\ne\r\n" || part == b"\r\nx\r\n")
 }
 
 /// A late extend may put a released lock on a node that the release is yet to reach, but it may not

@@ -61,7 +61,8 @@ pub fn start(
 pub async fn own_name(user: &User, own: u32, timeout: Duration) -> Result<(), Error> {
     for _ in 0..one_of(&[1, 2, 4, 8]) {
         let wish = Wish::new(own, Mode::Exclusive, one_of(&user.world.scene.leases), timeout);
-        user.lock(wish).await?.release(true).await?;
+        let guard = user.lock(wish).await?;
+        if percent(30) { guard.post_release() } else { guard.release(true).await? }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 pub mod batch;
 mod callers;
+pub mod crowd;
 pub mod daily;
 pub mod duel;
 mod faults;

@@ -112,6 +112,8 @@ async fn hold(user: &User, mut guard: Guard, is_shared: bool) {
     guard.lease.wait_lost(&*user.process.host, user.process.host.moment(end)).await;
     if is_shared && percent(12) {
         guard.hand_over().await;
+    } else if percent(10) {
+        guard.post_release();
     } else {
         let _ = guard.release(percent(80)).await;
     }

@@ -1,0 +1,43 @@
+-- The fencing counters. Lua would print a token as a float, so it is stored as the text that came.
+
+-- A name's counter, which must leave room for a token above it.
+local function counter_of(field)
+  local counter = tonumber(call('HGET', COUNTERS, field) or '0')
+  if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
+    error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
+  end
+  return counter
+end
+
+-- Sets the counters of all the names to `proposal`, or to one above the highest if that is more.
+-- Returns 0 in the first case, and otherwise the token that it has stored.
+local function advance(names, proposal)
+  local highest = 0
+  for _, name in ipairs(names) do
+    highest = math.max(highest, counter_of(name.field))
+  end
+  local token = highest < tonumber(proposal) and 0 or highest + 1
+  local text = token == 0 and proposal or string.format('%.0f', token)
+  for _, name in ipairs(names) do
+    call('HSET', COUNTERS, name.field, text)
+  end
+  return token
+end
+
+-- Records a token on which the nodes did not agree, if the lock is still ours. It lowers no counter.
+--   arguments: token
+--   reply:     KEPT or GONE
+local function record(claim, token)
+  for _, name in ipairs(claim.names) do
+    if not time_left(name, claim) then
+      return GONE
+    end
+  end
+  for _, name in ipairs(claim.names) do
+    if counter_of(name.field) < tonumber(token) then
+      call('HSET', COUNTERS, name.field, token)
+    end
+  end
+  return KEPT
+end
+

@@ -1,0 +1,51 @@
+-- A waiter's acquire that a node has refused and kept, to run it when the waiter's turn comes.
+-- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE VALUE'. A server that allows a script only the keys
+-- that it was given parks nothing.
+
+-- Further back than this, an acquire would only expire.
+local FURTHEST_PARKED = 32
+
+local function park_key(waiter)
+  return helper('park:', string.match(waiter, '^%S*'))
+end
+
+-- Returns whether the acquire is parked.
+local function park(claim, lease, proposal, span, node)
+  local halfway = string.format('%.0f', now() + span / 2)
+  local text = table.concat({ halfway, lease, proposal, claim.names[1].field, node, claim.value }, ' ')
+  return redis.pcall('SET', park_key(claim.waiter), text, 'PX', span).ok ~= nil
+end
+
+local function unpark(claim)
+  if claim.waiter and mode_of(claim.waiter) == 'exclusive' then
+    redis.pcall('DEL', park_key(claim.waiter))
+  end
+end
+
+local function parked(waiter)
+  local text = redis.pcall('GET', park_key(waiter))
+  return string.match(type(text) == 'string' and text or '', '^(%d+) (%d+) (%d+) (%d+) (%d+) (ql1 (%x+) .*)')
+end
+
+-- Runs the parked acquire of the waiter at the head of a name that is free, and publishes the reply.
+-- Returns whether the waiter now has the name. One that does not hear of it has nothing.
+local function run_parked(name, head)
+  local _, lease, proposal, field, node, value, id = parked(head)
+  if not lease then
+    return false
+  end
+  local channel, number = bell(name.queue, head)
+  call('DEL', park_key(head))
+  local ok, token = pcall(advance, { { field = field } }, proposal)
+  if not (ok and channel and redis.pcall('SET', name.lock, value, 'PX', lease).ok) then
+    return false
+  end
+  local heard = redis.pcall('PUBLISH', channel, string.format('%s granted %s %s %.0f', number, id, node, token))
+  if type(heard) ~= 'number' or heard == 0 then
+    call('DEL', name.lock)
+    return false
+  end
+  dequeue(name.queue, head)
+  return true
+end
+

@@ -1,0 +1,82 @@
+//! Taking turns to renew, so that many guards do not flood the lanes and the most urgent goes first.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+use crate::moment::Moment;
+use crate::protocol::time::Time;
+use crate::sync::lock;
+
+/// The end of a lease's validity, and a number that breaks ties.
+type Urgency = (Moment, u64);
+
+pub(crate) struct Turns {
+    /// How many renewals may be on their way.
+    window: usize,
+    /// When the most urgent of those that wait will be late.
+    late_at: AtomicI64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    running: usize,
+    last_number: u64,
+    /// With when each will be late.
+    waiting: BTreeMap<Urgency, (Moment, Waker)>,
+}
+
+/// A renewal's place among the others. Dropping it makes way for the next.
+pub(super) struct Turn(Arc<Turns>, Urgency);
+
+impl Turns {
+    pub(crate) fn new(window: usize) -> Arc<Turns> {
+        let late_at = AtomicI64::new(Moment::NEVER.as_nanos());
+        Arc::new(Turns { window, late_at, state: Mutex::default() })
+    }
+
+    /// Whether a renewal has spent half of the time that it had in waiting for its turn.
+    pub(crate) fn are_behind(&self, time: &dyn Time) -> bool {
+        let late_at = Moment::from_nanos(self.late_at.load(Relaxed));
+        late_at != Moment::NEVER && time.now() >= late_at
+    }
+
+    /// A turn for a renewal that was due at `due`. If it has to wait, its coming wakes `waker`.
+    pub(super) fn take(self: &Arc<Turns>, due: Moment, valid_until: Moment, waker: &Waker) -> Turn {
+        let mut state = lock(&self.state);
+        state.last_number += 1;
+        let urgency = (valid_until, state.last_number);
+        if state.running < self.window {
+            state.running += 1;
+        } else {
+            state.waiting.insert(urgency, (due + valid_until.since(due) / 2, waker.clone()));
+            self.publish(&state);
+        }
+        Turn(Arc::clone(self), urgency)
+    }
+
+    fn publish(&self, state: &State) {
+        let late_at = state.waiting.values().next().map_or(Moment::NEVER, |(at, _)| *at);
+        self.late_at.store(late_at.as_nanos(), Relaxed);
+    }
+}
+
+impl Turn {
+    pub(super) fn has_come(&self) -> bool {
+        !lock(&self.0.state).waiting.contains_key(&self.1)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        let ours = state.waiting.remove(&self.1);
+        let next = if ours.is_none() { state.waiting.pop_first() } else { None };
+        state.running -= usize::from(ours.is_none() && next.is_none());
+        self.0.publish(&state);
+        drop(state);
+        next.into_iter().for_each(|(_, (_, waker))| waker.wake());
+    }
+}
