@@ -66,7 +66,7 @@ impl LockGuard {
 
     /// Which of a semaphore's permits it has, from 0. No other valid guard has the same one.
     pub fn slot(&self) -> Option<usize> {
-        self.held.lease.claim.value.split(' ').next()?.parse().ok()
+        self.held.lease.claim.slot().map(usize::from)
     }
 
     /// What others see of this holding as [`Holder::id`](crate::Holder::id).

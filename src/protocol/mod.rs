@@ -5,6 +5,7 @@ pub(crate) mod call;
 pub(crate) mod election;
 pub(crate) mod error;
 pub(crate) mod force;
+mod freed;
 pub(crate) mod host;
 pub(crate) mod lease;
 pub(crate) mod look;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::error::Error;
+use super::freed::Freed;
 use super::host::Host;
 use super::lease::turns::Turns;
 use super::node::backlog::Backlog;
@@ -33,6 +34,7 @@ pub(crate) struct Quorum {
     pub(super) trust: Mutex<Trust>,
     pub(super) wakes: Wakes,
     pub(super) proposer: Proposer,
+    pub(super) freed: Freed,
     pub(super) turns: Arc<Turns>,
     is_closed: AtomicBool,
 }
@@ -65,6 +67,7 @@ impl Quorum {
             nodes: nodes.into_iter().map(node).collect(),
             wakes: Wakes::new(host.new_id()),
             proposer: Proposer::default(),
+            freed: Freed::default(),
             turns: Turns::new(settings.renewals_at_once),
             is_closed: AtomicBool::new(false),
             host,

@@ -4,10 +4,12 @@ mod access;
 mod acl;
 #[cfg(target_os = "linux")]
 mod addresses;
+mod background_release;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;
 mod credentials;
+mod crowds;
 mod distant;
 mod election;
 mod errors;
@@ -31,6 +33,7 @@ mod once;
 mod once_each;
 mod other_clients;
 mod out_of_memory;
+mod parking;
 mod processes;
 mod proxies;
 mod queueing;

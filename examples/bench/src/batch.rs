@@ -2,17 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use quorumlock::testing::{Relay, Server, Servers};
+use quorumlock::testing::Servers;
 use quorumlock::{Client, Run};
-use redis::{FromRedisValue, InfoDict};
+use redis::InfoDict;
 use tokio::runtime::Builder;
 
 use crate::child::Build;
-use crate::report::{Runs, verdict};
+use crate::report::{self, verdict};
+use crate::stage::{Nodes, Stage, query};
 use crate::{Failure, clients, scale};
 
 const RUNS: usize = 5;
-const ROUND_TRIP: Duration = Duration::from_millis(20);
+const FAR: Nodes = Nodes::Distant(5, 20);
 const BATCH: usize = 1000;
 const UNRELATED_KEYS: usize = 200_000;
 
@@ -48,42 +49,28 @@ fn lock_each(client: &Client, start: &str, count: usize) -> Result<(), Failure> 
     Ok(won.release()?)
 }
 
-fn query<T: FromRedisValue>(server: &Server, words: &[&str]) -> Result<T, Failure> {
-    let mut connection = redis::Client::open(server.url())?.get_connection()?;
-    Ok(redis::cmd(words[0]).arg(&words[1..]).query(&mut connection)?)
-}
-
 pub fn run() -> Result<bool, Failure> {
     Ok(rates()? & listing()? & memory()?)
 }
 
-/// Five servers, and the client's links to them.
-fn distant() -> Result<(Servers, Vec<Relay>, Vec<String>), Failure> {
-    let servers = Servers::start(5)?;
-    let relays = servers.relays()?;
-    relays.iter().for_each(|relay| relay.delay(ROUND_TRIP));
-    let urls = relays.iter().map(Relay::url).collect();
-    Ok((servers, relays, urls))
-}
-
 fn rates() -> Result<bool, Failure> {
     println!(
-        "\nOne thread, {ROUND_TRIP:?} from five nodes, in names a second: the median of {RUNS} alternating runs"
+        "\nOne thread, 20 ms from five nodes, in names a second: the median of {RUNS} alternating runs"
     );
-    let (_servers, _relays, urls) = distant()?;
+    let stage = Stage::new(FAR)?;
     let (client, mut peer) =
-        (Client::connect(&urls)?, clients::rslock(&urls, Builder::new_multi_thread())?);
-    let (mut ours, mut theirs) = (CASES.map(|_| Runs::default()), Runs::default());
-    for run in 0..RUNS {
-        for (case, ((_, work, count, _), runs)) in CASES.iter().zip(&mut ours).enumerate() {
+        (Client::connect(&stage.urls)?, clients::rslock(&stage.urls, Builder::new_multi_thread())?);
+    let mut lists = 0..;
+    let [ours @ .., theirs] = report::runs(RUNS, || {
+        let mut rates = [0.0; CASES.len() + 1];
+        for (((_, work, count, _), rate), list) in CASES.iter().zip(&mut rates).zip(&mut lists) {
             let began = Instant::now();
-            work(&client, &format!("{case}-{run}-"), *count)?;
-            runs.push(*count as f64 / began.elapsed().as_secs_f64());
+            work(&client, &format!("{list}-"), *count)?;
+            *rate = *count as f64 / began.elapsed().as_secs_f64();
         }
-        let began = Instant::now();
-        theirs
-            .push(peer(64, began + Duration::from_secs(1))? as f64 / began.elapsed().as_secs_f64());
-    }
+        rates[CASES.len()] = stage.rate(&mut peer, 64, Duration::from_secs(1))?;
+        Ok(rates)
+    })?;
     println!("{:33}{theirs:>13}", "rslock, 64 tasks");
     let mut all_met = true;
     for ((title, _, _, target), runs) in CASES.iter().zip(ours) {
@@ -97,12 +84,12 @@ fn rates() -> Result<bool, Failure> {
 fn listing() -> Result<bool, Failure> {
     let mut all_met = true;
     for (title, expiry) in [("no expiry", ""), ("an expiry", ", 'EX', 600")] {
-        let (servers, _relays, urls) = distant()?;
+        let stage = Stage::new(FAR)?;
         let fill = format!(
             "for i = 1, {UNRELATED_KEYS} do redis.call('SET', 'other:' .. i, string.rep('x', 100){expiry}) end"
         );
-        servers.iter().try_for_each(|server| query::<()>(server, &["EVAL", &fill, "0"]))?;
-        let (client, began) = (Client::connect(&urls)?, Instant::now());
+        stage.servers.iter().try_for_each(|server| query::<()>(server, &["EVAL", &fill, "0"]))?;
+        let (client, began) = (Client::connect(&stage.urls)?, Instant::now());
         let (listed, seconds) = (client.list("*")?.len(), began.elapsed().as_secs_f64());
         println!(
             "list beside {UNRELATED_KEYS} keys with {title}: {listed} shown in {seconds:.1} s  5 {}",

@@ -9,12 +9,12 @@ use tokio::runtime::{Builder, Runtime};
 use crate::child::{self, Build};
 use crate::{Failure, on_threads};
 
-const LEASE: Duration = Duration::from_secs(30);
+pub const LEASE: Duration = Duration::from_secs(30);
 
 /// Takes the number of callers and the deadline, and returns the cycles that were done.
 pub type Cycles = Box<dyn FnMut(usize, Instant) -> Result<usize, Failure>>;
 
-fn repeat(
+pub fn repeat(
     until: Instant,
     mut cycle: impl FnMut() -> Result<(), Failure>,
 ) -> Result<usize, Failure> {

@@ -7,7 +7,7 @@ use quorumlock::testing::Servers;
 
 use crate::Failure;
 use crate::child::Build;
-use crate::report::{Runs, verdict};
+use crate::report::{Runs, quiet, verdict};
 
 const RUNS: usize = 101;
 const BYSTANDERS: usize = 2000;
@@ -57,23 +57,29 @@ pub fn run() -> Result<bool, Failure> {
     ping.args(["-p", &servers[4].port().to_string(), "ping"]);
     let mut qlock = qlock_run(&Build::this()?, &servers);
 
-    let [mut peer, mut healthy, mut frozen] = <[Runs; 3]>::default();
-    for _ in 0..RUNS {
-        peer.push(milliseconds(&mut ping)?);
-        healthy.push(milliseconds(&mut qlock)?);
-        servers[0].freeze()?;
-        frozen.push(milliseconds(&mut qlock)?);
-        servers[0].thaw()?;
-    }
+    let [peer, healthy, frozen] = quiet(|| {
+        let [mut peer, mut healthy, mut frozen] = <[Runs; 3]>::default();
+        for _ in 0..RUNS {
+            peer.push(milliseconds(&mut ping)?);
+            healthy.push(milliseconds(&mut qlock)?);
+            servers[0].freeze()?;
+            frozen.push(milliseconds(&mut qlock)?);
+            servers[0].thaw()?;
+        }
+        Ok([peer, healthy, frozen])
+    })?;
 
     let (input, _open) = std::io::pipe()?;
     let bystander = |_| Command::new("cat").stdin(input.try_clone()?).spawn().map(Bystander);
     let crowd = (0..BYSTANDERS).map(bystander).collect::<Result<Vec<_>, _>>()?;
-    let [mut crowded_peer, mut crowded] = <[Runs; 2]>::default();
-    for _ in 0..RUNS {
-        crowded_peer.push(milliseconds(&mut ping)?);
-        crowded.push(milliseconds(&mut qlock)?);
-    }
+    let [crowded_peer, crowded] = quiet(|| {
+        let [mut peer, mut ours] = <[Runs; 2]>::default();
+        for _ in 0..RUNS {
+            peer.push(milliseconds(&mut ping)?);
+            ours.push(milliseconds(&mut qlock)?);
+        }
+        Ok([peer, ours])
+    })?;
     drop(crowd);
 
     println!("{:33}{:>13.1}", "redis-cli ping", peer.median());

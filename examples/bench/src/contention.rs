@@ -7,7 +7,7 @@ use quorumlock::testing::Servers;
 use quorumlock::{Client, Mutex};
 
 use crate::child::{self, Build};
-use crate::report::{Runs, verdict};
+use crate::report::{Runs, quiet, verdict};
 use crate::{Failure, on_threads};
 
 const CALLERS: usize = 16;
@@ -91,15 +91,17 @@ pub fn run() -> Result<bool, Failure> {
         let began = Instant::now();
         (0..100).for_each(|_| thread::sleep(HOLD));
         alone.rate.push(100.0 / began.elapsed().as_secs_f64());
-        healthy.push(measure_ours(RUN_TIME, &ours)?);
-        peer.push(measure(RUN_TIME, |work| {
-            let lock = runtime.block_on(theirs.acquire_no_guard("theirs", LEASE))?;
-            work();
-            runtime.block_on(theirs.unlock(&lock));
-            Ok(())
+        healthy.push(quiet(|| measure_ours(RUN_TIME, &ours))?);
+        peer.push(quiet(|| {
+            measure(RUN_TIME, |work| {
+                let lock = runtime.block_on(theirs.acquire_no_guard("theirs", LEASE))?;
+                work();
+                runtime.block_on(theirs.unlock(&lock));
+                Ok(())
+            })
         })?);
         servers[0].freeze()?;
-        frozen.push(measure_ours(RUN_TIME, &ours)?);
+        frozen.push(quiet(|| measure_ours(RUN_TIME, &ours))?);
         servers[0].thaw()?;
     }
 
@@ -124,8 +126,9 @@ pub fn run() -> Result<bool, Failure> {
     let mut all_met = true;
     for (title, figures) in [("quorumlock", &healthy), ("quorumlock, one node frozen", &frozen)] {
         let (rate, wait) = row(title, figures);
-        println!("  0.8 {}, 0.2 {}", verdict(rate >= 0.8), verdict(wait <= 0.2));
-        all_met &= rate >= 0.8 && wait <= 0.2;
+        let (is_fast, is_fair) = (rate >= 0.85, wait <= 1.0 / 6.0);
+        println!("  0.85 {}, 1/6 {}", verdict(is_fast), verdict(is_fair));
+        all_met &= is_fast && is_fair;
     }
     Ok(all_met)
 }

@@ -7,10 +7,16 @@ mod child;
 mod clients;
 mod command;
 mod contention;
+mod costs;
+mod crowds;
 mod deaths;
+mod etcd;
 mod first_release;
 mod report;
 mod scale;
+#[cfg(feature = "batch")]
+mod shortcuts;
+mod stage;
 mod throughput;
 
 use std::process::ExitCode;
@@ -31,7 +37,12 @@ fn main() -> Result<ExitCode, Failure> {
     let words = last_part.map(|at| wanted.split_off(at + 1)).unwrap_or_default();
     let parts: &[(&str, Part)] = &[
         ("throughput", &throughput::run),
+        #[cfg(feature = "batch")]
+        ("shortcuts", &shortcuts::run),
+        ("costs", &costs::run),
+        ("etcd", &etcd::run),
         ("contention", &contention::run),
+        ("crowds", &crowds::run),
         ("deaths", &deaths::run),
         ("command", &command::run),
         ("scale", &scale::run),
@@ -56,6 +67,7 @@ fn main() -> Result<ExitCode, Failure> {
     for (name, part) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             let before = report::Ticks::read();
+            report::begin_case();
             all_met &= part()?;
             if let Some(share) = before.and_then(report::Ticks::stolen_since) {
                 println!("other virtual machines took {:.0}% of the processor", share * 100.0);

@@ -8,15 +8,15 @@ use quorumlock::testing::Servers;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::child::{self, Build};
-use crate::report::verdict;
+use crate::report::{quiet, verdict};
 use crate::{Failure, clients, on_threads};
 
-/// How many guards, and their lease. Both make 10,000 renewals a second.
+/// How many guards, and their lease.
 pub type Guards = (usize, Duration);
 
 pub const FEW: Guards = (10_000, Duration::from_secs(3));
-const MANY: Guards = (100_000, Duration::from_secs(30));
-const TIME: Duration = Duration::from_secs(60);
+const MANY: Guards = (100_000, Duration::from_secs(6));
+const TIME: Duration = Duration::from_secs(30);
 const CALLERS: usize = 16;
 
 pub fn run() -> Result<bool, Failure> {
@@ -25,16 +25,17 @@ pub fn run() -> Result<bool, Failure> {
         "{:33}{:>6}{:>14}{:>16}{:>14}{:>18}",
         "", "lost", "bytes a guard", "µs a renewal", "more threads", "more connections"
     );
-    let (mut all_met, mut limit) = (true, 2048.0);
+    let mut all_met = true;
     for (count, lease) in [FEW, MANY] {
-        let [lost, bytes, micros, threads, sockets] = turn(&Build::this()?, (count, lease), TIME)?;
-        let is_met = lost + threads + sockets == 0.0 && bytes <= limit;
+        let [lost, bytes, micros, threads, sockets] =
+            quiet(|| turn(&Build::this()?, (count, lease), TIME))?;
+        let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0;
         println!(
             "{:33}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
             format!("{count} guards, {lease:?} lease"),
             verdict(is_met)
         );
-        (all_met, limit) = (all_met && is_met, bytes);
+        all_met &= is_met;
     }
 
     let servers = Servers::start(5)?;

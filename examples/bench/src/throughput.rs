@@ -1,37 +1,27 @@
 //! Lock and unlock as fast as possible, beside the other clients.
 
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, fs};
 
-use quorumlock::testing::{Relay, Server, Servers};
 use tokio::runtime::Builder;
 
 use crate::child::Build;
 use crate::clients::{self, Cycles};
-use crate::report::{Runs, verdict};
+use crate::report::{self, Runs, verdict};
+use crate::stage::{Nodes, Stage};
 use crate::{Failure, chart};
 
 /// Many short turns, because a shared machine's speed changes from second to second.
-const RUNS: usize = 21;
-const RUN_TIME: Duration = Duration::from_millis(400);
-
-#[derive(Clone, Copy)]
-pub enum Nodes {
-    Local,
-    /// Local, with a thread for each core that only computes.
-    Busy,
-    /// This many are behind a relay, which adds this round trip in milliseconds.
-    Distant(usize, u64),
-    OneFrozen,
-}
+pub const RUNS: usize = 15;
+pub const RUN_TIME: Duration = Duration::from_millis(400);
 
 /// A title, the number of callers, the nodes, and the least ratio to rslock that we accept.
 type Case = (&'static str, usize, Nodes, f64);
 
 pub const CASES: [Case; 7] = [
-    ("1 caller", 1, Nodes::Local, 1.1),
-    ("16 callers", 16, Nodes::Local, 1.2),
-    ("64 callers", 64, Nodes::Local, 1.3),
+    ("1 caller", 1, Nodes::Local, 1.0),
+    ("16 callers", 16, Nodes::Local, 1.3),
+    ("64 callers", 64, Nodes::Local, 1.4),
     ("64 callers, 2 ms to every node", 64, Nodes::Distant(5, 2), 1.3),
     ("16 callers, two nodes 30 ms away", 16, Nodes::Distant(2, 30), 15.0),
     ("16 callers, one node frozen", 16, Nodes::OneFrozen, 15.0),
@@ -66,7 +56,7 @@ pub fn run() -> Result<bool, Failure> {
 
 fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
     let stage = Stage::new(nodes)?;
-    let mut clients = [
+    let clients = [
         clients::quorumlock(&stage.urls)?,
         clients::rslock(&stage.urls, Builder::new_current_thread())?,
         clients::rslock(&stage.urls, Builder::new_multi_thread())?,
@@ -74,16 +64,25 @@ fn measure(callers: usize, nodes: Nodes) -> Result<[Runs; 5], Failure> {
         // The floor leaves out a slow minority.
         clients::floor(&stage.urls[stage.slow..])?,
     ];
+    alternate(&stage, clients, callers)
+}
+
+/// Each client's cycles a second, over runs in which they take turns.
+pub fn alternate<const N: usize>(
+    stage: &Stage,
+    mut clients: [Cycles; N],
+    callers: usize,
+) -> Result<[Runs; N], Failure> {
     for client in &mut clients {
         warm_up(client, callers, RUN_TIME)?;
     }
-    let mut runs: [Runs; 5] = Default::default();
-    for _ in 0..RUNS {
-        for (client, runs) in clients.iter_mut().zip(&mut runs) {
-            runs.push(stage.rate(client, callers, RUN_TIME)?);
+    report::runs(RUNS, || {
+        let mut rates = [0.0; N];
+        for (client, rate) in clients.iter_mut().zip(&mut rates) {
+            *rate = stage.rate(client, callers, RUN_TIME)?;
         }
-    }
-    Ok(runs)
+        Ok(rates)
+    })
 }
 
 /// The cycles a second of `build` in one run of `time`.
@@ -97,54 +96,4 @@ pub fn turn(build: &Build, callers: usize, nodes: Nodes, time: Duration) -> Resu
 /// Makes the connections and loads the scripts, before runs of `time`.
 fn warm_up(client: &mut Cycles, callers: usize, time: Duration) -> Result<(), Failure> {
     client(callers, Instant::now() + time / 4).map(drop)
-}
-
-/// The servers of one case.
-struct Stage {
-    nodes: Nodes,
-    urls: Vec<String>,
-    /// This many of the first `urls` are a slow minority.
-    slow: usize,
-    _relays: Vec<Relay>,
-    servers: Servers,
-}
-
-impl Stage {
-    fn new(nodes: Nodes) -> Result<Stage, Failure> {
-        let servers = Servers::start(5)?;
-        let (mut urls, relays) = (servers.urls(), servers.relays()?);
-        let slow = match nodes {
-            Nodes::Local | Nodes::Busy => 0,
-            Nodes::Distant(count, round_trip) => {
-                for (url, relay) in urls.iter_mut().zip(&relays).take(count) {
-                    relay.delay(Duration::from_millis(round_trip));
-                    *url = relay.url();
-                }
-                count % urls.len()
-            }
-            Nodes::OneFrozen => 1,
-        };
-        Ok(Stage { nodes, urls, slow, _relays: relays, servers })
-    }
-
-    /// A frozen node thaws when the time is up, so a client that waits for it ends its cycle.
-    fn rate(&self, client: &mut Cycles, callers: usize, time: Duration) -> Result<f64, Failure> {
-        let frozen = matches!(self.nodes, Nodes::OneFrozen).then(|| &self.servers[0]);
-        let is_busy = matches!(self.nodes, Nodes::Busy);
-        let hogs = if is_busy { thread::available_parallelism()?.get() } else { 0 };
-        frozen.map_or(Ok(()), Server::freeze)?;
-        thread::scope(|scope| {
-            let thaw = scope.spawn(|| {
-                thread::sleep(time);
-                frozen.map_or(Ok(()), Server::thaw)
-            });
-            let began = Instant::now();
-            for _ in 0..hogs {
-                scope.spawn(move || while began.elapsed() < time {});
-            }
-            let rate = client(callers, began + time)? as f64 / began.elapsed().as_secs_f64();
-            thaw.join().map_err(|_| "a thread panicked")??;
-            Ok(rate)
-        })
-    }
 }

@@ -7,10 +7,10 @@ local FEW_NAMES = 16
 --   reply:     granted: as for advance
 --              refused: {the type, value and PTTL of a key in the way (see describe), the last ticket,
 --                        the claim's rank if it must let another go first, ms until it should look again,
---                        the roster if another slot would do, the claim's rank among those that may
+--                        the roster's slots if another slot would do, the claim's rank among those that may
 --                        enter, the roster's sum or 0, 1 if it is parked}
 local function acquire(claim, lease, proposal, wish)
-  local obstacle, roster, last_ticket, rank, turn, look_again = nil, nil, 0, 0, 0, 0
+  local obstacle, slots, last_ticket, rank, turn, look_again = nil, nil, 0, 0, 0, 0
   for _, name in ipairs(claim.names) do
     local queue, ahead = name.queue, nil
     purge(queue)
@@ -28,9 +28,8 @@ local function acquire(claim, lease, proposal, wish)
       wait, room = time_to_room(name, claim.mode)
       ahead, turn = first_ahead(queue, claim, room)
     end
-    if wait == 0 and not ahead and name.shares then
-      wait, roster = time_to_enter(name, claim)
-    end
+    slots = wait == 0 and not ahead and name.shares and slots_in_the_way(name, claim)
+    wait = slots and time_to_next_expiry(name) or wait
     if wait > 0 then
       obstacle = obstacle or name.lock
     end
@@ -50,7 +49,7 @@ local function acquire(claim, lease, proposal, wish)
     local is_parked = span and rank < FURTHEST_PARKED and (kind == 'none' or value ~= '')
       and park(claim, lease, proposal, span, node)
     return {
-      kind, value, left, last_ticket, rank, look_again, roster and table.concat(roster) or false, turn,
+      kind, value, left, last_ticket, rank, look_again, slots or false, turn,
       sums and roster_of(claim.names[1], claim.mode).sum or 0, is_parked and 1 or 0,
     }
   end

@@ -37,6 +37,12 @@ local function time_left(name, claim)
   return expiry and expiry > now() and expiry - now() or nil
 end
 
+-- Drops the shares that have expired. The clock stands still for a batch, so once is enough.
+local swept = {}
+local function sweep(name)
+  swept[name.lock] = swept[name.lock] or call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+end
+
 local function time_to_next_expiry(name)
   local first = call('ZRANGE', name.shares, '0', '0', 'WITHSCORES')[2]
   return first and first - now() or 0
@@ -57,24 +63,22 @@ local function time_to_room(name, mode)
   elseif not name.shares then
     return 0, 1
   end
-  call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+  sweep(name)
   room = permits - call('ZCARD', name.shares)
   return room > 0 and 0 or time_to_next_expiry(name), math.max(room, 1)
 end
 
--- As time_to_room, for this claim. If only its semaphore slot is in the way, also gives the roster.
-local function time_to_enter(name, claim)
-  local wait, slot = time_to_room(name, claim.mode), string.match(claim.value, '^(%d+) ')
-  local roster = wait == 0 and slot and read(name.lock) and roster_of(name, claim.mode)
-  if roster and roster[slot + 1] ~= '0' then
-    return time_to_next_expiry(name), roster
-  end
-  return wait
+-- For a name that has room: the roster's slots, if the claim's own is taken.
+local function slots_in_the_way(name, claim)
+  local slot = string.match(claim.value, '^(%d+) ')
+  local slots = slot and read(name.lock) and roster_of(name, claim.mode).slots
+  return slots and string.sub(slots, slot + 1, slot + 1) ~= '0' and slots
 end
 
 -- Whether a granted claim may take a name that this node does not have for it.
 local function may_take(name, claim, deadline)
-  return deadline ~= '0' and now() < tonumber(deadline) and time_to_enter(name, claim) == 0
+  return deadline ~= '0' and now() < tonumber(deadline) and time_to_room(name, claim.mode) == 0
+    and not slots_in_the_way(name, claim)
 end
 
 -- Makes the claim hold the name for `ms` from now, or no longer if that is 0.
@@ -89,7 +93,7 @@ local function hold(name, claim, ms, is_held)
     return is_held and call('PEXPIRE', name.lock, ms) or call('SET', name.lock, claim.value, 'PX', ms)
   end
   if is_held or read(name.lock) then
-    call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+    sweep(name)
   else
     -- Shares that outlived their lock key were lost with it.
     call('DEL', name.shares)
@@ -100,8 +104,8 @@ local function hold(name, claim, ms, is_held)
   else
     call('ZREM', name.shares, claim.value)
   end
-  if rosters[name.lock] and (ms > 0) == not is_held then
-    enter(rosters[name.lock], claim.value, is_held and -1 or 1)
+  if not is_held or ms == 0 then
+    amend_roster(name, claim.value, ms > 0)
   end
   local last = call('ZRANGE', name.shares, '-1', '-1', 'WITHSCORES')[2]
   if last then

@@ -1,5 +1,5 @@
 -- Who has a semaphore's slots. Reading that is dear, so a batch does it once and keeps it up to date.
--- A roster has '1' for each slot that is taken and '0' for the others, and a sum that is the same on
+-- A roster's `slots` has '1' for each that is taken and '0' for the others. Its `sum` is the same on
 -- two nodes if the same holders have the slots there.
 
 local rosters = {}
@@ -8,27 +8,35 @@ local function permits_of(mode)
   return tonumber(string.match(mode, '^permits=(%d+)'))
 end
 
--- Adds a share to the roster if `sign` is 1, and takes it off if that is -1.
-local function enter(roster, share, sign)
+-- A share's slot, from 1, and its part of the sum.
+local function read_share(share)
   local slot, id = string.match(share, '^(%d+) %w* ?(%x?%x?%x?%x?%x?%x?%x?)')
-  if slot and roster[slot + 1] then
-    roster[slot + 1], roster.sum = sign > 0 and '1' or '0', roster.sum + sign * (tonumber(id, 16) or 0)
-  end
+  return (slot or -1) + 1, slot and tonumber(id, 16) or 0
 end
 
 -- The shares that have expired must have been swept.
 local function roster_of(name, mode)
-  local roster = rosters[name.lock]
-  if not roster then
-    roster = { sum = 0 }
-    for slot = 1, permits_of(mode) do
-      roster[slot] = '0'
+  if not rosters[name.lock] then
+    local slots, sum, permits, shares = {}, 0, permits_of(mode), call('ZRANGE', name.shares, '0', '-1')
+    for slot = 1, permits do
+      slots[slot] = '0'
     end
-    for _, share in ipairs(call('ZRANGE', name.shares, '0', '-1')) do
-      enter(roster, share, 1)
+    for i = 1, #shares do
+      local slot, part = read_share(shares[i])
+      slots[slot], sum = '1', sum + part
     end
-    rosters[name.lock] = roster
+    rosters[name.lock] = { slots = table.concat(slots, '', 1, permits), sum = sum }
   end
-  return roster
+  return rosters[name.lock]
+end
+
+-- Notes that a share has come, or has gone.
+local function amend_roster(name, share, has_come)
+  local roster = rosters[name.lock]
+  if roster then
+    local slot, part = read_share(share)
+    roster.slots = string.sub(roster.slots, 1, slot - 1) .. (has_come and '1' or '0') .. string.sub(roster.slots, slot + 1)
+    roster.sum = roster.sum + (has_come and part or -part)
+  end
 end
 

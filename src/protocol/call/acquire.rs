@@ -48,9 +48,14 @@ pub(super) async fn acquire(
     }
     asker.reach_majority(bid.target).await?;
 
+    let guess = if bell.is_none() && limits.slots.is_empty() {
+        quorum.freed.take(bid.target)
+    } else {
+        news.free_slot
+    };
     let form = Form {
         place: queued.as_ref().map(|queued| &queued.place),
-        slots: if limits.slots.is_empty() { news.free_slot.as_slice() } else { limits.slots },
+        slots: if guess.is_some() { guess.as_slice() } else { limits.slots },
         is_unsure: limits.is_unsure,
         park: bell.and_then(|bell| Some((parked::span(quorum, bid, news)?, bell))),
     };

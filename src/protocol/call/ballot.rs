@@ -118,15 +118,12 @@ impl Ballot {
     }
 
     pub(super) fn miss(&self, quorum: &Quorum, votes: &Votes) -> Miss {
-        Miss::new(quorum, &self.claim, self.lease, self.start, votes)
+        Miss::new(quorum, &self.claim.target, self.lease, self.start, votes)
     }
 
     /// A node that has `refused` for good has nothing to give back.
     pub(super) fn undo(&self, quorum: &Quorum, refused: NodeSet) {
-        let (undo, nodes) = match self.claim.place {
-            Some(_) => (Op::StepBack, self.claim.end() | quorum.up()),
-            None => (Op::UNDO, self.claim.end()),
-        };
-        quorum.ask(nodes - refused, &self.claim, undo, None);
+        let placed = self.claim.place.as_ref().map(|_| quorum.up()).unwrap_or_default();
+        quorum.ask((self.claim.end() | placed) - refused, &self.claim, Op::StepBack, None);
     }
 }

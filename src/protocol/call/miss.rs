@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use super::slots::Offer;
 use crate::format::fault::NodeErrorKind;
 use crate::format::holder::{Holder, Occupant};
-use crate::format::reply::Refusal;
 use crate::format::target::{Mode, Target};
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::round::Votes;
 use crate::protocol::vote::set::NodeSet;
 
@@ -49,8 +48,8 @@ pub(super) enum Redo {
     No,
     /// Closed connections cost the majority.
     Now,
-    /// These slots of the semaphore look free.
-    Slots(Vec<u16>),
+    /// Other slots of the semaphore look free.
+    Slots(Offer),
 }
 
 impl From<Error> for Box<Miss> {
@@ -62,12 +61,11 @@ impl From<Error> for Box<Miss> {
 impl Miss {
     pub(super) fn new(
         quorum: &Quorum,
-        claim: &Claim,
+        target: &Target,
         lease: Duration,
         start: Moment,
         votes: &Votes,
     ) -> Miss {
-        let target = &*claim.target;
         let (error, busy) = if votes.tally.is_split() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)
         } else if quorum.host.now() >= quorum.settings.drift.valid_until(start, lease) {
@@ -79,13 +77,10 @@ impl Miss {
         };
         let was_disconnected =
             votes.faults.iter().any(|(_, fault)| fault.kind == NodeErrorKind::Disconnected);
-        let free = if busy.is_some() { free_slots(quorum, target.mode, votes) } else { Vec::new() };
         let redo = if was_disconnected && votes.tally.can_spare(votes.tally.no) {
             Redo::Now
-        } else if free.is_empty() {
-            Redo::No
         } else {
-            Redo::Slots(our_share(free, claim, votes))
+            busy.as_ref().and_then(|_| Offer::of(target.mode, votes)).map_or(Redo::No, Redo::Slots)
         };
         Miss { error, busy, redo }
     }
@@ -143,35 +138,4 @@ fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Bu
     };
     let causes = quorum.node_errors(votes.faults.iter().cloned());
     (Error::busy(target.to_string(), holder, causes), Some(busy))
-}
-
-/// The slots that the fewest nodes would refuse, if the other nodes could make a majority.
-fn free_slots(quorum: &Quorum, mode: Mode, votes: &Votes) -> Vec<u16> {
-    let Mode::Permit(permits) = mode else { return Vec::new() };
-    let out = votes.tally.failed | (votes.tally.suspect - votes.tally.no);
-    let mut against = vec![out.len(); permits.into()];
-    for Refusal { taken, .. } in &votes.refusals {
-        match taken {
-            Some(taken) => {
-                against.iter_mut().zip(taken).for_each(|(count, is)| *count += usize::from(*is))
-            }
-            None => against.iter_mut().for_each(|count| *count += 1),
-        }
-    }
-    let fewest = against.iter().copied().min().unwrap_or(0);
-    let has_room = quorum.is_majority(quorum.nodes.len().saturating_sub(fewest))
-        && fewest < out.len() + votes.refusals.len();
-    (0..permits)
-        .zip(against)
-        .filter(|(_, count)| has_room && *count == fewest)
-        .map(|(slot, _)| slot)
-        .collect()
-}
-
-/// Waiters that enter together each take the free slot at their rank, and newcomers one of the rest.
-fn our_share(mut free: Vec<u16>, claim: &Claim, votes: &Votes) -> Vec<u16> {
-    let offers = votes.refusals.iter().filter(|refusal| refusal.taken.is_some());
-    free.drain(..offers.map(|refusal| refusal.turn).min().unwrap_or(0) % free.len());
-    free.truncate(if claim.place.is_some() { 1 } else { usize::MAX });
-    free
 }

@@ -10,4 +10,5 @@ mod pace;
 mod parked;
 mod queue;
 mod retry;
+mod slots;
 mod split;

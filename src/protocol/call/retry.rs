@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::acquire::Limits;
 use super::miss::{Busy, Miss, Redo};
 use super::pace::{Pace, Plan};
+use super::slots::Search;
 use super::split::Split;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
@@ -18,8 +19,6 @@ use crate::protocol::vote::set::NodeSet;
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
 /// How often one attempt makes another round after a closed connection.
 const MOST_REDOS: u32 = 3;
-/// How many slots of a semaphore one attempt tries, while it sees free ones.
-const MOST_SLOTS: u32 = 32;
 /// Each split vote that gave up on a silent node makes the next wait this many times as long.
 const PATIENCE_GROWTH: u32 = 4;
 const MOST_PATIENCE: u32 = 1 << 20;
@@ -68,8 +67,7 @@ pub(super) struct Retry<'a> {
     plan: Plan,
     patience: u32,
     redos: u32,
-    slots_tried: u32,
-    slots: Vec<u16>,
+    search: Search,
 }
 
 impl<'a> Retry<'a> {
@@ -102,8 +100,7 @@ impl<'a> Retry<'a> {
             plan: Plan::at(start),
             patience: 1,
             redos: 0,
-            slots_tried: 0,
-            slots: Vec::new(),
+            search: Search::default(),
         }
     }
 
@@ -113,7 +110,7 @@ impl<'a> Retry<'a> {
             deadline: self.round_limit,
             patience: self.patience,
             is_unsure,
-            slots: &self.slots,
+            slots: self.search.choice(self.is_queued),
         }
     }
 
@@ -134,11 +131,18 @@ impl<'a> Retry<'a> {
         }
         match miss.redo {
             Redo::Now if self.redos < MOST_REDOS && !is_late => self.redos += 1,
-            Redo::Slots(free) if self.slots_tried < MOST_SLOTS && !is_late => {
-                (self.slots, self.slots_tried) = (free, self.slots_tried + 1);
+            Redo::Slots(offer) if self.search.may_go_on() && !is_late => {
+                self.search.note(offer);
+                // In a crowd, those who are not in line would go on taking each other's slots.
+                if let Some(busy) = miss
+                    .busy
+                    .filter(|_| self.search.has_rivals() && !self.is_queued && now < self.deadline)
+                {
+                    return self.join(&busy, now);
+                }
             }
             _ => {
-                (self.redos, self.slots_tried, self.slots) = (0, 0, Vec::new());
+                (self.redos, self.search) = (0, Search::default());
                 return match miss.busy {
                     Some(busy) => self.after_refusal(&busy, subscribed, now),
                     None => self.after_outage(now),
@@ -169,14 +173,19 @@ impl<'a> Retry<'a> {
         if !busy.is_decided {
             self.patience = MOST_PATIENCE.min(self.patience * PATIENCE_GROWTH);
         }
-        if !std::mem::replace(&mut self.is_queued, true) {
-            let listens_until = (now < self.deadline).then_some(self.deadline);
-            return Step::Join { last_ticket: busy.last_ticket, listens_until };
+        if !self.is_queued {
+            return self.join(busy, now);
         }
         // No wake-up says that a split has settled.
         let subscribed = if is_sure { subscribed } else { NodeSet::default() };
         self.plan = self.pace.plan(busy, subscribed, now);
         self.after_rest(!busy.is_decided, now)
+    }
+
+    fn join(&mut self, busy: &Busy, now: Moment) -> Step {
+        self.is_queued = true;
+        let listens_until = (now < self.deadline).then_some(self.deadline);
+        Step::Join { last_ticket: busy.last_ticket, listens_until }
     }
 
     fn after_outage(&mut self, now: Moment) -> Step {

@@ -62,6 +62,7 @@ pub(super) fn post(
     }
     let op = Op::Release { not_before, spreads: keep.is_some() };
     quorum.ask(end(quorum, claim), claim, op, round);
+    quorum.freed.note(claim);
 }
 
 /// Releases whatever is left of a lock. It does not wait.

@@ -1,12 +1,14 @@
 //! What a batch costs its server, which does nothing else meanwhile.
 
-use crate::format::target::Mode;
+use crate::format::target::{Mode, Target};
 use crate::protocol::vote::request::{Op, Request};
 
-/// A batch may cost as much as an operation on each of this many names, which is about 20 ms at worst.
+/// A batch may cost as much as a mutex's operation on each of this many names: 10 to 20 ms at worst.
 pub(super) const LARGEST_BATCH: usize = 512;
-/// Reading this many of a semaphore's slots costs as much as one such operation.
-const SLOTS_TO_A_NAME: usize = 16;
+/// A waiter's or a shared holder's operation costs this many of those.
+const IN_A_CROWD: usize = 4;
+/// Reading this many of a semaphore's slots costs as much as one.
+const SLOTS_TO_A_NAME: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -23,19 +25,20 @@ impl Budget {
     pub(super) fn spend(&mut self, request: &Request, takes_all: bool) {
         let (cost, target) = (self.cost(request), &request.claim.target);
         self.spent += if takes_all { LARGEST_BATCH } else { cost };
-        if matches!(target.mode, Mode::Permit(_)) && cost > 1 {
+        if matches!(target.mode, Mode::Permit(_)) && cost > IN_A_CROWD {
             self.semaphores.push(target.names[0].counter);
         }
     }
 
-    fn cost(&self, request: &Request) -> usize {
-        let target = &request.claim.target;
-        match (&request.op, target.mode) {
+    fn cost(&self, Request { claim, op, .. }: &Request) -> usize {
+        let Target { names, mode } = &*claim.target;
+        match (op, mode) {
             (Op::Counters { .. }, _) => LARGEST_BATCH,
-            (_, Mode::Permit(slots)) if !self.semaphores.contains(&target.names[0].counter) => {
-                1 + usize::from(slots) / SLOTS_TO_A_NAME
+            (_, Mode::Permit(slots)) if !self.semaphores.contains(&names[0].counter) => {
+                IN_A_CROWD + usize::from(*slots) / SLOTS_TO_A_NAME
             }
-            _ => target.names.len(),
+            (_, Mode::Exclusive) if claim.place.is_none() => names.len(),
+            _ => IN_A_CROWD * names.len(),
         }
     }
 }

@@ -100,6 +100,11 @@ impl Claim {
         self.is_downgraded.store(true, SeqCst);
     }
 
+    /// Which of a semaphore's permits it is for.
+    pub(crate) fn slot(&self) -> Option<u16> {
+        self.value.split(' ').next()?.parse().ok()
+    }
+
     pub(crate) fn mode(&self) -> Mode {
         if self.is_downgraded.load(SeqCst) { Mode::Read } else { self.target.mode }
     }

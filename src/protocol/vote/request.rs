@@ -31,7 +31,7 @@ pub(crate) enum Op {
     /// Deletes the key, or lets it expire at `not_before` if that is still to come: if it `spreads`,
     /// also on a node that lacks the key. It ends the claim's place too.
     Release { not_before: Option<Moment>, spreads: bool },
-    /// Undoes an acquire, and keeps the claim's place.
+    /// Undoes an acquire, and keeps the claim's place if it has one.
     StepBack,
     /// Forbids the claim's renewal for as long as it has the key.
     Revoke { reason: Arc<str> },

@@ -38,7 +38,7 @@ impl Runner {
         let (signals, terminal) = (Signals::take_over()?, Terminal::find());
         // If the watcher dies, the job comes to us.
         adopt_orphans();
-        let watcher = Watcher::start(signals.inherited, terminal.place() != Place::Ours)?;
+        let watcher = Watcher::start(signals.inherited, terminal.place() != Place::Ours, &[])?;
         let connection = connect(nodes)?;
         Ok(Runner { connection, signals, timing, terminal, watcher, was_interrupted: false })
     }
@@ -68,7 +68,7 @@ impl Runner {
         // It may have been killed during a long wait.
         if matches!(ending, Ending::Unstarted) {
             self.watcher =
-                Watcher::start(self.signals.inherited, self.terminal.place() != Place::Ours)?;
+                Watcher::start(self.signals.inherited, self.terminal.place() != Place::Ours, &[])?;
             ending = self.supervise(words, &variables, guard);
         }
         self.terminal.reclaim();

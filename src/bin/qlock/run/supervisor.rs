@@ -203,12 +203,15 @@ impl<'a> Supervisor<'a> {
         let Some(first) = self.first.filter(|_| had_job) else { return };
         let job = self.adopted.get_or_insert_with(|| Job::new(first, getpid(), self.since));
         let can_go_on = self.stop.is_none() && (job.is_pinned() || self.ended.is_some());
-        match can_go_on.then(|| Watcher::start(self.signals.inherited, true).ok()).flatten() {
+        let guard = [Order::Since(self.since), Order::Guard(first)];
+        let orders: Vec<_> = guard.into_iter().chain(self.schedule()).collect();
+        match can_go_on
+            .then(|| Watcher::start(self.signals.inherited, true, &orders).ok())
+            .flatten()
+        {
             Some(watcher) => {
                 *self.watcher = watcher;
                 self.watcher.has_job = true;
-                let guard = [Order::Since(self.since), Order::Guard(first)];
-                self.watcher.tell(guard.into_iter().chain(self.schedule()));
             }
             None => drop(self.stop.get_or_insert(Stop::Unwatched)),
         }

@@ -35,13 +35,15 @@ pub struct Watcher {
 
 impl Watcher {
     /// Unless it is to stand `apart`, it stays in our process group until it has started the job there.
-    pub fn start(inherited: Inherited, apart: bool) -> io::Result<Watcher> {
-        Watcher::spawn(inherited, apart)
+    /// It finds a few `orders` waiting, even if we are stopped the moment that it is born.
+    pub fn start(inherited: Inherited, apart: bool, orders: &[Order]) -> io::Result<Watcher> {
+        Watcher::spawn(inherited, apart, orders)
             .map_err(|error| io::Error::other(format!("cannot start the job's watcher: {error}")))
     }
 
-    fn spawn(inherited: Inherited, apart: bool) -> io::Result<Watcher> {
+    fn spawn(inherited: Inherited, apart: bool, orders: &[Order]) -> io::Result<Watcher> {
         let (line, theirs) = UnixStream::pair()?;
+        orders.iter().try_for_each(|order| (&line).write_all(&order.write()))?;
         // This link works even after an upgrade has replaced the file.
         let program = PathBuf::from("/proc/self/exe");
         let mut command =
