@@ -13,7 +13,6 @@ use crate::{Failure, on_threads};
 
 const RUNS: usize = 3;
 const FAR: Nodes = Nodes::Distant(5, 20);
-const CLIENTS: usize = 4;
 const LONGEST_SCRIPT: f64 = 50.0;
 
 const fn ms(millis: u64) -> Duration {
@@ -23,15 +22,18 @@ const fn ms(millis: u64) -> Duration {
 struct Case {
     title: &'static str,
     nodes: Nodes,
+    /// The callers are spread over this many.
+    clients: usize,
     measure: fn(&[Client]) -> Result<f64, Failure>,
     target: &'static str,
     is_met: fn(f64) -> bool,
 }
 
-const CASES: [Case; 5] = [
+const CASES: [Case; 6] = [
     Case {
         title: "hand-off 20 ms away, in round trips",
         nodes: FAR,
+        clients: 4,
         measure: hand_off,
         target: "1.3",
         is_met: |trips| trips <= 1.3,
@@ -39,6 +41,7 @@ const CASES: [Case; 5] = [
     Case {
         title: "60 callers on 50 permits 20 ms away, % in use",
         nodes: FAR,
+        clients: 4,
         measure: |clients| permits(clients, 60, 50, ms(200)),
         target: "70",
         is_met: |share| share >= 70.0,
@@ -46,6 +49,15 @@ const CASES: [Case; 5] = [
     Case {
         title: "1,500 callers on 1,024 permits, % in use",
         nodes: Nodes::Local,
+        clients: 1,
+        measure: |clients| permits(clients, 1500, 1024, ms(1000)),
+        target: "80",
+        is_met: |share| share >= 80.0,
+    },
+    Case {
+        title: "the same from four clients",
+        nodes: Nodes::Local,
+        clients: 4,
         measure: |clients| permits(clients, 1500, 1024, ms(1000)),
         target: "80",
         is_met: |share| share >= 80.0,
@@ -53,6 +65,7 @@ const CASES: [Case; 5] = [
     Case {
         title: "50 readers and a writer 20 ms away, grants/s",
         nodes: FAR,
+        clients: 4,
         measure: readers,
         target: "250",
         is_met: |rate| rate >= 250.0,
@@ -60,6 +73,7 @@ const CASES: [Case; 5] = [
     Case {
         title: "200 waiters for 256 names, s until all had a turn",
         nodes: Nodes::Local,
+        clients: 4,
         measure: many_names,
         target: "60",
         is_met: |seconds| seconds <= 60.0,
@@ -67,15 +81,13 @@ const CASES: [Case; 5] = [
 ];
 
 pub fn run() -> Result<bool, Failure> {
-    println!("\nCrowds, spread over {CLIENTS} clients: the median of {RUNS} runs");
+    println!("\nCrowds: the median of {RUNS} runs");
     println!("{:52}{:>8}{:>20}  target", "", "", "longest script, ms");
     let mut all_met = true;
-    for case in
-        CASES.into_iter().filter(|c| c.title.contains(&std::env::var("ONLY").unwrap_or_default()))
-    {
+    for case in CASES {
         let [figure, script] = report::runs(RUNS, || {
             let stage = Stage::new(case.nodes)?;
-            let clients = (0..std::env::var("N").map_or(CLIENTS, |n| n.parse().unwrap()))
+            let clients = (0..case.clients)
                 .map(|_| Client::connect(&stage.urls))
                 .collect::<Result<Vec<_>, _>>()?;
             query::<()>(&stage.servers[0], &["CONFIG", "SET", "slowlog-log-slower-than", "1000"])?;
@@ -136,7 +148,7 @@ fn hand_off(clients: &[Client]) -> Result<f64, Failure> {
         round_trip.push(asked.elapsed().as_secs_f64());
     }
     let all =
-        holdings(clients, (CLIENTS, ms(20), ms(3000)), |client, _| client.mutex("busy").lock())?;
+        holdings(clients, (clients.len(), ms(20), ms(3000)), |client, _| client.mutex("busy").lock())?;
     let gaps: Duration = all.windows(2).map(|pair| pair[1].0 - pair[0].1).sum();
     Ok(gaps.as_secs_f64() / (all.len() as f64 - 1.0) / round_trip.median())
 }
