@@ -46,10 +46,10 @@ fn a_token_is_confirmed_only_by_nodes_whose_counters_were_read() {
     free_on(&servers, "job");
     servers
         .iter()
-        .zip([AHEAD, AHEAD, AHEAD + 1])
+        .zip([AHEAD - 1, AHEAD, AHEAD + 1])
         .for_each(|(server, counter)| server.set_counters(&counter.to_string()));
 
-    // Nodes 0 and 1 make the token AHEAD + 1, which node 2 has seen. Then node 1 drops out.
+    // Nodes 0 and 1 disagree, so the token is AHEAD + 1, which node 2 has seen. Then node 1 drops out.
     links[1].cut_replies();
     links[2].cut();
     let acquiring = thread::spawn(move || client.mutex("job").try_lock().unwrap().fencing_token());

@@ -69,7 +69,7 @@ pub struct Nodes {
     /// Accept any certificate, with a warning
     #[arg(long, global = true)]
     pub tls_insecure: bool,
-    /// Report nodes that go down or come back, on standard error
+    /// Tell each step, with its time, on standard error
     #[arg(short, long, global = true)]
     pub verbose: bool,
 }
