@@ -124,7 +124,8 @@ fn holdings(
     let (all, start) = (Mutex::new(Vec::new()), Instant::now() + time / 3);
     on_threads(callers, |caller| {
         while Instant::now() < start + time {
-            let (guard, granted) = (take(&clients[caller % clients.len()], caller)?, Instant::now());
+            let (guard, granted) =
+                (take(&clients[caller % clients.len()], caller)?, Instant::now());
             thread::sleep(hold);
             let releasing = Instant::now();
             guard.release()?;
@@ -147,8 +148,9 @@ fn hand_off(clients: &[Client]) -> Result<f64, Failure> {
         let _guard = clients[0].mutex("free").lock()?;
         round_trip.push(asked.elapsed().as_secs_f64());
     }
-    let all =
-        holdings(clients, (clients.len(), ms(20), ms(3000)), |client, _| client.mutex("busy").lock())?;
+    let all = holdings(clients, (clients.len(), ms(20), ms(3000)), |client, _| {
+        client.mutex("busy").lock()
+    })?;
     let gaps: Duration = all.windows(2).map(|pair| pair[1].0 - pair[0].1).sum();
     Ok(gaps.as_secs_f64() / (all.len() as f64 - 1.0) / round_trip.median())
 }
@@ -178,7 +180,10 @@ fn readers(clients: &[Client]) -> Result<f64, Failure> {
 fn many_names(clients: &[Client]) -> Result<f64, Failure> {
     let (names, began) = (|| (0..256).map(|number| format!("account-{number}")), Instant::now());
     on_threads(200, |caller| {
-        Ok(clients[caller % clients.len()].mutex_all(names()).try_lock_for(ms(120_000))?.release()?)
+        Ok(clients[caller % clients.len()]
+            .mutex_all(names())
+            .try_lock_for(ms(120_000))?
+            .release()?)
     })?;
     Ok(began.elapsed().as_secs_f64())
 }
