@@ -106,8 +106,10 @@ impl Checker {
         call
     }
 
-    pub fn is_waiting(&self, process: &Rc<Process>, names: u32) -> bool {
-        self.waiting.iter().any(|call| Rc::ptr_eq(&call.process, process) && call.names == names)
+    pub fn has_waited(&self, process: &Rc<Process>, names: u32, span: Duration) -> bool {
+        self.waiting.iter().any(|call| {
+            Rc::ptr_eq(&call.process, process) && call.names == names && call.began + span <= now()
+        })
     }
 
     /// Notes that something has happened to `names` that may let a waiter in.

@@ -67,6 +67,9 @@ pub enum Ambush {
     LateCounter,
     ForgottenGrant,
     LateSuccess,
+    LateExtend,
+    LateGrant,
+    UnheardParking,
 }
 
 /// What else is special about a run.
@@ -137,6 +140,9 @@ impl Scene {
                 LateCounter,
                 ForgottenGrant,
                 LateSuccess,
+                LateExtend,
+                LateGrant,
+                UnheardParking,
             ])),
             68..90 => Play::Steady,
             90..98 => Play::Race,

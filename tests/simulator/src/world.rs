@@ -47,6 +47,8 @@ pub struct World {
     pub is_ending: Cell<bool>,
     /// How many waiters a steady scene has killed.
     pub kills: Cell<u32>,
+    /// When the nodes that a steady scene has frozen are well again.
+    pub recovers_at: Cell<Duration>,
     /// Each machine's monotonic clock and wall clock.
     clocks: Vec<[Clock; 2]>,
     started: Cell<u32>,
@@ -99,6 +101,7 @@ impl World {
             records_are_mended: Cell::new(false),
             is_ending: Cell::new(false),
             kills: Cell::new(0),
+            recovers_at: Cell::default(),
             clocks: (0..scene.machines).map(clocks).collect(),
             started: Cell::new(0),
             scene,

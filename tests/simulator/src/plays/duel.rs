@@ -14,7 +14,7 @@ use crate::history::{About, note};
 use crate::jobs::Work;
 use crate::protocol::once::job::Job;
 use crate::scene::{Ambush, QUARANTINE, SHARED};
-use crate::user::{User, Wish};
+use crate::user::{Guard, User, Wish};
 use crate::world::World;
 
 const HOLDER: usize = 0;
@@ -70,6 +70,9 @@ pub async fn play(world: Rc<World>, ambush: Ambush) {
             Ambush::RollingRestart => duel.rolling_restart().await,
             Ambush::LateCounter => duel.late_counter().await,
             Ambush::LateSuccess => duel.late_success().await,
+            Ambush::LateExtend => duel.late_extend().await,
+            Ambush::LateGrant => duel.late_grant().await,
+            Ambush::UnheardParking => duel.unheard_parking().await,
             Ambush::ForgottenGrant => duel.forgotten_grant().await,
         }
         sleep(QUARANTINE + ms(1000)).await;
@@ -110,6 +113,22 @@ impl Duel<'_> {
         meanwhile: impl Future<Output = ()>,
     ) {
         cut(self.world, machine..machine + 1, nodes, ways, meanwhile).await;
+    }
+
+    /// The rival's guard, for which the holder has waited in vain. So the holder's next wait parks at once.
+    async fn held_against(&self, holder: &User, rival: &User) -> Option<Guard> {
+        let guard = rival.lock(self.wish(Duration::ZERO)).await.ok()?;
+        drop(holder.lock(self.wish(self.moment)).await);
+        Some(guard)
+    }
+
+    /// Has the holder wait for a lock that it will not renew.
+    async fn park(&self, holder: User) -> Group {
+        let mut wish = self.wish(self.lease);
+        wish.terms.auto_renew = false;
+        let holding = self.job(holder, wish, 2 * self.lease);
+        sleep(self.moment / 4).await;
+        holding
     }
 
     async fn wipe(&self, node: usize) {
@@ -205,6 +224,60 @@ impl Duel<'_> {
         attempt(rival, 5 * self.lease, Duration::ZERO);
         let apart = self.cut(RIVAL, self.ours, BOTH_WAYS, runs.join());
         self.cut(HOLDER, &[self.common], (1, 0), apart).await;
+    }
+
+    /// The holder's last extend arrives when the rival has resumed the guard, and released it.
+    async fn late_extend(&self) {
+        let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
+        let Ok(guard) = holder.lock(self.wish(Duration::ZERO)).await else { return };
+        sleep(self.moment).await;
+        let passing = async {
+            guard.hand_over().await;
+            let Some(letter) = self.world.letters.borrow_mut().pop_back() else { return };
+            if let Some(guard) = rival.resume(letter).await {
+                let _ = guard.release(true).await;
+            }
+            sleep(up_to(self.lease / 2)).await;
+        };
+        self.cut(HOLDER, &[self.ours, &[self.common]].concat(), (1, 0), passing).await;
+        holder.process.close().await;
+        rival.process.close().await;
+    }
+
+    /// The holder hears late that its parked acquire has run, and then lets its lease run out.
+    async fn late_grant(&self) {
+        let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
+        let Some(guard) = self.held_against(&holder, &rival).await else { return };
+        let holding = self.park(holder).await;
+
+        let slow_news = async {
+            let _ = guard.release(true).await;
+            sleep(up_to(self.lease / 16)).await;
+        };
+        self.cut(HOLDER, &[self.ours, &[self.common], self.theirs].concat(), (0, 1), slow_news)
+            .await;
+        self.job(rival, self.wish(3 * self.lease), Duration::ZERO).join().await;
+        holding.join().await;
+    }
+
+    /// The common node publishes a parked acquire's grant, and its reply to that acquire never comes.
+    async fn unheard_parking(&self) {
+        let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
+        let (network, timeout) = (&self.world.network, self.world.scene.node_timeout);
+        sleep(self.moment).await;
+        let before_subscribing = now();
+        self.theirs.iter().for_each(|node| self.world.leave_junk(*node, 1, timeout));
+        let Some(guard) = self.held_against(&holder, &rival).await else { return };
+
+        network.change(HOLDER, self.common, |link| link.reply_cuts += 1);
+        let holding = self.park(holder).await;
+        network.change(HOLDER, self.common, |link| {
+            link.reply_cuts -= 1;
+            link.stall = (before_subscribing, now() + 2 * timeout);
+        });
+        let _ = guard.release(true).await;
+        self.job(rival, self.wish(3 * self.lease), Duration::ZERO).join().await;
+        holding.join().await;
     }
 
     /// A node of the rival's side forgets a grant that the rival still counts on, just as the holder

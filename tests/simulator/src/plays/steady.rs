@@ -1,16 +1,17 @@
 //! A majority is always well, so every call must work: in order, at once, and with little traffic.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::callers;
 use crate::dice::{self, any_scale, ms, one_of, percent, up_to};
-use crate::executor::{Group, sleep, wake_all};
+use crate::executor::{Group, now, sleep, wake_all};
 use crate::format::target::Mode;
 use crate::history::{About, broken, note};
-use crate::node::State;
-use crate::scene::ALL_SHARED;
-use crate::user::{User, Wish};
+use crate::node::{Node, State};
+use crate::scene::{ALL_SHARED, SHARED, keys};
+use crate::user::{Guard, User, Wish};
 use crate::world::World;
 
 const CALLS: u64 = 900;
@@ -54,6 +55,7 @@ async fn trouble(world: &World, node: usize) {
     }
     note(About::Fault, "freeze", format_args!("node {node} for {length:.0?}"));
     world.network.nodes[node].borrow_mut().state = State::Frozen;
+    world.recovers_at.set(world.recovers_at.get().max(now() + length + CONVALESCENCE));
     sleep(length).await;
     world.network.nodes[node].borrow_mut().state = State::Up;
     wake_all();
@@ -85,7 +87,7 @@ async fn turn(user: &User, own: u32) {
         Ok(guard) => {
             let is_long = percent(4);
             if is_long && names == 1 && mode == Mode::Exclusive {
-                kill_a_waiter(user).await;
+                kill_a_waiter(user, &guard).await;
             }
             sleep(if is_long { up_to(ms(4000)) } else { any_scale(ms(50)) }).await;
             if let Err(error) = guard.release(true).await {
@@ -105,7 +107,7 @@ async fn turn(user: &User, own: u32) {
 }
 
 /// The holder of the one name in use has another process killed, which can only be waiting or idle.
-async fn kill_a_waiter(user: &User) {
+async fn kill_a_waiter(user: &User, guard: &Guard) {
     let (scene, world) = (&user.world.scene, &user.world);
     if scene.names > 1 || scene.mixes_modes || !scene.may_subscribe || scene.callers > 1 {
         return;
@@ -113,9 +115,16 @@ async fn kill_a_waiter(user: &User) {
     // The last holder's release has to arrive first, and then the news of this death.
     let news = 20 * scene.delay;
     sleep(news + any_scale(ms(200))).await;
+    // A key that the victim left on one node would put that node in trouble too, for a whole lease.
+    let has_our_key = |node: &RefCell<Node>| {
+        node.borrow_mut().holders(&keys(), SHARED[0]).contains(&guard.lease.claim.id)
+    };
+    if now() < world.recovers_at.get() || !world.network.nodes.iter().all(has_our_key) {
+        return;
+    }
     let victim = world.processes.borrow()[dice::below(scene.machines)].clone();
     if let Some(victim) = victim.filter(|victim| {
-        !Rc::ptr_eq(victim, &user.process) && world.checker.borrow().is_waiting(victim, 1)
+        !Rc::ptr_eq(victim, &user.process) && world.checker.borrow().has_waited(victim, 1, news)
     }) {
         note(About::Fault, "kill", format_args!("{victim}"));
         world.kills.set(world.kills.get() + 1);
