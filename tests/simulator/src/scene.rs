@@ -70,6 +70,9 @@ pub enum Ambush {
     LateExtend,
     LateGrant,
     UnheardParking,
+    LateStepBack,
+    StrayPlace,
+    FadingObstacle,
 }
 
 /// What else is special about a run.
@@ -143,6 +146,9 @@ impl Scene {
                 LateExtend,
                 LateGrant,
                 UnheardParking,
+                LateStepBack,
+                StrayPlace,
+                FadingObstacle,
             ])),
             68..90 => Play::Steady,
             90..98 => Play::Race,

@@ -86,9 +86,12 @@ async fn turn(user: &User, own: u32) {
     match user.lock(Wish::new(names, mode, scene.leases[0], timeout)).await {
         Ok(guard) => {
             let is_long = percent(4);
+            let kills = user.world.kills.get();
             if is_long && names == 1 && mode == Mode::Exclusive {
                 kill_a_waiter(user, &guard).await;
             }
+            // Only a prompt release finds the victim's acquire still parked.
+            let is_long = is_long && (user.world.kills.get() == kills || percent(50));
             sleep(if is_long { up_to(ms(4000)) } else { any_scale(ms(50)) }).await;
             if let Err(error) = guard.release(true).await {
                 broken(
