@@ -13,12 +13,15 @@ use crate::node::Node;
 use crate::scene::{POOL, SHARED};
 use crate::user::{Guard, User, Wish};
 
+/// By then the holder's place has expired on the rival's side, where it would keep the rival out.
+const OUTLASTS_PLACES: Duration = Duration::from_secs(4);
+
 impl Duel<'_> {
     /// The holder hears late that its parked acquire has run, and then lets its lease run out.
     pub async fn late_grant(&self) {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
         let Some(guard) = self.held_against(&holder, &rival).await else { return };
-        let holding = self.park(holder).await;
+        let holding = self.park(holder, self.lease).await;
         sleep(self.moment / 4).await;
 
         let slow_news = async {
@@ -40,31 +43,31 @@ impl Duel<'_> {
         self.leave_junk(self.theirs, 1, timeout);
         let Some(guard) = self.held_against(&holder, &rival).await else { return };
 
-        let holding = self.park(holder).await;
+        let holding = self.park(holder, OUTLASTS_PLACES).await;
         self.stall(before_subscribing, 2 * timeout);
         let _ = guard.release(true).await;
         sleep(self.moment).await;
-        self.job(rival, self.wish(3 * self.lease), Duration::ZERO).join().await;
+        self.job(rival, self.wish(2 * OUTLASTS_PLACES), Duration::ZERO).join().await;
         holding.join().await;
     }
 
     /// The holder gives back the common node's grant, and that arrives when a later round has won there.
     pub async fn late_step_back(&self) {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
-        let (busy, stall) = (ms(1200), ms(2500));
-        self.leave_junk(&[self.ours, self.theirs].concat(), 1, busy);
+        let (busy, stall) = (ms(1200), ms(2000));
+        let hold = stall + OUTLASTS_PLACES;
+        self.leave_junk(self.ours, 1, busy);
+        self.leave_junk(self.theirs, 1, stall);
         self.leave_junk(&[self.common], 1, self.moment);
-        let holding = self.job(holder, self.wish(stall), 2 * stall);
+        // No renewal takes the key again.
+        let holding = self.job(holder, Wish::new(1, Mode::Exclusive, 4 * hold, stall), hold);
         sleep(self.moment + ms(2)).await;
         self.watch_common(busy, |node| node.command(&["EXISTS", SHARED[0]]) == Value::Int(1)).await;
         self.cut(HOLDER, &[self.common], (1, 0), sleep(self.moment)).await;
         self.stall(now(), stall);
 
-        let contest = async {
-            sleep(stall + self.moment / 4).await;
-            self.job(rival, self.wish(self.lease), Duration::ZERO).join().await;
-        };
-        self.cut(HOLDER, self.theirs, BOTH_WAYS, contest).await;
+        sleep(stall).await;
+        self.job(rival, self.wish(hold), Duration::ZERO).join().await;
         holding.join().await;
     }
 
@@ -117,10 +120,10 @@ impl Duel<'_> {
     }
 
     /// Has the holder wait for a lock that it will not renew, until the common node has parked its acquire.
-    async fn park(&self, holder: User) -> Group {
-        let mut wish = self.wish(self.lease);
+    async fn park(&self, holder: User, lease: Duration) -> Group {
+        let mut wish = Wish::new(1, Mode::Exclusive, lease, lease);
         wish.terms.auto_renew = false;
-        let holding = self.job(holder, wish, 2 * self.lease);
+        let holding = self.job(holder, wish, 2 * lease);
         self.watch_common(self.moment, |node| node.keys().iter().any(|key| key.contains("park:")))
             .await;
         holding
