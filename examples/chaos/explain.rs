@@ -34,7 +34,14 @@ fn can_happen(history: &History, error: &Failed, (node, kind): &(usize, String))
             && fault.victims.contains(&Victim::Node(*node))
             && fault.time.start <= error.time.end
     };
+    // A read with a timeout fails when its process is stopped and continued, and that costs its connection.
+    let broke_a_read = |fault: &Fault| {
+        fault.kind == "pause"
+            && fault.victims.contains(&Victim::Worker(error.worker))
+            && reaches(&fault.time, RECONNECTING, error)
+    };
     match &**kind {
+        "Disconnected" if history.faults.iter().any(broke_a_read) => true,
         // This is also said of a healthy node that had not answered when the others had decided.
         "Timeout" => true,
         "Unreachable" | "Disconnected" | "Restarted" => history.faults.iter().any(took_it_down),
@@ -109,6 +116,16 @@ mod tests {
         assert!(explains(&struck("pause", Victim::Worker(0)), &lost));
         assert!(!explains(&struck("pause", Victim::Worker(1)), &lost));
         assert!(!explains(&struck("script flush", Victim::Node(1)), &lost));
+    }
+
+    #[test]
+    fn a_clients_own_pause_explains_a_closed_connection_for_a_while() {
+        let explained = |worker, at| {
+            let error = Failed { nodes: vec![(1, "Disconnected".into())], ..error("Busy", at) };
+            explains(&struck("pause", Victim::Worker(worker)), &error)
+        };
+        let last = STRIKE.end + RECONNECTING;
+        assert!(explained(0, last) && !explained(0, last + 1) && !explained(1, last));
     }
 
     #[test]
