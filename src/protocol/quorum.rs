@@ -158,13 +158,12 @@ impl Quorum {
     }
 
     /// A round in which each node votes yes once it is [ready](Quorum::ready).
+    ///
+    /// Only its lane can say so, because a node that has just lost its connection is still up.
     pub(super) fn probe(&self) -> Arc<Round> {
-        let (round, ready) =
-            (self.round(Moment::NEVER, Duration::ZERO), self.ready(self.host.now()));
+        let round = self.round(Moment::NEVER, Duration::ZERO);
         for node in self.everyone().iter() {
-            if ready.contains(node) {
-                round.cast(node, Answer::Kept, None);
-            } else if let Err(fault) = self.host.post(node, Message::Probe(Arc::clone(&round))) {
+            if let Err(fault) = self.host.post(node, Message::Probe(Arc::clone(&round))) {
                 round.cast(node, Answer::Failed(fault), None);
             }
         }

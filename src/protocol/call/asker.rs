@@ -19,7 +19,7 @@ pub(crate) struct Asker<'a> {
 }
 
 impl Asker<'_> {
-    /// Probes the nodes that are not ready, if a majority needs them. No lease runs meanwhile.
+    /// Probes the nodes, unless a majority is ready. No lease runs meanwhile.
     pub(crate) async fn reach_majority(&self, target: &Target) -> Result<(), Error> {
         let (quorum, now) = (self.quorum, self.quorum.host.now());
         if quorum.is_majority(quorum.ready(now).len()) {
