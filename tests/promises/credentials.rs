@@ -78,7 +78,8 @@ fn a_login_that_runs_out_on_an_open_connection_is_renewed() {
 
 #[test]
 fn a_source_that_hangs_fails_or_panics_costs_only_that_node() {
-    let troubles: [(fn() -> &'static str, &str); 3] = [
+    type Trouble = fn() -> &'static str;
+    let troubles: [(Trouble, &str); 3] = [
         (
             || loop {
                 thread::park()

@@ -49,8 +49,8 @@ impl Crowd {
         work: impl AsyncFn(&User) -> Result<(), Error> + Clone + 'static,
     ) -> Group {
         let callers = Group::default();
-        for user in self.users.iter().cycle().take(count).cloned() {
-            let work = work.clone();
+        for user in self.users.iter().cycle().take(count) {
+            let (user, work) = (user.clone(), work.clone());
             callers.spawn(None, async move {
                 if let Err(error) = work(&user).await {
                     broken(
