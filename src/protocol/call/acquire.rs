@@ -53,11 +53,15 @@ pub(super) async fn acquire(
     } else {
         news.free_slot
     };
+    // A grant that nobody hears of would pass for a holder, and turn every contender away.
+    let listens = queued.as_ref().is_some_and(|queued| queued.listens);
     let form = Form {
         place: queued.as_ref().map(|queued| &queued.place),
         slots: if guess.is_some() { guess.as_slice() } else { limits.slots },
         is_unsure: limits.is_unsure,
-        park: bell.and_then(|bell| Some((parked::span(quorum, bid, news)?, bell))),
+        park: bell
+            .filter(|_| listens)
+            .and_then(|bell| Some((parked::span(quorum, bid, news)?, bell))),
     };
     let ballot = Ballot::post(quorum, bid, form);
     let votes = verdict(asker, &ballot, limits, bell).await;

@@ -50,7 +50,7 @@ pub(crate) async fn lock(
                 }
             }
             Step::Join { last_ticket, listens_until } => {
-                let place = Queued::new(quorum, bid.target, bid.label, last_ticket);
+                let mut place = Queued::new(quorum, bid.target, bid.label, last_ticket);
                 if let Some(deadline) = listens_until {
                     retry.error().inspect(|error| host.report(Event::Waiting(bid.target, error)));
                     place.subscribe(deadline, || cancellation().is_some()).await;

@@ -23,6 +23,8 @@ pub(super) struct Queued<'a> {
     target: &'a Arc<Target>,
     pub(super) place: Arc<Place>,
     pub(super) bell: Arc<Bell>,
+    /// Whether wake-ups reach the bell. A call that only settles a split vote does not listen.
+    pub(super) listens: bool,
     /// The last round's acquire, if the nodes may still run it.
     pub(super) parked: Option<Parked>,
 }
@@ -43,14 +45,15 @@ impl<'a> Queued<'a> {
             quorum.settings.signature.waiter(quorum.wakes.client, bell.number, target, label);
         let time = millis(quorum.nodes_time(quorum.host.now()));
         let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1).max(time)));
-        Queued { quorum, target, place, bell, parked: None }
+        Queued { quorum, target, place, bell, listens: false, parked: None }
     }
 
     /// Listens for wake-ups, and waits until a majority sends them or will not. Only a place that
     /// says it is subscribed is skipped when its waiter dies. A later subscription rings the bell.
-    pub(super) async fn subscribe(&self, deadline: Moment, is_cancelled: impl Fn() -> bool) {
+    pub(super) async fn subscribe(&mut self, deadline: Moment, is_cancelled: impl Fn() -> bool) {
         let (quorum, now) = (self.quorum, self.quorum.host.now());
         quorum.wakes.listen(&self.bell, now);
+        self.listens = true;
         let deadline = deadline.min(now + quorum.settings.node_timeout.min(LONGEST_SUBSCRIBING));
         until(&*quorum.host, deadline, Awaited::Change, |waker| {
             self.bell.rung_by(waker);

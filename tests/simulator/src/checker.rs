@@ -50,6 +50,7 @@ pub struct Checker {
     /// When each holder's release, or its forced release, was confirmed.
     pub released: BTreeMap<Uuid, Duration>,
     pub forced: BTreeMap<Uuid, Duration>,
+    pub has_seen_a_repair: bool,
     /// When a shared name last changed in a way that may let a waiter in, and how often each has.
     changed: Duration,
     changes: [u64; SHARED.len()],
@@ -70,6 +71,7 @@ impl Checker {
             evicted: BTreeSet::new(),
             released: BTreeMap::new(),
             forced: BTreeMap::new(),
+            has_seen_a_repair: false,
             changed: Duration::ZERO,
             changes: Default::default(),
         }

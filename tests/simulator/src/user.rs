@@ -99,6 +99,7 @@ impl User {
         let locks: Vec<_> = all.iter().filter_map(|key| keys.lock_at(key.as_bytes())).collect();
         let records: Vec<_> = all.iter().filter_map(|key| keys.runs_at(key.as_bytes())).collect();
         note(About::Fault, "repair", format_args!("by {}", self.process));
+        self.world.checker.borrow_mut().has_seen_a_repair = true;
         let repaired = repair(&self.process.quorum, &locks, &records).await;
         for node in repaired.iter().filter(|node| node.locks() > 0) {
             note(

@@ -198,7 +198,8 @@ fn has_extend(packed: &[u8]) -> bool {
 }
 
 /// A late extend may put a released lock on a node that the release is yet to reach, but it may not
-/// give it a majority again, or come after the release has been given up.
+/// give it a majority again, or come after the release has been given up. A repair's copies may
+/// make a majority until it takes them back, which the rolling play checks.
 fn run_late_extend(
     network: &Network,
     checker: &Checker,
@@ -234,7 +235,8 @@ fn run_late_extend(
             let count = (0..network.nodes.len())
                 .filter(|other| holders(*other, &name).contains(&id))
                 .count();
-            if 2 * count > network.nodes.len() || now() > *released + lease {
+            let has_majority = 2 * count > network.nodes.len() && !checker.has_seen_a_repair;
+            if has_majority || now() > *released + lease {
                 let detail = format!(
                     "{id:.8} is back on node {node}, and on {count} in all, {:?} after its release",
                     now() - *released,
