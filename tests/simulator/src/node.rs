@@ -99,11 +99,16 @@ impl Node {
 
     /// The ids that have `name` here.
     pub fn holders(&mut self, keys: &Keys, name: &str) -> Vec<uuid::Uuid> {
+        self.values(keys, name).iter().map(|value| value.id).collect()
+    }
+
+    /// What the holders of `name` have written here.
+    pub fn values(&mut self, keys: &Keys, name: &str) -> Vec<holder::Value> {
         let call = Call::inspect(keys, &[keys.lock(name.as_bytes()).expect("the name is good")]);
         let Contents { key, shares, .. } =
             self.run(&call).and_then(|reply| reply.contents().ok()?.pop()).unwrap_or_default();
         let values =
             key.map(|key| key.value).into_iter().chain(shares.into_iter().map(|(value, _)| value));
-        values.filter_map(|value| Some(holder::Value::parse(&value)?.id)).collect()
+        values.filter_map(|value| holder::Value::parse(&value)).collect()
     }
 }

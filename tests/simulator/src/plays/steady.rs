@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::callers;
 use crate::dice::{self, any_scale, ms, one_of, percent, up_to};
 use crate::executor::{Group, now, sleep, wake_all};
+use crate::format::holder::Value;
 use crate::format::target::Mode;
 use crate::history::{About, broken, note};
 use crate::node::{Node, State};
-use crate::scene::{ALL_SHARED, SHARED, keys};
+use crate::scene::{ALL_SHARED, SHARED, keys, names_in};
 use crate::user::{Guard, User, Wish};
 use crate::world::World;
 
@@ -60,6 +61,23 @@ async fn trouble(world: &World, node: usize) {
     world.network.nodes[node].borrow_mut().state = State::Up;
     wake_all();
     sleep(CONVALESCENCE).await;
+    while has_a_stranded_key(world, node) && !world.is_ending.get() {
+        sleep(CONVALESCENCE).await;
+    }
+}
+
+/// A process that exits while a node is frozen leaves its keys there until they expire.
+fn has_a_stranded_key(world: &World, node: usize) -> bool {
+    let (scene, processes) = (&world.scene, world.processes.borrow());
+    let is_alive = |value: &Value| {
+        processes
+            .iter()
+            .flatten()
+            .any(|process| value.text.ends_with(&format!(" {} host", process.number)))
+    };
+    let mut node = world.network.nodes[node].borrow_mut();
+    names_in((1 << (SHARED.len() + scene.machines * scene.callers)) - 1)
+        .any(|(_, name)| !node.values(&keys(), &name).iter().all(is_alive))
 }
 
 async fn turn(user: &User, own: u32) {
