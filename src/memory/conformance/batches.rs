@@ -1,5 +1,6 @@
 //! Random batches of the locks' own script, among the writes of foreign clients.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::mem::discriminant;
 
@@ -155,9 +156,9 @@ fn batches_do_as_on_a_real_server() {
     let (mut pair, mut random) = (Pair::start(), Rng::with_seed(4));
     let keys = Keys::new(b"app:".to_vec()).unwrap();
     let claims = claims(&keys);
-    let mut answers = HashSet::new();
+    let answers = RefCell::new(HashSet::new());
     pair.subscribe(&keys.channel(Uuid::from_u128(0)));
-    pair.repeat(2000, |pair| {
+    let mut step = |pair: &mut Pair| {
         let now = pair.now().as_millis() as u64;
         pair.vary_faults(&mut random, DENIABLE);
         if random.u8(..10) == 0 {
@@ -182,7 +183,13 @@ fn batches_do_as_on_a_real_server() {
             Err(Rejection::NoScript) => call.read(pair.send(&call.with_source())),
             reply => reply,
         };
-        answers.extend(reply.iter().flat_map(|reply| &reply.answers).map(discriminant));
-    });
-    assert_eq!(answers.len(), ANSWERS, "the batches must reach every kind of answer");
+        answers
+            .borrow_mut()
+            .extend(reply.iter().flat_map(|reply| &reply.answers).map(discriminant));
+    };
+    // The rarest answers need a key that has not yet expired, which depends on the machine's pace.
+    for _ in (0..10).take_while(|_| answers.borrow().len() < ANSWERS) {
+        pair.repeat(2000, &mut step);
+    }
+    assert_eq!(answers.borrow().len(), ANSWERS, "the batches must reach every kind of answer");
 }
