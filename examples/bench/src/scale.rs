@@ -18,6 +18,8 @@ pub const FEW: Guards = (10_000, Duration::from_secs(3));
 const MANY: Guards = (100_000, Duration::from_secs(6));
 const TIME: Duration = Duration::from_secs(30);
 const CALLERS: usize = 16;
+/// A client that can hardly renew what it has takes new locks slowly, or never.
+const LONGEST_TAKING: Duration = Duration::from_secs(600);
 
 pub fn run() -> Result<bool, Failure> {
     println!("\nOne client renews its guards on five nodes for {TIME:?}");
@@ -83,10 +85,12 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 5], Failure> {
     thread::sleep(Duration::from_millis(500));
     let before = usage()?;
 
+    let end = Instant::now() + LONGEST_TAKING;
     let take = |caller| {
         let names = (caller..count).step_by(CALLERS).map(|number| format!("guard-{number}"));
+        let left = || end.saturating_duration_since(Instant::now());
         Ok(names
-            .map(|name| client.mutex(name).lease(lease).lock())
+            .map(|name| client.mutex(name).lease(lease).try_lock_for(left()))
             .collect::<Result<Vec<_>, _>>()?)
     };
     let guards = on_threads(CALLERS, take)?;
