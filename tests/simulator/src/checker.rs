@@ -51,6 +51,8 @@ pub struct Checker {
     pub released: BTreeMap<Uuid, Duration>,
     pub forced: BTreeMap<Uuid, Duration>,
     pub has_seen_a_repair: bool,
+    /// When a steady scene has frozen a node.
+    pub freezes: Vec<Duration>,
     /// When a shared name last changed in a way that may let a waiter in, and how often each has.
     changed: Duration,
     changes: [u64; SHARED.len()],
@@ -72,6 +74,7 @@ impl Checker {
             released: BTreeMap::new(),
             forced: BTreeMap::new(),
             has_seen_a_repair: false,
+            freezes: Vec::new(),
             changed: Duration::ZERO,
             changes: Default::default(),
         }
@@ -247,8 +250,11 @@ impl Checker {
         } else {
             (since - call.began) * callers / 4
         };
+        // A token's second round needs the nodes of its first, and so waits for one that freezes between them.
+        let was_caught = self.freezes.iter().any(|at| at.abs_diff(since) < 10 * self.scene.delay);
+        let stall = if was_caught { self.scene.node_timeout } else { Duration::ZERO };
         // A call whose time is up is only settling a split vote, and may not have subscribed.
-        if now() > since + self.a_moment() + polling && call.deadline > now() {
+        if now() > since + self.a_moment() + polling + stall && call.deadline > now() {
             broken(
                 "prompt hand-off",
                 call.names,

@@ -56,6 +56,7 @@ async fn trouble(world: &World, node: usize) {
     }
     note(About::Fault, "freeze", format_args!("node {node} for {length:.0?}"));
     world.network.nodes[node].borrow_mut().state = State::Frozen;
+    world.checker.borrow_mut().freezes.push(now());
     world.recovers_at.set(world.recovers_at.get().max(now() + length + CONVALESCENCE));
     sleep(length).await;
     world.network.nodes[node].borrow_mut().state = State::Up;
