@@ -124,6 +124,10 @@ impl Trust {
         if let Some(since) = entry.greeting.stamp.as_ref().and_then(Stamp::since) {
             entry.stamped = entry.stamped.min(now - node_time.saturating_sub(since));
             self.oldest_stamp = self.oldest_stamp.min(entry.stamped);
+            // Otherwise the only server that tells its start would always be the oldest.
+            if entry.greeting.started.is_none() {
+                self.oldest_start = self.oldest_start.min(entry.stamped);
+            }
         }
     }
 
@@ -162,13 +166,13 @@ mod tests {
         Some(Stamp(format!("{id} {since}000 ---").into_bytes()))
     }
 
-    /// Admits a server whose clock is ours, and whose data was stamped at 5.
+    /// Admits a server whose clock is ours, and whose data was stamped at 10.
     fn admit(trust: &mut Trust, node: usize, id: &str, started: Option<u64>, now: u64) -> Admitted {
         let greeting = Greeting {
             run_id: started.map(|_| id.to_owned()),
             started: started.map(at),
             promoted: None,
-            stamp: stamp(id, 5),
+            stamp: stamp(id, 10),
             time: Err(Fault::timeout()),
         };
         trust.admit(node, greeting, Duration::from_secs(now), at(now))
@@ -192,9 +196,17 @@ mod tests {
         assert_eq!(restarts(&trust(RestartPolicy::Standard)), [Some(at(13)), None, None, None]);
         assert_eq!(
             restarts(&trust(RestartPolicy::Strict)),
-            [13, 11, 12, 5].map(|time| Some(at(time)))
+            [13, 11, 12, 10].map(|time| Some(at(time)))
         );
         assert_eq!(restarts(&trust(RestartPolicy::Off)), [None; 4]);
+    }
+
+    #[test]
+    fn a_server_that_denies_info_is_as_old_as_its_stamp() {
+        let mut trust = Trust::new(RestartPolicy::Standard, 2);
+        assert_eq!(admit(&mut trust, 0, "restored", Some(40), 41), Ok(false));
+        assert_eq!(admit(&mut trust, 1, "silent", None, 41), Ok(false));
+        assert_eq!([0, 1].map(|node| trust.restarted(node)), [Some(at(41)), None]);
     }
 
     #[test]
@@ -208,8 +220,8 @@ mod tests {
     #[test]
     fn a_vote_with_another_stamp_shows_a_restart() {
         let mut trust = trust(RestartPolicy::Standard);
-        assert_eq!(trust.see(1, stamp("1", 5), Duration::from_secs(40), at(40)), Ok(false));
-        assert_eq!(trust.see(1, stamp("new", 6), Duration::from_secs(50), at(50)), Ok(true));
+        assert_eq!(trust.see(1, stamp("1", 10), Duration::from_secs(40), at(40)), Ok(false));
+        assert_eq!(trust.see(1, stamp("new", 11), Duration::from_secs(50), at(50)), Ok(true));
         assert_eq!(trust.restarted(1), Some(at(50)));
     }
 
@@ -218,6 +230,6 @@ mod tests {
         let mut trust = trust(RestartPolicy::Standard);
         assert_eq!(admit(&mut trust, 0, "2", Some(11), 20), Err(2));
         assert_eq!(admit(&mut trust, 2, "2", Some(11), 21), Ok(false));
-        assert_eq!(trust.see(3, stamp("1", 5), Duration::from_secs(22), at(22)), Err(1));
+        assert_eq!(trust.see(3, stamp("1", 10), Duration::from_secs(22), at(22)), Err(1));
     }
 }
