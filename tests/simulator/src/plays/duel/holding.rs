@@ -126,7 +126,7 @@ impl Duel<'_> {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
         let (mut wish, expires) = (self.wish(Duration::ZERO), now() + self.lease);
         wish.terms.auto_renew = false;
-        self.theirs.iter().for_each(|node| self.world.leave_junk(*node, 1, self.moment));
+        self.leave_junk(self.theirs, 1, self.moment);
         let Ok(guard) = holder.lock(wish).await else { return };
         sleep(self.lease - self.world.scene.node_timeout / 2).await;
 

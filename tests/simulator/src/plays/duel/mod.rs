@@ -125,6 +125,10 @@ impl Duel<'_> {
             .change(HOLDER, self.common, |link| link.stall = (opened, now() + length));
     }
 
+    fn leave_junk(&self, nodes: &[usize], names: u32, life: Duration) {
+        nodes.iter().for_each(|node| self.world.leave_junk(*node, names, life));
+    }
+
     async fn wipe(&self, node: usize) {
         if percent(50) {
             flush(self.world, node)

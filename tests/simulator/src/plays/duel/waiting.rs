@@ -136,8 +136,4 @@ impl Duel<'_> {
             sleep(network.links[HOLDER][self.common].get().delay / 2).await;
         }
     }
-
-    fn leave_junk(&self, nodes: &[usize], names: u32, life: Duration) {
-        nodes.iter().for_each(|node| self.world.leave_junk(*node, names, life));
-    }
 }
