@@ -6,7 +6,7 @@ use crate::protocol::vote::request::{Op, Request};
 /// A batch may cost as much as a mutex's operation on each of this many names: 10 to 20 ms at worst.
 pub(super) const LARGEST_BATCH: usize = 512;
 /// A waiter's or a shared holder's operation costs this many of those.
-const IN_A_CROWD: usize = 4;
+const IN_A_CROWD: usize = 6;
 /// Reading this many of a semaphore's slots costs as much as one.
 const SLOTS_TO_A_NAME: usize = 32;
 
