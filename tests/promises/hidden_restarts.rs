@@ -92,6 +92,20 @@ fn a_restart_gives_a_new_client_no_second_lock_where_info_is_denied() {
 }
 
 #[test]
+fn an_old_snapshot_gives_a_new_client_no_second_lock_where_only_the_others_deny_info() {
+    let mut servers = start(3);
+    servers[2].run(&["ACL", "SETUSER", "default", "-info"]);
+    voting(&connect(&servers), &servers);
+    servers[1].run(&["SAVE"]);
+    let _guard = held_on_two(&servers);
+    let_the_data_age();
+    servers[0].kill().unwrap();
+    servers[1].restart().unwrap();
+    assert_eq!(servers[1].query::<u32>(&["DBSIZE"]), 1, "the counters and the stamp are back");
+    is_kept_out(&connect(&servers));
+}
+
+#[test]
 fn a_flushed_node_does_not_count_towards_a_renewal() {
     let mut servers = start(3);
     let guard = held_on_two(&servers);
