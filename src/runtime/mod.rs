@@ -5,6 +5,7 @@ mod connection;
 pub(crate) mod engine;
 mod host;
 mod journal;
+mod listeners;
 mod notifier;
 pub(crate) mod observer;
 pub(crate) mod park;

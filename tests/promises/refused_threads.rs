@@ -44,6 +44,13 @@ fn reaches_every_node(client: &Client) {
         thread::sleep(ms(10));
         urls.split(',').all(|url| url.to_owned().has(&name))
     });
+    eventually("each node sends wake-ups", || {
+        wait_for_a_lock(client).is_ok() && urls.split(',').all(|url| is_listened_to(url.to_owned()))
+    });
+}
+
+fn is_listened_to(url: String) -> bool {
+    !url.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
 }
 
 #[test]

@@ -109,7 +109,8 @@ impl Wakes {
         lock(&self.state).is_wanted(now)
     }
 
-    /// Has the next [`rouse_listeners`](Wakes::rouse_listeners) wake `waker`.
+    /// Has the next [`rouse_listeners`](Wakes::rouse_listeners) wake `waker`. The number after the
+    /// last node's is for whoever starts the listeners.
     pub(super) fn idle(&self, node: usize, waker: &Waker) {
         lock(&self.state).idle_listeners.insert(node, waker.clone());
     }

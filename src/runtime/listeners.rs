@@ -1,0 +1,28 @@
+//! The listeners' threads, which a client that never waits does without.
+
+use std::thread;
+
+use super::connection::Subscription;
+use super::engine::{Engine, spawn};
+use super::journal;
+use super::park::block_on;
+use crate::protocol::node::listener;
+
+/// Starts a listener for each node at the client's first wait, and returns when they have ended.
+/// While the system refuses one its thread, waiters poll.
+pub(super) fn run(engine: &Engine) {
+    let quorum = &engine.quorum;
+    journal::shield_this_thread();
+    block_on(listener::first_wait(quorum));
+    let listen = |node| {
+        journal::shield_this_thread();
+        block_on(listener::listen(quorum, node, Subscription::new(engine.connection(node))));
+    };
+    thread::scope(|scope| {
+        let mut missing: Vec<_> = (0..engine.endpoints.len()).collect();
+        while !missing.is_empty() && !quorum.is_closed() {
+            missing.retain(|&node| spawn(scope, "quorumlock-wake", move || listen(node)).is_err());
+            block_on(listener::do_without(quorum, &missing));
+        }
+    });
+}
