@@ -63,7 +63,7 @@ impl Engine {
         self.timer.keep(lease, &self.quorum)
     }
 
-    pub(super) fn connection(&self, node: usize) -> Connection<'_> {
+    fn connection(&self, node: usize) -> Connection<'_> {
         Connection::new(&self.endpoints[node].dial, &self.options, &self.closed)
     }
 
@@ -85,7 +85,9 @@ impl Engine {
                 block_on(lane::serve(quorum, node, ends));
             }));
         }
-        workers.push(spawn(scope, "quorumlock-wait", || listeners::run(self)));
+        workers.push(spawn(scope, "quorumlock-wait", || {
+            listeners::run(quorum, |node| self.connection(node))
+        }));
         let observer =
             events.are_observed().then(|| spawn(scope, "quorumlock-tell", || events.run()));
         let workers = match observer.transpose().and(workers.into_iter().collect()) {
@@ -107,7 +109,7 @@ impl Engine {
     }
 }
 
-pub(super) fn spawn<'scope>(
+fn spawn<'scope>(
     scope: &'scope Scope<'scope, '_>,
     name: &str,
     work: impl FnOnce() + Send + 'scope,

@@ -144,9 +144,10 @@ fn ctrl_z_stops_the_job_and_fg_or_bg_resumes_it() {
     let servers = start(1);
     for line in ["qlock run job -- sh ask", "qlock run job -- sh ask | cat"] {
         let host = Host::new(servers.urls());
-        host.write("ask", ASK);
+        // The system drops a Ctrl-Z that comes while a job is being woken to take the terminal.
+        host.write("ask", format!("read _ </dev/tty; {ASK}"));
         let mut user = Session::open(&host);
-        user.types(line).types("\n").sees("name?").types("\x1a").sees("Stopped").sees("ready> ");
+        user.types(line).types("\n\n").sees("name?").types("\x1a").sees("Stopped").sees("ready> ");
         assert!(state(&host.line("started")) == "T" && servers[0].has("job"));
         // In the background it stops again, because it wants the terminal.
         user.types("set -b; bg\n").sees("Stopped").types("fg\n").sees("qlock run");
