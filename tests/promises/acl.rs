@@ -24,13 +24,15 @@ fn use_every_lock(client: &Client) -> Result<(), Error> {
     mutex.try_lock()?.release()?;
     let guard = mutex.try_lock()?;
     guard.extend(secs(40))?;
-    let waiters = [(); 2].map(|()| {
+    // One by one, so that the second is sure to find someone ahead of it.
+    let waiters = [1, 2].map(|count| {
         let mutex = mutex.clone();
-        thread::spawn(move || mutex.try_lock_for(AMPLE)?.release())
-    });
-    eventually("both wait, or one has failed", || {
-        waiters.iter().any(|waiter| waiter.is_finished())
-            || client.status("job").map_or(true, |status| status.waiters().len() == 2)
+        let waiter = thread::spawn(move || mutex.try_lock_for(AMPLE)?.release());
+        eventually("it waits, or has failed", || {
+            waiter.is_finished()
+                || client.status("job").map_or(true, |status| status.waiters().len() >= count)
+        });
+        waiter
     });
     let released = guard.release();
     if released.is_err() {
