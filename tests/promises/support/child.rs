@@ -6,7 +6,7 @@ use std::process::{self, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::{env, fs, io, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use super::{AMPLE, eventually};
@@ -62,8 +62,14 @@ impl Child {
         writeln!(self.process.stdin.as_mut().unwrap()).unwrap();
     }
 
+    /// A process's other threads run on until one has taken a STOP, so this waits for all of them.
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process), signal).unwrap();
+        let pid = Pid::from_child(&self.process);
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+            eventually("the child stops", || waitid(WaitId::Pid(pid), options).unwrap().is_some());
+        }
     }
 
     pub fn pid(&self) -> u32 {
