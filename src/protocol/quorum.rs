@@ -82,7 +82,7 @@ impl Quorum {
         self.wakes.rouse_listeners();
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    pub(super) fn is_closed(&self) -> bool {
         self.is_closed.load(SeqCst)
     }
 

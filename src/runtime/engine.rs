@@ -7,19 +7,19 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::connection::{Connection, LaneEnds};
+use super::connection::{Connection, LaneEnds, Subscription};
 use super::host::Threads;
+use super::journal;
 use super::notifier::Notifier;
 use super::observer::{Events, Observer};
 use super::park::block_on;
 use super::timer::{Held, Timer};
-use super::{journal, listeners};
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
-use crate::protocol::node::lane;
 use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::node::{lane, listener};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
 use crate::protocol::vote::request::Message;
@@ -84,10 +84,11 @@ impl Engine {
                 let ends = LaneEnds::new(&self.endpoints[node].name, inbox, self.connection(node));
                 block_on(lane::serve(quorum, node, ends));
             }));
+            workers.push(spawn(scope, "quorumlock-wake", move || {
+                journal::shield_this_thread();
+                block_on(listener::listen(quorum, node, Subscription::new(self.connection(node))));
+            }));
         }
-        workers.push(spawn(scope, "quorumlock-wait", || {
-            listeners::run(quorum, |node| self.connection(node))
-        }));
         let observer =
             events.are_observed().then(|| spawn(scope, "quorumlock-tell", || events.run()));
         let workers = match observer.transpose().and(workers.into_iter().collect()) {

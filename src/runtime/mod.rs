@@ -5,7 +5,6 @@ mod connection;
 pub(crate) mod engine;
 mod host;
 mod journal;
-mod listeners;
 mod notifier;
 pub(crate) mod observer;
 pub(crate) mod park;

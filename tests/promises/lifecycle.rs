@@ -88,13 +88,13 @@ fn threads_do_not_grow_with_guards_and_end_with_the_client() {
     let before = threads();
     let client =
         quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
-    eventually("the pool has started", || threads() == before + 2 * 3 + 3);
+    eventually("the pool has started", || threads() == before + 3 * 3 + 2);
 
     let lock = |n| client.mutex(format!("job-{n}")).lease(secs(3)).try_lock().unwrap();
     let guards: Vec<_> = (0..1000).map(lock).collect();
     assert!(!guards[999].watch().wait_lost(ms(3100)));
     assert!(guards.iter().all(|guard| guard.check().is_ok()));
-    assert_eq!(threads(), before + 2 * 3 + 3);
+    assert_eq!(threads(), before + 3 * 3 + 2);
 
     drop(guards);
     drop(client);

@@ -25,25 +25,6 @@ pub(crate) trait Subscriber {
     async fn relay(&mut self, hear: impl FnMut(&[u8]) -> bool) -> Result<(), Fault>;
 }
 
-/// Returns when someone waits, or the client closes. Until then no listener is needed.
-pub(crate) async fn first_wait(quorum: &Quorum) {
-    until(&*quorum.host, Moment::NEVER, Awaited::Change, |waker| {
-        quorum.wakes.idle(quorum.nodes.len(), waker);
-        quorum.is_closed() || quorum.wakes.is_wanted(quorum.host.now())
-    })
-    .await;
-}
-
-/// Lets waiters know that these `nodes` have no listener, and returns when it is time to try again.
-pub(crate) async fn do_without(quorum: &Quorum, nodes: &[usize]) {
-    nodes.iter().for_each(|node| quorum.wakes.set(*node, false, true));
-    until(&*quorum.host, quorum.host.now() + AFTER_FAILURE, Awaited::Change, |waker| {
-        quorum.wakes.idle(quorum.nodes.len(), waker);
-        quorum.is_closed() || nodes.is_empty()
-    })
-    .await;
-}
-
 /// Passes wake-ups on until the client closes. It subscribes only while someone waits.
 pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Subscriber) {
     let (host, wakes) = (&*quorum.host, &quorum.wakes);

@@ -109,8 +109,7 @@ impl Wakes {
         lock(&self.state).is_wanted(now)
     }
 
-    /// Has the next [`rouse_listeners`](Wakes::rouse_listeners) wake `waker`. The number after the
-    /// last node's is for whoever starts the listeners.
+    /// Has the next [`rouse_listeners`](Wakes::rouse_listeners) wake `waker`.
     pub(super) fn idle(&self, node: usize, waker: &Waker) {
         lock(&self.state).idle_listeners.insert(node, waker.clone());
     }
