@@ -27,9 +27,7 @@ fn follows(client: &Client, old: &Server, new: &Server, fail_over: impl FnOnce()
     eventually("the new primary is renewed", || {
         guard.extend(2 * HOUR).is_ok() && new.pttl("job") > 7_000_000
     });
-    eventually("the wake-ups come from the new primary", || {
-        !new.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
-    });
+    eventually("the wake-ups come from the new primary", || new.is_listened_to());
     let token = guard.fencing_token();
     guard.release().unwrap();
     assert!(joined(waiter).fencing_token() > token);

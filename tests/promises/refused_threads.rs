@@ -45,12 +45,9 @@ fn reaches_every_node(client: &Client) {
         urls.split(',').all(|url| url.to_owned().has(&name))
     });
     eventually("each node sends wake-ups", || {
-        wait_for_a_lock(client).is_ok() && urls.split(',').all(|url| is_listened_to(url.to_owned()))
+        wait_for_a_lock(client).is_ok()
+            && urls.split(',').all(|url| url.to_owned().is_listened_to())
     });
-}
-
-fn is_listened_to(url: String) -> bool {
-    !url.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
 }
 
 #[test]

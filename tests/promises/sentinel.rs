@@ -80,9 +80,7 @@ fn an_old_primary_that_still_answers_is_left_and_its_successor_counts_as_restart
             group.sentinel.query(&["SENTINEL", "get-master-addr-by-name", "locks"]);
         port == group.replica.port()
     });
-    eventually("the wake-ups come from the successor", || {
-        !group.replica.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
-    });
+    eventually("the wake-ups come from the successor", || group.replica.is_listened_to());
 
     servers[0].kill().unwrap();
     let is_distrusted = |client: &Client| {

@@ -70,6 +70,11 @@ pub trait Inspect {
         self.run(&["ZADD", &queue(name), &ticket.to_string(), entry, &end, &format!("~{entry}")]);
     }
 
+    /// Whether any client has subscribed to its wake-ups here.
+    fn is_listened_to(&self) -> bool {
+        !self.query::<Vec<String>>(&["PUBSUB", "CHANNELS", "*wake*"]).is_empty()
+    }
+
     /// Sets every fencing counter that has been used.
     fn set_counters(&self, value: &str) {
         let fields: Vec<String> = self.query(&["HKEYS", COUNTERS]);
