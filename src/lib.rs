@@ -68,7 +68,7 @@ pub use crate::format::holder::Holder;
 pub use crate::format::target::Mode;
 pub use crate::protocol::election::Leader;
 pub use crate::protocol::error::{Error, ErrorKind, Loss};
-pub use crate::protocol::node::trust::RestartPolicy;
+pub use crate::protocol::node::memory::RestartPolicy;
 pub use crate::protocol::once::history::{History, PastRun, RunState};
 pub use crate::protocol::repair::report::{NodeRepair, Repair};
 pub use crate::protocol::status::{NodeStatus, Status, Waiter};

@@ -15,7 +15,9 @@ use super::retry::{Exponential, RetryPolicy};
 use crate::format::holder::Signature;
 use crate::format::keys::Keys;
 use crate::protocol::error::Error;
-use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::init;
+use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::quarantine;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::WINDOW;
 use crate::protocol::validity::{Drift, check_span};
@@ -23,6 +25,7 @@ use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::{Endpoint, Running};
 use crate::runtime::observer::Observer;
 use crate::runtime::park::block_on;
+use crate::text::printable;
 use crate::transport::login::Secret;
 use crate::transport::urls::{Given, split_list};
 
@@ -255,8 +258,8 @@ impl ClientBuilder {
         self
     }
 
-    /// How long a restarted server is distrusted, up to 30 days. It must cover the longest lease
-    /// that any client uses on the same names. A longer lease of our own raises it. Default: 30 s.
+    /// How long a server that may have forgotten locks keeps newcomers out, up to 30 days. All clients
+    /// of a lock should have the same. A holder that is running puts its lock back meanwhile. Default: 30 s.
     pub fn quarantine(mut self, quarantine: Duration) -> ClientBuilder {
         self.quarantine = quarantine;
         self
@@ -291,12 +294,46 @@ impl ClientBuilder {
 
     /// Makes the client and, unless it is lazy, connects to a majority. The other nodes join when they can.
     ///
+    /// If too many servers have just started or lost their data, it logs a warning and waits out their
+    /// [quarantine](ClientBuilder::quarantine). [`init`](ClientBuilder::init) spares new servers that wait.
+    ///
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) for a bad setting or URL, or a server that is listed
     /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
     pub fn connect(self) -> Result<Client, Error> {
         let nodes = self.nodes.endpoints()?;
         self.connect_to(nodes)
+    }
+
+    /// Says that the servers are new and have never had a lock, and connects. They can be used at once,
+    /// under every key prefix that the ACL allows, until they restart, flush or evict.
+    ///
+    /// It is for a program that has just started its own servers. Do not call it at every start: after a
+    /// restart, a server that has lost a live lock looks new too.
+    ///
+    /// # Errors
+    /// As for [`connect`](ClientBuilder::connect), and every node must answer.
+    /// [`Config`](crate::ErrorKind::Config) if a node has a live lock, or shows that another has lost data.
+    pub fn init(self) -> Result<Client, Error> {
+        let client = self.lazy(true).connect()?;
+        // A lock that has no witness is found only by its key. An ACL may deny that search.
+        let held = client.list("*").unwrap_or_default();
+        if let Some(status) =
+            held.iter().find(|status| status.holders().iter().any(|it| !it.is_foreign()))
+        {
+            return Err(init::refusal_for_lock("a majority", &printable(status.name())));
+        }
+        block_on(init::init(client.0.quorum(), false)).map(|()| client)
+    }
+
+    /// As [`init`](ClientBuilder::init), whatever the nodes show, for those of them that answer. A lock
+    /// that they have forgotten can then be taken beside its holder, and a job can run again.
+    ///
+    /// # Errors
+    /// As for [`connect`](ClientBuilder::connect).
+    pub fn force_init(self) -> Result<Client, Error> {
+        let client = self.lazy(true).connect()?;
+        block_on(init::init(client.0.quorum(), true)).map(|()| client)
     }
 
     pub(crate) fn connect_to(self, nodes: Vec<Endpoint>) -> Result<Client, Error> {
@@ -330,6 +367,7 @@ impl ClientBuilder {
         let handle = Handle { running, retry: self.retry, shutdown: CancelToken::new() };
         if !self.lazy {
             block_on(handle.quorum().connect())?;
+            block_on(quarantine::wait_out(handle.quorum()));
         }
         Ok(Client(Arc::new(handle)))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::election::Election;
 use super::guard::LockGuard;
@@ -99,6 +100,11 @@ impl Client {
         Ok(LockGuard::new(&self.0, block_on(resume(self.0.quorum(), text))?))
     }
 
+    /// The client's [`quarantine`](ClientBuilder::quarantine) setting.
+    pub fn quarantine(&self) -> Duration {
+        self.0.quorum().settings.quarantine
+    }
+
     /// Cancels every present and future lock call, on all clones. Guards go on renewing, and
     /// release as usual.
     pub fn shutdown(&self) {
@@ -109,7 +115,7 @@ impl Client {
     /// Call it before exit for a client that is never dropped, such as one in a `static`.
     ///
     /// A guard that is still held counts as lost. Its key is left to expire, because its work may
-    /// still be running. This waits at most the connect timeout and twice the node timeout.
+    /// still be running. This waits at most the connect timeout and three times the node timeout.
     pub fn close(&self) {
         self.shutdown();
         self.0.running.close();

@@ -1,20 +1,25 @@
 //! Operations as one call of the batch script, in the form that `lua/batch.lua` reads.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use redis::Value;
 use uuid::Uuid;
 
 use super::keys::{COUNTERS, Keys, LockKey};
+use super::lists::ListId;
 use super::reply::{self, Expected, Rejection, Reply};
 use super::target::{Mode, Target};
+use crate::moment::millis;
 
 /// A script's functions are made anew for each call, so those that plain operations do not need
 /// are made on demand, by `general()`.
 const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
-    include_str!("lua/stamp.lua"),
+    include_str!("lua/witness.lua"),
+    include_str!("lua/tombstone.lua"),
+    include_str!("lua/recovery.lua"),
     include_str!("lua/roster.lua"),
     include_str!("lua/holding.lua"),
     include_str!("lua/fencing.lua"),
@@ -29,8 +34,10 @@ const SCRIPT: &str = concat!(
     include_str!("lua/inspect.lua"),
     include_str!("lua/runs.lua"),
     include_str!("lua/counters.lua"),
+    include_str!("lua/healing.lua"),
     include_str!("lua/operations.lua"),
-    "made = { run = run, perform = perform, admit = admit, stamp = stamp }\nreturn made\nend\n",
+    include_str!("lua/chores.lua"),
+    "made = { run = run, perform = perform, admit = admit, do_chores = do_chores }\nreturn made\nend\n",
     include_str!("lua/batch.lua"),
 );
 
@@ -43,13 +50,17 @@ pub(crate) enum Operation<'a> {
     Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
     Record { token: u64 },
     Extend { lease: u64, deadline: u64 },
-    Release { keep: u64, tombstone: u64, deadline: u64 },
+    Release { keep: u64, tombstone: u64, deadline: u64, is_everywhere: bool },
     StepBack,
     Revoke { tombstone: u64, frees: bool, reason: &'a str },
     Inspect,
     ReadRuns,
     WriteRuns { lines: &'a str, life: u64 },
-    Counters { raised: &'a str },
+    Counters { raised: &'a str, reads: bool },
+    Scan { cursor: &'a str, longest_left_out: u64 },
+    CopyLock { left: u64 },
+    CopyTombstone { witness: &'a str, left: u64 },
+    NoteProgress { state: &'a str },
 }
 
 /// How long a node is to keep an acquire that it refuses, and its position in the client's list.
@@ -74,12 +85,34 @@ pub(crate) struct Item<'a> {
     pub(crate) place: Option<(&'a str, u64, bool)>,
 }
 
-/// What a node is to say of itself. One that has no stamp makes it from the id, if there is one.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum About {
-    Nothing,
-    Stamp(Uuid),
-    StampAndTime(Option<Uuid>),
+/// What a call says of its caller, and what the node is to do besides the operations.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct About {
+    /// The caller's wall clock as the time since 1970. Witnesses are dated and judged by it too.
+    pub(crate) wall: Duration,
+    pub(crate) list: ListId,
+    pub(crate) tells_stamp: bool,
+    /// Whether to tell the stamp and the time, and to sweep some witnesses that are over.
+    pub(crate) tells_time: bool,
+    /// Whether to tell the stamp, after removing it if `INFO` shows that it is another server's.
+    pub(crate) checks_server: bool,
+}
+
+impl About {
+    /// For a call that takes no lock, and wants nothing besides.
+    pub(crate) fn at(wall: Duration) -> About {
+        About { wall, ..About::default() }
+    }
+
+    fn chores(self) -> &'static str {
+        match (self.checks_server, self.tells_time, self.tells_stamp) {
+            (true, true, _) => "it",
+            (true, false, _) => "i",
+            (false, true, _) => "t",
+            (false, false, true) => "s",
+            (false, false, false) => "",
+        }
+    }
 }
 
 /// One call of the batch script.
@@ -88,7 +121,6 @@ pub(crate) struct Call {
     arguments: Words,
     /// Each item's position and the sort of its answer, in the order in which they run.
     order: Vec<(usize, Expected)>,
-    asks_for_stamp: bool,
 }
 
 impl Call {
@@ -108,17 +140,11 @@ impl Call {
             rest.iter().rev().map(item).take_while(|item| item.is_acquire() && item.is_plain());
         let (others, acquires) = rest.split_at(rest.len() - plain.count());
 
-        let room = 256 + 160 * items.len();
+        let room = 256 + 224 * items.len();
         let (mut key_words, mut arguments) = (Words::with_room(room), Words::with_room(room));
-        let (told, id) = match about {
-            About::Nothing => (0, None),
-            About::Stamp(id) => (1, Some(id)),
-            About::StampAndTime(id) => (2, id),
-        };
-        let mut digits = Uuid::encode_buffer();
-        key_words.text(keys.counters());
-        arguments.number(releases.len()).number(acquires.len()).number(told);
-        arguments.text(id.map_or("", |id| id.simple().encode_lower(&mut digits)));
+        key_words.text(keys.hash());
+        arguments.number(releases.len()).number(acquires.len()).text(about.chores());
+        arguments.number(millis(about.wall)).text(about.list.digits());
 
         let names = || releases.iter().chain(acquires).map(|at| &item(at).target.names[0]);
         for key in names().map(|name| &name.bytes).chain(names().map(|name| &name.queue)) {
@@ -130,16 +156,19 @@ impl Call {
         for name in names().skip(releases.len()) {
             arguments.number(name.counter);
         }
+        for name in names().skip(releases.len()) {
+            arguments.joined(b"held:", &name.bytes);
+        }
         for acquire in acquires.iter().map(item) {
             let (_, [lease, proposal, _]) = acquire.operation.spelled();
             arguments.text(acquire.value).number(lease).number(proposal);
         }
         others.iter().map(item).for_each(|item| item.write(keys, &mut key_words, &mut arguments));
-        Call { keys: key_words, arguments, order, asks_for_stamp: told > 0 }
+        Call { keys: key_words, arguments, order }
     }
 
-    /// A call that reads each of `names`, and writes nothing.
-    pub(crate) fn inspect(keys: &Keys, names: &[LockKey]) -> Call {
+    /// A call that reads each of `names`. `wall` is the caller's wall clock.
+    pub(crate) fn inspect(keys: &Keys, wall: Duration, names: &[LockKey]) -> Call {
         let targets: Vec<_> =
             names.iter().map(|name| Target::one(name.clone(), Mode::Read)).collect();
         let item = |target| Item {
@@ -151,11 +180,7 @@ impl Call {
             note: None,
             place: None,
         };
-        Call::new(keys, About::Nothing, &targets.iter().map(item).collect::<Vec<_>>())
-    }
-
-    pub(crate) fn asks_for_stamp(&self) -> bool {
-        self.asks_for_stamp
+        Call::new(keys, About::at(wall), &targets.iter().map(item).collect::<Vec<_>>())
     }
 
     /// The call for a server that has the script.
@@ -166,6 +191,12 @@ impl Call {
     /// The call for a server that has not. It loads the script, and needs no right to `SCRIPT`.
     pub(crate) fn with_source(&self) -> Vec<u8> {
         self.pack("EVAL", SCRIPT)
+    }
+
+    /// The call on a connection that is no lane's. It does not load the lanes' script, because a lane
+    /// takes the lack of that for a sign of a restart.
+    pub(crate) fn aside(&self) -> Vec<u8> {
+        self.pack("EVAL", &[SCRIPT, "-- aside"].concat())
     }
 
     /// Reads the server's reply. The answers are in the order of the items.
@@ -192,13 +223,21 @@ impl Operation<'_> {
             }
             Operation::Record { token } => ("t", [token, 0, 0]),
             Operation::Extend { lease, deadline } => ("e", [lease, deadline, 0]),
-            Operation::Release { keep, tombstone, deadline } => ("r", [keep, tombstone, deadline]),
+            Operation::Release { keep, tombstone, deadline, is_everywhere } => {
+                (if is_everywhere { "f" } else { "r" }, [keep, tombstone, deadline])
+            }
             Operation::StepBack => ("b", [0; 3]),
             Operation::Revoke { tombstone, frees, .. } => ("v", [tombstone, frees.into(), 0]),
             Operation::Inspect => ("i", [0; 3]),
             Operation::ReadRuns => ("R", [0; 3]),
             Operation::WriteRuns { life, .. } => ("W", [life, 0, 0]),
-            Operation::Counters { .. } => ("C", [COUNTERS.into(), 0, 0]),
+            Operation::Counters { reads, .. } => {
+                ("C", [if reads { COUNTERS.into() } else { 0 }, 0, 0])
+            }
+            Operation::Scan { longest_left_out, .. } => ("S", [longest_left_out, 0, 0]),
+            Operation::CopyLock { left } => ("c", [left, 0, 0]),
+            Operation::CopyTombstone { left, .. } => ("T", [left, 0, 0]),
+            Operation::NoteProgress { .. } => ("P", [0; 3]),
         }
     }
 }
@@ -213,6 +252,7 @@ impl Item<'_> {
             Operation::Acquire { .. } => Expected::Grant,
             Operation::Inspect => Expected::Seen,
             Operation::ReadRuns | Operation::Counters { .. } => Expected::Stored,
+            Operation::Scan { .. } => Expected::Page,
             _ => Expected::Standing,
         }
     }
@@ -235,7 +275,10 @@ impl Item<'_> {
         let stored = match self.operation {
             Operation::ReadRuns => Some((keys.runs(target.names[0].name()), "")),
             Operation::WriteRuns { lines, .. } => Some((keys.runs(target.names[0].name()), lines)),
-            Operation::Counters { raised } => Some((keys.counters().to_vec(), raised)),
+            Operation::Counters { raised: text, .. }
+            | Operation::Scan { cursor: text, .. }
+            | Operation::NoteProgress { state: text } => Some((keys.hash().to_vec(), text)),
+            Operation::CopyTombstone { witness, .. } => Some((keys.tombstone(self.id), witness)),
             _ => None,
         };
         if let Some((key, text)) = stored {
@@ -286,9 +329,15 @@ impl Words {
     }
 
     fn text(&mut self, word: impl AsRef<[u8]>) -> &mut Words {
-        let word = word.as_ref();
+        self.joined(b"", word.as_ref())
+    }
+
+    fn joined(&mut self, start: &[u8], end: &[u8]) -> &mut Words {
+        let mut digits = itoa::Buffer::new();
         self.bytes.push(b'$');
-        for part in [itoa::Buffer::new().format(word.len()).as_bytes(), b"\r\n", word, b"\r\n"] {
+        for part in
+            [digits.format(start.len() + end.len()).as_bytes(), b"\r\n", start, end, b"\r\n"]
+        {
             self.bytes.extend_from_slice(part);
         }
         self.count += 1;

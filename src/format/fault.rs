@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use redis::{RedisError, ServerError};
@@ -38,8 +39,10 @@ pub enum NodeErrorKind {
     Replica,
     /// The server is the same as another node's.
     Duplicate,
-    /// The server restarted or was flushed recently, so its vote does not count yet.
+    /// The server restarted, took over or was flushed recently, so its vote does not count yet.
     Restarted,
+    /// The server has live locks of clients whose list of nodes need not overlap with ours.
+    OtherList,
     /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
     Unreplicated,
     /// Too many of this client's requests are waiting for the node, or the system refused a thread.
@@ -55,6 +58,11 @@ impl NodeError {
 
     pub(crate) fn is_lasting(&self) -> bool {
         self.fault.is_lasting()
+    }
+
+    /// How much of the node's quarantine was left, if that is the cause.
+    pub(crate) fn quarantine_left(&self) -> Option<Duration> {
+        if let Cure::Quarantine(left) = self.fault.cure { Some(left) } else { None }
     }
 
     /// The node, as `host:port`, `host:port/service` or the path of its socket.
@@ -86,6 +94,8 @@ pub(crate) struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Cure {
     Waiting,
+    /// The node's quarantine, which has this much left.
+    Quarantine(Duration),
     /// The server has become a replica, or our login has run out.
     NewConnection,
     Settings,
@@ -98,7 +108,7 @@ impl Fault {
     pub(crate) fn new(kind: NodeErrorKind, message: impl Into<Arc<str>>) -> Fault {
         use NodeErrorKind::*;
 
-        let is_lasting = matches!(kind, Auth | Tls | Unsuitable | Duplicate | Protocol);
+        let is_lasting = matches!(kind, Auth | Tls | Unsuitable | Duplicate | OtherList | Protocol);
         let cure = if is_lasting { Cure::Settings } else { Cure::Waiting };
         Fault { kind, message: message.into(), cure }
     }
@@ -106,6 +116,10 @@ impl Fault {
     /// The same fault, where waiting may cure it whatever its kind.
     pub(crate) fn passing(self) -> Fault {
         Fault { cure: Cure::Waiting, ..self }
+    }
+
+    pub(crate) fn quarantine(message: String, left: Duration) -> Fault {
+        Fault { cure: Cure::Quarantine(left), ..Fault::new(NodeErrorKind::Restarted, message) }
     }
 
     pub(crate) fn timeout() -> Fault {

@@ -2,20 +2,37 @@
 
 use std::time::Duration;
 
-use super::fault::Fault;
-use super::reply::Stamp;
+use super::info::Info;
+use super::papers::Papers;
 use crate::moment::Moment;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Greeting {
-    /// It is new after each restart. Not every server tells it.
-    pub(crate) run_id: Option<String>,
-    /// When the server started, up to a second too early. Unknown where `INFO` is denied.
-    pub(crate) started: Option<Moment>,
-    /// When it stopped being a replica, if it has been one.
-    pub(crate) promoted: Option<Moment>,
-    pub(crate) stamp: Option<Stamp>,
-    pub(crate) time: Result<Reading, Fault>,
+    /// `None` where `INFO` is denied.
+    pub(crate) info: Option<Info>,
+    pub(crate) papers: Papers,
+    /// When the papers were asked for, and when they came.
+    pub(crate) asked: Moment,
+    pub(crate) heard: Moment,
+}
+
+/// What kind of server it is.
+#[derive(Clone, Debug)]
+pub(crate) struct Role {
+    /// `standalone`, `cluster` or `sentinel`, if it says.
+    pub(crate) mode: Option<String>,
+    pub(crate) is_replica: bool,
+    pub(crate) tells_info: bool,
+    pub(crate) has_run_the_script: bool,
+    pub(crate) way: Way,
+}
+
+/// How the client has found a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Direct,
+    Sentinel,
+    Cluster,
 }
 
 /// A node's clock, at some moment between two of ours.
@@ -27,12 +44,20 @@ pub(crate) struct Reading {
 }
 
 impl Greeting {
+    pub(crate) fn run_id(&self) -> Option<&str> {
+        self.info.as_ref()?.incarnation.run_id.as_deref()
+    }
+
+    pub(crate) fn reading(&self) -> Reading {
+        Reading { asked: self.asked, time: self.papers.time, heard: self.heard }
+    }
+
     /// Whether both come from one server. Copies of one server's data have the same stamp, so the
     /// stamp decides only where nothing else can.
     pub(crate) fn is_twin_of(&self, other: &Greeting) -> bool {
-        match (&self.run_id, &other.run_id) {
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => self.stamp.is_some() && self.stamp == other.stamp,
+        match (self.run_id(), other.run_id(), self.papers.stamp.id()) {
+            (Some(ours), Some(theirs), _) => ours == theirs,
+            (.., id) => id.is_some() && id == other.papers.stamp.id(),
         }
     }
 }

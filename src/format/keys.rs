@@ -6,6 +6,7 @@ use super::invalid::{Invalid, check_length};
 
 /// In every helper key and in no lock's key, so the two never collide.
 const MARKER: &str = "__quorumlock__";
+pub(super) const HASH_OF_NO_PREFIX: &str = "__quorumlock__:fence";
 const LONGEST_NAME: usize = 1024;
 const LONGEST_PREFIX: usize = 256;
 pub(super) const COUNTERS: u32 = 4096;
@@ -14,7 +15,7 @@ pub(super) const COUNTERS: u32 = 4096;
 #[derive(Clone, Debug)]
 pub(crate) struct Keys {
     prefix: Vec<u8>,
-    counters: Vec<u8>,
+    hash: Vec<u8>,
     /// How much of the prefix may hold the marker.
     reserved: usize,
 }
@@ -33,16 +34,16 @@ impl Keys {
     pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
         check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
         check_unreserved("the key prefix", &prefix)?;
-        let mut keys = Keys { prefix, counters: Vec::new(), reserved: 0 };
-        keys.counters = keys.helper("fence", b"");
+        let mut keys = Keys { prefix, hash: Vec::new(), reserved: 0 };
+        keys.hash = keys.helper("fence", b"");
         Ok(keys)
     }
 
     /// Keys for a trial, counters too. All are helper keys of this prefix, so no lock is touched.
     pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
         let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
-        let keys = Keys { reserved: prefix.len(), prefix, counters: Vec::new() };
-        Keys { counters: keys.helper("fence", b""), ..keys }
+        let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new() };
+        Keys { hash: keys.helper("fence", b""), ..keys }
     }
 
     pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Invalid> {
@@ -78,6 +79,11 @@ impl Keys {
         self.lock(key.strip_prefix(self.runs(b"").as_slice())?).ok()
     }
 
+    /// The id of the claim whose tombstone has this key.
+    pub(crate) fn tombstone_at(&self, key: &[u8]) -> Option<Uuid> {
+        Uuid::try_parse_ascii(key.strip_prefix(self.helper("ended:", b"").as_slice())?).ok()
+    }
+
     /// A `SCAN` pattern for the records of the names that match `pattern`.
     pub(crate) fn runs_pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
         glob(&self.runs(b""), pattern)
@@ -98,8 +104,9 @@ impl Keys {
         after.iter().position(|byte| *byte == b'}').is_some_and(|length| length > 0)
     }
 
-    pub(crate) fn counters(&self) -> &[u8] {
-        &self.counters
+    /// The one key that has no expiry. It has the counters, the witnesses and the node's papers.
+    pub(crate) fn hash(&self) -> &[u8] {
+        &self.hash
     }
 
     pub(crate) fn shares(&self, key: &LockKey) -> Vec<u8> {
@@ -153,11 +160,14 @@ fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// 32-bit FNV-1a, with its halves folded together.
+/// 32-bit FNV-1a.
+pub(super) fn fnv(bytes: &[u8]) -> u32 {
+    bytes.iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
+}
+
+/// The key's hash, with its halves folded together.
 fn counter_of(key: &[u8]) -> u32 {
-    let hash = key
-        .iter()
-        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193));
+    let hash = fnv(key);
     (hash ^ (hash >> 16)) % COUNTERS
 }
 

@@ -7,6 +7,8 @@ use uuid::Uuid;
 
 use super::fault::Fault;
 use super::holder::Occupant;
+use super::page::Page;
+use super::papers::Stamp;
 use super::remarks::Remarks;
 
 /// Every token is below this.
@@ -16,10 +18,12 @@ pub(super) const TOKENS_END: i64 = 1 << 53;
 #[derive(Debug)]
 pub(crate) struct Reply {
     pub(crate) answers: Vec<Answer>,
-    /// `None` if it was not asked for, or the node has none and could not write one.
+    /// It is there if it was asked for, or if a release found no key.
     pub(crate) stamp: Option<Stamp>,
     /// The node's clock as the time since 1970, if it was asked for.
     pub(crate) time: Option<Result<Duration, Fault>>,
+    /// Whether the node has swept, and may well have more witnesses that are over.
+    pub(crate) has_more_to_sweep: bool,
 }
 
 /// Why a call gave no answers.
@@ -54,6 +58,7 @@ pub(crate) enum Answer {
     Seen(Box<Contents>),
     /// A record of runs or the counters, and how long it has left.
     Stored(Box<(Vec<u8>, Duration)>),
+    Page(Box<Page>),
     Failed(Fault),
 }
 
@@ -89,18 +94,6 @@ pub(crate) struct Contents {
     pub(crate) remarks: Vec<(Uuid, Remarks)>,
 }
 
-/// What names a node's data. Another stamp means that the data was lost.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp(pub(crate) Vec<u8>);
-
-impl Stamp {
-    /// When it was written, on the node's clock.
-    pub(crate) fn since(&self) -> Option<Duration> {
-        let millis = str::from_utf8(&self.0).ok()?.split(' ').nth(1)?.parse().ok()?;
-        Some(Duration::from_millis(millis))
-    }
-}
-
 /// What sort of answer an operation gets.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expected {
@@ -108,38 +101,47 @@ pub(super) enum Expected {
     Standing,
     Seen,
     Stored,
+    Page,
 }
 
 /// `order` has each answer's position and sort.
 pub(super) fn read(reply: Value, order: &[(usize, Expected)]) -> Result<Reply, Rejection> {
-    let mut values = match reply {
-        Value::Array(values) if (order.len()..=order.len() + 2).contains(&values.len()) => {
-            values.into_iter()
-        }
-        Value::ServerError(error) => {
-            let owner = error.details().and_then(|details| details.split(' ').nth(1));
-            return Err(match (error.code(), owner) {
-                ("NOSCRIPT", _) => Rejection::NoScript,
-                ("MOVED", Some(owner)) => Rejection::Moved(owner.to_owned()),
-                _ => Rejection::Refused(Fault::from(&error)),
-            });
-        }
-        _ => return Err(Rejection::Garbled),
-    };
+    let mut values = array(reply)?.into_iter();
+    if !(order.len()..=order.len() + 3).contains(&values.len()) {
+        return Err(Rejection::Garbled);
+    }
     let mut answers: Vec<_> = order.iter().map(|_| Answer::Gone).collect();
     for ((at, expected), value) in order.iter().zip(&mut values) {
         answers[*at] =
             answer(*expected, value).unwrap_or_else(|| Answer::Failed(Fault::protocol()));
     }
-    let stamp = match values.next() {
-        Some(Value::BulkString(text)) => Some(Stamp(text)),
-        _ => None,
-    };
-    let time = values.next().map(|time| match accepted(time)? {
+    let stamp =
+        values.next().map(|stamp| Stamp(redis::from_redis_value(stamp).unwrap_or_default()));
+    let time = values.next().map(time);
+    Ok(Reply { answers, stamp, time, has_more_to_sweep: values.next() == Some(Value::Int(1)) })
+}
+
+/// The array that a script returned.
+pub(super) fn array(reply: Value) -> Result<Vec<Value>, Rejection> {
+    match reply {
+        Value::Array(values) => Ok(values),
+        Value::ServerError(error) => {
+            let owner = error.details().and_then(|details| details.split(' ').nth(1));
+            Err(match (error.code(), owner) {
+                ("NOSCRIPT", _) => Rejection::NoScript,
+                ("MOVED", Some(owner)) => Rejection::Moved(owner.to_owned()),
+                _ => Rejection::Refused(Fault::from(&error)),
+            })
+        }
+        _ => Err(Rejection::Garbled),
+    }
+}
+
+pub(super) fn time(micros: Value) -> Result<Duration, Fault> {
+    match accepted(micros)? {
         Value::Int(micros @ 0..) => Ok(Duration::from_micros(micros.unsigned_abs())),
         _ => Err(Fault::protocol()),
-    });
-    Ok(Reply { answers, stamp, time })
+    }
 }
 
 impl Reply {
@@ -200,6 +202,7 @@ fn answer(expected: Expected, reply: Value) -> Option<Answer> {
             Answer::Stored(Box::new((text, Duration::from_millis(pttl.try_into().unwrap_or(0)))))
         }
         (Expected::Seen, reply) => Answer::Seen(Box::new(contents(reply)?)),
+        (Expected::Page, reply) => Answer::Page(Box::new(Page::read(reply)?)),
         (Expected::Standing, _) => return None,
     })
 }

@@ -5,12 +5,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use uuid::Uuid;
+
 use super::connection::{Node, Way};
 use super::server::Server;
 use crate::api::client::Client;
+use crate::clock;
 use crate::format::call::Call;
 use crate::format::holder::Holder;
 use crate::format::keys::Keys;
+use crate::format::voucher::Voucher;
 use crate::protocol::error::Loss;
 use crate::protocol::{force, status};
 use crate::runtime::engine::{Endpoint, Engine};
@@ -42,7 +46,9 @@ impl Store {
     /// # Panics
     /// If there is no memory for it.
     pub fn new() -> Store {
-        let node = Node::new(Server::new().expect("there is memory for a Lua interpreter"));
+        let mut server = Server::new().expect("there is memory for a Lua interpreter");
+        server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
+        let node = Node::new(server);
         Store { way: Way { node: Arc::new(node), is_cut: Arc::default() }, clients: Arc::default() }
     }
 
@@ -75,7 +81,7 @@ impl Store {
     fn try_lose(&self, name: &[u8]) -> Option<()> {
         let keys = Keys::new(Vec::new()).ok()?;
         let mut link = Way { is_cut: Arc::default(), ..self.way.clone() }.link();
-        let seen = link.run(&Call::inspect(&keys, &[keys.lock(name).ok()?])).ok()?;
+        let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
         // The guards go first, so that none is valid beside its successor.
@@ -88,7 +94,7 @@ impl Store {
                 held.lease.lose(&engine.quorum, Loss::Forced);
             }
         }
-        force::calls(&keys, name, &holders, true, "")
+        force::calls(&keys, clock::wall(), name, &holders, true, "")
             .ok()?
             .iter()
             .try_for_each(|call| link.run(call).ok().map(drop))

@@ -1,5 +1,6 @@
 //! The error type.
 
+use std::time::Duration;
 use std::{fmt, io};
 
 use crate::format::fault::NodeError;
@@ -35,7 +36,7 @@ enum Cause {
     #[error("lock {name} is busy: {}", obstacle(holder.as_ref()))]
     Busy { name: String, holder: Option<Holder>, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes))]
-    Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool },
+    Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool, resumes_in: Option<Duration> },
     #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes))]
     Lost { name: String, why: Loss, reason: String, nodes: Vec<NodeError> },
     #[error("{0}")]
@@ -54,7 +55,7 @@ pub enum Loss {
     /// It reached its `max_hold`.
     #[error("it reached its max_hold")]
     MaxHold,
-    /// A majority of the nodes no longer had its key, as after an eviction.
+    /// A majority of the nodes no longer had its key, or any trace of it.
     #[error("a majority of nodes no longer had its key")]
     Gone,
     /// Someone forced its release.
@@ -96,7 +97,12 @@ impl Error {
 
     /// `lasting` says that waiting cannot help.
     pub(crate) fn unavailable(what: String, nodes: Vec<NodeError>, lasting: bool) -> Error {
-        Error(Box::new(Cause::Unavailable { what, nodes, lasting }))
+        Error(Box::new(Cause::Unavailable { what, nodes, lasting, resumes_in: None }))
+    }
+
+    /// For nodes that answer, but are in a quarantine which has so much `left`.
+    pub(crate) fn quarantined(what: String, nodes: Vec<NodeError>, left: Duration) -> Error {
+        Error(Box::new(Cause::Unavailable { what, nodes, lasting: false, resumes_in: Some(left) }))
     }
 
     /// `reason` is empty unless a forced release gave one.
@@ -159,6 +165,15 @@ impl Error {
     /// not so for a wrong password or setting, a cancellation, a forced release or `max_hold`.
     pub fn is_retryable(&self) -> bool {
         self.may_pass() || matches!(self.loss(), Some(Loss::Expired | Loss::Gone))
+    }
+
+    /// When locking resumes, if the nodes are unavailable only because they may have forgotten locks
+    /// in a restart, a flush or a failover. It counts from when the call failed.
+    pub fn resumes_in(&self) -> Option<Duration> {
+        match *self.0 {
+            Cause::Unavailable { resumes_in, .. } => resumes_in,
+            _ => None,
+        }
     }
 
     /// How the lock was lost, if it was.

@@ -23,6 +23,7 @@ const PAGE: usize = 200;
 /// Beside a holder, a key on a minority is most likely a waiter's passing grant, and is ended only by its id.
 pub(crate) fn plan(
     keys: &Keys,
+    wall: Duration,
     status: &Status,
     wanted: Option<Uuid>,
     frees: bool,
@@ -33,12 +34,13 @@ pub(crate) fn plan(
         |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
     let holders: Vec<_> =
         status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
-    let calls = calls(keys, status.name(), &holders, frees, reason)?;
+    let calls = calls(keys, wall, status.name(), &holders, frees, reason)?;
     Ok((holders, calls))
 }
 
 pub(crate) fn calls(
     keys: &Keys,
+    wall: Duration,
     name: &[u8],
     holders: &[Holder],
     frees: bool,
@@ -49,7 +51,7 @@ pub(crate) fn calls(
     let items =
         holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees, reason));
     let items = items.collect::<Result<Vec<_>, _>>()?;
-    Ok(items.chunks(PAGE).map(|page| Call::new(keys, About::Nothing, page)).collect())
+    Ok(items.chunks(PAGE).map(|page| Call::new(keys, About::at(wall), page)).collect())
 }
 
 fn item<'a>(

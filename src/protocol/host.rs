@@ -15,7 +15,8 @@ use crate::format::target::Target;
 
 /// What runs one client. Nothing here may block.
 pub(crate) trait Host: Time {
-    /// The wall clock, as the time since 1970. It is only shown, and written in guard strings.
+    /// The wall clock, as the time since 1970. It never makes a guard valid. It only
+    /// keeps a lock or a quarantine from ending early when a node's clock is stepped.
     fn wall(&self) -> Duration;
 
     /// A random id.
@@ -46,5 +47,7 @@ pub(crate) enum Event<'a> {
     Callbacks(Vec<Callback>, &'a Error),
     NodeDown(NodeError),
     NodeUp(&'a Arc<str>),
+    /// A node has lost its data, so every lease must be looked at now.
+    DataLost,
     Log(Level, fmt::Arguments<'a>),
 }

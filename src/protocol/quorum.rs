@@ -4,14 +4,17 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::call::members::FirstUse;
 use super::error::Error;
 use super::freed::Freed;
 use super::host::Host;
+use super::lease::lookout::Lookout;
 use super::lease::turns::Turns;
 use super::node::backlog::Backlog;
 use super::node::clock::{self, NodeClock};
 use super::node::health::Health;
-use super::node::trust::{RestartPolicy, Trust};
+use super::node::memory::{Horizon, RestartPolicy, whole_seconds};
+use super::node::trust::Trust;
 use super::node::wakes::Wakes;
 use super::settings::Settings;
 use super::vote::claim::Claim;
@@ -23,6 +26,7 @@ use super::vote::tally::Tally;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
+use crate::sync::lock;
 
 /// How long a call that is decided waits for the other nodes, so that it can name each one's trouble.
 pub(crate) const STRAGGLERS: Duration = Duration::from_millis(100);
@@ -36,6 +40,8 @@ pub(crate) struct Quorum {
     pub(super) proposer: Proposer,
     pub(super) freed: Freed,
     pub(super) turns: Arc<Turns>,
+    pub(super) lookout: Lookout,
+    pub(super) first_use: FirstUse,
     is_closed: AtomicBool,
 }
 
@@ -69,6 +75,8 @@ impl Quorum {
             proposer: Proposer::default(),
             freed: Freed::default(),
             turns: Turns::new(settings.renewals_at_once),
+            lookout: Lookout::default(),
+            first_use: FirstUse::default(),
             is_closed: AtomicBool::new(false),
             host,
             settings,
@@ -80,6 +88,12 @@ impl Quorum {
         self.is_closed.store(true, SeqCst);
         self.everyone().iter().for_each(|node| drop(self.host.post(node, Message::Wake)));
         self.wakes.rouse_listeners();
+        lock(&self.trust).wake_watchers();
+    }
+
+    /// Whether a node that loses its data is filled from the others.
+    pub(crate) fn heals(&self) -> bool {
+        self.nodes.len() > 1 && self.settings.restart_policy != RestartPolicy::Off
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -108,7 +122,7 @@ impl Quorum {
     }
 
     fn tally(&self) -> Tally {
-        Tally::new(self.nodes.len(), self.settings.restart_policy != RestartPolicy::Strict)
+        Tally::new(self.nodes.len())
     }
 
     /// The time since 1970 that the clocks of a majority have reached.
@@ -118,12 +132,20 @@ impl Quorum {
 
     /// An empty round for a request that starts at `start` and is about `lease`.
     pub(super) fn round(&self, start: Moment, lease: Duration) -> Arc<Round> {
-        self.round_since(start - self.settings.quarantine.max(lease))
+        let horizon = Horizon::of_quarantine(start, self.settings.quarantine, lease);
+        Arc::new(Round::new(self.tally(), horizon))
     }
 
-    /// An empty round, in which a node is suspect if it restarted after `horizon`.
-    pub(super) fn round_since(&self, horizon: Moment) -> Arc<Round> {
-        Arc::new(Round::new(self.tally(), horizon))
+    /// The same for a request about a lock that is known to be valid.
+    pub(super) fn round_for_valid_lock(&self, start: Moment, lease: Duration) -> Arc<Round> {
+        let mut tally = self.tally();
+        tally.is_for_valid_lock = true;
+        Arc::new(Round::new(tally, Horizon::of_quarantine(start, self.settings.quarantine, lease)))
+    }
+
+    /// An empty round, in which a node is suspect if it lost its data after `moment`.
+    pub(super) fn round_since(&self, moment: Moment) -> Arc<Round> {
+        Arc::new(Round::new(self.tally(), Horizon::at(moment)))
     }
 
     /// Sends `op` to `nodes` at once. A node that is down fails at once, unless a majority needs it.
@@ -161,33 +183,49 @@ impl Quorum {
     ///
     /// Only its lane can say so, because a node that has just lost its connection is still up.
     pub(super) fn probe(&self) -> Arc<Round> {
-        let round = self.round(Moment::NEVER, Duration::ZERO);
-        for node in self.everyone().iter() {
-            if let Err(fault) = self.host.post(node, Message::Probe(Arc::clone(&round))) {
+        self.probe_of(self.everyone())
+    }
+
+    pub(super) fn probe_of(&self, nodes: NodeSet) -> Arc<Round> {
+        let round = self.round_since(Moment::NEVER);
+        self.tell(nodes, &round, Message::Probe);
+        round
+    }
+
+    /// Hands the lanes of `nodes` a message that is no request, to which they answer in `round`.
+    pub(super) fn tell(
+        &self,
+        nodes: NodeSet,
+        round: &Arc<Round>,
+        message: fn(Arc<Round>) -> Message,
+    ) {
+        round.skip(self.everyone() - nodes);
+        for node in nodes.iter() {
+            if let Err(fault) = self.host.post(node, message(Arc::clone(round))) {
                 round.cast(node, Answer::Failed(fault), None);
             }
         }
-        round
     }
 
     /// Connects to all nodes, and fails unless a majority answers.
     pub(crate) async fn connect(&self) -> Result<(), Error> {
         let (host, round) = (&*self.host, self.probe());
+        self.first_use.begin(host.now());
         let deadline = host.now() + self.settings.connect_timeout;
         round.wait(host, |tally| tally.reached().is_some(), deadline).await;
         let votes = round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
-        let mut causes = self.causes(&votes).into_iter();
-        if let Some(twin) = causes.find(|cause| cause.kind() == NodeErrorKind::Duplicate) {
-            return Err(Error::config(format!(
-                "a node is listed twice: {} {}",
-                twin.node(),
-                twin.cause()
-            )));
-        }
+        self.refuse_duplicates(&self.causes(&votes))?;
         match votes.tally.reached() {
             Some(true) => Ok(()),
             _ => Err(self.unavailable("cannot connect", self.causes(&votes))),
         }
+    }
+
+    pub(super) fn refuse_duplicates(&self, causes: &[NodeError]) -> Result<(), Error> {
+        let twin = causes.iter().find(|cause| cause.kind() == NodeErrorKind::Duplicate);
+        twin.map_or(Ok(()), |twin| {
+            Err(Error::config(format!("a node is listed twice: {} {}", twin.node(), twin.cause())))
+        })
     }
 
     pub(super) fn node_errors(
@@ -212,10 +250,37 @@ impl Quorum {
 
     pub(super) fn unavailable(&self, what: &str, causes: Vec<NodeError>) -> Error {
         let (size, needed) = (self.nodes.len(), self.tally().majority());
-        let what =
-            format!("{what}: {} of {size} nodes cannot vote, and it takes {needed}", causes.len());
+        if let Some(left) = self.quarantine_left(&causes) {
+            let what = format!(
+                "{what}: locking resumes in {} s, or at once after `qlock init`, which is for servers \
+                 that are new and have never had a lock",
+                whole_seconds(left)
+            );
+            return Error::quarantined(what, causes, left);
+        }
+        let what = match size {
+            1 => format!("{what}: its only node cannot be used"),
+            _ => format!(
+                "{what}: {} of {size} nodes cannot vote, and it takes {needed}",
+                causes.len()
+            ),
+        };
         let lasting = causes.iter().filter(|cause| cause.is_lasting()).count();
         Error::unavailable(what, causes, !self.is_majority(size.saturating_sub(lasting)))
+    }
+
+    /// When enough nodes will be out of quarantine, if nothing else keeps them from a majority.
+    fn quarantine_left(&self, causes: &[NodeError]) -> Option<Duration> {
+        let has_failed = |node: &str| {
+            causes.iter().any(|cause| cause.node() == node && cause.quarantine_left().is_none())
+        };
+        let wait = |node: &Node| {
+            let cause = causes.iter().find(|cause| cause.node() == &*node.name);
+            (!has_failed(&node.name)).then(|| cause.and_then(NodeError::quarantine_left))
+        };
+        let mut waits: Vec<_> = self.nodes.iter().filter_map(wait).collect();
+        waits.sort_unstable();
+        *waits.get(self.tally().majority() - 1)?
     }
 
     /// Fails unless a majority of `answers`, which has one for each node, is good.

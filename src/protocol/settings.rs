@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::node::trust::RestartPolicy;
+use super::node::memory::RestartPolicy;
 use super::validity::Drift;
 use crate::format::holder::Signature;
 use crate::format::keys::Keys;
@@ -26,11 +26,5 @@ impl Settings {
     /// The longest that a lane needs for an answer: to find its connection dead, make a new one and ask.
     pub(crate) fn patience(&self) -> Duration {
         self.connect_timeout + 2 * self.node_timeout
-    }
-
-    /// Whether connecting stamps a node's data. A node that nobody had stamped would look as new as
-    /// one that lost its data, and so vouch for it. A lone node is compared with no other.
-    pub(crate) fn stamps_at_connect(&self, nodes: usize) -> bool {
-        nodes > 1 || self.restart_policy == RestartPolicy::Strict
     }
 }

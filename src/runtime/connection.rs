@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use log::Level;
 use redis::Value;
 
-use super::{journal, spin};
+use super::spin;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::moment::Moment;
-use crate::protocol::node::lane::Ends;
+use crate::protocol::node::ends::Ends;
 use crate::protocol::node::listener::Subscriber;
 use crate::protocol::vote::request::Message;
 use crate::transport::greeting::Options;
@@ -80,7 +79,7 @@ impl Subscriber for Subscription<'_> {
             let reply = session.link.query::<Value>(redis::cmd("SUBSCRIBE").arg(channel));
             self.was_cut_off = session.link.broken;
             match reply {
-                Ok(_) => Ok(session.greeting.run_id.clone()),
+                Ok(_) => Ok(session.greeting.run_id().map(str::to_owned)),
                 // Twice in a row is no chance, but a proxy's way to refuse the command.
                 Err(fault) if was_cut_off && self.was_cut_off => {
                     Err(Fault::new(NodeErrorKind::Unsuitable, fault.to_string()))
@@ -100,27 +99,15 @@ impl Subscriber for Subscription<'_> {
 }
 
 pub(super) struct LaneEnds<'a> {
-    name: &'a str,
     inbox: Receiver<Message>,
     connection: Connection<'a>,
     /// How many batches have gone since one that showed several callers at work.
     since_crowd: u8,
-    has_warned_of_eviction: bool,
 }
 
 impl<'a> LaneEnds<'a> {
-    pub(super) fn new(
-        name: &'a str,
-        inbox: Receiver<Message>,
-        connection: Connection<'a>,
-    ) -> LaneEnds<'a> {
-        LaneEnds {
-            name,
-            inbox,
-            connection,
-            since_crowd: CROWD_MEMORY,
-            has_warned_of_eviction: false,
-        }
+    pub(super) fn new(inbox: Receiver<Message>, connection: Connection<'a>) -> LaneEnds<'a> {
+        LaneEnds { inbox, connection, since_crowd: CROWD_MEMORY }
     }
 }
 
@@ -143,15 +130,6 @@ impl Ends for LaneEnds<'_> {
 
     async fn connect(&mut self, grace: Duration) -> Result<Option<Greeting>, Fault> {
         let session = self.connection.open(grace)?;
-        if let Some(policy) = session.evicts_by.take()
-            && !std::mem::replace(&mut self.has_warned_of_eviction, true)
-        {
-            let name = self.name;
-            let text = format_args!(
-                "node {name} has maxmemory-policy {policy}, which can evict a held lock: set it to noeviction"
-            );
-            journal::log(Level::Warn, text);
-        }
         Ok(std::mem::take(&mut session.is_new).then(|| session.greeting.clone()))
     }
 

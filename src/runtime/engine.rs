@@ -17,9 +17,9 @@ use super::timer::{Held, Timer};
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::protocol::error::Error;
+use crate::protocol::heal;
 use crate::protocol::lease::held::Lease;
-use crate::protocol::node::trust::RestartPolicy;
-use crate::protocol::node::{lane, listener};
+use crate::protocol::node::{lane, listener, role};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
 use crate::protocol::vote::request::Message;
@@ -81,12 +81,18 @@ impl Engine {
         for (node, inbox) in inboxes.into_iter().enumerate() {
             workers.push(spawn(scope, "quorumlock-lane", move || {
                 journal::shield_this_thread();
-                let ends = LaneEnds::new(&self.endpoints[node].name, inbox, self.connection(node));
+                let ends = LaneEnds::new(inbox, self.connection(node));
                 block_on(lane::serve(quorum, node, ends));
             }));
             workers.push(spawn(scope, "quorumlock-wake", move || {
                 journal::shield_this_thread();
                 block_on(listener::listen(quorum, node, Subscription::new(self.connection(node))));
+            }));
+        }
+        if quorum.heals() {
+            workers.push(spawn(scope, "quorumlock-heal", move || {
+                journal::shield_this_thread();
+                block_on(heal::serve(quorum));
             }));
         }
         let observer =
@@ -95,6 +101,7 @@ impl Engine {
             Ok(workers) => {
                 report(Ok(()));
                 self.timer.run(quorum);
+                block_on(heal::linger(quorum));
                 workers
             }
             Err(error) => {
@@ -125,29 +132,25 @@ impl Running {
         observer: Option<Arc<dyn Observer>>,
     ) -> Result<Running, Error> {
         let (lanes, inboxes) = endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
-        let host =
-            Arc::new(Threads { lanes, notifier: Notifier::new(), events: Events::new(observer) });
+        let (timer, events) = (Arc::new(Timer::new()), Events::new(observer));
+        let host = Arc::new(Threads {
+            lanes,
+            notifier: Notifier::new(),
+            events,
+            timer: Arc::clone(&timer),
+        });
         let options = Arc::new(Options {
             keys: settings.keys.clone(),
             connect_timeout: settings.connect_timeout,
             node_timeout: settings.node_timeout,
-            stamps: settings.stamps_at_connect(endpoints.len()),
-            has_peers: endpoints.len() > 1,
-            minds_failovers: settings.restart_policy != RestartPolicy::Off,
+            judge: role::judge,
             turn: 0,
         });
         let nodes =
             endpoints.iter().map(|node| (Arc::clone(&node.name), node.min_replicas)).collect();
         let quorum = Quorum::new(Arc::clone(&host) as _, settings, nodes);
         let ((open, closed), (reporter, report)) = (bounded(0), bounded(1));
-        let engine = Arc::new(Engine {
-            quorum,
-            timer: Arc::new(Timer::new()),
-            endpoints,
-            options,
-            host,
-            closed,
-        });
+        let engine = Arc::new(Engine { quorum, timer, endpoints, options, host, closed });
 
         let borrowed = Arc::clone(&engine);
         let owner = thread::Builder::new().name("quorumlock-timer".into()).spawn(move || {
@@ -170,7 +173,8 @@ impl Running {
         if Notifier::is_this_thread() {
             return;
         }
-        let deadline = clock::now() + self.engine.quorum.settings.patience();
+        let settings = &self.engine.quorum.settings;
+        let deadline = clock::now() + settings.patience() + settings.node_timeout;
         match self.report.recv_timeout(clock::until(deadline)) {
             Err(RecvTimeoutError::Timeout) => {
                 log::warn!("a thread of the client was still busy when it closed")

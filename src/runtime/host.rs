@@ -10,6 +10,7 @@ use super::journal;
 use super::notifier::Notifier;
 use super::observer::{Events, Notice};
 use super::park::SystemTime;
+use super::timer::Timer;
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
@@ -21,6 +22,7 @@ pub(super) struct Threads {
     pub(super) lanes: Vec<Sender<Message>>,
     pub(super) notifier: Notifier,
     pub(super) events: Events,
+    pub(super) timer: Arc<Timer>,
 }
 
 impl Time for Threads {
@@ -72,6 +74,7 @@ impl Host for Threads {
             }
             Event::NodeDown(error) => events.send(|| Notice::NodeDown(error)),
             Event::NodeUp(node) => events.send(|| Notice::NodeUp(Arc::clone(node))),
+            Event::DataLost => self.timer.wake_all(),
             Event::Callbacks(callbacks, error) => self.notifier.call(callbacks, error),
             Event::Log(level, text) => journal::log(level, text),
         }

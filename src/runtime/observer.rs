@@ -43,7 +43,7 @@ const BACKLOG: usize = 100_000;
 /// ```
 #[expect(unused_variables, reason = "the docs show the names")]
 pub trait Observer: Send + Sync + 'static {
-    /// A call found the lock busy, as `error` says, and waits in line.
+    /// A call waits, because the lock is busy or the nodes are in quarantine, as `error` says.
     fn waiting(&self, name: &[u8], error: &Error) {}
 
     /// A call that would not wait, or whose retry policy gave up, found the lock busy.

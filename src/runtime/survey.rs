@@ -1,7 +1,7 @@
 //! Asking every node and waiting for all of them, each on a scoped thread and a connection of its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
@@ -15,17 +15,16 @@ use super::scoped::joined;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
+use crate::format::greeting::Greeting;
 use crate::format::holder::Holder;
 use crate::format::keys::LockKey;
 use crate::protocol::error::Error;
 use crate::protocol::look::catch_up;
-use crate::protocol::node::trust::{RestartPolicy, Trust};
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::Status;
-use crate::protocol::{force, repair};
+use crate::protocol::{force, quarantine, repair};
 use crate::sync::lock;
 use crate::transport::exam::{Exam, NodeReport};
-use crate::transport::greeting::Options;
 use crate::transport::link::Link;
 use crate::transport::visit;
 
@@ -43,8 +42,8 @@ pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
 
 fn inspect(engine: &Engine, name: &[u8], patience: Patience) -> Result<Status, Error> {
     let keys = &engine.options.keys;
-    let call = Call::inspect(keys, &[keys.lock(name)?]);
-    let (seen, _) = survey(engine, patience, |_, link| {
+    let call = Call::inspect(keys, clock::wall(), &[keys.lock(name)?]);
+    let seen = survey(engine, patience, |_, link| {
         Ok(link.run(&call)?.contents()?.pop().unwrap_or_default())
     });
     engine.quorum.require_majority("cannot read the lock", &seen)?;
@@ -60,7 +59,7 @@ pub(crate) fn list(
 ) -> Result<Vec<Status>, Error> {
     let (keys, progress) = (&engine.options.keys, Mutex::new((0, progress)));
     let pattern = keys.pattern(pattern)?;
-    let (mut found, _) = survey(engine, Patience::Short, |_, link| {
+    let mut found = survey(engine, Patience::Short, |_, link| {
         let (mut found, mut count) = (HashMap::new(), 0);
         visit::scan(link, &pattern, |link, page| {
             found.extend(visit::locks(link, keys, &page)?);
@@ -88,7 +87,7 @@ pub(crate) fn list(
 pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<LockKey>, Error> {
     let keys = &engine.options.keys;
     let pattern = keys.runs_pattern(pattern)?;
-    let (found, _) = survey(engine, Patience::Short, |_, link| {
+    let found = survey(engine, Patience::Short, |_, link| {
         let mut names = Vec::new();
         visit::scan(link, &pattern, |_, page| {
             names.extend(page.iter().filter_map(|key| keys.runs_at(key)));
@@ -107,7 +106,7 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (keys, quorum) = (&engine.options.keys, &engine.quorum);
     let pattern = keys.pattern(b"*")?;
-    let (found, _) = survey(engine, Patience::Full, |_, link| {
+    let found = survey(engine, Patience::Full, |_, link| {
         let (mut locks, mut records) = (Vec::new(), Vec::new());
         visit::scan(link, &pattern, |link, page| {
             let ours = visit::locks(link, keys, &page)?.into_iter();
@@ -139,17 +138,18 @@ pub(crate) fn force(
     reason: &str,
 ) -> Result<Vec<Holder>, Error> {
     let status = inspect(engine, name, Patience::Full)?;
-    let (holders, calls) = force::plan(&engine.options.keys, &status, wanted, frees, reason)?;
+    let (holders, calls) =
+        force::plan(&engine.options.keys, clock::wall(), &status, wanted, frees, reason)?;
     if !calls.is_empty() {
         let aliases = engine.options.keys.aliases(&engine.options.keys.lock(name)?);
-        let (done, _) = survey(engine, Patience::Full, |_, link| {
+        let done = survey(engine, Patience::Full, |_, link| {
             calls.iter().try_for_each(|call| link.run(call)?.succeeded())?;
             // A holder looks for its tombstone under its own prefix, which the key does not tell.
             let in_use = visit::in_use(link, aliases.iter().map(|(keys, _)| keys));
             for ((keys, key), _) in
                 aliases.iter().zip(in_use.unwrap_or_default()).filter(|(_, is_used)| *is_used)
             {
-                let calls = force::calls(keys, key.name(), &holders, frees, reason);
+                let calls = force::calls(keys, clock::wall(), key.name(), &holders, frees, reason);
                 calls.iter().flatten().try_for_each(|call| link.run(call)?.succeeded())?;
             }
             Ok(())
@@ -160,38 +160,30 @@ pub(crate) fn force(
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
-    let (reports, trust) = survey(engine, Patience::Full, |node, link| {
-        let endpoint = &engine.endpoints[node];
-        let options = &Options { stamps: false, ..Options::clone(&engine.options) };
+    let reports = survey(engine, Patience::Full, |node, link| {
+        let (endpoint, options) = (&engine.endpoints[node], &*engine.options);
         Exam { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
-            .report(&endpoint.name)
+            .report(&endpoint.name, |greeting, voucher| {
+                quarantine::foresee(&engine.quorum, greeting, voucher)
+            })
     });
-    let complete = |(node, report): (usize, Result<NodeReport, NodeError>)| match report {
-        Ok(report) => {
-            let left = trust
-                .restarted(node)
-                .map(|at| clock::until(at + engine.quorum.settings.quarantine));
-            NodeReport { quarantine_left: left.filter(|left| !left.is_zero()), ..report }
-        }
-        Err(error) => {
-            NodeReport { node: error.node().into(), error: Some(error), ..NodeReport::default() }
-        }
+    let failed = |error: NodeError| NodeReport {
+        node: error.node().into(),
+        error: Some(error),
+        ..NodeReport::default()
     };
-    reports.into_iter().enumerate().map(complete).collect()
+    reports.into_iter().map(|report| report.unwrap_or_else(failed)).collect()
 }
 
-/// Does `work` on each node, and also returns how a new client would trust them. A server that two
-/// nodes lead to answers for the first only.
+/// Does `work` on each node. A server that two nodes lead to answers for the first only.
 fn survey<T: Send>(
     engine: &Engine,
     patience: Patience,
     work: impl Fn(usize, &mut Link) -> Result<T, Fault> + Sync,
-) -> (Vec<Result<T, NodeError>>, Trust) {
+) -> Vec<Result<T, NodeError>> {
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
-    // Looking writes nothing, unless it may as well start the quarantine that a strict client must wait out.
-    let stamps = engine.quorum.settings.restart_policy == RestartPolicy::Strict;
-    let options = &Arc::new(Options { stamps, ..Options::clone(&engine.options) });
+    let options = &engine.options;
     let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
     let visits: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
@@ -210,21 +202,18 @@ fn survey<T: Send>(
         drop(waiting);
         threads.into_iter().map(joined).collect()
     });
-    let mut trust = Trust::new(engine.quorum.settings.restart_policy, nodes.len());
+    let mut met: Vec<(usize, Greeting)> = Vec::new();
     let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {
         let unique = visit.and_then(|(greeting, answer)| {
-            let (time, heard) = greeting
-                .time
-                .as_ref()
-                .map_or((Duration::ZERO, clock::now()), |read| (read.time, read.heard));
-            trust
-                .admit(node, greeting, time, heard)
-                .map_err(|twin| Fault::duplicate(&nodes[twin].name))?;
+            if let Some((twin, _)) = met.iter().find(|(_, other)| other.is_twin_of(&greeting)) {
+                return Err(Fault::duplicate(&nodes[*twin].name));
+            }
+            met.push((node, greeting));
             Ok(answer)
         });
         unique.map_err(|fault| NodeError::new(nodes[node].name.clone(), fault))
     });
-    (answers.collect(), trust)
+    answers.collect()
 }
 
 /// Returns when every node has connected or failed to, our patience is over, or the client closes.

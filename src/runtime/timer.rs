@@ -82,7 +82,7 @@ impl Timer {
 
     pub(super) fn keep(self: &Arc<Timer>, lease: Lease, quorum: &Quorum) -> Arc<Held> {
         let held = Arc::new(Held { lease, due: Mutex::new(None), timer: Arc::clone(self) });
-        if !held.schedule(first_due(&held.lease)) {
+        if !held.schedule(first_due(&held.lease, quorum)) {
             held.lease.lose(quorum, Loss::Closed);
         }
         held
@@ -91,6 +91,11 @@ impl Timer {
     /// Every lease that has not ended.
     pub(crate) fn leases(&self) -> Vec<Arc<Held>> {
         lock(&self.agenda).due.values().cloned().collect()
+    }
+
+    /// Has every lease looked at now.
+    pub(super) fn wake_all(&self) {
+        self.leases().into_iter().for_each(Wake::wake);
     }
 
     /// Works on this thread until [`stop`](Timer::stop), and then ends the leases that are left.

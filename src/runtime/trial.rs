@@ -37,17 +37,9 @@ pub(crate) struct Marks {
 impl Marks {
     /// The connections are open at the same time, so that a balancer has to spread them.
     pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
-        let (key, life) = (keys.counters().to_vec(), millis(4 * lease(&engine.quorum.settings)));
+        let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
-            let (keys, all) = (keys.clone(), Options::clone(&engine.options));
-            let options = Options {
-                keys,
-                turn,
-                stamps: false,
-                has_peers: false,
-                minds_failovers: false,
-                ..all
-            };
+            let options = Options { keys: keys.clone(), turn, ..Options::clone(&engine.options) };
             let pool = Pool::new(Arc::clone(&engine.endpoints[node].dial), Arc::new(options))?;
             let mut connection = pool.check_out(&engine.closed, Duration::ZERO)?;
             let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();

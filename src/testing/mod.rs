@@ -1,7 +1,8 @@
 //! Real Redis servers on loopback, and ways to make them fail.
 //!
 //! The program is `redis-server` from `PATH`, or the one that the variable `QLOCK_REDIS_SERVER`
-//! names. Servers stop when they are dropped, and also when the test process is killed.
+//! names. A server is known to be new when it is first started, and so needs no quarantine. After a
+//! restart or a flush it has one, like any other. Servers stop when they are dropped, and also when the test process is killed.
 //!
 //! ```
 //! use quorumlock::{Client, testing::Servers};
@@ -19,6 +20,7 @@
 mod process;
 mod relay;
 mod server;
+mod voucher;
 
 use std::io;
 use std::ops::{Deref, DerefMut};

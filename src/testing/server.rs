@@ -10,8 +10,11 @@ use rustix::process::Signal;
 
 use super::process::{Folder, Process};
 use super::relay::Relay;
+use super::voucher;
 
 const PROGRAM_VARIABLE: &str = "QLOCK_REDIS_SERVER";
+/// In the server's folder. It lets us in to a server that speaks only TLS.
+const SOCKET: &str = "plain.sock";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A Redis server on a free loopback port. It saves nothing unless its options say so.
@@ -77,6 +80,13 @@ impl Server {
             _reservation: reservation,
         };
         server.restart()?;
+        let address = match kind {
+            Kind::Plain => server.url(),
+            Kind::Tls => format!("unix://{}", server.folder.path().join(SOCKET).display()),
+            Kind::Sentinel => return Ok(server),
+        };
+        // A replica, a member of a cluster or a server with an ACL may refuse. Clients then wait once.
+        let _ = voucher::leave(address, &server.options);
         Ok(server)
     }
 
@@ -156,8 +166,11 @@ impl Server {
 
     fn spawn(&self, log: File) -> io::Result<Process> {
         let program = env::var_os(PROGRAM_VARIABLE).unwrap_or_else(|| "redis-server".into());
-        let port_options: &[&str] =
-            if self.kind == Kind::Tls { &["--port", "0", "--tls-port"] } else { &["--port"] };
+        let port_options: &[&str] = if self.kind == Kind::Tls {
+            &["--unixsocket", SOCKET, "--port", "0", "--tls-port"]
+        } else {
+            &["--port"]
+        };
         let mut command = Command::new(&program);
         if self.kind == Kind::Sentinel {
             // A Sentinel keeps what it learns in its configuration file, which must exist.

@@ -11,10 +11,13 @@ use super::opening::Description;
 use super::pool::Dial;
 use super::progress::Progress;
 use crate::clock;
-use crate::format::call::{About, Call};
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
+use crate::format::greeting::Greeting;
+use crate::format::info::Info;
+use crate::format::papers::Papers;
 use crate::format::replicas;
 use crate::format::reply::accepted;
+use crate::format::voucher::Voucher;
 use crate::text::printable;
 
 /// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
@@ -39,6 +42,8 @@ pub struct NodeReport {
     pub append_fsync: Option<String>,
     /// Its `maxmemory-policy` setting.
     pub eviction_policy: Option<String>,
+    /// Whether it has a memory limit and a policy that may evict any key. Such a node cannot say that a job is not done.
+    pub evicts_any_key: bool,
     /// How many seconds its clock is ahead of ours.
     pub clock_offset: Option<f64>,
     /// The commands that we use and its ACL or its proxy denies, in upper case.
@@ -62,11 +67,22 @@ pub(crate) struct Exam<'a> {
 }
 
 impl Exam<'_> {
-    /// All of a report that needs no other node to compare with.
-    pub(crate) fn report(mut self, node: &str) -> Result<NodeReport, Fault> {
+    /// All of a report that needs no other node to compare with. `foresee` tells the quarantine from
+    /// the node's papers, its whole `INFO` and the voucher that it has.
+    pub(crate) fn report(
+        mut self,
+        node: &str,
+        foresee: impl FnOnce(&Greeting, Option<&Voucher>) -> Option<Duration>,
+    ) -> Result<NodeReport, Fault> {
         let mut report = NodeReport { node: node.to_owned(), ..NodeReport::default() };
         self.time(&mut report)?;
         self.read_settings(&mut report)?;
+        let (mut greeting, keys) = (self.papers()?, &self.options.keys);
+        let info = self.ask::<Value>(cmd("INFO").arg("all"))?;
+        greeting.info = info.and_then(|info| Info::read(&info, greeting.papers.time));
+        let voucher =
+            self.ask(&Voucher::peek(keys, greeting.papers.stamp.id().unwrap_or_default()))?;
+        report.quarantine_left = foresee(&greeting, voucher.and_then(Voucher::read).as_ref());
         self.try_rights(&mut report)?;
         Ok(report)
     }
@@ -80,18 +96,21 @@ impl Exam<'_> {
         Ok(reply)
     }
 
+    fn papers(&mut self) -> Result<Greeting, Fault> {
+        let asked = clock::now();
+        let papers = Papers::read(self.link.exchange(&Papers::ask(&self.options.keys))?)?;
+        Ok(Greeting { info: None, papers, asked, heard: clock::now() })
+    }
+
     fn time(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         for _ in 0..3 {
             let (sent, wall) = (clock::now(), clock::wall());
-            let call = Call::new(&self.options.keys, About::StampAndTime(None), &[]);
-            let time = self.link.run(&call)?.time.unwrap_or_else(|| Err(Fault::protocol()));
-            report.error =
-                time.clone().err().map(|why| NodeError::new(report.node.as_str().into(), why));
+            let time = self.papers()?.papers.time;
             let round_trip = clock::now().since(sent);
             if report.latency.is_none_or(|best| round_trip < best) {
                 let ours = (wall + round_trip / 2).as_secs_f64();
                 report.latency = Some(round_trip);
-                report.clock_offset = time.ok().map(|time| time.as_secs_f64() - ours);
+                report.clock_offset = Some(time.as_secs_f64() - ours);
             }
         }
         Ok(())
@@ -99,11 +118,13 @@ impl Exam<'_> {
 
     fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let server = Description::new(None, self.ask(&cmd("INFO"))?);
-        report.tells_run_id = server.id("run_id").is_some();
         let Some(info) = server.info else {
             report.denied.push("INFO".into());
             return Ok(());
         };
+        let facts = Info::of(&info, Duration::ZERO);
+        report.tells_run_id = facts.incarnation.run_id.is_some();
+        report.evicts_any_key = facts.evicts_anything_by.is_some();
         let text = |field| info.get::<String>(field).map(printable);
         let valkey = text("valkey_version").map(|version| format!("Valkey {version}"));
         report.version = valkey.or(text("redis_version").map(|version| format!("Redis {version}")));

@@ -7,7 +7,7 @@ use super::stream::Stream;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::reply::{Rejection, Reply, accepted};
+use crate::format::reply::{Reply, accepted};
 use crate::moment::Moment;
 
 pub(crate) struct Link {
@@ -47,10 +47,7 @@ impl Link {
 
     /// Runs a call of the batch script.
     pub(crate) fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
-        Ok(match call.read(self.exchange(&call.by_digest())?) {
-            Err(Rejection::NoScript) => call.read(self.exchange(&call.with_source())?),
-            reply => reply,
-        }?)
+        Ok(call.read(self.exchange(&call.aside())?)?)
     }
 
     pub(super) fn exchange(&mut self, packed: &[u8]) -> Result<Value, Fault> {

@@ -12,9 +12,10 @@ use redis::{InfoDict, Value, cmd};
 use super::link::Link;
 use super::login::Login;
 use crate::clock;
-use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::reply::{Rejection, Reply, accepted};
+use crate::format::info;
+use crate::format::papers::Papers;
+use crate::format::reply::{Rejection, accepted};
 use crate::moment::Moment;
 use crate::sync::lock;
 
@@ -33,7 +34,7 @@ impl Question {
     fn packed(self) -> Vec<u8> {
         match self {
             Question::Hello => hello(),
-            Question::Info => cmd("INFO").get_packed_command(),
+            Question::Info => info::ask(),
         }
     }
 }
@@ -79,7 +80,7 @@ impl Description {
         text(&self.hello.iter().find(|(key, _)| text(key).as_deref() == Some(field))?.1)
     }
 
-    pub(super) fn by_info(&self, field: &str) -> Option<String> {
+    fn by_info(&self, field: &str) -> Option<String> {
         self.info.as_ref()?.get(field)
     }
 
@@ -96,18 +97,13 @@ impl Description {
         let mut roles = [self.by_hello("role"), self.by_info("role")].into_iter().flatten();
         roles.any(|role| role.contains("replica") || role == "slave")
     }
-
-    /// Where a proxy makes `INFO` up, all servers may have the `run_id` 0.
-    pub(super) fn id(&self, field: &str) -> Option<String> {
-        self.by_info(field).filter(|id| id.bytes().any(|digit| digit != b'0'))
-    }
 }
 
 /// A connection, and the replies to its first commands.
 pub(super) struct Opened {
     pub(super) link: Link,
     pub(super) description: Description,
-    pub(super) reply: Result<Reply, Rejection>,
+    pub(super) reply: Result<Papers, Rejection>,
     /// When the script was called, and when the last reply came.
     pub(super) asked: Moment,
     pub(super) heard: Moment,
@@ -117,7 +113,8 @@ pub(super) struct Opened {
 pub(super) struct Opening<'a> {
     pub(super) login: &'a Login,
     pub(super) database: i64,
-    pub(super) call: &'a Call,
+    /// The call that reads the node's papers.
+    pub(super) call: &'a [u8],
     pub(super) connect_timeout: Duration,
     pub(super) node_timeout: Duration,
 }
@@ -166,7 +163,7 @@ impl Opening<'_> {
                     return Ok(self.opened(link, &questions, (answers, reply), asked));
                 }
                 Err(refused) => {
-                    if let Err(Rejection::Refused(fault)) = self.call.read(reply) {
+                    if let Err(Rejection::Refused(fault)) = Papers::read(reply) {
                         return Err(fault.into());
                     }
                     questions.retain(|question| *question != refused);
@@ -185,7 +182,7 @@ impl Opening<'_> {
     ) -> Result<(Vec<Value>, Value), Fault> {
         let select = self.select().map(|select| select.get_packed_command());
         let commands = select.into_iter().chain(questions.iter().map(|question| question.packed()));
-        let commands: Vec<_> = commands.chain([self.call.by_digest()]).collect();
+        let commands: Vec<_> = commands.chain([self.call.to_vec()]).collect();
         let sent = clock::now();
         link.sign_in(self.login, &commands.concat())?;
         *has_answered = self.login.password.is_some();
@@ -209,7 +206,7 @@ impl Opening<'_> {
         link.sign_in(self.login, &[])?;
         *has_answered |= self.login.password.is_some();
         self.select().map(|select| link.query::<Value>(&select)).transpose()?;
-        let called = (clock::now(), link.exchange(&self.call.by_digest())?);
+        let called = (clock::now(), link.exchange(self.call)?);
         *has_answered = true;
         Ok(called)
     }
@@ -229,6 +226,6 @@ impl Opening<'_> {
         let [hello, info] =
             QUESTIONS.map(|question| questions.contains(&question).then(|| answers.next())?);
         let description = Description::new(hello, info);
-        Opened { link, description, reply: self.call.read(reply), asked, heard }
+        Opened { link, description, reply: Papers::read(reply), asked, heard }
     }
 }

@@ -23,8 +23,6 @@ pub(crate) struct Session {
     pub(crate) greeting: Greeting,
     /// For the user of the session to clear.
     pub(crate) is_new: bool,
-    /// The server's `maxmemory-policy`, if it can evict a lock.
-    pub(crate) evicts_by: Option<String>,
     /// When the server last told its role, if it answers `HELLO`.
     pub(super) told_role: Option<Moment>,
     pub(super) route_checks: Vec<RouteCheck>,
@@ -44,7 +42,7 @@ impl Session {
                 hello()
             }
             // A proxy that knows no `HELLO` may know no `PING` either.
-            None if is_idle => Call::new(keys, About::Nothing, &[]).by_digest(),
+            None if is_idle => Call::new(keys, About::default(), &[]).by_digest(),
             _ => return Ok(()),
         };
         // An error reply also shows that the server is still there.

@@ -1,6 +1,7 @@
 //! Looking for locks and records among a server's keys.
 
 use super::link::Link;
+use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::Fault;
 use crate::format::keys::Keys;
@@ -54,7 +55,7 @@ pub(crate) fn locks(
         }
     }
     for names in ours.chunks(INSPECTED) {
-        let contents = link.run(&Call::inspect(keys, names))?.contents()?;
+        let contents = link.run(&Call::inspect(keys, clock::wall(), names))?.contents()?;
         found.extend(names.iter().map(|name| name.name().to_vec()).zip(contents));
     }
     Ok(found)
@@ -65,9 +66,8 @@ pub(crate) fn in_use<'a>(
     link: &mut Link,
     prefixes: impl Iterator<Item = &'a Keys>,
 ) -> Result<Vec<bool>, Fault> {
-    let questions: Vec<_> = prefixes
-        .map(|keys| redis::cmd("EXISTS").arg(keys.counters()).get_packed_command())
-        .collect();
+    let questions: Vec<_> =
+        prefixes.map(|keys| redis::cmd("EXISTS").arg(keys.hash()).get_packed_command()).collect();
     link.send(&questions.concat())?;
     questions.iter().map(|_| Ok(link.receive()? == redis::Value::Int(1))).collect()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 #[cfg(doc)]
 use crate::api::builder::ClientBuilder;
-use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::node::memory::RestartPolicy;
 
 /// What a [`ClientBuilder`] can be told in plain values. `None` leaves the builder's default.
 ///

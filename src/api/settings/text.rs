@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::fields::ClientSettings;
 use crate::api::credentials::only_line;
-use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::node::memory::RestartPolicy;
 
 impl ClientSettings {
     /// The error goes after the setting's name.

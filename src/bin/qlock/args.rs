@@ -156,7 +156,14 @@ pub enum Action {
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         max_age: Duration,
     },
-    /// Copy to each node the locks, fencing counters and records that it lacks, as after a restart
+    /// Say that the servers are new, so that they can be used without waiting out a quarantine
+    #[command(after_help = "Example:\n  qlock init --nodes redis://127.0.0.1:6379")]
+    Init {
+        /// Do so even if a node has a live lock, has lost data or does not answer
+        #[arg(long)]
+        force: bool,
+    },
+    /// Copy to each node now all that it lacks; clients that are at work do this by themselves
     #[command(after_help = "Example:\n  ssh b systemctl restart redis && qlock repair")]
     Repair {
         /// Print JSON

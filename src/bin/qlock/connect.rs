@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use crossbeam_channel::bounded;
-use quorumlock::{Client, ClientBuilder};
+use quorumlock::{Client, ClientBuilder, Error};
 
 use crate::exit::Failure;
 use crate::nodes::Nodes;
@@ -18,13 +18,13 @@ pub struct Connection(pub Client);
 
 impl Connection {
     pub fn open(nodes: &Nodes) -> Result<Connection, Failure> {
-        Connection::open_with(nodes, |builder| builder)
+        Connection::open_with(nodes, ClientBuilder::connect)
     }
 
-    /// `adjust` has the last word on the settings.
+    /// `connect` has the last word on the settings, and makes the client.
     pub fn open_with(
         nodes: &Nodes,
-        adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+        connect: impl FnOnce(ClientBuilder) -> Result<Client, Error>,
     ) -> Result<Connection, Failure> {
         if nodes.verbose && log::set_logger(&Logger).is_ok() {
             log::set_max_level(log::LevelFilter::Info);
@@ -42,7 +42,7 @@ impl Connection {
         if settings.tls_insecure == Some(true) && !nodes.verbose {
             note("warning: the servers' certificates are not checked");
         }
-        Ok(Connection(adjust(builder).connect()?))
+        Ok(Connection(connect(builder)?))
     }
 }
 

@@ -14,6 +14,7 @@ mod nesting;
 mod nodes;
 mod output;
 mod progress;
+mod quarantine;
 mod recording;
 mod repair;
 mod run;
@@ -56,6 +57,7 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
         Action::Metrics { pattern } => inspect::metrics::metrics(&nodes, &pattern),
         Action::History { name, json } => inspect::history::history(&nodes, &name, json),
         Action::Check { name, max_age } => inspect::history::check(&nodes, &name, max_age),
+        Action::Init { force } => quarantine::init(&nodes, force),
         Action::Repair { json } => repair::repair(&nodes, json),
         Action::Doctor { json } => doctor::doctor(&nodes, json),
         Action::Sandbox { count } => sandbox::sandbox(count.into()),

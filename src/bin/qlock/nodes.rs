@@ -45,7 +45,7 @@ pub struct Nodes {
     /// Which restarted servers to distrust [default: standard]
     #[arg(long, global = true, value_name = "POLICY", ignore_case = true)]
     pub restart_policy: Option<Restarts>,
-    /// How long to distrust them; it must cover the longest lease on the name [default: 30s]
+    /// How long they keep newcomers out [default: 30s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
     pub quarantine: Option<Duration>,
     /// How many replicas of each node must have a grant before it counts [default: 0]

@@ -9,6 +9,7 @@ use crate::connect::Connection;
 use crate::exit::{Exit, Failure, SYSTEM};
 use crate::nodes::Nodes;
 use crate::output;
+use crate::quarantine::ride_out;
 use crate::signals::Signals;
 use crate::take::{Purpose, Request};
 use crate::trace::connect;
@@ -38,9 +39,9 @@ pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
 
 pub fn extend(nodes: &Nodes, text: &str, lease: Option<Duration>) -> Exit {
     // A signal must not come between taking the guard over and letting go of it.
-    let _signals = Signals::take_over()?;
+    let signals = Signals::take_over()?;
     let Connection(client) = &connect(nodes)?;
-    let guard = client.resume(text)?;
+    let guard = ride_out(client, &signals, None, || client.resume(text))?;
     let extended = lease.map_or(Ok(()), |lease| guard.extend(lease));
     // Dropping the guard would release the lock. The caller's string still stands for it.
     guard.into_string()?;
@@ -49,8 +50,8 @@ pub fn extend(nodes: &Nodes, text: &str, lease: Option<Duration>) -> Exit {
 }
 
 pub fn release(nodes: &Nodes, text: &str) -> Exit {
-    let _signals = Signals::take_over()?;
+    let signals = Signals::take_over()?;
     let Connection(client) = &connect(nodes)?;
-    client.resume(text)?.release()?;
+    ride_out(client, &signals, None, || client.resume(text))?.release()?;
     Ok(0)
 }

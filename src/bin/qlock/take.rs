@@ -14,6 +14,7 @@ use crate::exit::{BUSY, Failure};
 use crate::inspect::text::described;
 use crate::nesting::{nested_in, waits_for_itself};
 use crate::output::{is_tracing, note, shown};
+use crate::quarantine::ride_out;
 use crate::recording::Recording;
 use crate::signals::Signals;
 use crate::usage::duration;
@@ -138,12 +139,15 @@ impl Request<'_> {
     fn wait<T>(
         &self,
         timeout: Duration,
-        ask: impl FnOnce() -> Result<T, Error>,
+        ask: impl Fn() -> Result<T, Error>,
         give_up: impl FnOnce(T, u8),
     ) -> Result<T, Failure> {
         let is_watched = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
         let narrator = is_watched.then(|| narrate(self.client, &self.wanted.names));
-        let taken = ask();
+        let taken = match timeout.is_zero() {
+            true => ride_out(self.client, self.signals, self.wanted.wait, ask),
+            false => ask(),
+        };
         drop(narrator);
 
         if let Err(failure) = self.signals.check() {

@@ -8,11 +8,15 @@ use crate::connect::Connection;
 use crate::exit::Failure;
 use crate::nodes::Nodes;
 use crate::output::{quoted, shown, trace};
+use crate::quarantine::Announcer;
 
 pub fn connect(nodes: &Nodes) -> Result<Connection, Failure> {
     Connection::open_with(nodes, |builder| {
         trace("connecting");
-        if nodes.verbose { builder.observer(Tracer(Instant::now())) } else { builder }
+        match nodes.verbose {
+            true => builder.observer(Tracer(Instant::now())).connect(),
+            false => builder.observer(Announcer).connect(),
+        }
     })
 }
 
@@ -33,7 +37,10 @@ impl Observer for Tracer {
     }
 
     fn waiting(&self, _: &[u8], error: &Error) {
-        trace(format_args!("waiting: {error}"));
+        // The log has the wait for a quarantine.
+        if error.resumes_in().is_none() {
+            trace(format_args!("waiting: {error}"));
+        }
     }
 
     fn acquired(&self, name: &[u8], waited: Duration) {

@@ -31,7 +31,7 @@ local function acquire(claim, lease, proposal, wish)
     slots = wait == 0 and not ahead and name.shares and slots_in_the_way(name, claim)
     wait = slots and time_to_next_expiry(name) or wait
     if wait > 0 then
-      obstacle = obstacle or name.lock
+      obstacle = obstacle or name
     end
     if ahead then
       rank, wait = math.max(rank, turn), math.max(standing(queue, ahead) - now(), 1)
@@ -42,7 +42,7 @@ local function acquire(claim, lease, proposal, wish)
     end
   end
   if look_again > 0 then
-    local kind, value, left = describe(obstacle or claim.names[1].lock)
+    local kind, value, left = describe(obstacle or claim.names[1])
     local sums = wish == '1' and value == 'ql1 ' .. claim.mode and (claim.waiter or rank == 0)
     local span, node = string.match(wish or '', '^(%d+) (%d+)')
     -- Another program's release runs nothing.

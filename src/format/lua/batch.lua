@@ -1,54 +1,68 @@
 -- Runs a batch: plain releases, then the other operations in order, then plain acquires.
 -- Plain means exclusive, of one name, and with no place, tombstone or min_hold. Those are most of the
 -- traffic, so they share their commands. An operation's error is its own reply, and the rest go on.
---   keys:      the hash of fencing counters; the lock keys of the plain releases, then of the plain
---              acquires; their queues in the same order; the other operations' keys
---   arguments: the counts of plain releases and plain acquires; what else to tell (0 for nothing,
---              1 for the stamp, 2 for the time too); an id for the stamp if there is none, or '';
---              the releases' values; the acquires' counter fields; for each acquire its value, lease
---              in ms and proposed token; the other operations' arguments (see operations.lua)
+--   keys:      the hash; the lock keys of the plain releases, then of the plain acquires; their queues
+--              in the same order; the other operations' keys
+--   arguments: the counts of plain releases and plain acquires; 's' to be told the stamp, or the letters
+--              of chores (see chores.lua), or ''; the caller's wall clock in ms; the id of its list of
+--              nodes; the releases' values; the acquires' counter fields, and then their witnesses'
+--              fields; for each acquire its value, lease in ms and proposed token; the other
+--              operations' arguments (see operations.lua)
 --   reply:     an array with one reply for each operation, in the order in which they ran; then the
---              stamp and the time, if they were asked for (see stamp.lua)
+--              stamp, if it was asked for or a release found no key; then the chores' other replies
 
 -- This part makes no function and few tables, because they are much of a small call's cost.
 local KEYS, ARGV, try = KEYS, ARGV, redis.pcall
-local releases, acquires = ARGV[1] + 0, ARGV[2] + 0
-local plain, replies, stamp = releases + acquires, {}, nil
+local releases, acquires, chores = ARGV[1] + 0, ARGV[2] + 0, ARGV[3]
+local plain, replies, stamp, now = releases + acquires, {}, nil, nil
 
 if releases > 0 then
-  local values, count = redis.call('MGET', unpack(KEYS, 2, 1 + releases)), 0
+  local values, fields, count = redis.call('MGET', unpack(KEYS, 2, 1 + releases)), {}, 0
   for i = 1, releases do
-    replies[i] = values[i] == ARGV[4 + i] and 1 or 0
+    replies[i] = values[i] == ARGV[5 + i] and 1 or values[i] and 0
     -- The keys to delete take the place of the values that have been read.
     if replies[i] == 1 then
       count = count + 1
-      values[count] = KEYS[1 + i]
+      values[count], fields[count] = KEYS[1 + i], 'held:' .. KEYS[1 + i]
     end
   end
-  local deleted = count > 0 and try('DEL', unpack(values, 1, count))
-  if type(deleted) == 'table' then
-    for i = 1, releases do
+  local deleted = count > 0 and try('HDEL', KEYS[1], unpack(fields))
+  deleted = type(deleted) == 'number' and try('DEL', unpack(values, 1, count)) or deleted
+  local any_waiters = deleted and try('EXISTS', unpack(KEYS, 2 + plain, 1 + plain + releases)) ~= 0
+  for i = 1, releases do
+    local lock, queue = KEYS[1 + i], KEYS[1 + plain + i]
+    if type(deleted) == 'table' then
       replies[i] = deleted
-    end
-  elseif deleted and try('EXISTS', unpack(KEYS, 2 + plain, 1 + plain + releases)) ~= 0 then
-    for i = 1, releases do
-      local queue = KEYS[1 + plain + i]
-      if replies[i] == 1 and try('EXISTS', queue) ~= 0 then
-        pcall(general().admit, { lock = KEYS[1 + i], queue = queue })
-      end
+    elseif replies[i] ~= 1 then
+      -- The key may have gone early. If its witness has gone too, the stamp tells why.
+      local has_witness = not replies[i] and try('HGET', KEYS[1], 'held:' .. lock)
+      local claim = has_witness and { mode = 'exclusive', value = ARGV[5 + i], names = { { lock = lock, queue = queue } } }
+      replies[i], chores = claim and general().perform('r', claim, '0', '0', '0') or 0, chores == '' and 's' or chores
+    elseif any_waiters and try('EXISTS', queue) ~= 0 then
+      pcall(general().admit, { lock = lock, queue = queue })
     end
   end
 end
 
-local done, k, a = releases, 2 + 2 * plain, 5 + releases + 4 * acquires
+local done, k, a = releases, 2 + 2 * plain, 6 + releases + 5 * acquires
+if acquires > 0 or ARGV[a] then
+  local time = try('TIME')
+  now = time[1] and time[1] * 1000 + (time[2] - time[2] % 1000) / 1000
+end
+
 while ARGV[a] do
   done = done + 1
   if ARGV[a] == 'x' then
     -- A plain extend. Its keys are the lock and the tombstone, and its arguments the value, lease and deadline.
     local lock, value, lease = KEYS[k], ARGV[a + 1], ARGV[a + 2]
-    local found = try('MGET', lock, KEYS[k + 1])
-    local left = found[1] == value and not found[2] and try('PTTL', lock)
-    if type(left) == 'number' and (left >= lease + 0 or try('PEXPIRE', lock, lease) == 1) then
+    local found, witnesses = try('MGET', lock, KEYS[k + 1]), try('HMGET', KEYS[1], 'held:' .. lock, 'ended:' .. KEYS[k + 1])
+    local node_end, wall_end, holder = string.match(witnesses[1] or '', '^(%d+) (%d+) %d+ %x* (.*)')
+    -- The usual extend finds its key and its witness, and makes both last longer.
+    local left = now and found[1] == value and holder == value and not found[2] and not witnesses[2]
+      and node_end - lease <= now and wall_end - lease <= ARGV[4] + 0 and try('PTTL', lock)
+    local witness = type(left) == 'number' and left <= lease + 0 and try('PEXPIRE', lock, lease) == 1
+      and string.format('%.0f %.0f %s %s ', now + lease, ARGV[4] + lease, lease, ARGV[5]) .. value
+    if witness and try('HSET', KEYS[1], 'held:' .. lock, witness) == 0 then
       replies[done] = 1
     else
       local claim = { mode = 'exclusive', value = value, tombstone = KEYS[k + 1], names = { { lock = lock } } }
@@ -62,29 +76,35 @@ end
 
 if acquires > 0 then
   local any_waiters = try('EXISTS', unpack(KEYS, 2 + plain + releases, 1 + 2 * plain)) ~= 0
-  local fields, raised, count = try('HMGET', KEYS[1], 'stamp', unpack(ARGV, 5 + releases, 4 + plain)), {}, 0
+  local fields, writes, count = try('HMGET', KEYS[1], 'stamp', unpack(ARGV, 6 + releases, 5 + plain + acquires)), {}, 0
+  local last_lease, terms
   stamp = fields[1]
-  -- The usual acquire has no waiters, a free key, and a counter below its token that it alone uses.
+  -- The usual acquire has no waiters, no key and no witness, and a counter below its token that it alone uses.
   for i = 1, acquires do
-    local n, a = releases + i, plain + 3 * i + 2
-    local field, counter, token = ARGV[4 + n], fields[1 + i], ARGV[a + 2]
-    local is_granted = counter and #counter == #token and counter < token and not raised[field]
+    local n, a = releases + i, plain + acquires + 3 * i + 3
+    local field, counter, lease, token = ARGV[5 + n], fields[1 + i], ARGV[a + 1], ARGV[a + 2]
+    local is_granted = now and counter and #counter == #token and counter < token and not writes[field]
+      and not fields[1 + acquires + i]
       and not (any_waiters and try('EXISTS', KEYS[1 + plain + n]) ~= 0)
-      and try('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', ARGV[a + 1])
+      and try('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', lease)
     is_granted = is_granted and is_granted.ok
     if is_granted then
-      raised[count + 1], raised[count + 2], count = field, token, count + 2
+      if lease ~= last_lease then
+        last_lease, terms = lease, string.format('%.0f %.0f %s %s ', now + lease, ARGV[4] + lease, lease, ARGV[5])
+      end
+      writes[count + 1], writes[count + 2] = field, token
+      writes[count + 3], writes[count + 4], count = ARGV[5 + acquires + n], terms .. ARGV[a], count + 4
     end
     replies[done + i] = is_granted and 0 or false
     if i < acquires then
-      raised[field] = true
+      writes[field] = true
     end
   end
-  local stored = count > 0 and try('HSET', KEYS[1], unpack(raised, 1, count))
+  local stored = count > 0 and try('HSET', KEYS[1], unpack(writes, 1, count))
   for i = 1, acquires do
-    local n, a = releases + i, plain + 3 * i + 2
+    local n, a = releases + i, plain + acquires + 3 * i + 3
     if not replies[done + i] then
-      local name = { lock = KEYS[1 + n], queue = KEYS[1 + plain + n], field = ARGV[4 + n] }
+      local name = { lock = KEYS[1 + n], queue = KEYS[1 + plain + n], field = ARGV[5 + n] }
       local claim = { mode = 'exclusive', value = ARGV[a], names = { name } }
       replies[done + i] = general().perform('a', claim, ARGV[a + 1], ARGV[a + 2])
     elseif type(stored) == 'table' then
@@ -94,12 +114,10 @@ if acquires > 0 then
   done = done + acquires
 end
 
-if ARGV[3] ~= '0' then
+if chores == 's' then
   stamp = stamp or try('HGET', KEYS[1], 'stamp')
-  if ARGV[3] == '1' and type(stamp) == 'string' then
-    replies[done + 1] = stamp
-  else
-    replies[done + 1], replies[done + 2] = general().stamp(stamp, ARGV[4])
-  end
+  replies[done + 1] = type(stamp) == 'string' and stamp or ''
+elseif chores ~= '' then
+  replies[done + 1], replies[done + 2], replies[done + 3] = general().do_chores(chores)
 end
 return replies

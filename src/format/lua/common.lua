@@ -10,18 +10,47 @@
 
 local call, KEYS, ARGV = redis.call, KEYS, ARGV
 
--- The hash of fencing counters.
-local COUNTERS = KEYS[1]
+-- The one key that has no expiry. It has the fencing counters, the witnesses and the node's papers.
+local HASH = KEYS[1]
+
+-- The caller's wall clock in ms, and the id of its list of nodes.
+local WALL, LIST = ARGV[4] + 0, ARGV[5]
 
 -- Replies of the operations on a lock that was granted.
 local GONE, KEPT, RETAKEN, REVOKED, RELEASED = 0, 1, 2, 3, 4
 
--- The values of a tombstone. A space and a reason may follow the first.
-local BY_FORCE, BY_RELEASE = '1', 'released'
+-- A number as an argument of a command. Some servers would pass 100000000 as '1e+8'.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+-- The server's clock in ms.
+local clock
+local function now()
+  if not clock then
+    local time = call('TIME')
+    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return clock
+end
+
+-- A server that is out of memory refuses only a script's first write, and only one that may grow.
+-- What keeps or ends a lock must not be refused, so it calls this first.
+local has_written
+local function allow_writes()
+  has_written = has_written or call('HDEL', HASH, '')
+end
+
+-- The reply of a command that we can do without, or false if it fails. Some servers refuse every key
+-- that the caller has not declared, and some do so by an error that `redis.pcall` does not catch.
+local function try_command(...)
+  local ok, reply = pcall(call, ...)
+  return ok and reply
+end
 
 -- The name of a helper key or channel that the client could not know.
 local function helper(role, of)
-  return string.sub(COUNTERS, 1, -1 - #'fence') .. role .. of
+  return string.sub(HASH, 1, -1 - #'fence') .. role .. of
 end
 
 -- The key's value: false if there is no key, and a table if the key is not a string.
@@ -31,5 +60,10 @@ local function read(key)
     error(value.err, 0)
   end
   return value
+end
+
+-- The id in this node's stamp.
+local function stamp_id()
+  return string.match(call('HGET', HASH, 'stamp') or '', '^%x*')
 end
 

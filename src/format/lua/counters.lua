@@ -1,15 +1,16 @@
--- Raises fencing counters, and reads them all. It passes over one that is not a number.
---   arguments: 'FIELD TOKEN ' for each counter to raise; how many fields there are
+-- Raises fencing counters, and reads the first few. It passes over one that is not a number.
+--   arguments: 'FIELD TOKEN ' for each counter to raise; how many to read
 --   reply:     {the same text for each counter that there is now, 0}
 local function counters(_, raised, count)
   for field, token in string.gmatch(raised, '(%d+) (%d+) ') do
-    if (tonumber(call('HGET', COUNTERS, field) or '0') or math.huge) < tonumber(token) then
-      call('HSET', COUNTERS, field, token)
+    if (tonumber(call('HGET', HASH, field) or '0') or math.huge) < tonumber(token) then
+      allow_writes()
+      call('HSET', HASH, field, token)
     end
   end
   local all = {}
   for field = 0, count - 1 do
-    local token = call('HGET', COUNTERS, field)
+    local token = call('HGET', HASH, whole(field))
     all[#all + 1] = token and string.find(token, '^%d+$') and field .. ' ' .. token .. ' ' or nil
   end
   return { table.concat(all), 0 }

@@ -1,11 +1,11 @@
--- Gives a lock at least `lease` more. Where this node has lost it and has room, it takes it again,
+-- Gives a lock at least `lease` more. Where this node knows nothing of it and has room, it takes it again,
 -- unless the request is so late that the lock's release, and its tombstone, may have come and gone.
 --   arguments: lease in ms; the time in ms on this server's clock from which to take nothing again
 --   reply:     KEPT, RETAKEN or GONE; if the claim has a tombstone, RELEASED, REVOKED or the
 --              reason for which it was revoked
 local function extend(claim, lease, deadline)
   unpark(claim)
-  local tombstone = read(claim.tombstone)
+  local tombstone = read_tombstone(claim.tombstone)
   if tombstone then
     local reason = type(tombstone) == 'string' and string.match(tombstone, '^' .. BY_FORCE .. ' (.+)')
     return tombstone == BY_RELEASE and RELEASED or reason or REVOKED
@@ -21,11 +21,8 @@ local function extend(claim, lease, deadline)
       reply = RETAKEN
     end
   end
-  lease = tonumber(lease)
   for i, name in ipairs(claim.names) do
-    if not left[i] or left[i] < lease then
-      hold(name, claim, lease, left[i])
-    end
+    prolong(name, claim, tonumber(lease), left[i])
   end
   keep_note(claim)
   return reply

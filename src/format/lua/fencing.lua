@@ -2,7 +2,7 @@
 
 -- A name's counter, which must leave room for a token above it.
 local function counter_of(field)
-  local counter = tonumber(call('HGET', COUNTERS, field) or '0')
+  local counter = tonumber(call('HGET', HASH, field) or '0')
   if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
     error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
   end
@@ -17,9 +17,9 @@ local function advance(names, proposal)
     highest = math.max(highest, counter_of(name.field))
   end
   local token = highest < tonumber(proposal) and 0 or highest + 1
-  local text = token == 0 and proposal or string.format('%.0f', token)
+  local text = token == 0 and proposal or whole(token)
   for _, name in ipairs(names) do
-    call('HSET', COUNTERS, name.field, text)
+    call('HSET', HASH, name.field, text)
   end
   return token
 end
@@ -35,7 +35,7 @@ local function record(claim, token)
   end
   for _, name in ipairs(claim.names) do
     if counter_of(name.field) < tonumber(token) then
-      call('HSET', COUNTERS, name.field, token)
+      call('HSET', HASH, name.field, token)
     end
   end
   return KEPT

@@ -4,19 +4,9 @@
 
 local FOREVER = 2 ^ 40
 
--- The server's clock in ms.
-local clock
-local function now()
-  if not clock then
-    local time = call('TIME')
-    clock = time[1] * 1000 + math.floor(time[2] / 1000)
-  end
-  return clock
-end
-
--- The key's type, its value if quorumlock wrote it, and its PTTL.
-local function describe(key)
-  local kind, value = 'string', read(key)
+-- The lock key's type, its value if quorumlock wrote it, and its PTTL.
+local function describe(name)
+  local key, kind, value = name.lock, 'string', read_lock(name)
   if not value then
     kind, value = 'none', ''
   elseif type(value) == 'table' then
@@ -29,7 +19,7 @@ end
 
 -- How long the claim has left on the name in ms, or nil if it does not hold it.
 local function time_left(name, claim)
-  local value = read(name.lock)
+  local value = read_lock(name)
   if not name.shares then
     return value == claim.value and call('PTTL', name.lock) or nil
   end
@@ -40,7 +30,7 @@ end
 -- Drops the shares that have expired. The clock stands still for a batch, so once is enough.
 local swept = {}
 local function sweep(name)
-  swept[name.lock] = swept[name.lock] or call('ZREMRANGEBYSCORE', name.shares, '-inf', now())
+  swept[name.lock] = swept[name.lock] or call('ZREMRANGEBYSCORE', name.shares, '-inf', whole(now()))
 end
 
 local function time_to_next_expiry(name)
@@ -51,9 +41,11 @@ end
 -- How long in ms before the name has room for a holder of `mode`, unless someone releases or renews;
 -- and how many such holders may then enter together.
 local function time_to_room(name, mode)
-  local value, permits = read(name.lock), permits_of(mode)
+  local value, permits = read_lock(name), permits_of(mode)
   local room = permits or mode == 'readers' and math.huge or 1
-  if not value then
+  if spoken_for[name.lock] then
+    return spoken_for[name.lock], 1
+  elseif not value then
     return 0, room
   elseif value ~= 'ql1 ' .. mode then
     local left = call('PTTL', name.lock)
@@ -75,32 +67,42 @@ local function slots_in_the_way(name, claim)
   return slots and string.sub(slots, slot + 1, slot + 1) ~= '0' and slots
 end
 
--- Whether a granted claim may take a name that this node does not have for it.
-local function may_take(name, claim, deadline)
-  return deadline ~= '0' and now() < tonumber(deadline) and time_to_room(name, claim.mode) == 0
-    and not slots_in_the_way(name, claim)
+local function has_room_for(name, claim)
+  return time_to_room(name, claim.mode) == 0 and not slots_in_the_way(name, claim)
 end
 
--- Makes the claim hold the name for `ms` from now, or no longer if that is 0.
--- The caller has checked that it holds the name (`is_held`) or may enter.
--- A server that is out of memory refuses only a script's first write, and only one that may grow. So
--- for a name that is held, the first write is one that cannot.
-local function hold(name, claim, ms, is_held)
+-- Whether a granted claim may take a name that this node does not have for it.
+local function may_take(name, claim, deadline)
+  return deadline ~= '0' and now() < tonumber(deadline) and has_room_for(name, claim)
+end
+
+-- Writes the witness of a claim that holds the name for `ms`, or removes it if that is 0.
+local function attest_holder(name, claim, ms, is_final)
   if not name.shares then
-    if ms == 0 then
-      return call('DEL', name.lock)
-    end
-    return is_held and call('PEXPIRE', name.lock, ms) or call('SET', name.lock, claim.value, 'PX', ms)
+    return attest('held:' .. name.lock, claim.value, ms, is_final)
+  end
+  attest(field_of_share(name, claim.value), claim.value, ms, is_final, true)
+  if ms > 0 then
+    attest('held:' .. name.lock, 'ql1 ' .. claim.mode, ms)
+  end
+end
+
+-- Makes the claim hold the name for `ms` from now, or no longer if that is 0. Its witness is not
+-- shortened unless `is_final`. The caller has checked that it holds the name (`is_held`) or may enter.
+local function hold(name, claim, ms, is_held, is_final)
+  attest_holder(name, claim, ms, is_final or ms == 0)
+  if not name.shares then
+    return ms == 0 and call('DEL', name.lock) or call('SET', name.lock, claim.value, 'PX', whole(ms))
   end
   if is_held or read(name.lock) then
     sweep(name)
   else
-    -- Shares that outlived their lock key were lost with it.
+    -- Shares that outlived their lock key, and have no witness, were lost with it.
     call('DEL', name.shares)
     rosters[name.lock] = nil
   end
   if ms > 0 then
-    call('ZADD', name.shares, now() + ms, claim.value)
+    call('ZADD', name.shares, whole(now() + ms), claim.value)
   else
     call('ZREM', name.shares, claim.value)
   end
@@ -109,10 +111,20 @@ local function hold(name, claim, ms, is_held)
   end
   local last = call('ZRANGE', name.shares, '-1', '-1', 'WITHSCORES')[2]
   if last then
-    call('SET', name.lock, 'ql1 ' .. claim.mode, 'PX', last - now())
-    call('PEXPIRE', name.shares, last - now())
+    call('SET', name.lock, 'ql1 ' .. claim.mode, 'PX', whole(last - now()))
+    call('PEXPIRE', name.shares, whole(last - now()))
   else
     call('DEL', name.lock)
+    call('HDEL', HASH, 'held:' .. name.lock)
   end
+end
+
+-- Makes the claim hold the name for at least `ms`. `left` is its time left, or nil if it is to enter.
+local function prolong(name, claim, ms, left)
+  if not left or left < ms then
+    return hold(name, claim, ms, left)
+  end
+  -- The key may last that long only because this server's clock was set back.
+  attest_holder(name, claim, ms)
 end
 

@@ -6,8 +6,8 @@
 -- One with a capital letter has one key, and two arguments after its letter.
 
 local operations = {
-  a = acquire, t = record, e = extend, r = release, b = step_back, v = revoke, i = inspect,
-  R = read_runs, W = write_runs, C = counters,
+  a = acquire, t = record, e = extend, r = release, f = finish, b = step_back, v = revoke, i = inspect, c = copy,
+  R = read_runs, W = write_runs, C = counters, S = scan, T = copy_tombstone, P = note_progress,
 }
 
 -- Runs an operation. An error is its reply.

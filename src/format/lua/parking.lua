@@ -1,6 +1,6 @@
 -- A waiter's acquire that a node has refused and kept, to run it when the waiter's turn comes.
--- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE VALUE'. A server that allows a script only the keys
--- that it was given parks nothing.
+-- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE STAMP_ID WALL_END LIST VALUE'. A server that allows a
+-- script only the keys that it was given parks nothing.
 
 -- Further back than this, an acquire would only expire.
 local FURTHEST_PARKED = 32
@@ -11,27 +11,29 @@ end
 
 -- Returns whether the acquire is parked.
 local function park(claim, lease, proposal, span, node)
-  local halfway = string.format('%.0f', now() + span / 2)
-  local text = table.concat({ halfway, lease, proposal, claim.names[1].field, node, claim.value }, ' ')
-  return redis.pcall('SET', park_key(claim.waiter), text, 'PX', span).ok ~= nil
+  local text = table.concat({
+    whole(now() + span / 2), lease, proposal, claim.names[1].field, node, stamp_id(), whole(WALL + lease), LIST, claim.value,
+  }, ' ')
+  return try_command('SET', park_key(claim.waiter), text, 'PX', span)
 end
 
 local function unpark(claim)
   if claim.waiter and mode_of(claim.waiter) == 'exclusive' then
-    redis.pcall('DEL', park_key(claim.waiter))
+    try_command('DEL', park_key(claim.waiter))
   end
 end
 
 local function parked(waiter)
-  local text = redis.pcall('GET', park_key(waiter))
-  return string.match(type(text) == 'string' and text or '', '^(%d+) (%d+) (%d+) (%d+) (%d+) (ql1 (%x+) .*)')
+  local text = try_command('GET', park_key(waiter)) or ''
+  return string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%x*) (%d+) (%x*) (ql1 (%x+) .*)')
 end
 
 -- Runs the parked acquire of the waiter at the head of a name that is free, and publishes the reply.
 -- Returns whether the waiter now has the name. One that does not hear of it has nothing.
 local function run_parked(name, head)
-  local _, lease, proposal, field, node, value, id = parked(head)
-  if not lease then
+  local _, lease, proposal, field, node, stamped, wall_end, list, value, id = parked(head)
+  -- The published grant carries no stamp, so it must be made on the data that the refusal vouched for.
+  if not lease or stamped ~= stamp_id() then
     return false
   end
   local channel, number = bell(name.queue, head)
@@ -45,6 +47,8 @@ local function run_parked(name, head)
     call('DEL', name.lock)
     return false
   end
+  local witness = { node_end = now() + lease, wall_end = wall_end, lease = lease, list = list, value = value }
+  write_witnesses('held:' .. name.lock, { witness })
   dequeue(name.queue, head)
   return true
 end

@@ -13,7 +13,7 @@ local function mode_of(waiter)
 end
 
 local function waiters(queue, skip, count)
-  return call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', skip, count)
+  return call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', whole(skip), whole(count))
 end
 
 -- How many waiters are ahead of this one, or of one that has no place.
@@ -24,8 +24,8 @@ end
 
 local function enqueue(queue, claim)
   local ending = -(2 * (now() + PLACE_MS) + claim.subscribed)
-  call('ZADD', queue, claim.ticket, claim.waiter, ending, '~' .. claim.waiter)
-  call('PEXPIRE', queue, PLACE_MS)
+  call('ZADD', queue, claim.ticket, claim.waiter, whole(ending), '~' .. claim.waiter)
+  call('PEXPIRE', queue, whole(PLACE_MS))
   local facts = known[queue]
   if facts and facts.mode and facts.mode ~= claim.mode
     and (not facts.barrier or rank_of(queue, claim.waiter) < rank_of(queue, facts.barrier)) then
@@ -49,7 +49,7 @@ end
 -- Drops the places that have ended.
 local function purge(queue)
   while not known[queue] do
-    local ended = call('ZRANGEBYSCORE', queue, -(2 * now() + 1), '-1', 'LIMIT', '0', '1000')
+    local ended = call('ZRANGEBYSCORE', queue, whole(-(2 * now() + 1)), '-1', 'LIMIT', '0', '1000')
     local count = #ended
     for i = 1, count do
       ended[count + i] = string.sub(ended[i], 2)

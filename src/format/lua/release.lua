@@ -1,24 +1,19 @@
--- Forbids the claim's renewal for at least `ms`. One that was released stays so.
-local function bury(claim, cause, ms)
-  cause = read(claim.tombstone) == BY_RELEASE and BY_RELEASE or cause
-  ms = math.max(ms, call('PTTL', claim.tombstone))
-  -- This first write lets the next through on a server that is out of memory.
-  call('DEL', claim.tombstone)
-  call('SET', claim.tombstone, cause, 'PX', ms)
-end
-
 -- Gives up the names that are ours, and the claim's place also where they are not.
 --   arguments: ms for which to keep the names still; ms for which to leave a tombstone; the time in ms
 --              on this server's clock until which to keep also those that it lacks (0 for none of these)
 --   reply:     KEPT if all were ours, or GONE
 local function release(claim, keep, tombstone, deadline)
-  local reply, spreads = KEPT, deadline ~= '0' and not read(claim.tombstone)
+  local reply, spreads = KEPT, deadline ~= '0' and not read_tombstone(claim.tombstone)
   unpark(claim)
   downgrade(claim)
   for _, name in ipairs(claim.names) do
     local was_ours, was_head = time_left(name, claim), false
     if was_ours or (spreads and may_take(name, claim, deadline)) then
-      hold(name, claim, tonumber(keep), was_ours)
+      hold(name, claim, tonumber(keep), was_ours, true)
+    elseif spoken_for[name.lock] and keep == '0' then
+      -- Someone else has the key, and the witness may still be ours.
+      attest(name.shares and field_of_share(name, claim.value) or 'held:' .. name.lock, claim.value, 0, true, true)
+      recovered[name.lock], spoken_for[name.lock] = nil, nil
     end
     if not was_ours then
       reply = GONE
@@ -32,10 +27,16 @@ local function release(claim, keep, tombstone, deadline)
     end
   end
   if tombstone ~= '0' then
-    bury(claim, BY_RELEASE, tonumber(tombstone))
+    bury(claim.tombstone, BY_RELEASE, tonumber(tombstone), claim.is_over and (keep == '0' and '1' or '0'))
   end
   keep_note(claim)
   return reply
+end
+
+-- As release, by a holder that is giving the lock up on every node.
+local function finish(claim, keep, tombstone, deadline)
+  claim.is_over = true
+  return release(claim, keep, tombstone, deadline)
 end
 
 -- Gives back an acquire that did not make a majority, and restores the place that the grant removed.
@@ -64,12 +65,12 @@ local function revoke(claim, life, frees, reason)
   local name = claim.names[1]
   if claim.value ~= '' then
     local cause = reason == '' and BY_FORCE or BY_FORCE .. ' ' .. reason
-    bury(claim, cause, math.max(tonumber(life), time_left(name, claim) or 0))
+    bury(claim.tombstone, cause, math.max(tonumber(life), time_left(name, claim) or 0), frees)
     if frees == '1' then
       release(claim, '0', '0', '0')
     end
   else
-    local _, value, left = describe(name.lock)
+    local _, value, left = describe(name)
     if value == '' and left >= 0 and frees == '1' then
       call('DEL', name.lock)
       admit(name)

@@ -7,12 +7,12 @@ local key, replies = KEYS[1], {}
 for _, command in ipairs({
   -- A server that is out of memory refuses only a script's first write.
   { 'SET', key, '', 'XX' }, { 'GET', key }, { 'MGET', key }, { 'DEL', key }, { 'EXISTS', key },
-  { 'PTTL', key }, { 'PEXPIRE', key, 1 }, { 'TYPE', key }, { 'TIME' },
+  { 'PTTL', key }, { 'PEXPIRE', key, '1' }, { 'TYPE', key }, { 'TIME' },
   -- The spare argument makes HSET fail, after the server has checked the right to it.
-  { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HSET', key, '', '', '' },
-  { 'ZADD', key, 'XX', 0, '' }, { 'ZREM', key, '' }, { 'ZSCORE', key, '' }, { 'ZCARD', key },
-  { 'ZRANK', key, '' }, { 'ZRANGE', key, 0, 0 }, { 'ZRANGEBYSCORE', key, 0, 0 },
-  { 'ZREMRANGEBYSCORE', key, 0, 0 }, { 'PUBLISH', ARGV[1], '' },
+  { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HSET', key, '', '', '' }, { 'HDEL', key, '' }, { 'HSCAN', key, '0' },
+  { 'ZADD', key, 'XX', '0', '' }, { 'ZREM', key, '' }, { 'ZSCORE', key, '' }, { 'ZCARD', key },
+  { 'ZRANK', key, '' }, { 'ZRANGE', key, '0', '0' }, { 'ZRANGEBYSCORE', key, '0', '0' },
+  { 'ZREMRANGEBYSCORE', key, '0', '0' }, { 'PUBLISH', ARGV[1], '' },
 }) do
   local reply = redis.pcall(unpack(command))
   replies[#replies + 1] = { command[1], type(reply) == 'table' and reply.err and reply or '' }

@@ -142,7 +142,7 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
         1 => &[b"SET", &name.bytes, b"foreign"],
         2 => &[b"HSET", &name.bytes, b"foreign", b""],
         3 => &[b"SET", &name.queue, b"foreign", b"PX", b"5"],
-        4 => &[b"HSET", keys.counters(), counter.as_bytes(), b"junk"],
+        4 => &[b"HSET", keys.hash(), counter.as_bytes(), b"junk"],
         5 => &[b"DEL", &name.bytes],
         6 => &[b"SCRIPT", b"FLUSH"],
         7 | 8 => &[b"ZADD", &name.queue, b"XX", ending.as_bytes(), place.as_bytes()],

@@ -49,7 +49,7 @@ struct Command {
 const MANY: usize = usize::MAX;
 
 /// The commonest come first.
-static COMMANDS: [Command; 29] = {
+static COMMANDS: [Command; 32] = {
     use Effect::{Grows, Reads, Writes};
     [
         script("evalsha", 2..=MANY, ScriptVerb::EvalSha),
@@ -65,6 +65,8 @@ static COMMANDS: [Command; 29] = {
         data("pttl", 1..=1, Reads, keys::pttl),
         data("pexpire", 2..=MANY, Writes, keys::pexpire),
         data("hget", 2..=2, Reads, hashes::hget),
+        data("hdel", 2..=MANY, Writes, hashes::hdel),
+        data("hscan", 2..=MANY, Reads, hashes::hscan),
         data("zadd", 3..=MANY, Grows, sorted_sets::zadd),
         data("zrange", 3..=MANY, Reads, sorted_sets::zrange),
         data("zscore", 2..=2, Reads, sorted_sets::zscore),
@@ -76,6 +78,7 @@ static COMMANDS: [Command; 29] = {
         data("type", 1..=1, Reads, keys::type_of),
         script("eval", 2..=MANY, ScriptVerb::Eval),
         data("ping", 0..=MANY, Reads, ping),
+        data("info", 0..=MANY, Reads, info),
         data("scan", 1..=MANY, Reads, keys::scan),
         data("keys", 1..=1, Reads, keys::keys),
         data("flushall", 0..=MANY, Writes, keys::flushall),
@@ -210,6 +213,11 @@ fn ping(_: &mut State, words: &[&[u8]]) -> Reply {
         [message] => Ok(bulk(message)),
         _ => Err(wrong_arity("ping")),
     }
+}
+
+fn info(state: &mut State, _: &[&[u8]]) -> Reply {
+    let text = state.info.as_ref().ok_or("ERR this server has no INFO")?;
+    Ok(bulk(text.as_bytes()))
 }
 
 fn time(state: &mut State, _: &[&[u8]]) -> Reply {

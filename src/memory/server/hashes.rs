@@ -3,6 +3,7 @@
 use redis::Value;
 
 use super::hashing::Map;
+use super::keys::walk;
 use super::keyspace::Data;
 use super::reply::{Error, Reply, WRONG_TYPE, bulk, count, wrong_arity};
 use super::state::State;
@@ -28,6 +29,22 @@ pub(super) fn hget(state: &mut State, words: &[&[u8]]) -> Reply {
 pub(super) fn hmget(state: &mut State, words: &[&[u8]]) -> Reply {
     let hash = find(state, words[0])?;
     Ok(Value::Array(words[1..].iter().map(|field| value(hash.as_deref(), field)).collect()))
+}
+
+pub(super) fn hdel(state: &mut State, words: &[&[u8]]) -> Reply {
+    let Some(hash) = find(state, words[0])? else { return Ok(count(0)) };
+    let removed = words[1..].iter().filter(|field| hash.remove(**field).is_some()).count();
+    if hash.is_empty() {
+        state.keys.remove(words[0]);
+    }
+    Ok(count(removed))
+}
+
+pub(super) fn hscan(state: &mut State, words: &[&[u8]]) -> Reply {
+    let hash = find(state, words[0])?;
+    let hash = hash.as_deref();
+    let fields = hash.into_iter().flat_map(|hash| hash.keys().map(|field| &**field));
+    walk(fields, &words[1..], |field| [bulk(field), value(hash, field)])
 }
 
 pub(super) fn hset(state: &mut State, words: &[&[u8]]) -> Reply {

@@ -68,9 +68,17 @@ pub(super) fn keys(state: &mut State, words: &[&[u8]]) -> Reply {
     Ok(Value::Array(keys.into_iter().map(bulk).collect()))
 }
 
-/// Walks the keys in order of their hashes. The cursor is the next hash, so a key that stays is
-/// listed once, whatever happens to the others.
 pub(super) fn scan(state: &mut State, words: &[&[u8]]) -> Reply {
+    walk(state.keys.names(), words, |key| [bulk(key)])
+}
+
+/// Walks names in order of their hashes. The cursor is the next hash, so a name that stays is
+/// listed once, whatever happens to the others. `words` are the cursor and the options.
+pub(super) fn walk<'a, const N: usize>(
+    names: impl Iterator<Item = &'a [u8]>,
+    words: &[&[u8]],
+    show: impl Fn(&[u8]) -> [Value; N],
+) -> Reply {
     let cursor: u64 = number::parse(words[0]).ok_or("ERR invalid cursor")?;
     let (mut pattern, mut most): (&[u8], usize) = (b"*", 10);
     for option in words[1..].chunks(2) {
@@ -83,7 +91,7 @@ pub(super) fn scan(state: &mut State, words: &[&[u8]]) -> Reply {
             _ => return Err(SYNTAX),
         }
     }
-    let hashed = state.keys.names().map(|key| (hashing::hash(key), key));
+    let hashed = names.map(|key| (hashing::hash(key), key));
     let mut left: Vec<_> = hashed.filter(|&(hash, _)| hash >= cursor).collect();
     left.sort_unstable();
     // Keys with one hash go on one page.
@@ -93,6 +101,6 @@ pub(super) fn scan(state: &mut State, words: &[&[u8]]) -> Reply {
     let page = left.into_iter().map(|(_, key)| key).filter(|key| glob::matches(pattern, key));
     Ok(Value::Array(vec![
         bulk(next.to_string().as_bytes()),
-        Value::Array(page.map(bulk).collect()),
+        Value::Array(page.flat_map(show).collect()),
     ]))
 }

@@ -97,6 +97,11 @@ impl Server {
         self.state.lock().is_out_of_memory = is_out;
     }
 
+    /// Sets the reply of `INFO`. Without one, that command fails.
+    pub(crate) fn set_info(&mut self, text: Option<String>) {
+        self.state.lock().info = text;
+    }
+
     /// Replaces the set of commands that the ACL denies. Names may be in either case.
     pub(crate) fn deny(&mut self, commands: &[&str]) {
         self.state.lock().denied = commands::set_of(commands);
@@ -106,11 +111,14 @@ impl Server {
         Snapshot(self.state.lock().keys.clone())
     }
 
-    /// Starts again from `data`, with no script or subscriber. The ACL and a lack of memory stay.
-    pub(crate) fn restart(&mut self, data: Snapshot) {
+    /// Starts again from `data`, with no subscriber. The ACL and a lack of memory stay. So do the
+    /// scripts with `keeps_scripts`, as they can before Redis 7.
+    pub(crate) fn restart(&mut self, data: Snapshot, keeps_scripts: bool) {
         let mut state = self.state.lock();
         state.keys = data.0;
         state.channels.unsubscribe_all();
-        self.scripts.unload();
+        if !keeps_scripts {
+            self.scripts.unload();
+        }
     }
 }

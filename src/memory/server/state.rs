@@ -13,6 +13,8 @@ pub(super) struct State {
     pub(super) channels: Channels,
     /// A bit for each command, by its place in the table of commands.
     pub(super) denied: u64,
+    /// What `INFO` replies, whichever sections are asked for.
+    pub(super) info: Option<String>,
     pub(super) is_out_of_memory: bool,
     /// Whether the running script has called a write command, even one that changed nothing.
     pub(super) has_written: bool,

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::asker::Asker;
 use super::ballot::{Ballot, Bid, Form, Grant};
+use super::members;
 use super::miss::{Miss, shows_it_is_taken};
 use super::parked::{self, Parked};
 use super::queue::Queued;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::node::bell::Bell;
+use crate::protocol::quarantine;
 use crate::protocol::quorum::STRAGGLERS;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::round::{Enough, Votes};
@@ -47,6 +49,8 @@ pub(super) async fn acquire(
         Err(Error::unavailable(format!("cannot lock {}: {cause}", bid.target), Vec::new(), false))?;
     }
     asker.reach_majority(bid.target).await?;
+    members::meet_all(asker).await;
+    quarantine::check(asker, bid.terms.lease, || format!("cannot lock {}", bid.target)).await?;
 
     let guess = if bell.is_none() && limits.slots.is_empty() {
         quorum.freed.take(bid.target)
@@ -64,7 +68,12 @@ pub(super) async fn acquire(
             .and_then(|bell| Some((parked::span(quorum, bid, news)?, bell))),
     };
     let ballot = Ballot::post(quorum, bid, form);
-    let votes = verdict(asker, &ballot, limits, bell).await;
+    let mut votes = verdict(asker, &ballot, limits, bell).await;
+    if votes.tally.acquired() == Some(Acquired::Won) && !votes.tally.is_complete() {
+        // Half of the lease is left to the holder in any case.
+        let span = (ballot.start, ballot.start + bid.terms.lease / 2);
+        votes = members::hear_out(asker, &ballot.round, votes, span).await;
+    }
     match queued {
         Some(queued) if parked::may_stay(&votes.tally) => {
             let miss = ballot.miss(quorum, &votes);

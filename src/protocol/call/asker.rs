@@ -25,6 +25,7 @@ impl Asker<'_> {
         if quorum.is_majority(quorum.ready(now).len()) {
             return Ok(());
         }
+        quorum.first_use.begin(now);
         let round = quorum.probe();
         let is_decided: Enough = |tally| tally.reached().is_some();
         let votes = self.wait(&round, is_decided, now + quorum.settings.patience()).await;
@@ -35,7 +36,7 @@ impl Asker<'_> {
         Err(quorum.unavailable(&format!("cannot lock {target}"), quorum.causes(&votes)))
     }
 
-    pub(super) async fn wait(&self, round: &Round, enough: Enough, deadline: Moment) -> Votes {
+    pub(crate) async fn wait(&self, round: &Round, enough: Enough, deadline: Moment) -> Votes {
         until(&*self.quorum.host, deadline.min(self.deadline), Awaited::Reply, |waker| {
             round.has(enough, waker) || (self.cancellation)().is_some()
         })

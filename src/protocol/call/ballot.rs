@@ -84,7 +84,9 @@ impl Ballot {
     pub(super) async fn close(self, asker: &Asker<'_>, votes: Votes) -> Result<Grant, Box<Miss>> {
         let (quorum, Ballot { start, valid_until, .. }) = (asker.quorum, &self);
         let is_won = |votes: &Votes| {
-            votes.tally.acquired() == Some(Acquired::Won) && quorum.host.now() < *valid_until
+            votes.tally.acquired() == Some(Acquired::Won)
+                && votes.dispute().is_none()
+                && quorum.host.now() < *valid_until
         };
         let (refused, mut redo) = (votes.tally.no - votes.tally.parked, None);
         let token = is_won(&votes).then(|| votes.readings.token(&votes.tally, self.proposal));

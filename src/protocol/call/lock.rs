@@ -3,14 +3,18 @@
 use std::task::Waker;
 use std::time::Duration;
 
+use log::Level;
+
 use super::acquire::acquire;
 use super::asker::{Asker, Cancellation};
 use super::ballot::{Bid, Grant};
 use super::parked::Parked;
 use super::queue::Queued;
 use super::retry::{Policy, Retry, Step};
+use crate::format::target::{Mode, Target};
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
+use crate::protocol::look::look;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{Awaited, until};
 
@@ -27,6 +31,7 @@ pub(crate) async fn lock(
     let host = &*quorum.host;
     let mut retry = Retry::new(policy, host.now(), timeout, quorum.settings.outage_timeout);
     let (mut step, mut queued) = (Step::Ask, None::<Queued<'_>>);
+    let mut has_said = false;
     let outcome = loop {
         if let Some(error) = cancellation() {
             break Err(error);
@@ -60,6 +65,12 @@ pub(crate) async fn lock(
             }
             Step::Leave => {
                 queued = None;
+                let quarantine = retry.error().filter(|error| error.resumes_in().is_some());
+                if let Some(error) = quarantine.filter(|_| !std::mem::replace(&mut has_said, true))
+                {
+                    host.report(Event::Waiting(bid.target, error));
+                    host.report(Event::Log(Level::Warn, format_args!("{error}")));
+                }
                 retry.after_rest(false, host.now())
             }
             Step::Rest(end, heeds) => {
@@ -76,6 +87,9 @@ pub(crate) async fn lock(
                 .await;
                 retry.after_rest(is_rung, host.now())
             }
+            Step::GiveUp(error) if error.resumes_in().is_some() => {
+                break Err(busy_all_the_same(quorum, bid.target).await.unwrap_or(error));
+            }
             Step::GiveUp(error) => break Err(error),
         };
     };
@@ -85,4 +99,17 @@ pub(crate) async fn lock(
         (None, _) => {}
     }
     outcome
+}
+
+/// The error for a lock that nodes in quarantine show to be held. Their word is enough for that.
+async fn busy_all_the_same(quorum: &Quorum, target: &Target) -> Option<Error> {
+    let status = look(quorum, target.names.first()?).await.ok()?;
+    let holders = status.holders();
+    let has_room = match target.mode {
+        Mode::Exclusive => false,
+        Mode::Read => true,
+        Mode::Permit(permits) => holders.len() < permits.into(),
+    };
+    let holder = holders.iter().find(|holder| !has_room || holder.mode() != target.mode)?;
+    Some(Error::busy(target.to_string(), Some(holder.clone()), Vec::new()))
 }

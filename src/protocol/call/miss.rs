@@ -46,7 +46,7 @@ pub(super) type Obstacle = (Vec<u8>, u64);
 /// Whether another round might win at once, without any holder leaving.
 pub(super) enum Redo {
     No,
-    /// Closed connections cost the majority.
+    /// Closed connections cost the majority, or a node must be told our list of nodes again.
     Now,
     /// Other slots of the semaphore look free.
     Slots(Offer),
@@ -66,6 +66,14 @@ impl Miss {
         start: Moment,
         votes: &Votes,
     ) -> Miss {
+        if let Some((node, fault)) = votes.dispute() {
+            let what = format!("cannot lock {target} on {}: {fault}", quorum.nodes[*node].name);
+            let error = match fault.is_lasting() {
+                true => Error::config(what),
+                false => Error::unavailable(what, Vec::new(), false),
+            };
+            return Miss { error, busy: None, redo: Redo::Now };
+        }
         let (error, busy) = if votes.tally.is_split() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)
         } else if quorum.host.now() >= quorum.settings.drift.valid_until(start, lease) {

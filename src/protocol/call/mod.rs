@@ -5,6 +5,7 @@ pub(crate) mod asker;
 pub(crate) mod ballot;
 pub(crate) mod caller;
 pub(crate) mod lock;
+pub(crate) mod members;
 mod miss;
 mod pace;
 mod parked;

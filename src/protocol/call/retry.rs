@@ -12,6 +12,7 @@ use super::slots::Search;
 use super::split::Split;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
+use crate::protocol::quarantine;
 use crate::protocol::vote::set::NodeSet;
 
 /// What a first attempt gets however near the deadline is, so that a wait is no weaker than none.
@@ -189,15 +190,19 @@ impl<'a> Retry<'a> {
     }
 
     fn after_outage(&mut self, now: Moment) -> Step {
-        let began = *self.outage_began.get_or_insert(self.asked);
-        if self.is_last_attempt(self.deadline.min(began + self.outage_timeout), now) {
+        // A quarantine is no outage: it is known to end, so only the call's own deadline bounds the wait.
+        let resumes_in = self.error.as_ref().and_then(Error::resumes_in);
+        self.outage_began = resumes_in.is_none().then(|| self.outage_began.unwrap_or(self.asked));
+        let end = self.outage_began.map_or(Moment::NEVER, |began| began + self.outage_timeout);
+        if self.is_last_attempt(self.deadline.min(end), now) {
             return self.give_up();
         }
         if matches!(self.doubt, Doubt::Split(_)) {
             self.doubt = Doubt::Untried;
         }
+        let next_look = resumes_in.map_or(Moment::NEVER, |left| now + quarantine::next_look(left));
         // A waiter that cannot reach a majority would only be in the way of those who can.
-        (self.is_queued, self.plan) = (false, Plan::at(Moment::NEVER));
+        (self.is_queued, self.plan) = (false, Plan::at(next_look));
         Step::Leave
     }
 

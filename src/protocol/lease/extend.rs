@@ -54,7 +54,10 @@ impl Extension {
         note: Option<Arc<str>>,
     ) -> Extension {
         let start = quorum.host.now();
-        let round = quorum.round(start, length);
+        let round = match valid {
+            Some(_) => quorum.round_for_valid_lock(start, length),
+            None => quorum.round(start, length),
+        };
         let retakes_until = valid.map(|valid| valid.until.min(start + valid.lease / 2));
         quorum.ask(
             quorum.everyone(),

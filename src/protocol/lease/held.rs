@@ -47,6 +47,8 @@ pub(super) struct State {
     pub(super) valid_until: Moment,
     end: Option<Loss>,
     pub(super) renew_at: Moment,
+    /// When its acquire or its last renewal began.
+    pub(super) asked: Moment,
     pub(super) turn: Option<Turn>,
     pub(super) renewal: Option<Box<Extension>>,
     /// Why the last extend was not confirmed.
@@ -76,6 +78,7 @@ impl Lease {
                 valid_until: grant.valid_until.min(not_after),
                 end: None,
                 renew_at: terms.renewal_due(grant.start, grant.valid_until),
+                asked: grant.start,
                 turn: None,
                 renewal: None,
                 trouble: Vec::new(),

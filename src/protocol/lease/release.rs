@@ -1,7 +1,6 @@
 //! Giving a lock up.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::moment::Moment;
 use crate::protocol::error::Error;
@@ -27,7 +26,7 @@ pub(super) async fn release(
     not_before: Option<Moment>,
 ) -> Released {
     let (host, now) = (&*quorum.host, quorum.host.now());
-    let round = quorum.round(Moment::NEVER, Duration::ZERO);
+    let round = quorum.round_for_valid_lock(now, claim.longest_lease());
     post(quorum, claim, not_before, Some(&round));
     let votes = round
         .wait(host, |tally| tally.released().is_some(), now + quorum.settings.patience())
@@ -72,6 +71,13 @@ pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Mo
 
 /// Ends the claim, and returns the nodes that may have its key or its place.
 fn end(quorum: &Quorum, claim: &Claim) -> NodeSet {
+    // Any node may have been given a copy of a long lock.
+    if quorum.heals() && claim.longest_lease() > quorum.settings.quarantine {
+        for node in quorum.those(|node| !node.backlog.is_long()).iter() {
+            claim.reach(node, claim.longest_lease());
+        }
+    }
+    claim.give_up();
     let reached = claim.end();
     if claim.place.is_some() { reached | quorum.up() } else { reached }
 }

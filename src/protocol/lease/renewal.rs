@@ -6,15 +6,24 @@ use std::time::Duration;
 use log::Level;
 
 use super::held::Lease;
-use crate::moment::Moment;
+use super::lookout;
+use crate::moment::{Moment, millis};
 use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
 use crate::sync::lock;
 
 /// When a new lease first needs [`tick`].
-pub(crate) fn first_due(lease: &Lease) -> Moment {
+pub(crate) fn first_due(lease: &Lease, quorum: &Quorum) -> Moment {
     let state = lock(&lease.state);
-    state.renew_at.min(state.valid_until)
+    match may_be_forgotten(quorum, state.asked) {
+        true => state.asked,
+        false => state.renew_at.min(state.valid_until).min(state.asked + lookout::period(quorum)),
+    }
+}
+
+/// Whether a node has been found to have lost its data since a lease `asked` for its key.
+fn may_be_forgotten(quorum: &Quorum, asked: Moment) -> bool {
+    lock(&quorum.trust).last_loss().is_some_and(|found| found > asked)
 }
 
 /// Does what is due. Unless the lease has ended, it must be called again at the moment that it
@@ -38,11 +47,12 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
         None => {
             let (mut state, now) = (lease.if_valid(quorum).ok()?, host.now());
             let valid_until = state.valid_until;
-            if valid_until == lease.not_after {
-                state.turn = None;
-                return Some(valid_until);
-            } else if now < state.renew_at {
-                return Some(state.renew_at.min(valid_until));
+            if may_be_forgotten(quorum, state.asked) {
+                state.renew_at = state.renew_at.min(now);
+            }
+            if now < state.renew_at {
+                let next_look = lookout::look(quorum, state.asked, now);
+                return Some(state.renew_at.min(valid_until).min(next_look));
             }
             let due = state.renew_at;
             if !state
@@ -52,9 +62,14 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
             {
                 return Some(valid_until);
             }
-            let length = lease.terms.lease;
+            // A node that takes the key again must keep it for as long as the guard is valid.
+            let left = Duration::from_millis(millis(valid_until.since(now)).max(1));
+            let may_grow = lease.terms.auto_renew && valid_until != lease.not_after;
+            let length = if may_grow { lease.terms.lease.max(left) } else { left };
+            let renewed_until = quorum.settings.drift.valid_until(now, lease.terms.lease);
+            state.asked = now;
             state.renew_at =
-                lease.terms.renewal_due(now, quorum.settings.drift.valid_until(now, length));
+                if may_grow { lease.terms.renewal_due(now, renewed_until) } else { Moment::NEVER };
             drop(state);
             Box::new(lease.ask(quorum, length, valid_until))
         }

@@ -33,7 +33,8 @@ impl Budget {
     fn cost(&self, Request { claim, op, .. }: &Request) -> usize {
         let Target { names, mode } = &*claim.target;
         match (op, mode) {
-            (Op::Counters { .. }, _) => LARGEST_BATCH,
+            (Op::Counters { .. } | Op::Scan { .. }, _) => LARGEST_BATCH,
+            (Op::CopyTombstone { .. } | Op::NoteProgress { .. }, _) => IN_A_CROWD,
             (_, Mode::Permit(slots)) if !self.semaphores.contains(&names[0].counter) => {
                 IN_A_CROWD + usize::from(*slots) / SLOTS_TO_A_NAME
             }

@@ -4,24 +4,25 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use log::Level;
-use redis::Value;
-use uuid::Uuid;
-
+use super::ends::Ends;
+use super::listing::{self, Listing};
+use super::meeting::Meetings;
+use super::memory::Memory;
 use super::outbox::{Job, Outbox};
 use super::overlap::RoundTrip;
 use super::spelling;
-use super::trust::Admitted;
 use crate::format::call::{About, Call};
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::greeting::{Greeting, Reading};
+use crate::format::greeting::Reading;
+use crate::format::lists::ListId;
+use crate::format::papers::State;
 use crate::format::replicas;
 use crate::format::reply::{Answer, Rejection, Reply};
 use crate::moment::Moment;
-use crate::protocol::host::{Event, Host};
+use crate::protocol::host::Host;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::time::{Awaited, until};
-use crate::protocol::vote::request::Message;
+use crate::protocol::vote::request::{Message, Op};
 use crate::protocol::vote::round::Round;
 use crate::sync::lock;
 
@@ -31,26 +32,6 @@ pub(crate) const CAPACITY: usize = 4096;
 const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(500));
 /// After this long with batches on their way, the lane lets the connection be checked.
 const LONGEST_STREAM: Duration = Duration::from_millis(250);
-
-/// A lane's two ends: the queue that callers fill, and the connection to the node.
-pub(crate) trait Ends {
-    /// Waits for a message until `deadline`. `last_batch` is how many were waiting the last time.
-    async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message>;
-
-    /// A message that is there already.
-    fn take(&mut self) -> Option<Message>;
-
-    /// Makes sure of a connection, and gives the server's greeting if it is a new one. It gives up
-    /// after the connect timeout, or `grace` after the client closes.
-    async fn connect(&mut self, grace: Duration) -> Result<Option<Greeting>, Fault>;
-
-    fn send(&mut self, packed: &[u8]) -> Result<(), Fault>;
-
-    /// The next reply, if it comes within the node timeout.
-    async fn receive(&mut self) -> Result<Value, Fault>;
-
-    fn hang_up(&mut self);
-}
 
 /// A batch that is on its way.
 struct Flight {
@@ -78,7 +59,14 @@ struct Lane<'a, E> {
     next_try: Moment,
     pause: Duration,
     round_trip: RoundTrip,
-    stamp_id: Uuid,
+    meetings: Meetings<'a>,
+    listing: Listing,
+    /// The list of nodes that the node was last told, under which it files our locks.
+    list: ListId,
+    /// The rounds that wait for the node to be declared new.
+    inits: Vec<Arc<Round>>,
+    /// Whether the next batch is to sweep, because none has yet or the last found much.
+    must_sweep: bool,
 }
 
 /// Works a node's lane until the client closes, and then delivers the releases that are left.
@@ -98,7 +86,11 @@ pub(crate) async fn serve(quorum: &Quorum, index: usize, ends: impl Ends) {
         next_try: Moment::NEVER,
         pause: PROBE_PAUSES.0,
         round_trip: RoundTrip::default(),
-        stamp_id: quorum.host.new_id(),
+        meetings: Meetings::new(quorum, index),
+        listing: Listing::new(),
+        list: ListId::default(),
+        inits: Vec::new(),
+        must_sweep: true,
     };
     lane.work().await;
     lane.drain().await;
@@ -108,7 +100,7 @@ impl<E: Ends> Lane<'_, E> {
     async fn work(&mut self) {
         let mut waiting = 0;
         while !self.quorum.is_closed() {
-            let is_idle = self.outbox.jobs.is_empty() && self.probes.is_empty();
+            let is_idle = self.outbox.jobs.is_empty() && !self.is_wanted();
             let first = if is_idle { self.ends.wait(self.next_try, waiting).await } else { None };
             self.collect(first);
             let is_due = self.next_try != Moment::NEVER && self.host.now() >= self.next_try;
@@ -119,7 +111,7 @@ impl<E: Ends> Lane<'_, E> {
                 self.outbox.take_backlog();
             }
             waiting = self.outbox.jobs.len();
-            if is_due || waiting > 0 || !self.probes.is_empty() {
+            if is_due || waiting > 0 || self.is_wanted() {
                 // Closing waits for a reconnection, but not for a node that was not answering anyway.
                 self.exchange(if self.node.health.is_up() {
                     Duration::MAX
@@ -132,6 +124,13 @@ impl<E: Ends> Lane<'_, E> {
                 self.next_try = self.host.now() + PROBE_PAUSES.1;
             }
         }
+    }
+
+    /// Whether there is work besides requests.
+    fn is_wanted(&self) -> bool {
+        !self.probes.is_empty()
+            || !self.inits.is_empty()
+            || (self.meetings.is_due() && self.node.health.is_up())
     }
 
     /// A node that is still connecting may have our key too, and gets the node timeout to finish.
@@ -153,6 +152,10 @@ impl<E: Ends> Lane<'_, E> {
             match message {
                 Message::Request(request) => self.outbox.jobs.push_back(Job::new(request)),
                 Message::Probe(round) => self.probes.push(round),
+                Message::Init(round) => {
+                    self.meetings.is_to_be_declared_new = true;
+                    self.inits.push(round);
+                }
                 Message::Wake => {}
             }
         }
@@ -160,10 +163,9 @@ impl<E: Ends> Lane<'_, E> {
 
     /// Connects if need be, and sends a batch, and to a distant node those that come up meanwhile.
     async fn exchange(&mut self, grace: Duration) {
-        let greeted = self.ends.connect(grace).await;
-        if let Err(fault) =
-            greeted.and_then(|new| new.map_or(Ok(()), |greeting| self.admit(greeting)))
-        {
+        let began = self.host.now();
+        let prepared = self.prepare(grace).await;
+        if let Err(fault) = prepared {
             self.ends.hang_up();
             if !(grace.is_zero() && self.quorum.is_closed()) {
                 // A node that was demoted, with no successor yet, is down for what it last said.
@@ -172,6 +174,9 @@ impl<E: Ends> Lane<'_, E> {
                 self.go_down(&dismissal.filter(|_| is_replica).unwrap_or(fault));
             }
             return;
+        }
+        if self.meetings.greeting.as_ref().is_some_and(|greeting| greeting.heard >= began) {
+            self.answer_probes(|| Answer::Kept);
         }
         match self.stream().await {
             Ok(()) => self
@@ -183,44 +188,75 @@ impl<E: Ends> Lane<'_, E> {
         }
     }
 
-    /// Lets a new connection vote, unless its server already does under another name.
-    fn admit(&mut self, greeting: Greeting) -> Result<(), Fault> {
-        self.node.clock.set(greeting.time.clone()?);
-        let now = self.host.now();
-        if self.dismissal.take().is_some_and(|fault| fault.kind == NodeErrorKind::Server) {
-            lock(&self.quorum.trust).note_failover(self.index, now);
+    /// Makes sure of a connection, on which the node's papers are in order.
+    async fn prepare(&mut self, grace: Duration) -> Result<(), Fault> {
+        loop {
+            let greeting = self.ends.connect(grace).await?;
+            let is_new = greeting.is_some();
+            if let Some(greeting) = greeting {
+                if self.dismissal.take().is_some_and(|fault| fault.kind == NodeErrorKind::Server) {
+                    self.meetings.note_demotion();
+                }
+                self.meetings.greet(greeting);
+            }
+            match self.meet(is_new).await {
+                // An old connection may have been closed long ago, which says nothing of the node.
+                Err(fault) if !is_new && fault.kind != NodeErrorKind::Timeout => {
+                    self.dismissal = Some(fault).filter(Fault::ends_connection);
+                    self.ends.hang_up();
+                }
+                met => return met,
+            }
         }
-        let admitted = lock(&self.quorum.trust).admit(
-            self.index,
-            greeting,
-            self.node.clock.at_least(now),
-            now,
-        );
-        self.announce(admitted)?;
-        self.node.health.mark_up(self.host);
-        self.quorum.wakes.rouse_listeners();
-        (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());
-        self.outbox.take_backlog();
+    }
+
+    async fn meet(&mut self, is_new: bool) -> Result<(), Fault> {
+        // Releases need no papers, and a client that closes has nothing else to send.
+        if self.quorum.is_closed() && !is_new {
+            return Ok(());
+        }
+        self.meetings.refresh(!self.probes.is_empty());
+        self.meetings.hold(&mut self.ends).await?;
+        if is_new {
+            self.node.health.mark_up(self.host);
+            lock(&self.quorum.trust).note_return(self.index);
+            self.quorum.wakes.rouse_listeners();
+            (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());
+            self.outbox.take_backlog();
+        }
+        self.answer_inits();
+
+        let takes_locks =
+            |job: &Job| job.request.is_acquire() || matches!(job.request.op, Op::Extend { .. });
+        if self.outbox.jobs.iter().any(takes_locks)
+            && self.listing.is_due(self.quorum, self.index, self.host.now())
+        {
+            match self.listing.renew(&mut self.meetings, &mut self.ends).await? {
+                Ok(list) => self.list = list,
+                Err(fault) => self.outbox.fail_where(|request| request.is_acquire(), &fault),
+            }
+        }
         Ok(())
     }
 
-    fn announce(&self, admitted: Admitted) -> Result<(), Fault> {
-        if admitted.map_err(|twin| Fault::duplicate(&self.quorum.nodes[twin].name))? {
-            let name = &self.node.name;
-            let text = format_args!(
-                "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
-            );
-            self.host.report(Event::Log(Level::Warn, text));
+    fn answer_inits(&mut self) {
+        let Some(papers) = self.meetings.greeting.as_ref().map(|greeting| &greeting.papers) else {
+            return;
+        };
+        for round in self.inits.drain(..) {
+            let changed = || Fault::new(NodeErrorKind::Server, "its data changed meanwhile");
+            let answer = match (&papers.refusal, papers.state()) {
+                (None, State::New) => Answer::Kept,
+                (refusal, _) => Answer::Failed(refusal.clone().unwrap_or_else(changed)),
+            };
+            round.cast(self.index, answer, None);
         }
-        Ok(())
+        self.meetings.is_to_be_declared_new = false;
     }
 
     /// Returns when nothing is on its way. It fails only if the connection is of no more use.
     async fn stream(&mut self) -> Result<(), Fault> {
         let began = self.host.now();
-        if !self.probes.is_empty() && self.node.clock.is_known(began) {
-            self.answer_probes(|| Answer::Kept);
-        }
         let batch = self.outbox.next_batch();
         if !batch.is_empty() || !self.probes.is_empty() {
             self.send(batch, began)?;
@@ -230,7 +266,8 @@ impl<E: Ends> Lane<'_, E> {
                 // `WAIT` holds up the connection, so nothing can be sent behind it.
                 self.node.min_replicas == 0
                     && self.turned_away.is_empty()
-                    && self.probes.is_empty()
+                    && !self.is_wanted()
+                    && !self.listing.is_due(self.quorum, self.index, window.start)
                     && window.start < began + LONGEST_STREAM
                     && !self.quorum.is_closed()
             });
@@ -258,22 +295,27 @@ impl<E: Ends> Lane<'_, E> {
     }
 
     fn call(&self, jobs: &[Job], now: Moment) -> Call {
-        let about = if self.node.clock.is_due(now) {
-            About::StampAndTime(Some(self.stamp_id))
-        } else if jobs.iter().all(|job| job.request.is_release()) {
-            About::Nothing
-        } else {
-            About::Stamp(self.stamp_id)
+        let tells_stamp = jobs.is_empty() || !jobs.iter().all(|job| job.request.is_release());
+        let sweeps = self.must_sweep && jobs.iter().any(|job| job.request.is_acquire());
+        // Loading the script hides from all other clients that the server had lost it.
+        let may_be_another = self.lacks_script || (tells_stamp && self.meetings.may_keep_scripts());
+        let about = About {
+            wall: self.host.wall(),
+            list: self.list,
+            tells_stamp,
+            tells_time: sweeps || self.node.clock.is_due(now),
+            checks_server: may_be_another && self.meetings.info().is_some(),
         };
         let is_subscribed = self.quorum.wakes.subscribed.get().contains(self.index);
         let items = jobs
             .iter()
-            .map(|job| spelling::item(&job.request, self.index, self.node, is_subscribed, now));
+            .map(|job| spelling::item(&job.request, self.quorum, self.index, is_subscribed, now));
         Call::new(&self.quorum.settings.keys, about, &items.collect::<Vec<_>>())
     }
 
     fn send(&mut self, jobs: Vec<Job>, sent: Moment) -> Result<(), Fault> {
-        let (call, has_source) = (self.call(&jobs, sent), std::mem::take(&mut self.lacks_script));
+        let call = self.call(&jobs, sent);
+        let has_source = std::mem::take(&mut self.lacks_script);
         let packed = if has_source { call.with_source() } else { call.by_digest() };
         self.flights.push_back(Flight { jobs, call, sent, has_source });
         self.ends.send(&packed)
@@ -297,7 +339,7 @@ impl<E: Ends> Lane<'_, E> {
         let Some(Flight { jobs, has_source, .. }) = self.flights.pop_front() else { return Ok(()) };
         self.outbox.settle(&jobs);
         match outcome {
-            Ok((answers, restarted)) => {
+            Ok((answers, memory)) => {
                 // A claim's requests never run out of order, so one that was overtaken is not sent again.
                 let is_overtaken = |(early, _): &mut (Job, Fault)| {
                     jobs.iter().any(|late| Arc::ptr_eq(&late.request.claim, &early.request.claim))
@@ -305,12 +347,13 @@ impl<E: Ends> Lane<'_, E> {
                 for (job, fault) in self.turned_away.extract_if(.., is_overtaken) {
                     self.outbox.fail(&job, &fault);
                 }
-                self.outbox.deliver(jobs, answers, restarted);
+                self.outbox.deliver(jobs, answers, memory.as_ref());
                 self.answer_probes(|| Answer::Kept);
                 self.pause = PROBE_PAUSES.0;
             }
             Err(Rejection::NoScript) if !has_source => {
                 self.lacks_script = true;
+                self.meetings.note_lost_script();
                 let fault = Fault::new(NodeErrorKind::Server, "it had lost the script");
                 self.turned_away.extend(jobs.into_iter().map(|job| (job, fault.clone())));
             }
@@ -329,23 +372,21 @@ impl<E: Ends> Lane<'_, E> {
         Ok(())
     }
 
-    /// The oldest batch's answers, and since when the node may have forgotten locks.
-    async fn votes(&mut self, reply: Reply) -> Result<(Vec<Answer>, Option<Moment>), Fault> {
-        let (Reply { mut answers, stamp, time }, flight) = (reply, &self.flights[0]);
+    /// The oldest batch's answers, and what is known of the data that gave them.
+    async fn votes(&mut self, reply: Reply) -> Result<(Vec<Answer>, Option<Memory>), Fault> {
+        let Reply { mut answers, stamp, time, has_more_to_sweep } = reply;
+        let flight = &self.flights[0];
         let (asked, heard) = (flight.sent, self.host.now());
         self.round_trip.note_reply(heard.since(asked));
-        let time = time.transpose()?;
-        time.inspect(|time| self.node.clock.set(Reading { asked, time: *time, heard }));
-
-        let mut restarted = None;
-        if flight.call.asks_for_stamp() {
-            let (mut trust, node_time) =
-                (lock(&self.quorum.trust), self.node.clock.at_least(heard));
-            let admitted = trust.see(self.index, stamp, node_time, heard);
-            time.inspect(|_| trust.date_stamp(self.index, node_time, heard));
-            restarted = trust.restarted(self.index);
-            drop(trust);
-            self.announce(admitted)?;
+        if let Some(time) = time.transpose()? {
+            self.node.clock.set(Reading { asked, time, heard });
+            self.must_sweep = has_more_to_sweep;
+        }
+        let (memory, is_unlisted) = self.meetings.see(stamp, asked);
+        for answer in
+            answers.iter_mut().filter(|it| is_unlisted && matches!(it, Answer::Granted(_)))
+        {
+            *answer = Answer::Failed(listing::unlisted());
         }
 
         // An answer that would give or prolong a lock counts only if enough replicas have it too.
@@ -361,7 +402,7 @@ impl<E: Ends> Lane<'_, E> {
                 grants.for_each(|(_, answer)| *answer = Answer::Failed(fault.clone()));
             }
         }
-        Ok((answers, restarted))
+        Ok((answers, memory))
     }
 
     /// Gives up the connection, and deals with the batches that got no reply on it.
@@ -384,6 +425,7 @@ impl<E: Ends> Lane<'_, E> {
     fn go_down(&mut self, fault: &Fault) {
         self.node.health.mark_down(self.host, fault);
         self.fail_all(fault);
+        lock(&self.quorum.trust).wake_watchers();
         let now = self.host.now();
         self.node.backlog.prune(now);
         self.next_try = now + self.pause;
@@ -392,7 +434,9 @@ impl<E: Ends> Lane<'_, E> {
 
     fn fail_all(&mut self, fault: &Fault) {
         // Requests posted before the node was marked down would each set off a probe.
-        let asked = std::mem::take(&mut self.probes);
+        let mut asked = std::mem::take(&mut self.probes);
+        asked.append(&mut self.inits);
+        self.meetings.is_to_be_declared_new = false;
         self.collect(None);
         self.outbox.fail_where(|_| true, fault);
         asked.iter().for_each(|probe| probe.cast(self.index, Answer::Failed(fault.clone()), None));

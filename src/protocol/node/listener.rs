@@ -81,8 +81,8 @@ async fn subscribe(
             if let WakeUp::Granted { id, node: sender, token } = wake_up
                 && let Some(round) = bell.parked_round(id).filter(|_| is_current && sender == node)
             {
-                let restarted = lock(&quorum.trust).restarted(node);
-                round.cast_late(node, token, restarted);
+                let memory = lock(&quorum.trust).memory(node).cloned();
+                round.cast_late(node, token, memory.as_ref());
             }
             bell.hear(wake_up, node, quorum.host.now());
         }

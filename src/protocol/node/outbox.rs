@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::budget::{Budget, LARGEST_BATCH};
+use super::memory::Memory;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
@@ -96,12 +97,11 @@ impl<'a> Outbox<'a> {
         acquires.for_each(|job| job.request.claim.unanswered.remove(self.index));
     }
 
-    /// `restarted` is since when the node may have forgotten locks.
     pub(super) fn deliver(
         &mut self,
         batch: Vec<Job>,
         answers: Vec<Answer>,
-        restarted: Option<Moment>,
+        memory: Option<&Memory>,
     ) {
         for (job, answer) in batch.into_iter().zip(answers) {
             let answer = match answer {
@@ -117,7 +117,7 @@ impl<'a> Outbox<'a> {
                 }
                 answer => answer,
             };
-            job.request.answer(self.index, answer, restarted);
+            job.request.answer(self.index, answer, memory);
         }
     }
 

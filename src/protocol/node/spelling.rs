@@ -3,17 +3,19 @@
 use crate::format::call::{Item, Operation, Park};
 use crate::format::remarks::SAME_NOTE;
 use crate::moment::{Moment, millis};
-use crate::protocol::quorum::Node;
+use crate::protocol::heal;
+use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::request::{Op, Request};
 
 pub(super) fn item<'a>(
     request: &'a Request,
+    quorum: &Quorum,
     node: usize,
-    state: &Node,
     is_subscribed: bool,
     now: Moment,
 ) -> Item<'a> {
-    let claim = &*request.claim;
+    let (claim, state) = (&*request.claim, &quorum.nodes[node]);
+    let left = |until: Moment| millis(until.since(now)).max(1);
     let on_its_clock = |moment: Moment| state.clock.at_least(moment).as_millis() as u64;
     let operation = match request.op {
         Op::Acquire { lease, proposal, sums_shares, park } => {
@@ -30,12 +32,17 @@ pub(super) fn item<'a>(
         Op::StepBack if claim.place.as_ref().is_some_and(|place| !place.is_over()) => {
             Operation::StepBack
         }
-        Op::StepBack => Operation::Release { keep: 0, tombstone: 0, deadline: 0 },
+        Op::StepBack => {
+            Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere: false }
+        }
         Op::Release { not_before, spreads } => {
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
             // It outlasts any extend's deadline, and the key that a guard string could resume. It also
             // shows that a key which is kept is only a mark.
-            let tombstone = match claim.doubtful.get().contains(node) {
+            let is_everywhere = claim.is_given_up();
+            let needs_tombstone = claim.doubtful.get().contains(node)
+                || (is_everywhere && heal::may_copy(quorum, claim));
+            let tombstone = match needs_tombstone {
                 true => claim.longest_lease().max(keep),
                 false => keep,
             };
@@ -44,15 +51,22 @@ pub(super) fn item<'a>(
                 keep: millis(keep),
                 tombstone: millis(tombstone),
                 deadline: deadline.map_or(0, on_its_clock),
+                is_everywhere,
             }
         }
         Op::Revoke { ref reason } => Operation::Revoke { tombstone: 1, frees: false, reason },
         Op::Inspect => Operation::Inspect,
         Op::ReadRuns => Operation::ReadRuns,
-        Op::WriteRuns { ref lines, until } => {
-            Operation::WriteRuns { lines, life: millis(until.since(now)).max(1) }
+        Op::WriteRuns { ref lines, until } => Operation::WriteRuns { lines, life: left(until) },
+        Op::Counters { ref raised, reads } => Operation::Counters { raised, reads },
+        Op::Scan { ref cursor, longest_left_out } => {
+            Operation::Scan { cursor, longest_left_out: millis(longest_left_out) }
         }
-        Op::Counters { ref raised } => Operation::Counters { raised },
+        Op::CopyLock { until } => Operation::CopyLock { left: left(until) },
+        Op::CopyTombstone { ref witness, until } => {
+            Operation::CopyTombstone { witness, left: left(until) }
+        }
+        Op::NoteProgress { ref state } => Operation::NoteProgress { state },
     };
     let note = match &request.op {
         Op::Extend { note: Some(text), .. } => Some(&**text),

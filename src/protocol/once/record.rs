@@ -15,6 +15,7 @@ use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Enough, Round, Votes};
 use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
+use crate::text::printable;
 
 /// For how long a node that is down is owed a line.
 const OWED: Duration = Duration::from_secs(60);
@@ -37,8 +38,7 @@ pub(in crate::protocol) async fn read(
     enough: Enough,
 ) -> Record {
     let (host, start) = (&*quorum.host, quorum.host.now());
-    let (round, deadline) =
-        (quorum.round(start, Duration::ZERO), start + quorum.settings.patience());
+    let (round, deadline) = (quorum.round_since(Moment::NEVER), start + quorum.settings.patience());
     quorum.ask(quorum.everyone(), &Claim::about(Arc::clone(target)), Op::ReadRuns, Some(&round));
     let record = Record::of(round.wait(host, enough, deadline).await, start);
     match enough(&record.votes.tally) {
@@ -47,9 +47,9 @@ pub(in crate::protocol) async fn read(
     }
 }
 
-/// Enough to show that a run is not on record: a node that restarted may have lost it.
+/// Enough to show that a run is not on record, or all that will come.
 pub(super) fn is_trusted(tally: &Tally) -> bool {
-    tally.carries(tally.yes) || tally.is_complete()
+    (tally.is_majority(tally.yes) && tally.has_whole_record()) || tally.is_complete()
 }
 
 impl Record {
@@ -74,8 +74,30 @@ impl Record {
     }
 
     pub(super) fn error(&self, quorum: &Quorum, target: &Target) -> Error {
-        quorum
-            .unavailable(&format!("cannot read the record of {target}"), quorum.causes(&self.votes))
+        let (what, tally) = (format!("cannot read the record of {target}"), &self.votes.tally);
+        let mut causes = quorum.causes(&self.votes);
+        if !tally.is_majority(tally.yes) {
+            return quorum.unavailable(&what, causes);
+        }
+        let policy = printable(self.votes.eviction_policy.as_deref().unwrap_or_default());
+        let gap = |node: usize| match tally.evicting.contains(node) {
+            true => Fault::new(
+                NodeErrorKind::Unsuitable,
+                format!(
+                    "its maxmemory-policy {policy} may evict any record, so it cannot say that a job is not \
+                 done. Use noeviction or a volatile-* policy"
+                ),
+            ),
+            false => Fault::new(
+                NodeErrorKind::Restarted,
+                "it has lost its data, and needs the records of the nodes that do not answer. If those \
+                 are gone for good, `qlock init --force` gives their records up",
+            ),
+        };
+        let gaps = (tally.yes & (tally.unfilled | tally.evicting)).iter();
+        causes.extend(quorum.node_errors(gaps.map(|node| (node, gap(node)))));
+        let is_lasting = tally.is_majority(tally.evicting);
+        Error::unavailable(format!("{what}: the job may be done already"), causes, is_lasting)
     }
 
     /// Gives the record to the nodes that may lack some of it.

@@ -105,7 +105,8 @@ impl Attempt {
             record.write_back(quorum, target, None);
             return Ok(None);
         }
-        match record.votes.tally.carries(record.votes.tally.yes) {
+        let tally = &record.votes.tally;
+        match tally.is_majority(tally.yes) && tally.has_whole_record() {
             true => Ok(Some(record.runs)),
             false => Err(record.error(quorum, target)),
         }

@@ -195,6 +195,6 @@ impl Patient {
             holder.remarks.ending.map(|ending| Burial(Arc::clone(&self.claim), took, bury(ending)));
         ledger.credit(took, |node| node.locks += 1);
         // A node that has the holder's tombstone rightly takes nothing.
-        (self.sent, self.treated) = (self.sent | nodes, self.treated | took | votes.buried);
+        (self.sent, self.treated) = (self.sent | nodes, self.treated | took | votes.tally.buried);
     }
 }

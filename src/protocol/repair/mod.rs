@@ -49,9 +49,12 @@ pub(crate) async fn repair(
 
 /// Raises each node's counters to the highest that any has. That is safe at any time.
 async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
-    let nothing = Claim::about(Arc::new(Target { names: [].into(), mode: Mode::Exclusive }));
+    let nothing = Claim::about_nothing();
     let ask = async |nodes: NodeSet, raised: String| {
-        ledger.ask(nodes, &nothing, Op::Counters { raised: raised.into() }).await.stored
+        ledger
+            .ask(nodes, &nothing, Op::Counters { raised: raised.into(), reads: true })
+            .await
+            .stored
     };
     let parse = |text: &[u8]| -> BTreeMap<u64, u64> {
         let text = String::from_utf8_lossy(text);

@@ -90,7 +90,7 @@ mod tests {
 
     /// Plays an attempt against the nodes' counters as the scripts would, and returns its token.
     fn play(attempt: &Attempt, proposer: &Proposer, counters: &mut [u64]) -> Option<u64> {
-        let mut tally = Tally::new(counters.len(), true);
+        let mut tally = Tally::new(counters.len());
         let granted = NodeSet(attempt.ran[0]) & NodeSet::first(counters.len());
         let proposal = proposer.propose(Duration::from_micros(attempt.clock));
         let mut readings = Readings::default();
@@ -137,7 +137,7 @@ mod tests {
     fn only_nodes_whose_counters_were_read_may_confirm_a_token() {
         let mut readings = Readings::default();
         [(0, 0), (1, 41), (3, 90)].into_iter().for_each(|(node, token)| readings.add(node, token));
-        let mut tally = Tally::new(5, true);
+        let mut tally = Tally::new(5);
         tally.yes = NodeSet::first(3);
         assert_eq!(readings.token(&tally, 10), Token::Unrecorded(41, NodeSet::first(3)));
     }

@@ -8,12 +8,15 @@ use super::round::Round;
 use crate::format::fault::Fault;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
+use crate::protocol::node::memory::Memory;
 
 /// What a lane is handed.
 pub(crate) enum Message {
     Request(Arc<Request>),
-    /// Asks the lane to connect and read the node's clock, if it has not, and to say how that went.
+    /// Asks the lane to hear from the node, whose stamp and clock that shows, and to say how that went.
     Probe(Arc<Round>),
+    /// Asks the lane to declare the node new, and to say how that went.
+    Init(Arc<Round>),
     /// Asks the lane to look at its backlog, and at whether it should end.
     Wake,
 }
@@ -41,8 +44,16 @@ pub(crate) enum Op {
     ReadRuns,
     /// Merges lines into that record, and keeps it until then at least.
     WriteRuns { lines: Arc<str>, until: Moment },
-    /// Raises these counters, and reads them all.
-    Counters { raised: Arc<str> },
+    /// Raises these counters, and with `reads` reads them all.
+    Counters { raised: Arc<str>, reads: bool },
+    /// Reads a page of the node's hash, without the locks whose lease is this long or shorter.
+    Scan { cursor: Arc<str>, longest_left_out: Duration },
+    /// Gives a node that is being filled the claim's lock, until then at least.
+    CopyLock { until: Moment },
+    /// Gives it the claim's tombstone, as another node's witness has that.
+    CopyTombstone { witness: Arc<str>, until: Moment },
+    /// Writes down how far it has been filled.
+    NoteProgress { state: Arc<str> },
 }
 
 impl Op {
@@ -72,10 +83,9 @@ impl Request {
         matches!(self.op, Op::Acquire { .. })
     }
 
-    /// `restarted` is since when the node may have forgotten locks, if the restart policy cares.
-    pub(crate) fn answer(&self, node: usize, answer: Answer, restarted: Option<Moment>) {
+    pub(crate) fn answer(&self, node: usize, answer: Answer, memory: Option<&Memory>) {
         if let Some(round) = &self.round {
-            round.cast(node, answer, restarted);
+            round.cast(node, answer, memory);
         }
     }
 

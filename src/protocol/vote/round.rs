@@ -1,6 +1,6 @@
 //! The votes on one request: lanes cast them, and the caller waits for enough of them.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -8,9 +8,11 @@ use super::fencing::Readings;
 use super::set::NodeSet;
 use super::tally::Tally;
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::page::Page;
 use crate::format::remarks::Ending;
 use crate::format::reply::{Answer, Contents, Refusal};
 use crate::moment::Moment;
+use crate::protocol::node::memory::{Fill, Horizon, Memory};
 use crate::protocol::time::{Awaited, Time, until};
 use crate::sync::lock;
 
@@ -18,8 +20,7 @@ use crate::sync::lock;
 pub(crate) type Enough = fn(&Tally) -> bool;
 
 pub(crate) struct Round {
-    /// A node that restarted after this is suspect.
-    horizon: Moment,
+    horizon: Horizon,
     state: Mutex<State>,
 }
 
@@ -36,27 +37,30 @@ pub(crate) struct Votes {
     pub(crate) refusals: Vec<Refusal>,
     /// The nodes that refused because a waiter is ahead.
     pub(crate) behind: NodeSet,
-    /// The nodes that have a tombstone, and what any of those said.
-    pub(crate) buried: NodeSet,
+    /// What any tombstone said.
     pub(crate) ended: Option<Ending>,
     /// What each node that was asked to read had.
     pub(crate) seen: Vec<(usize, Contents)>,
     pub(crate) stored: Vec<(usize, Vec<u8>, Duration)>,
+    pub(crate) page: Option<Page>,
+    /// The policy of a node that may evict any key.
+    pub(crate) eviction_policy: Option<Arc<str>>,
     /// Why each failed or suspect node does not count.
     pub(crate) faults: Vec<(usize, Fault)>,
 }
 
 impl Round {
-    pub(crate) fn new(tally: Tally, horizon: Moment) -> Round {
+    pub(crate) fn new(tally: Tally, horizon: Horizon) -> Round {
         let votes = Votes {
             tally,
             readings: Readings::default(),
             refusals: Vec::new(),
             behind: NodeSet::default(),
-            buried: NodeSet::default(),
             ended: None,
             seen: Vec::new(),
             stored: Vec::new(),
+            page: None,
+            eviction_policy: None,
             faults: Vec::new(),
         };
         Round { horizon, state: Mutex::new(State { votes, waiter: None }) }
@@ -90,20 +94,20 @@ impl Round {
         self.votes()
     }
 
-    /// Only a node's first vote counts. `restarted` is since when the node may have forgotten locks.
-    pub(crate) fn cast(&self, node: usize, answer: Answer, restarted: Option<Moment>) {
+    /// Only a node's first vote counts.
+    pub(crate) fn cast(&self, node: usize, answer: Answer, memory: Option<&Memory>) {
         self.change(|votes| {
             if votes.tally.pending().contains(node) {
-                votes.doubt(node, restarted, self.horizon);
+                votes.doubt(node, memory, self.horizon);
                 votes.count(node, answer);
             }
         });
     }
 
     /// The grant of a parked acquire, which may be heard before or after the refusal that parked it.
-    pub(crate) fn cast_late(&self, node: usize, token: u64, restarted: Option<Moment>) {
+    pub(crate) fn cast_late(&self, node: usize, token: u64, memory: Option<&Memory>) {
         self.change(|votes| {
-            votes.doubt(node, restarted, self.horizon);
+            votes.doubt(node, memory, self.horizon);
             votes.tally.ran.insert(node);
             votes.readings.add(node, token);
         });
@@ -122,16 +126,25 @@ impl Round {
 }
 
 impl Votes {
-    fn doubt(&mut self, node: usize, restarted: Option<Moment>, horizon: Moment) {
-        if let Some(restarted) = restarted.filter(|restarted| *restarted > horizon)
-            && !self.tally.suspect.contains(node)
-        {
-            let left = restarted.since(horizon).as_secs() + 1;
-            let message = format!(
-                "started, took over or lost its data recently, and may have forgotten locks; its vote counts in {left} s"
-            );
+    /// A node's word that our list of nodes may be at odds with another. No majority outweighs that.
+    pub(crate) fn dispute(&self) -> Option<&(usize, Fault)> {
+        let disputes =
+            self.faults.iter().filter(|(_, fault)| fault.kind == NodeErrorKind::OtherList);
+        disputes.max_by_key(|(_, fault)| fault.is_lasting())
+    }
+
+    fn doubt(&mut self, node: usize, memory: Option<&Memory>, horizon: Horizon) {
+        let Some(memory) = memory else { return };
+        if let Some(fault) = horizon.doubt(memory).filter(|_| !self.tally.suspect.contains(node)) {
             self.tally.suspect.insert(node);
-            self.faults.push((node, Fault::new(NodeErrorKind::Restarted, message)));
+            self.faults.push((node, fault));
+        }
+        if memory.fill != Fill::Filled {
+            self.tally.unfilled.insert(node);
+        }
+        if let Some(policy) = &memory.evicts_anything_by {
+            self.tally.evicting.insert(node);
+            self.eviction_policy = Some(Arc::clone(policy));
         }
     }
 
@@ -160,12 +173,12 @@ impl Votes {
             Answer::Gone => tally.no.insert(node),
             Answer::Revoked(reason) => {
                 tally.no.insert(node);
-                self.buried.insert(node);
+                tally.buried.insert(node);
                 self.ended = Some(Ending::Forced(reason.into()));
             }
             Answer::Released => {
                 tally.no.insert(node);
-                self.buried.insert(node);
+                tally.buried.insert(node);
                 self.ended.get_or_insert(Ending::Released);
             }
             Answer::Seen(contents) => {
@@ -175,6 +188,10 @@ impl Votes {
             Answer::Stored(stored) => {
                 tally.yes.insert(node);
                 self.stored.push((node, stored.0, stored.1));
+            }
+            Answer::Page(page) => {
+                tally.yes.insert(node);
+                self.page = Some(*page);
             }
             Answer::Failed(fault) => {
                 tally.failed.insert(node);

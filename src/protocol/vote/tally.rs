@@ -7,8 +7,9 @@ use super::set::NodeSet;
 pub(crate) struct Tally {
     /// Every configured node. A majority is of these, never of those that answered.
     all: NodeSet,
-    /// Whether a yes from every node wins even if some are suspect.
-    unanimity_wins: bool,
+    /// Whether the request is about a lock that is known to be valid. No newcomer can have won such a
+    /// lock on nodes in quarantine, so their lack of its key is no loss, and a yes from all is enough.
+    pub(crate) is_for_valid_lock: bool,
     pub(crate) yes: NodeSet,
     pub(crate) no: NodeSet,
     pub(crate) failed: NodeSet,
@@ -18,6 +19,12 @@ pub(crate) struct Tally {
     pub(crate) retaken: NodeSet,
     /// Those that answered, but may have forgotten locks in a restart.
     pub(crate) suspect: NodeSet,
+    /// Those that answered, and have not been filled since they lost their data.
+    pub(crate) unfilled: NodeSet,
+    /// Those that answered, and may evict any key.
+    pub(crate) evicting: NodeSet,
+    /// Those of `no` that have the claim's tombstone.
+    pub(crate) buried: NodeSet,
     /// Those of `no` that have parked the acquire, and those that have published that they ran it.
     pub(crate) parked: NodeSet,
     pub(crate) ran: NodeSet,
@@ -39,17 +46,20 @@ pub(crate) enum Standing {
 }
 
 impl Tally {
-    pub(crate) fn new(size: usize, unanimity_wins: bool) -> Tally {
+    pub(crate) fn new(size: usize) -> Tally {
         let none = NodeSet::default();
         Tally {
             all: NodeSet::first(size),
-            unanimity_wins,
+            is_for_valid_lock: false,
             yes: none,
             no: none,
             failed: none,
             unasked: none,
             retaken: none,
             suspect: none,
+            unfilled: none,
+            evicting: none,
+            buried: none,
             parked: none,
             ran: none,
         }
@@ -91,7 +101,18 @@ impl Tally {
 
     /// Whether the word of these nodes is enough to hold a lock.
     pub(crate) fn carries(&self, nodes: NodeSet) -> bool {
-        self.is_majority(nodes - self.suspect) || (self.unanimity_wins && nodes == self.all)
+        self.is_majority(nodes - self.suspect) || (self.is_for_valid_lock && nodes == self.all)
+    }
+
+    /// Whether a line of a record that a majority ever had must be among the answers.
+    pub(crate) fn has_whole_record(&self) -> bool {
+        let has_all = self.yes == self.all && self.evicting.is_empty();
+        has_all || !self.can_spare(self.yes - self.unfilled - self.evicting)
+    }
+
+    /// The nodes that may lack the key only because they have forgotten it.
+    fn excused(&self) -> NodeSet {
+        if self.is_for_valid_lock { self.suspect - self.buried } else { NodeSet::default() }
     }
 
     fn may_carry(&self) -> bool {
@@ -134,7 +155,7 @@ impl Tally {
 
     /// The outcome of an extend, once it is certain.
     pub(crate) fn extended(&self) -> Option<Standing> {
-        let had_lost_it = self.no | self.retaken;
+        let had_lost_it = (self.no | self.retaken) - self.excused();
         if self.is_majority(had_lost_it) {
             Some(Standing::Lost)
         } else if self.is_majority(had_lost_it | self.pending()) {
@@ -148,7 +169,8 @@ impl Tally {
 
     /// The outcome of a release, once it is certain. `Held` means held until then, and now free.
     pub(crate) fn released(&self) -> Option<Standing> {
-        let (answered, without_it) = (self.yes | self.no, self.no | self.unasked);
+        let (answered, without_it) =
+            (self.yes | self.no, (self.no - self.excused()) | self.unasked);
         if self.is_majority(without_it) {
             Some(Standing::Lost)
         } else if self.is_majority(answered) && !self.is_majority(without_it | self.pending()) {
@@ -183,7 +205,7 @@ mod tests {
         prop::collection::vec((cast, prop::bool::weighted(0.15)), 1..=15)
     }
 
-    fn tally(votes: &[(Cast, bool)], arrived: usize, unanimity_wins: bool) -> Tally {
+    fn tally(votes: &[(Cast, bool)], arrived: usize, is_for_valid_lock: bool) -> Tally {
         let nodes = |test: fn(Cast, bool) -> bool| {
             (0..arrived).filter(|n| test(votes[*n].0, votes[*n].1)).collect()
         };
@@ -193,7 +215,8 @@ mod tests {
             no: nodes(|cast, _| cast == Cast::No),
             failed: nodes(|cast, _| cast == Cast::Failed),
             suspect: nodes(|cast, suspect| suspect && cast != Cast::Failed),
-            ..Tally::new(votes.len(), unanimity_wins)
+            is_for_valid_lock,
+            ..Tally::new(votes.len())
         }
     }
 
@@ -224,19 +247,19 @@ mod tests {
             prop_assert!(enough || whole.extended() != Some(Standing::Held));
         }
 
-        /// The first holder has a majority. Any of its nodes may restart empty, but not all.
+        /// The first holder has a majority. Any of its nodes may restart empty, or all.
         #[test]
         fn a_second_holder_never_wins(size in 1..=15_usize, first: u16, restarted: u16, silent: u16) {
             let all = NodeSet::first(size);
             let first = NodeSet(first) & all | NodeSet::first(size / 2 + 1);
-            let restarted = (NodeSet(restarted) & all) - NodeSet::only(0);
+            let restarted = NodeSet(restarted) & all;
             let silent = NodeSet(silent) & NodeSet(silent >> 1) & all;
             let second = Tally {
                 yes: ((all - first) | restarted) - silent,
                 no: first - restarted - silent,
                 failed: silent,
                 suspect: restarted - silent,
-                ..Tally::new(size, true)
+                ..Tally::new(size)
             };
             prop_assert_ne!(second.acquired(), Some(Acquired::Won));
         }
@@ -244,7 +267,7 @@ mod tests {
 
     #[test]
     fn three_of_five_decide_without_the_other_two() {
-        let three = |cast| tally(&[(cast, false); 5], 3, true);
+        let three = |cast| tally(&[(cast, false); 5], 3, false);
         assert_eq!(three(Cast::Yes).acquired(), Some(Acquired::Won));
         assert_eq!(three(Cast::No).acquired(), Some(Acquired::Busy));
         assert_eq!(three(Cast::Failed).acquired(), Some(Acquired::Unavailable));

@@ -10,7 +10,7 @@ use crate::output::span;
 const OPTIONAL: [(&str, &str); 7] = [
     (
         "INFO",
-        "restart protection is off for a server that comes back with old data or fails over, and eviction cannot be checked",
+        "a server that comes back with old data or fails over goes unnoticed, and its first use waits out a quarantine",
     ),
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
@@ -69,15 +69,7 @@ impl Diagnosis {
             .filter(|report| report.passed_trial && report.quarantine_left.is_none())
             .count();
         let needed = size / 2 + 1;
-        // A grant from every node needs no trust.
-        let is_unanimous =
-            policy != RestartPolicy::Strict && reports.iter().all(|report| report.passed_trial);
-        Diagnosis {
-            findings,
-            voting,
-            needed,
-            survives: voting.checked_sub(needed).or(is_unanimous.then_some(0)),
-        }
+        Diagnosis { findings, voting, needed, survives: voting.checked_sub(needed) }
     }
 
     pub fn is_safe(&self) -> bool {
@@ -102,12 +94,6 @@ fn of_set(size: usize, settings: &ClientSettings) -> Vec<Finding> {
                 size - 1
             ),
             "Add a node or remove one.",
-        );
-    }
-    if size == 1 && settings.restart_policy.unwrap_or_default() == RestartPolicy::Standard {
-        warn(
-            "a single node that restarts or fails over may forget a lock, and grant it to a second holder".into(),
-            "Use --restart-policy strict on every host, which waits out the quarantine first, or three independent nodes.",
         );
     }
     if settings.tls_insecure == Some(true) {
@@ -147,14 +133,12 @@ fn of_node(report: &NodeReport, policy: RestartPolicy, node_timeout: Duration) -
             "If it has replicas, count on fencing tokens, or connect past the proxy.",
         );
     }
-    if let Some(eviction) = report.eviction_policy.as_ref().filter(|policy| *policy != "noeviction")
-    {
-        let problem = format!("maxmemory-policy is {eviction}, which can evict a held lock");
-        find(
-            Level::Unsafe,
-            problem,
-            "Set maxmemory-policy to noeviction, or use a server that is not a cache.",
+    if let Some(eviction) = report.eviction_policy.as_ref().filter(|_| report.evicts_any_key) {
+        let problem = format!(
+            "maxmemory-policy is {eviction}, so locking pauses for a quarantine whenever it evicts our hash, and it cannot say that a job is not done"
         );
+        let level = if policy == RestartPolicy::Off { Level::Unsafe } else { Level::Warning };
+        find(level, problem, "Set maxmemory-policy to noeviction or a volatile-* policy.");
     }
     let may_forget = report.append_only == Some(false)
         || report.append_fsync.as_ref().is_some_and(|fsync| fsync != "always");
@@ -178,15 +162,19 @@ fn of_node(report: &NodeReport, policy: RestartPolicy, node_timeout: Duration) -
     }
     if let Some(left) = report.quarantine_left {
         let problem = format!(
-            "it restarted, took over or lost its data recently, and its vote counts again in {}",
+            "it started, took over or lost its data recently, and its vote counts in {}",
             span(left)
         );
-        find(Level::Warning, problem, "Wait that long before you restart another node.");
+        find(
+            Level::Warning,
+            problem,
+            "Wait that long before you restart another node. If the servers are new, run qlock init.",
+        );
     }
     if let Some(offset) = report.clock_offset.filter(|offset| offset.abs() > LARGEST_OFFSET_SECONDS)
     {
         let problem = format!(
-            "its clock is {offset:+.1} s from ours, and a step forward would end locks early"
+            "its clock is {offset:+.1} s from ours, and a step of a server's clock is harmless only while the clients' clocks agree"
         );
         find(Level::Warning, problem, "Run NTP on both machines, set to slew and not to step.");
     }

@@ -9,7 +9,7 @@ use crate::executor::{Group, now, sleep, spawn, wake_all};
 use crate::history::{About, note};
 use crate::network::Link;
 use crate::node::State;
-use crate::protocol::node::trust::RestartPolicy;
+use crate::protocol::node::memory::RestartPolicy;
 use crate::scene::{self, ALL_SHARED, QUARANTINE, Twist, names_in};
 use crate::server::Snapshot;
 use crate::world::World;

@@ -1,0 +1,34 @@
+-- A tombstone forbids a claim's renewal.
+
+-- The values of a tombstone. A space and a reason may follow the first.
+local BY_FORCE, BY_RELEASE = '1', 'released'
+
+-- The value of the tombstone with this key, or false if there is none.
+local function read_tombstone(key)
+  local value = read(key)
+  local witness = not value and standing_witnesses('ended:' .. key)[1]
+  return witness and string.sub(witness.value, 2) or value
+end
+
+-- Whether the holder with `value` is known to have let go of its names, or to have been put out.
+local function is_freed(value)
+  local id = string.match(value, 'ql1 (%x+) ')
+  local witness = id and standing_witnesses('ended:' .. helper('ended:', id))[1]
+  return witness and string.sub(witness.value, 1, 1) == '1'
+end
+
+-- Leaves a tombstone for at least `ms`. A claim that was released stays so.
+-- `ending` is '1' if the claim's names are freed, and '0' if they stay until they expire. It is nil
+-- if the claim ends on this node alone. That gets no witness, because witnesses are copied to others.
+local function bury(key, cause, ms, ending)
+  cause = read_tombstone(key) == BY_RELEASE and BY_RELEASE or cause
+  ms = math.max(ms, call('PTTL', key))
+  allow_writes()
+  call('SET', key, cause, 'PX', whole(ms))
+  if ending then
+    local earlier = read_witnesses('ended:' .. key)[1]
+    ending = earlier and string.sub(earlier.value, 1, 1) == '1' and '1' or ending
+    attest('ended:' .. key, ending .. cause, ms)
+  end
+end
+

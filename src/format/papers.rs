@@ -1,0 +1,241 @@
+//! A node's papers: the fields of its hash that say how old its data is, and who uses it. They are
+//! stored data: see `docs/keys.md` before a change. `lua/papers.lua` reads and changes them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use redis::{Value, cmd};
+use uuid::Uuid;
+
+use super::fault::Fault;
+use super::info::Incarnation;
+use super::keys::Keys;
+use super::lists::{List, ListId};
+use super::reply::{self, Rejection, accepted};
+
+/// In a stamp or an origin that is to be written, this stands for the server's clock.
+const NOW: &str = "@";
+/// One value this long makes the server keep a real hash table instead of a list that it scans.
+const STAMP_LENGTH: usize = 65;
+
+/// The fields as a node had them. An empty one is missing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Papers {
+    pub(crate) stamp: Stamp,
+    origin: Vec<u8>,
+    state: Vec<u8>,
+    lists: Vec<u8>,
+    /// The node's clock as the time since 1970.
+    pub(crate) time: Duration,
+    /// Why the node would refuse a command that locking needs.
+    pub(crate) refusal: Option<Fault>,
+    /// The list that kept a change from being made, because it has a live lock.
+    pub(crate) in_use: Option<ListId>,
+}
+
+/// What names a node's data. It comes with every vote, and another id in it means that the data was lost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp(pub(crate) Vec<u8>);
+
+/// On which server, and when, a client first met the data that a stamp names.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    pub(crate) incarnation: Incarnation,
+    /// On the node's clock.
+    pub(crate) met: Duration,
+    /// The same moment, corrected for any step that the node's clock has since been seen to make.
+    pub(crate) since: Duration,
+    /// The same moment on that client's wall clock, until the node's clock is left to decide alone.
+    pub(crate) wall: Option<Duration>,
+}
+
+/// Whether a node has what the other nodes have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// Someone has said that the server is new, so it has forgotten nothing.
+    New,
+    Filled,
+    /// How far the copying from each other node has come, by a name for that node's data.
+    Filling(BTreeMap<String, String>),
+}
+
+/// Changes to papers, which are made only if those fields and the stamp are still as they were read.
+pub(crate) struct Amendment<'a> {
+    papers: &'a Papers,
+    /// The new stamp, origin, state and lists.
+    texts: [String; 4],
+    idle: String,
+}
+
+fn words(bytes: &[u8]) -> Vec<&str> {
+    str::from_utf8(bytes).unwrap_or_default().split(' ').collect()
+}
+
+fn time(millis: &str) -> Option<Duration> {
+    millis.parse().ok().map(Duration::from_millis)
+}
+
+impl Stamp {
+    /// Its id, and when it was written on the node's clock.
+    fn parts(&self) -> Option<(&str, Duration)> {
+        let [id, since, _, ..] = words(&self.0)[..] else { return None };
+        let is_id = (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Some((id, time(since)?)).filter(|_| is_id)
+    }
+
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.parts().map(|(id, _)| id)
+    }
+
+    pub(crate) fn written(&self) -> Option<Duration> {
+        self.parts().map(|(_, written)| written)
+    }
+}
+
+impl State {
+    /// Its text for the data whose stamp has `id`.
+    pub(crate) fn write(&self, id: &str) -> String {
+        match self {
+            State::New => format!("{id} new"),
+            State::Filled => format!("{id} filled"),
+            State::Filling(cursors) => {
+                cursors.iter().fold(id.into(), |text, (from, at)| format!("{text} {from}={at}"))
+            }
+        }
+    }
+}
+
+impl Papers {
+    /// The call that reads them.
+    pub(crate) fn ask(keys: &Keys) -> Vec<u8> {
+        script(keys).get_packed_command()
+    }
+
+    pub(crate) fn read(reply: Value) -> Result<Papers, Rejection> {
+        let values = reply::array(reply)?;
+        let Ok([stamp, origin, state, lists, time, refusal, in_use]) = <[_; 7]>::try_from(values)
+        else {
+            return Err(Rejection::Garbled);
+        };
+        let bytes = |value| match value {
+            Value::BulkString(bytes) => Ok(bytes),
+            _ => Err(Rejection::Garbled),
+        };
+        Ok(Papers {
+            stamp: Stamp(bytes(stamp)?),
+            origin: bytes(origin)?,
+            state: bytes(state)?,
+            lists: bytes(lists)?,
+            time: reply::time(time).map_err(Rejection::Refused)?,
+            refusal: accepted(refusal).err(),
+            in_use: str::from_utf8(&bytes(in_use)?).ok().and_then(ListId::parse),
+        })
+    }
+
+    /// The words of a field after its first, if that is the stamp's id. Otherwise it is of other data.
+    fn of_this_data<'a>(&self, field: &'a [u8]) -> Vec<&'a str> {
+        let mut words = words(field);
+        if words.first().copied() == self.stamp.id() { words.split_off(1) } else { Vec::new() }
+    }
+
+    pub(crate) fn origin(&self) -> Option<Origin> {
+        let [run_id, followed, met, since, wall] = self.of_this_data(&self.origin)[..] else {
+            return None;
+        };
+        Some(Origin {
+            incarnation: Incarnation::parse(run_id, followed),
+            met: time(met)?,
+            since: time(since)?,
+            wall: time(wall),
+        })
+    }
+
+    pub(crate) fn state(&self) -> State {
+        match &self.of_this_data(&self.state)[..] {
+            ["new"] => State::New,
+            ["filled"] => State::Filled,
+            cursors => {
+                let pairs = cursors.iter().filter_map(|pair| pair.split_once('='));
+                State::Filling(pairs.map(|(from, at)| (from.into(), at.into())).collect())
+            }
+        }
+    }
+
+    pub(crate) fn lists(&self) -> Vec<List> {
+        String::from_utf8_lossy(&self.lists).lines().filter_map(List::parse).collect()
+    }
+
+    pub(crate) fn has_lists(&self, lists: &[List]) -> bool {
+        self.lists == lists.iter().map(List::write).collect::<String>().as_bytes()
+    }
+
+    pub(crate) fn amend(&self) -> Amendment<'_> {
+        Amendment { papers: self, texts: Default::default(), idle: String::new() }
+    }
+}
+
+impl Amendment<'_> {
+    /// Says that the data is new as of now.
+    pub(crate) fn new_stamp(mut self, id: Uuid, server: &Incarnation, wall: Duration) -> Self {
+        let id = id.simple().to_string();
+        self.texts[0] = format!("{:-<STAMP_LENGTH$}", format!("{id} {NOW} "));
+        self.first_met(&id, server, wall)
+    }
+
+    /// Gives an origin to a stamp that has none, or one that names no server.
+    pub(crate) fn adopt_stamp(self, server: &Incarnation, wall: Duration) -> Self {
+        let id = self.papers.stamp.id().unwrap_or_default();
+        self.first_met(id, server, wall)
+    }
+
+    fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
+        self.texts[1] = format!("{id} {} {NOW} {NOW} {}", server.write(), wall.as_millis());
+        self.texts[2] = id.into();
+        self
+    }
+
+    /// Leaves the node's clock to decide alone, counting from `since`.
+    pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
+        let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
+        self.texts[1] = format!("{id} {server} {} {} -", origin.met.as_millis(), since.as_millis());
+        self
+    }
+
+    pub(crate) fn state(mut self, state: &State) -> Self {
+        self.texts[2] = state.write(self.papers.stamp.id().unwrap_or_default());
+        self
+    }
+
+    /// Replaces the lists, unless one of those that are `dropped` has a live lock.
+    pub(crate) fn lists(mut self, kept: &[List], dropped: &[List]) -> Self {
+        self.texts[3] = kept.iter().map(List::write).collect();
+        self.idle = dropped.iter().map(|list| format!("{} ", list.id)).collect();
+        self
+    }
+
+    /// Changes the stamp's text but not its id, which tells every client to read the papers again.
+    pub(crate) fn alert(mut self, random: Uuid) -> Self {
+        if let Some((id, written)) = self.papers.stamp.parts() {
+            self.texts[0] = format!("{id} {} {}", written.as_millis(), random.simple());
+        }
+        self
+    }
+
+    /// The call that makes the changes, and then reads the papers.
+    pub(crate) fn packed(&self, keys: &Keys, wall: Duration) -> Vec<u8> {
+        let Papers { stamp, origin, state, lists, .. } = self.papers;
+        let fields = [("stamp", &stamp.0), ("origin", origin), ("state", state), ("lists", lists)];
+        let mut call = script(keys);
+        call.arg(wall.as_millis().to_string()).arg(&self.idle);
+        for ((field, old), new) in fields.into_iter().zip(&self.texts) {
+            if field == "stamp" || !new.is_empty() {
+                call.arg(field).arg(old.as_slice()).arg(new);
+            }
+        }
+        call.get_packed_command()
+    }
+}
+
+fn script(keys: &Keys) -> redis::Cmd {
+    cmd("EVAL").arg(include_str!("lua/papers.lua")).arg(1).arg(keys.hash()).take()
+}

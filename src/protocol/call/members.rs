@@ -1,0 +1,84 @@
+//! Giving every node its chance to say that our list of nodes is at odds with another. A majority
+//! alone cannot say that: the one node that both lists have may not be part of it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::asker::Asker;
+use crate::moment::Moment;
+use crate::protocol::node::listing::{self, RELIED_ON};
+use crate::protocol::quorum::STRAGGLERS;
+use crate::protocol::time::{Awaited, until};
+use crate::protocol::vote::round::{Round, Votes};
+use crate::protocol::vote::set::NodeSet;
+use crate::protocol::vote::tally::Tally;
+use crate::sync::lock;
+
+/// The least that a won round waits for a node which has not been heard from lately.
+const LEAST_GRACE: Duration = Duration::from_millis(5);
+
+/// A client's wait for all of its nodes, before its first lock.
+#[derive(Default)]
+pub(crate) struct FirstUse {
+    began: OnceLock<Moment>,
+    is_over: AtomicBool,
+}
+
+impl FirstUse {
+    /// Returns when the client began to connect.
+    pub(crate) fn begin(&self, now: Moment) -> Moment {
+        *self.began.get_or_init(|| now)
+    }
+}
+
+/// Waits until every node has connected or failed to. That is a node timeout at most for a list
+/// that is new to the nodes, and a moment for one that they know.
+pub(super) async fn meet_all(asker: &Asker<'_>) {
+    let (quorum, host) = (asker.quorum, &*asker.quorum.host);
+    if quorum.first_use.is_over.load(Relaxed) {
+        return;
+    }
+    let limit = match listing::is_known(&lock(&quorum.trust), quorum.nodes.len()) {
+        true => STRAGGLERS.min(quorum.settings.node_timeout),
+        false => quorum.settings.node_timeout,
+    };
+    let deadline = quorum.first_use.begin(host.now()) + limit;
+    let are_met =
+        || quorum.nodes.iter().all(|node| node.health.is_up() || node.health.fault().is_some());
+    until(host, deadline.min(asker.deadline), Awaited::Reply, |waker| {
+        lock(&quorum.trust).watch(waker);
+        are_met() || (asker.cancellation)().is_some()
+    })
+    .await;
+    quorum.first_use.is_over.store(are_met() || host.now() >= deadline, Relaxed);
+}
+
+/// The votes on an acquire that began at `start` and is won, once the nodes that are still silent
+/// have had their chance. One that has not yet been told our list gets a node timeout. One that has
+/// not been heard from lately gets a moment, once. The others get none.
+pub(super) async fn hear_out(
+    asker: &Asker<'_>,
+    round: &Round,
+    votes: Votes,
+    (start, deadline): (Moment, Moment),
+) -> Votes {
+    let (quorum, mut trust) = (asker.quorum, lock(&asker.quorum.trust));
+    let (mut untold, mut quiet) = (NodeSet::default(), NodeSet::default());
+    for node in (votes.tally.pending() & quorum.up()).iter() {
+        if trust.entry(node).is_some_and(|entry| entry.listed_as.is_none()) {
+            untold.insert(node);
+        } else if trust.is_newly_quiet(node, start - RELIED_ON) {
+            quiet.insert(node);
+        }
+    }
+    drop(trust);
+    let now = quorum.host.now();
+    let limit = match (untold.is_empty(), quiet.is_empty()) {
+        (true, true) if round.tally().failed == votes.tally.failed => return votes,
+        (true, true) => return round.votes(),
+        (true, false) => now + now.since(start).max(LEAST_GRACE),
+        (false, _) => start + quorum.settings.node_timeout,
+    };
+    asker.wait(round, Tally::is_complete, limit.min(deadline)).await
+}

@@ -1,0 +1,220 @@
+//! Filling a node that has lost its data from the other nodes. Whichever client is there does it.
+//!
+//! Say a lock with a lease of 4 h is on the nodes a and b, and b restarts. When b's quarantine of
+//! 30 s is over, b and c would grant that lock again. So no client counts b until b has been given
+//! the long locks of every node that answers. The counters and the records come along. b notes how
+//! far the copying has come, so clients that live only for a moment finish it between them.
+
+mod copy;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::node::memory::Fill;
+use super::quorum::Quorum;
+use super::time::{Awaited, join, until};
+use super::vote::claim::Claim;
+use super::vote::request::Op;
+use super::vote::round::{Round, Votes};
+use super::vote::set::NodeSet;
+use super::vote::tally::Tally;
+use crate::format::page::{FIRST_PAGE, Page};
+use crate::format::papers::State;
+use crate::moment::Moment;
+use crate::sync::lock;
+
+/// The cursor of a node that has been copied whole.
+const DONE: &str = "done";
+/// The pause before a node that still lacks copies is tried again: if its own answers failed, and if
+/// those of other nodes did.
+const AGAIN: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+
+/// Fills the nodes that need it, until the client closes.
+pub(crate) async fn serve(quorum: &Quorum) {
+    let (host, size) = (&*quorum.host, quorum.nodes.len());
+    let mut ended = vec![None; size];
+    while !quorum.is_closed() {
+        let due = |node: usize| {
+            let (at, fill) = due(quorum, node)?;
+            let pause = if fill == Fill::Lacking { AGAIN.0 } else { AGAIN.1 };
+            Some(ended[node].map_or(at, |ended: Moment| at.max(ended + pause)))
+        };
+        let next = || (0..size).filter_map(due).min().unwrap_or(Moment::NEVER);
+        let planned = next();
+        until(host, planned, Awaited::Change, |waker| {
+            lock(&quorum.trust).watch(waker);
+            quorum.is_closed() || next() < planned
+        })
+        .await;
+        let nodes: Vec<_> =
+            (0..size).filter(|node| due(*node).is_some_and(|at| at <= host.now())).collect();
+        join(nodes.iter().map(|node| fill(quorum, *node))).await;
+        nodes.into_iter().for_each(|node| ended[node] = Some(host.now()));
+    }
+}
+
+/// When to copy to a node, if it needs that, and how much it has.
+fn due(quorum: &Quorum, node: usize) -> Option<(Moment, Fill)> {
+    let trust = lock(&quorum.trust);
+    let (memory, settings) = (trust.memory(node)?, &quorum.settings);
+    let may_write = trust.entry(node)?.greeting.papers.refusal.is_none();
+    // A round that had this node's grant may still have been on its way to the others.
+    let settled = memory.forgot?.0 + settings.patience().min(settings.quarantine / 2);
+    (memory.fill != Fill::Filled && may_write && quorum.nodes[node].health.is_up())
+        .then_some((settled, memory.fill))
+}
+
+/// Whether a node is being given its first copies, and counts for no lock until it has them.
+pub(crate) fn is_holding_up(quorum: &Quorum) -> bool {
+    let now = quorum.host.now();
+    let mut nodes = quorum.everyone().iter().filter_map(|node| due(quorum, node));
+    nodes.any(|(at, fill)| at <= now && fill == Fill::Lacking)
+}
+
+/// Whether a node may yet be given a copy of the claim's lock: from a node that misses the release, or
+/// by a client that has read it already. Then the release leaves a tombstone, which wins over a copy.
+pub(crate) fn may_copy(quorum: &Quorum, claim: &Claim) -> bool {
+    let is_troubled = |node: usize| {
+        let fill = lock(&quorum.trust).memory(node).map(|memory| memory.fill);
+        fill != Some(Fill::Filled) || !quorum.nodes[node].health.is_up()
+    };
+    claim.longest_lease() > quorum.settings.quarantine
+        && quorum.heals()
+        && quorum.everyone().iter().any(is_troubled)
+}
+
+/// Gives copying that is under way the node timeout to finish, before the client closes.
+pub(crate) async fn linger(quorum: &Quorum) {
+    let deadline = quorum.host.now() + quorum.settings.node_timeout;
+    until(&*quorum.host, deadline, Awaited::Change, |waker| {
+        lock(&quorum.trust).watch(waker);
+        !is_holding_up(quorum)
+    })
+    .await;
+}
+
+/// One node that is being filled.
+struct Patient<'a> {
+    quorum: &'a Quorum,
+    node: usize,
+    stamp_id: String,
+    cursors: RefCell<BTreeMap<String, String>>,
+    /// The nodes that have been copied whole, and those of them that were filled themselves.
+    copied: RefCell<(NodeSet, NodeSet)>,
+}
+
+/// Why a node was not copied whole.
+#[derive(PartialEq)]
+enum Setback {
+    SourceFailed,
+    PatientFailed,
+}
+
+async fn fill(quorum: &Quorum, node: usize) {
+    let papers = lock(&quorum.trust).entry(node).map(|entry| entry.greeting.papers.clone());
+    let Some((State::Filling(cursors), Some(id))) =
+        papers.as_ref().map(|it| (it.state(), it.stamp.id()))
+    else {
+        return;
+    };
+    let (stamp_id, cursors) = (id.to_owned(), RefCell::new(cursors));
+    let patient = Patient { quorum, node, stamp_id, cursors, copied: RefCell::default() };
+    let sources = quorum.everyone() - NodeSet::only(node);
+    let connections = || sources.iter().map(|source| quorum.nodes[source].health.connections());
+    let before: Vec<_> = connections().collect();
+    let outcomes = join(sources.iter().map(|source| patient.copy_from(source))).await;
+
+    let missed = sources - patient.copied.borrow().0;
+    // A node that has come back meanwhile answers now, so its copies must not be done without.
+    let mut sources = sources.iter().zip(connections().zip(before));
+    let has_returned = sources.any(|(source, (now, then))| {
+        missed.contains(source) && now != then && quorum.nodes[source].health.is_up()
+    });
+    if !outcomes.contains(&Err(Setback::PatientFailed)) && !has_returned {
+        lock(&quorum.trust).note_copies(node, id, missed, false);
+    }
+}
+
+impl Patient<'_> {
+    async fn copy_from(&self, source: usize) -> Result<(), Setback> {
+        let quorum = self.quorum;
+        if quorum.nodes[source].health.fault().is_none() && !quorum.nodes[source].health.is_up() {
+            wait(quorum, &quorum.probe_of(NodeSet::only(source))).await;
+        }
+        let (id, is_filled) = {
+            let trust = lock(&quorum.trust);
+            let fill = trust.memory(source).map(|memory| memory.fill);
+            (
+                trust.stamp_id(source).ok_or(Setback::SourceFailed)?.to_owned(),
+                fill == Some(Fill::Filled),
+            )
+        };
+        // What a node had before it was filled itself is not all that it has now.
+        let name = if is_filled { format!("{id}+") } else { id.clone() };
+        let mut cursor = self.cursors.borrow().get(&name).cloned().unwrap_or(FIRST_PAGE.into());
+        while cursor != DONE {
+            let page = read_page(quorum, source, &cursor, quorum.settings.quarantine).await;
+            let page = page.filter(|page| page.stamp_id == id).ok_or(Setback::SourceFailed)?;
+            copy::page(quorum, self.node, &page)
+                .await
+                .then_some(())
+                .ok_or(Setback::PatientFailed)?;
+            cursor = if page.next == FIRST_PAGE { DONE.into() } else { page.next };
+            self.cursors.borrow_mut().insert(name.clone(), cursor.clone());
+            let cursors = self.cursors.borrow().clone();
+            self.note(State::Filling(cursors)).await?;
+        }
+        if self.count_in(source, is_filled) {
+            self.note(State::Filled).await?;
+            lock(&quorum.trust).note_copies(self.node, &self.stamp_id, NodeSet::default(), true);
+        }
+        Ok(())
+    }
+
+    /// Notes that `source` has been copied whole, and tells whether the node is filled by that. It is
+    /// once it has all the others' data, or that of enough filled nodes to meet every majority.
+    fn count_in(&self, source: usize, is_filled: bool) -> bool {
+        let ((copied, filled), all) = (&mut *self.copied.borrow_mut(), self.quorum.everyone());
+        copied.insert(source);
+        if is_filled {
+            filled.insert(source);
+        }
+        copied.len() + 1 == all.len() || !self.quorum.is_majority((all - *filled).len())
+    }
+
+    /// It fails if the node has lost its data again, and so perhaps some of the copies.
+    async fn note(&self, state: State) -> Result<(), Setback> {
+        let op = Op::NoteProgress { state: state.write(&self.stamp_id).into() };
+        let votes = ask(self.quorum, self.node, &Claim::about_nothing(), op).await;
+        votes.tally.yes.contains(self.node).then_some(()).ok_or(Setback::PatientFailed)
+    }
+}
+
+/// A page of a node's hash, without the locks whose lease is `longest_left_out` or shorter.
+pub(super) async fn read_page(
+    quorum: &Quorum,
+    node: usize,
+    cursor: &str,
+    longest_left_out: Duration,
+) -> Option<Page> {
+    let op = Op::Scan { cursor: cursor.into(), longest_left_out };
+    ask(quorum, node, &Claim::about_nothing(), op).await.page
+}
+
+async fn ask(quorum: &Quorum, node: usize, claim: &Arc<Claim>, op: Op) -> Votes {
+    let round = quorum.round_since(Moment::NEVER);
+    quorum.ask(NodeSet::only(node), claim, op, Some(&round));
+    wait(quorum, &round).await
+}
+
+async fn wait(quorum: &Quorum, round: &Round) -> Votes {
+    let deadline = quorum.host.now() + quorum.settings.patience();
+    until(&*quorum.host, deadline, Awaited::Change, |waker| {
+        lock(&quorum.trust).watch(waker);
+        round.has(Tally::is_complete, waker) || quorum.is_closed()
+    })
+    .await;
+    round.votes()
+}

@@ -1,0 +1,104 @@
+//! Saying that the servers are new, which ends their quarantine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::Error;
+use super::heal::read_page;
+use super::node::memory::Horizon;
+use super::quorum::Quorum;
+use super::time::join;
+use super::vote::request::Message;
+use super::vote::round::Round;
+use super::vote::tally::Tally;
+use crate::format::page::{FIRST_PAGE, Witnessed};
+use crate::moment::Moment;
+use crate::sync::lock;
+use crate::text::printable;
+
+const ADVICE: &str = "Wait for the quarantine to end by itself. If no lock can be held and no data is \
+                      missed, force it with `qlock init --force` or `ClientBuilder::force_init`";
+
+/// What a node shows of having been used.
+#[derive(Default)]
+struct Traces {
+    live_lock: Option<String>,
+    has_data: bool,
+}
+
+/// Every node must answer, and none may show that it is not new. With `is_forced`, a majority must answer.
+pub(crate) async fn init(quorum: &Quorum, is_forced: bool) -> Result<(), Error> {
+    if !is_forced {
+        reach(quorum, &quorum.probe(), false).await?;
+        refuse_if_used(quorum).await?;
+    }
+    let round = quorum.round_since(Moment::NEVER);
+    quorum.tell(quorum.everyone(), &round, Message::Init);
+    reach(quorum, &round, is_forced).await
+}
+
+async fn reach(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) -> Result<(), Error> {
+    let deadline = quorum.host.now() + 2 * quorum.settings.patience();
+    let votes = round.wait(&*quorum.host, Tally::is_complete, deadline).await;
+    let causes = quorum.causes(&votes);
+    quorum.refuse_duplicates(&causes)?;
+    if !votes.tally.is_majority(votes.tally.yes) {
+        Err(quorum.unavailable("cannot init", causes))
+    } else if !causes.is_empty() && !is_forced {
+        let what = "cannot init: every node must answer, unless it is forced, because any may have a live lock";
+        Err(Error::unavailable(what.into(), causes, false))
+    } else {
+        Ok(())
+    }
+}
+
+/// The error for a node on which `lock` is held.
+pub(crate) fn refusal_for_lock(node: &str, lock: &str) -> Error {
+    Error::config(format!("these servers are not new: {node} has the live lock {lock}. {ADVICE}"))
+}
+
+async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
+    let traces = join(quorum.everyone().iter().map(|node| traces(quorum, node))).await;
+    let traces = traces.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let horizon =
+        Horizon::of_quarantine(quorum.host.now(), quorum.settings.quarantine, Duration::MAX);
+    let trust = lock(&quorum.trust);
+    let is_in_doubt =
+        |node: usize| trust.memory(node).and_then(|it| horizon.wait_for(it)).is_some();
+    for (node, Traces { live_lock, has_data }) in traces.iter().enumerate() {
+        let name = &quorum.nodes[node].name;
+        if let Some(lock) = live_lock {
+            return Err(refusal_for_lock(name, lock));
+        }
+        let has_lost_it = |other: &usize| {
+            *has_data && is_in_doubt(*other) && !(traces[*other].has_data && is_in_doubt(node))
+        };
+        if let Some(other) = quorum.everyone().iter().find(has_lost_it) {
+            let other = &quorum.nodes[other].name;
+            let message = format!(
+                "these servers are not new: {name} has been used for locks, so {other} has lost its data. {ADVICE}"
+            );
+            return Err(Error::config(message));
+        }
+    }
+    Ok(())
+}
+
+async fn traces(quorum: &Quorum, node: usize) -> Result<Traces, Error> {
+    let (mut traces, mut cursor) = (Traces::default(), FIRST_PAGE.to_owned());
+    loop {
+        let Some(page) = read_page(quorum, node, &cursor, Duration::ZERO).await else {
+            let what =
+                format!("cannot init: {} did not say which locks it has", quorum.nodes[node].name);
+            return Err(Error::unavailable(what, Vec::new(), false));
+        };
+        traces.has_data |= !page.counters.is_empty() || !page.witnesses.is_empty();
+        let mut locks = page.witnesses.iter().filter(|it| matches!(it.of, Witnessed::Lock(..)));
+        let name = locks.find_map(|witness| quorum.settings.keys.lock_at(&witness.key));
+        traces.live_lock = name.map(|name| printable(name.name()));
+        if traces.live_lock.is_some() || page.next == FIRST_PAGE {
+            return Ok(traces);
+        }
+        cursor = page.next;
+    }
+}

@@ -1,0 +1,74 @@
+//! How long ago a node may have forgotten locks, judged from its papers and its `INFO`.
+//!
+//! Say a server restarts at 12:00:00, and a client first meets it at 12:00:10. The client writes a
+//! stamp and an origin, dated by the server's clock and by its own. At 12:00:15 both clocks say
+//! that this was 5 s ago, and `INFO` adds a head start of 10 s, so the node forgot 15 s ago. If the
+//! server's clock has meanwhile been stepped an hour ahead, the client's still says 5 s, and the
+//! shorter span counts. The head start is the difference of two old readings, so no step changes it.
+
+use std::time::Duration;
+
+use super::memory::{Lapse, RestartPolicy};
+use crate::format::greeting::Greeting;
+use crate::format::info::Info;
+use crate::format::papers::Origin;
+use crate::moment::Moment;
+
+/// An origin that is further in the future than this shows that the node's clock was set back.
+const SET_BACK: Duration = Duration::from_secs(1);
+/// A client with a shorter setting must not take the second clock away from those with the default.
+const LEAST_SETTLING: Duration = Duration::from_secs(30);
+
+/// When a client first met the node's data, at the latest. `wall` is our wall clock at `greeting.heard`.
+pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
+    let by_node = greeting.papers.time.saturating_sub(origin.since);
+    let by_wall = origin.wall.map_or(by_node, |then| wall.saturating_sub(then));
+    greeting.heard - by_node.min(by_wall)
+}
+
+/// For how long the node had certainly forgotten nothing when it was first met, and what came before
+/// that. `info` must have been read after the stamp, or a flush in between would not show.
+pub(crate) fn head_start(
+    policy: RestartPolicy,
+    greeting: &Greeting,
+    origin: &Origin,
+    info: Option<&Info>,
+) -> (Duration, Lapse) {
+    let stamped = origin.met.saturating_sub(greeting.papers.stamp.written().unwrap_or(origin.met));
+    let Some(info) = info.filter(|info| info.incarnation.run_id.is_some()) else {
+        return (stamped, Lapse::Unknown);
+    };
+    // A server does not say when it stopped being a replica.
+    if info.incarnation.followed.is_some() || origin.incarnation.followed.is_some() {
+        return (Duration::ZERO, Lapse::TookOver);
+    }
+    let running = origin.met.saturating_sub(info.started.unwrap_or(origin.met));
+    if running <= stamped || (info.is_untouched && policy != RestartPolicy::Strict) {
+        (running, Lapse::Started)
+    } else if info.is_untouched {
+        (stamped, Lapse::Unknown)
+    } else {
+        (stamped, Lapse::Emptied)
+    }
+}
+
+/// The time from which the node's clock is to count alone from now on, if the origin should say so.
+///
+/// Once that clock says that the quarantine is over, the first client to see it writes down what its
+/// own clock says. So a client whose clock is wrong costs one more quarantine at most.
+pub(super) fn correction(
+    origin: &Origin,
+    node_time: Duration,
+    wall: Duration,
+    setting: Duration,
+    is_filled: bool,
+) -> Option<Duration> {
+    if origin.since > node_time + SET_BACK {
+        return Some(node_time);
+    }
+    let (by_node, by_wall) =
+        (node_time.saturating_sub(origin.since), wall.saturating_sub(origin.wall?));
+    let is_disputed = by_node >= setting && by_wall < setting;
+    let is_settled = is_filled && by_node.min(by_wall) >= setting.max(LEAST_SETTLING);
+    (is_disputed || is_settled).then(|| node_time.saturating_sub(by_node.min(by_wall)))
+}

@@ -1,0 +1,321 @@
+//! A lane's meetings with its node, at which it reads the node's papers and puts them right.
+//!
+//! | the lane finds | so it |
+//! |---|---|
+//! | no stamp, or one that was written on another server | writes a new stamp, which begins a quarantine |
+//! | a stamp with no origin | gives it one, which names this server |
+//! | that the node's clock and ours disagree on the quarantine | dates the origin again, once |
+//! | a node that may have forgotten | reads `INFO` for a head start, and looks for a voucher of `init` |
+//!
+//! A node whose papers are in order needs nothing after the connection's greeting.
+
+use std::time::Duration;
+
+use log::Level;
+use redis::Value;
+
+use super::age;
+use super::ends::Ends;
+use super::memory::{Horizon, Lapse, Memory, RestartPolicy};
+use super::trust::Findings;
+use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::greeting::Greeting;
+use crate::format::info::{self, Info};
+use crate::format::papers::{Amendment, Papers, Stamp, State};
+use crate::format::voucher::Voucher;
+use crate::moment::Moment;
+use crate::protocol::host::Event;
+use crate::protocol::quorum::Quorum;
+use crate::sync::lock;
+
+/// How often one meeting tries to change papers that other clients are changing too.
+pub(super) const MOST_TRIES: usize = 8;
+/// How often the papers of a node in quarantine are read again, for word of `init` or of healing:
+/// while requests come, and while callers only wait for it.
+const REREAD: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(10));
+
+pub(super) struct Meetings<'a> {
+    pub(super) quorum: &'a Quorum,
+    pub(super) index: usize,
+    /// The node's last word on this connection, or on the one before.
+    pub(super) greeting: Option<Greeting>,
+    due: Due,
+    /// The id in the stamp after which `INFO` was read for a head start, and what that said.
+    evidence: Option<(String, Option<Info>)>,
+    /// A voucher that was found to hold no more.
+    void: Option<Voucher>,
+    /// The stamp that the node had when its server was seen to step down.
+    demoted: Option<Stamp>,
+    pub(super) is_to_be_declared_new: bool,
+}
+
+/// What the lane must do before it sends anything.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Due {
+    Nothing,
+    /// Judge the papers that came with the greeting.
+    Judging,
+    Rereading,
+    /// The server itself may be another, so its `INFO` is read again too.
+    RereadingAll,
+}
+
+impl<'a> Meetings<'a> {
+    pub(super) fn new(quorum: &'a Quorum, index: usize) -> Meetings<'a> {
+        Meetings {
+            quorum,
+            index,
+            greeting: None,
+            due: Due::Nothing,
+            evidence: None,
+            void: None,
+            demoted: None,
+            is_to_be_declared_new: false,
+        }
+    }
+
+    pub(super) fn greet(&mut self, greeting: Greeting) {
+        (self.greeting, self.due) = (Some(greeting), Due::Judging);
+    }
+
+    /// A server that lacks the script may have restarted behind a proxy, with the stamp in its snapshot.
+    pub(super) fn note_lost_script(&mut self) {
+        self.due = Due::RereadingAll;
+    }
+
+    /// The stamp passes to a replica with the data, so without `INFO` only this shows a failover.
+    pub(super) fn note_demotion(&mut self) {
+        let without_id = self.greeting.as_ref().filter(|greeting| greeting.run_id().is_none());
+        self.demoted = without_id.map(|greeting| greeting.papers.stamp.clone());
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.due != Due::Nothing
+    }
+
+    /// Whether a restart or a failover could leave both the connection and the script in place.
+    pub(super) fn may_keep_scripts(&self) -> bool {
+        self.info().is_some_and(|info| info.keeps_scripts)
+    }
+
+    pub(super) fn info(&self) -> Option<&Info> {
+        self.greeting.as_ref()?.info.as_ref()
+    }
+
+    /// Takes in the stamp of a reply to a request that was sent at `asked`. Returns what is known of
+    /// the data that voted, and whether our list of nodes has been put out there.
+    pub(super) fn see(&mut self, stamp: Option<Stamp>, asked: Moment) -> (Option<Memory>, bool) {
+        let known = self.greeting.as_ref().map(|greeting| &greeting.papers.stamp);
+        let (mut trust, mut is_unlisted) = (lock(&self.quorum.trust), false);
+        match stamp {
+            Some(stamp) if Some(&stamp) == known && !stamp.0.is_empty() => {
+                trust.confirm(self.index, asked);
+            }
+            Some(stamp) => {
+                is_unlisted = stamp.id().is_some() && stamp.id() == known.and_then(Stamp::id);
+                trust.doubt(self.index, !is_unlisted, self.quorum.host.now());
+                self.due = Due::RereadingAll;
+            }
+            None => {}
+        }
+        (trust.memory(self.index).cloned(), is_unlisted)
+    }
+
+    /// Has the papers read again if something in them may have changed that would let us lock.
+    pub(super) fn refresh(&mut self, is_awaited: bool) {
+        let Some(greeting) = &self.greeting else { return };
+        let now = self.quorum.host.now();
+        let is_old = now >= greeting.heard + if is_awaited { REREAD.1 } else { REREAD.0 };
+        if self.is_to_be_declared_new && self.due != Due::Judging {
+            self.due = Due::RereadingAll;
+        } else if is_old && (greeting.papers.refusal.is_some() || self.is_unsettled(now)) {
+            self.due = self.due.max(Due::Rereading);
+        }
+    }
+
+    fn is_unsettled(&self, now: Moment) -> bool {
+        let horizon = Horizon::of_quarantine(now, self.quorum.settings.quarantine, Duration::MAX);
+        let trust = lock(&self.quorum.trust);
+        trust.memory(self.index).is_some_and(|memory| horizon.wait_for(memory).is_some())
+    }
+
+    /// Does what is due. If it fails, the connection is of no more use.
+    pub(super) async fn hold(&mut self, ends: &mut impl Ends) -> Result<(), Fault> {
+        let Some(mut greeting) = self.greeting.clone().filter(|_| self.is_due()) else {
+            return Ok(());
+        };
+        if self.due == Due::RereadingAll && greeting.info.is_some() {
+            let reply = exchange(ends, &info::ask()).await?;
+            greeting.info =
+                Some(Info::read(&reply, greeting.papers.time).ok_or_else(Fault::moved)?);
+        }
+        if self.due >= Due::Rereading {
+            let call = Papers::ask(&self.quorum.settings.keys);
+            greeting = self.ask(ends, &greeting, &call).await?;
+        }
+        for _ in 0..MOST_TRIES {
+            let call = match self.repair(&greeting) {
+                _ if greeting.papers.refusal.is_some() => None,
+                Some(amendment) => Some(self.packed(&amendment)),
+                None => self.look_into(ends, &mut greeting).await?,
+            };
+            let Some(call) = call else { return self.conclude(greeting) };
+            greeting = self.ask(ends, &greeting, &call).await?;
+        }
+        Err(Fault::new(
+            NodeErrorKind::Server,
+            "its data keeps changing as if it were several servers",
+        ))
+    }
+
+    /// Takes in papers that were read for another purpose.
+    pub(super) async fn take_in(
+        &mut self,
+        greeting: Greeting,
+        ends: &mut impl Ends,
+    ) -> Result<(), Fault> {
+        let known = self.greeting.as_ref().and_then(|known| known.papers.stamp.id());
+        self.due =
+            if known == greeting.papers.stamp.id() { Due::Judging } else { Due::RereadingAll };
+        self.greeting = Some(greeting);
+        self.hold(ends).await
+    }
+
+    pub(super) fn packed(&self, amendment: &Amendment<'_>) -> Vec<u8> {
+        amendment.packed(&self.quorum.settings.keys, self.quorum.host.wall())
+    }
+
+    /// Runs a call that gives the papers.
+    pub(super) async fn ask(
+        &self,
+        ends: &mut impl Ends,
+        earlier: &Greeting,
+        call: &[u8],
+    ) -> Result<Greeting, Fault> {
+        let asked = self.quorum.host.now();
+        let papers = Papers::read(exchange(ends, call).await?)?;
+        if let Some(fault) = papers.refusal.as_ref().filter(|fault| fault.ends_connection()) {
+            return Err(fault.clone());
+        }
+        Ok(Greeting { info: earlier.info.clone(), papers, asked, heard: self.quorum.host.now() })
+    }
+
+    /// What is wrong with the papers, if anything.
+    fn repair<'g>(&self, greeting: &'g Greeting) -> Option<Amendment<'g>> {
+        let (Quorum { host, settings, nodes, .. }, papers) = (self.quorum, &greeting.papers);
+        let server =
+            greeting.info.as_ref().map(|info| info.incarnation.clone()).unwrap_or_default();
+        let origin = papers.origin();
+        if papers.stamp.id().is_none()
+            || origin.as_ref().is_some_and(|origin| server.has_succeeded(&origin.incarnation))
+            || self.demoted.as_ref().is_some_and(|stamp| stamp.id() == papers.stamp.id())
+        {
+            return Some(papers.amend().new_stamp(host.new_id(), &server, host.wall()));
+        }
+        let names_no_server = |run_id: &Option<_>| run_id.is_none() && server.run_id.is_some();
+        let Some(origin) = origin.filter(|origin| !names_no_server(&origin.incarnation.run_id))
+        else {
+            return Some(papers.amend().adopt_stamp(&server, host.wall()));
+        };
+        let state = papers.state();
+        if state == State::New || settings.restart_policy == RestartPolicy::Off {
+            return None;
+        }
+        let (wall, is_filled) =
+            (self.wall_at(greeting.heard), state == State::Filled || nodes.len() == 1);
+        let since = age::correction(&origin, papers.time, wall, settings.quarantine, is_filled)?;
+        Some(papers.amend().redate(&origin, since))
+    }
+
+    /// Looks for what may spare a node with sound papers its quarantine. Returns a call that gives
+    /// the papers, if they must be judged again.
+    async fn look_into(
+        &mut self,
+        ends: &mut impl Ends,
+        greeting: &mut Greeting,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        let Quorum { host, settings, nodes, .. } = self.quorum;
+        let (state, id) = (greeting.papers.state(), greeting.papers.stamp.id().unwrap_or_default());
+        let is_in_order = match (&state, self.findings(greeting.clone()).forgot) {
+            (State::Filling(_), _) if nodes.len() > 1 => false,
+            (_, forgot) => forgot.is_none_or(|(at, _)| at + settings.quarantine <= host.now()),
+        };
+        let declares = std::mem::take(&mut self.is_to_be_declared_new);
+        if !declares && (is_in_order || settings.restart_policy == RestartPolicy::Off) {
+            return Ok(None);
+        }
+        let ours = declares.then(|| Voucher::new(host.new_id(), greeting.info.as_ref()));
+        let found = exchange(ends, &Voucher::ask(&settings.keys, id, ours.as_ref())).await?;
+        let found = Voucher::read(found).filter(|found| Some(found) != self.void.as_ref());
+
+        let is_read = self.evidence.as_ref().is_some_and(|(of, _)| of == id);
+        if greeting.info.is_some() && !declares && (found.is_some() || !is_read) {
+            // A proxy may refuse the longer question by closing the connection, so it is asked once.
+            self.evidence.take_if(|_| !is_read);
+            self.evidence.get_or_insert((id.to_owned(), None));
+            let question = if is_read { info::ask() } else { info::ask_all() };
+            let info = Info::read(&exchange(ends, &question).await?, greeting.papers.time);
+            let is_another =
+                |(new, old): (&Info, &Info)| new.incarnation.has_succeeded(&old.incarnation);
+            if info.as_ref().zip(greeting.info.as_ref()).is_some_and(is_another) {
+                greeting.info = info;
+                return Ok(Some(Papers::ask(&settings.keys)));
+            } else if !is_read {
+                self.evidence = Some((id.to_owned(), info.clone()));
+            }
+            greeting.info = info.or(greeting.info.take());
+        }
+        if declares || found.as_ref().is_some_and(|found| found.holds(greeting.info.as_ref())) {
+            return Ok(Some(self.packed(&greeting.papers.amend().state(&State::New))));
+        }
+        self.void = found.or(self.void.take());
+        Ok(None)
+    }
+
+    pub(super) fn wall_at(&self, moment: Moment) -> Duration {
+        self.quorum.host.wall().saturating_sub(self.quorum.host.now().since(moment))
+    }
+
+    fn findings(&self, greeting: Greeting) -> Findings {
+        // Only a client that may not write is left with papers that are not in order.
+        let is_sound = greeting.papers.refusal.is_none() || self.repair(&greeting).is_none();
+        let Some(origin) = greeting.papers.origin().filter(|_| is_sound) else {
+            let met = greeting.heard;
+            return Findings { greeting, met, forgot: Some((met, Lapse::Unknown)) };
+        };
+        let met = age::met(&greeting, &origin, self.wall_at(greeting.heard));
+        let evidence =
+            self.evidence.as_ref().filter(|(of, _)| Some(&**of) == greeting.papers.stamp.id());
+        let info = evidence.and_then(|(_, info)| info.as_ref()).or(greeting.info.as_ref());
+        let info = info.map(|info| Info {
+            is_untouched: info.is_untouched && evidence.is_some(),
+            ..info.clone()
+        });
+        let policy = self.quorum.settings.restart_policy;
+        let (head_start, lapse) = age::head_start(policy, &greeting, &origin, info.as_ref());
+        let forgot = (greeting.papers.state() != State::New).then_some((met - head_start, lapse));
+        Findings { greeting, met, forgot }
+    }
+
+    /// Lets the node vote, unless its server already does under another name.
+    fn conclude(&mut self, greeting: Greeting) -> Result<(), Fault> {
+        let (quorum, name) = (self.quorum, &self.quorum.nodes[self.index].name);
+        quorum.nodes[self.index].clock.set(greeting.reading());
+        let findings = self.findings(greeting.clone());
+        (self.greeting, self.due, self.demoted) = (Some(greeting), Due::Nothing, None);
+        let admitted = lock(&quorum.trust).admit(self.index, findings);
+        if admitted.map_err(|twin| Fault::duplicate(&quorum.nodes[twin].name))? {
+            let text = format_args!(
+                "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
+            );
+            quorum.host.report(Event::Log(Level::Warn, text));
+            quorum.host.report(Event::DataLost);
+        }
+        Ok(())
+    }
+}
+
+async fn exchange(ends: &mut impl Ends, packed: &[u8]) -> Result<Value, Fault> {
+    ends.send(packed)?;
+    ends.receive().await
+}

@@ -1,0 +1,22 @@
+//! Telling a server that has just been started for the first time that it is new, as `qlock init` does.
+
+use std::time::Duration;
+
+use redis::{ConnectionLike, IntoConnectionInfo, RedisResult, cmd};
+use uuid::Uuid;
+
+use crate::format::info::{self, Info};
+use crate::format::voucher::Voucher;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// `options` are the server's, which may give it a password.
+pub(super) fn leave(address: impl IntoConnectionInfo, options: &[String]) -> RedisResult<()> {
+    let mut connection = redis::Client::open(address)?.get_connection_with_timeout(TIMEOUT)?;
+    connection.set_read_timeout(Some(TIMEOUT))?;
+    if let Some([_, password]) = options.windows(2).rfind(|pair| pair[0] == "--requirepass") {
+        cmd("AUTH").arg(password).exec(&mut connection)?;
+    }
+    let info = Info::read(&connection.req_packed_command(&info::ask())?, Duration::ZERO);
+    connection.req_packed_command(&Voucher::new(Uuid::new_v4(), info.as_ref()).leave()).map(drop)
+}
