@@ -46,9 +46,8 @@ impl Signature {
 
     /// A waiter's entry in a queue.
     pub(crate) fn waiter(&self, client: Uuid, number: u64, target: &Target, label: &str) -> String {
-        // The zero asks for wake-ups that say more than the number.
-        let (zero, mode) = (if target.names.len() == 1 { "0" } else { "" }, target.mode.word());
-        format!("{}:{zero}{number} {mode} {}{}{label}", client.simple(), self.0, gap(label))
+        let mode = target.mode.word();
+        format!("{}:{number} {mode} {}{}{label}", client.simple(), self.0, gap(label))
     }
 }
 

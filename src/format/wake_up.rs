@@ -41,7 +41,7 @@ mod tests {
 
     #[test]
     fn a_word_from_a_later_release_is_a_plain_wake_up_and_junk_is_none() {
-        assert_eq!(WakeUp::parse(b"07 later 1 2"), Some((7, WakeUp::Look)));
+        assert_eq!(WakeUp::parse(b"7 later 1 2"), Some((7, WakeUp::Look)));
         let huge = format!("7 granted {} 0 {}", Uuid::nil().simple(), u64::MAX);
         for junk in [&b""[..], b"\xff", b"x", b"7 slot", b"7 slot 70000", huge.as_bytes()] {
             assert_eq!(WakeUp::parse(junk), None);

@@ -39,9 +39,6 @@ pub struct Waiter {
     ticket: u64,
 }
 
-/// A ticket below this (the year 2001) is a count, from the first release, and not a time in ms.
-const FIRST_TIME: u64 = 1_000_000_000_000;
-
 /// Those who have a name on one node.
 pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     let Some(holder) = contents.key.as_ref().map(Holder::of_key) else { return Vec::new() };
@@ -204,11 +201,8 @@ impl Waiter {
     }
 
     /// About when it joined the line, by the nodes' clocks.
-    ///
-    /// A waiter of the first release keeps no time. It has none, or that of the waiter ahead of it.
     pub fn since(&self) -> Option<SystemTime> {
-        let since = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.ticket));
-        since.filter(|_| self.ticket >= FIRST_TIME)
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.ticket))
     }
 
     /// The label that the waiter gave its lock, if any.

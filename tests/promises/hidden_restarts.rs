@@ -152,19 +152,6 @@ fn the_strict_policy_protects_a_single_node_from_a_flush() {
 }
 
 #[test]
-fn data_from_before_there_were_stamps_counts_as_old() {
-    let server = Server::start().unwrap();
-    server.run(&["HSET", COUNTERS, "7", "1", "pad", &"-".repeat(65)]);
-    eventually("the server is past the quarantine", || server.stat("uptime_in_seconds") >= 5);
-    let strict = patient([server.url()]).restart_policy(RestartPolicy::Strict).quarantine(secs(3));
-    // The second client finds the stamp that the first one wrote.
-    for _ in 0..2 {
-        let client = strict.clone().connect().unwrap();
-        client.mutex("job").lease(secs(3)).try_lock().unwrap().release().unwrap();
-    }
-}
-
-#[test]
 fn data_is_stamped_at_connect_where_its_age_matters_and_otherwise_by_the_first_vote() {
     let servers = start(5);
     let is_stamped = |server: &Server| server.query::<bool>(&["HEXISTS", COUNTERS, "stamp"]);

@@ -75,7 +75,7 @@ fn a_waiter_that_gives_up_takes_its_parked_acquire_with_it() {
 fn a_parked_waiter_that_nobody_hears_for_is_passed_over() {
     let servers = start(1);
     let holder = connect(&servers).mutex("job").lock().unwrap();
-    let dead = format!("{:032}:01", 7);
+    let dead = format!("{:032}:1", 7);
     servers[0].add_place("job", &format!("{dead} exclusive 1 gone"), 1, true);
     let parked = format!("0 3600000 5 7 0 ql1 {:032} 0 1 gone", 8);
     servers[0].run(&["SET", &format!("__quorumlock__:park:{dead}"), &parked]);

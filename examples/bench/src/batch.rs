@@ -7,7 +7,7 @@ use quorumlock::{Client, Run};
 use redis::InfoDict;
 use tokio::runtime::Builder;
 
-use crate::child::Build;
+use crate::child::Child;
 use crate::report::{self, verdict};
 use crate::stage::{Nodes, Stage, query};
 use crate::{Failure, clients, scale};
@@ -110,7 +110,7 @@ fn memory() -> Result<bool, Failure> {
                 .ok_or("no such field")?)
         };
         let before = used()?;
-        let [peak] = Build::this()?.start("stream", &servers.urls())?.ask(&[count])?;
+        let [peak] = Child::start("stream", &servers.urls())?.ask(&[count])?;
         let record = (used()? - before) / count;
         println!(
             "once_each on {count} names: the client's peak is {:.0} KiB, and a record takes the server {record:.0} bytes",

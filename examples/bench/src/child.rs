@@ -1,58 +1,23 @@
-//! Work that needs a process of its own: to be killed, to have its memory measured, or to run on
-//! another build of the library.
+//! Work that needs a process of its own: to be killed, or to have its memory measured.
 
 use std::env;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
 use std::process::{self, ChildStdout, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Failure, clients, contention, deaths, scale};
+use crate::{Failure, deaths, scale};
 
 const VARIABLE: &str = "BENCH_CHILD";
 
-/// This benchmark and `qlock`, compiled against one version of the library.
-pub struct Build {
-    bench: PathBuf,
-}
-
 /// It is killed when it is dropped.
 pub struct Child(process::Child, BufReader<ChildStdout>);
-
-impl Build {
-    pub fn this() -> Result<Build, Failure> {
-        Ok(Build { bench: env::current_exe()? })
-    }
-
-    /// The build that Cargo put in `directory`.
-    pub fn at(directory: &Path) -> Build {
-        Build { bench: directory.join("examples/bench") }
-    }
-
-    pub fn qlock(&self) -> PathBuf {
-        self.bench.with_file_name("../qlock")
-    }
-
-    /// Starts its benchmark in a role, with `urls` in its environment.
-    pub fn start(&self, role: &str, urls: &[String]) -> Result<Child, Failure> {
-        let mut command = Command::new(&self.bench);
-        command.env(VARIABLE, role).env("QLOCK_NODES", urls.join(","));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let answers = BufReader::new(child.stdout.take().ok_or("no pipe")?);
-        Ok(Child(child, answers))
-    }
-}
 
 /// Plays the role that this process was started for, if it was started for one.
 pub fn serve() -> Option<Result<(), Failure>> {
     Some(match env::var(VARIABLE).ok()?.as_str() {
         "victim" => deaths::victim(),
-        "cycles" => clients::serve(),
-        "contention" => contention::serve(),
-        #[cfg(feature = "batch")]
         "stream" => answer(crate::batch::stream),
-        "deaths" => deaths::serve(),
         "guards" => answer(scale::hold),
         "load" => answer(scale::load),
         role => Err(format!("there is no role {role:?}").into()),
@@ -84,6 +49,15 @@ fn from_line<const N: usize>(line: &str) -> Result<[f64; N], Failure> {
 }
 
 impl Child {
+    /// Starts this benchmark in a role, with `urls` in its environment.
+    pub fn start(role: &str, urls: &[String]) -> Result<Child, Failure> {
+        let mut command = Command::new(env::current_exe()?);
+        command.env(VARIABLE, role).env("QLOCK_NODES", urls.join(","));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let answers = BufReader::new(child.stdout.take().ok_or("no pipe")?);
+        Ok(Child(child, answers))
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<(), Failure> {
         Ok(kill_process(Pid::from_child(&self.0), signal)?)
     }

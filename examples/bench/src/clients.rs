@@ -6,7 +6,6 @@ use quorumlock::Client;
 use redis::Connection;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::child::{self, Build};
 use crate::{Failure, on_threads};
 
 pub const LEASE: Duration = Duration::from_secs(30);
@@ -35,26 +34,6 @@ pub fn quorumlock(urls: &[String]) -> Result<Cycles, Failure> {
         };
         Ok(on_threads(callers, call)?.iter().sum())
     }))
-}
-
-/// [`quorumlock`], in a process of `build`.
-pub fn in_child(build: &Build, urls: &[String]) -> Result<Cycles, Failure> {
-    let mut child = build.start("cycles", urls)?;
-    // A turn of no length ends once the child has connected.
-    child.ask::<1>(&[0.0, 0.0])?;
-    Ok(Box::new(move |callers, until| {
-        let time = until.saturating_duration_since(Instant::now());
-        let [cycles] = child.ask(&[callers as f64, time.as_secs_f64()])?;
-        Ok(cycles as usize)
-    }))
-}
-
-/// The child of [`in_child`].
-pub fn serve() -> Result<(), Failure> {
-    let mut client = quorumlock(&child::urls()?)?;
-    child::answer(|[callers, seconds]| {
-        Ok([client(callers as usize, Instant::now() + Duration::from_secs_f64(seconds))? as f64])
-    })
 }
 
 /// rslock as it is meant to be used: one task for each caller.

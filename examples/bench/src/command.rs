@@ -1,12 +1,12 @@
 //! What `qlock run` adds to a job, beside the quickest Redis command line.
 
+use std::env;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use quorumlock::testing::Servers;
 
 use crate::Failure;
-use crate::child::Build;
 use crate::report::{Runs, quiet, verdict};
 
 const RUNS: usize = 101;
@@ -31,31 +31,13 @@ fn milliseconds(command: &mut Command) -> Result<f64, Failure> {
     }
 }
 
-fn qlock_run(build: &Build, servers: &Servers) -> Command {
-    let mut qlock = Command::new(build.qlock());
-    qlock.args(["run", "x", "--", "true"]).env("QLOCK_NODES", servers.urls().join(","));
-    qlock
-}
-
-/// The median of `count` runs of `build`, in milliseconds.
-pub fn turn(build: &Build, is_one_frozen: bool, count: usize) -> Result<f64, Failure> {
-    let servers = Servers::start(5)?;
-    let (mut qlock, mut runs) = (qlock_run(build, &servers), Runs::default());
-    if is_one_frozen {
-        servers[0].freeze()?;
-    }
-    for _ in 0..count {
-        runs.push(milliseconds(&mut qlock)?);
-    }
-    Ok(runs.median())
-}
-
 pub fn run() -> Result<bool, Failure> {
     println!("\nFrom start to exit, in ms: the median of {RUNS} alternating runs");
     let servers = Servers::start(5)?;
     let mut ping = Command::new("redis-cli");
     ping.args(["-p", &servers[4].port().to_string(), "ping"]);
-    let mut qlock = qlock_run(&Build::this()?, &servers);
+    let mut qlock = Command::new(env::current_exe()?.with_file_name("../qlock"));
+    qlock.args(["run", "x", "--", "true"]).env("QLOCK_NODES", servers.urls().join(","));
 
     let [peer, healthy, frozen] = quiet(|| {
         let [mut peer, mut healthy, mut frozen] = <[Runs; 3]>::default();

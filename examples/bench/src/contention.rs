@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use quorumlock::testing::Servers;
 use quorumlock::{Client, Mutex};
 
-use crate::child::{self, Build};
 use crate::report::{Runs, quiet, verdict};
 use crate::{Failure, on_threads};
 
@@ -57,24 +56,6 @@ fn measure(
 
 fn measure_ours(time: Duration, mutex: &Mutex) -> Result<[f64; 2], Failure> {
     measure(time, |work| Ok(mutex.with_lock(|_| work())?.held?))
-}
-
-/// The hand-offs a second of `build` in one run of `time`, and its 99th-percentile wait.
-pub fn turn(build: &Build, is_one_frozen: bool, time: Duration) -> Result<[f64; 2], Failure> {
-    let servers = Servers::start(5)?;
-    let mut child = build.start("contention", &servers.urls())?;
-    // The first pass makes the connections and the subscriptions.
-    child.ask::<2>(&[time.as_secs_f64() / 10.0])?;
-    if is_one_frozen {
-        servers[0].freeze()?;
-    }
-    child.ask(&[time.as_secs_f64()])
-}
-
-/// The child of [`turn`].
-pub fn serve() -> Result<(), Failure> {
-    let mutex = Client::from_env()?.mutex("ours").lease(LEASE);
-    child::answer(|[seconds]| measure_ours(Duration::from_secs_f64(seconds), &mutex))
 }
 
 pub fn run() -> Result<bool, Failure> {

@@ -8,7 +8,7 @@ use quorumlock::{Client, Status};
 use rustix::process::Signal;
 
 use crate::Failure;
-use crate::child::{self, Build};
+use crate::child::Child;
 use crate::report::{Runs, verdict};
 
 const RUNS: usize = 5;
@@ -17,7 +17,7 @@ const LEASE: Duration = Duration::from_secs(2);
 const LIMIT: Duration = Duration::from_secs(20);
 
 /// A title, the signal that strikes a waiter if it is not the holder that dies, and the target.
-pub const CASES: [(&str, Option<Signal>, f64); 3] = [
+const CASES: [(&str, Option<Signal>, f64); 3] = [
     ("holder killed, from its expiry", None, 100.0),
     ("waiter killed, from the release", Some(Signal::KILL), 4000.0),
     ("waiter stopped, from the release", Some(Signal::STOP), 4000.0),
@@ -45,19 +45,6 @@ pub fn run() -> Result<bool, Failure> {
         all_met &= worst <= target;
     }
     Ok(all_met)
-}
-
-/// The delay of `build` in one run of the case with this number.
-pub fn turn(build: &Build, case: usize) -> Result<f64, Failure> {
-    let servers = Servers::start(5)?;
-    let [delay] = build.start("deaths", &servers.urls())?.ask(&[case as f64])?;
-    Ok(delay)
-}
-
-/// The child of [`turn`].
-pub fn serve() -> Result<(), Failure> {
-    let (urls, client) = (child::urls()?, Client::from_env()?);
-    child::answer(|[case]| Ok([measure(&urls, &client, CASES[case as usize].1)?]))
 }
 
 fn measure(urls: &[String], client: &Client, signal: Option<Signal>) -> Result<f64, Failure> {
@@ -94,7 +81,7 @@ fn delay(
 }
 
 fn after_holder(urls: &[String], client: &Client) -> Result<Duration, Failure> {
-    let holder = Build::this()?.start("victim", urls)?;
+    let holder = Child::start("victim", urls)?;
     wait_for(client, Status::is_held)?;
     delay(client, 1, || {
         drop(holder);
@@ -106,7 +93,7 @@ fn after_holder(urls: &[String], client: &Client) -> Result<Duration, Failure> {
 
 fn after_waiter(urls: &[String], client: &Client, signal: Signal) -> Result<Duration, Failure> {
     let guard = client.mutex(NAME).try_lock_for(LIMIT)?;
-    let waiter = Build::this()?.start("victim", urls)?;
+    let waiter = Child::start("victim", urls)?;
     wait_for(client, |status| status.waiters().len() == 1)?;
     delay(client, 2, || {
         waiter.signal(signal)?;

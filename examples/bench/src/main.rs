@@ -1,6 +1,5 @@
 //! Runs quorumlock beside other Redlock clients on the same five local servers: `scripts/bench`.
 
-#[cfg(feature = "batch")]
 mod batch;
 mod chart;
 mod child;
@@ -11,10 +10,8 @@ mod costs;
 mod crowds;
 mod deaths;
 mod etcd;
-mod first_release;
 mod report;
 mod scale;
-#[cfg(feature = "batch")]
 mod shortcuts;
 mod stage;
 mod throughput;
@@ -31,13 +28,9 @@ fn main() -> Result<ExitCode, Failure> {
     if let Some(served) = child::serve() {
         return served.map(|()| ExitCode::SUCCESS);
     }
-    let mut wanted: Vec<String> = env::args().skip(1).collect();
-    // The words after `first-release` choose among its rows.
-    let last_part = wanted.iter().position(|name| name == "first-release");
-    let words = last_part.map(|at| wanted.split_off(at + 1)).unwrap_or_default();
+    let wanted: Vec<String> = env::args().skip(1).collect();
     let parts: &[(&str, Part)] = &[
         ("throughput", &throughput::run),
-        #[cfg(feature = "batch")]
         ("shortcuts", &shortcuts::run),
         ("costs", &costs::run),
         ("etcd", &etcd::run),
@@ -46,20 +39,11 @@ fn main() -> Result<ExitCode, Failure> {
         ("deaths", &deaths::run),
         ("command", &command::run),
         ("scale", &scale::run),
-        #[cfg(feature = "batch")]
         ("batch", &batch::run),
-        ("first-release", &|| first_release::run(&words)),
     ];
     let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!(
-            "there is no part {unknown:?}; usage: scripts/bench [{}]… [first-release [TEXT IN A ROW'S TITLE]…]",
-            names[..names.len() - 1].join("|")
-        );
-        return Ok(ExitCode::from(64));
-    }
-    if let Some(unknown) = words.iter().find(|word| !first_release::has_row(word)) {
-        eprintln!("no row of first-release has {unknown:?} in its title");
+        eprintln!("there is no part {unknown:?}; usage: scripts/bench [{}]…", names.join("|"));
         return Ok(ExitCode::from(64));
     }
     println!("{} cores, shared by the clients and the servers", thread::available_parallelism()?);

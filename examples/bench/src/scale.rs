@@ -7,14 +7,14 @@ use quorumlock::Client;
 use quorumlock::testing::Servers;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::child::{self, Build};
+use crate::child::{self, Child};
 use crate::report::{quiet, verdict};
 use crate::{Failure, clients, on_threads};
 
 /// How many guards, and their lease.
-pub type Guards = (usize, Duration);
+type Guards = (usize, Duration);
 
-pub const FEW: Guards = (10_000, Duration::from_secs(3));
+const FEW: Guards = (10_000, Duration::from_secs(3));
 const MANY: Guards = (100_000, Duration::from_secs(6));
 const TIME: Duration = Duration::from_secs(30);
 const CALLERS: usize = 16;
@@ -29,8 +29,7 @@ pub fn run() -> Result<bool, Failure> {
     );
     let mut all_met = true;
     for (count, lease) in [FEW, MANY] {
-        let [lost, bytes, micros, threads, sockets] =
-            quiet(|| turn(&Build::this()?, (count, lease), TIME))?;
+        let [lost, bytes, micros, threads, sockets] = quiet(|| measure((count, lease)))?;
         let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0;
         println!(
             "{:33}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
@@ -42,7 +41,7 @@ pub fn run() -> Result<bool, Failure> {
 
     let servers = Servers::start(5)?;
     servers[0].freeze()?;
-    let [early, late, cycles] = Build::this()?.start("load", &servers.urls())?.ask(&[])?;
+    let [early, late, cycles] = Child::start("load", &servers.urls())?.ask(&[])?;
     let is_flat = late <= early * 1.1;
     println!(
         "{CALLERS} callers, one node frozen, {cycles} cycles: {:.0} KiB after {:?}, {:.0} KiB after {TIME:?}  {}",
@@ -54,11 +53,11 @@ pub fn run() -> Result<bool, Failure> {
     Ok(all_met && is_flat)
 }
 
-/// The figures of [`hold`] on `build`. `time` must be a whole number of thirds of the lease.
-pub fn turn(build: &Build, (count, lease): Guards, time: Duration) -> Result<[f64; 5], Failure> {
+/// The figures of [`hold`] on new servers. [`TIME`] must be a whole number of thirds of the lease.
+fn measure((count, lease): Guards) -> Result<[f64; 5], Failure> {
     let servers = Servers::start(5)?;
-    let settings = [count as f64, lease.as_secs_f64(), time.as_secs_f64()];
-    build.start("guards", &servers.urls())?.ask(&settings)
+    let settings = [count as f64, lease.as_secs_f64(), TIME.as_secs_f64()];
+    Child::start("guards", &servers.urls())?.ask(&settings)
 }
 
 fn status(field: &str) -> Result<f64, Failure> {

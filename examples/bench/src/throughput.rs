@@ -5,7 +5,6 @@ use std::{env, fs};
 
 use tokio::runtime::Builder;
 
-use crate::child::Build;
 use crate::clients::{self, Cycles};
 use crate::report::{self, Runs, verdict};
 use crate::stage::{Nodes, Stage};
@@ -18,7 +17,7 @@ pub const RUN_TIME: Duration = Duration::from_millis(400);
 /// A title, the number of callers, the nodes, and the least ratio to rslock that we accept.
 type Case = (&'static str, usize, Nodes, f64);
 
-pub const CASES: [Case; 7] = [
+const CASES: [Case; 7] = [
     ("1 caller", 1, Nodes::Local, 1.0),
     ("16 callers", 16, Nodes::Local, 1.3),
     ("64 callers", 64, Nodes::Local, 1.4),
@@ -83,14 +82,6 @@ pub fn alternate<const N: usize>(
         }
         Ok(rates)
     })
-}
-
-/// The cycles a second of `build` in one run of `time`.
-pub fn turn(build: &Build, callers: usize, nodes: Nodes, time: Duration) -> Result<f64, Failure> {
-    let stage = Stage::new(nodes)?;
-    let mut client = clients::in_child(build, &stage.urls)?;
-    warm_up(&mut client, callers, time)?;
-    stage.rate(&mut client, callers, time)
 }
 
 /// Makes the connections and loads the scripts, before runs of `time`.

@@ -1,5 +1,4 @@
--- Waking those whose turn has come. A message is the waiter's number. One whose number starts with 0 can
--- be told more after it.
+-- Waking those whose turn has come. A message is the waiter's number, and may say more after it.
 
 -- A waiter looks again sooner than this unprompted, so it is not woken for anything further off.
 local SOON_MS = 1500
@@ -13,7 +12,7 @@ local function ring(queue, waiter, more)
     return true
   end
   local channel, number = bell(queue, waiter)
-  local text = more and string.find(waiter, '^%x+:0') and number .. more or number
+  local text = more and number and number .. more or number
   if channel and redis.pcall('PUBLISH', channel, text) == 0 then
     dequeue(queue, waiter)
     return false
@@ -25,7 +24,7 @@ end
 -- After a grant, has the next two park an acquire, unless they have one that will last.
 local function alert(name)
   for _, waiter in ipairs(waiters(name.queue, '0', '2')) do
-    if string.find(waiter, '^%x+:0%d+ exclusive ') and (tonumber(parked(waiter) or '0')) < now() then
+    if mode_of(waiter) == 'exclusive' and (tonumber(parked(waiter) or '0')) < now() then
       ring(name.queue, waiter, ' ready')
     end
   end

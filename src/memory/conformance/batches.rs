@@ -68,7 +68,7 @@ fn claims(keys: &Keys) -> Vec<Claim> {
             Mode::Permit(_) => format!("{} ql1 {} 0 1 host", number % 2, id.simple()),
             _ => format!("ql1 {} 0 1 host", id.simple()),
         };
-        let waiter = format!("{}:0{number} {} 1 host", client.simple(), mode.word());
+        let waiter = format!("{}:{number} {} 1 host", client.simple(), mode.word());
         Claim { id, target: Target::new(keys, names, mode).unwrap(), value, waiter }
     };
     (0..).zip(wanted.into_iter().chain(wanted)).map(claim).collect()
