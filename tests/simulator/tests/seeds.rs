@@ -1,10 +1,12 @@
 //! The seeds that every change must pass.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// The exit status and the output.
 fn simulate(arguments: &[&str]) -> (i32, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_simulate")).args(arguments).output().unwrap();
+    // Cargo tells a test the path of no example, and does not always build one for it. The script does both.
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/simulate");
+    let output = Command::new(script).args(arguments).stderr(Stdio::inherit()).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
 
