@@ -17,6 +17,15 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+/// The most bytes that are shown of a server's own words. Redis's longest error has about 400.
+pub(crate) const LONGEST_EXCERPT: usize = 512;
+
+/// As [`printable`], and cut short if it is long.
+pub(crate) fn excerpt(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(LONGEST_EXCERPT)];
+    printable(start) + if start.len() < text.len() { "…" } else { "" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::printable;

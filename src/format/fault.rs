@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use redis::{RedisError, ServerError};
 
-use crate::text::printable;
+use crate::text::{excerpt, printable};
 
 /// Why one node could not vote.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,7 +44,7 @@ pub enum NodeErrorKind {
     Unreplicated,
     /// Too many of this client's requests are waiting for the node, or the system refused a thread.
     Overloaded,
-    /// The answer was not one that a Redis server gives.
+    /// The answer was not one that a Redis server gives, or was too large.
     Protocol,
 }
 
@@ -131,7 +131,7 @@ impl Fault {
 
     /// The same fault, said of one `part` of the node.
     pub(crate) fn of(self, part: &str) -> Fault {
-        Fault { message: format!("{}: {self}", printable(part)).into(), ..self }
+        Fault { message: format!("{}: {self}", excerpt(part)).into(), ..self }
     }
 
     /// The same fault, with advice after it.
@@ -204,7 +204,7 @@ impl From<RedisError> for Fault {
             None if error.kind() == redis::ErrorKind::Parse => return Fault::protocol(),
             _ => NodeErrorKind::Unreachable,
         };
-        Fault::new(kind, printable(error.to_string()))
+        Fault::new(kind, excerpt(&error.to_string()))
     }
 }
 
@@ -221,7 +221,9 @@ impl From<&ServerError> for Fault {
         let is_denied =
             says(&["NOAUTH", "NOPERM", "WRONGPASS", "user executing the script", "ACL failure"]);
         let is_sharded = says(&["CROSSSLOT", "same slot"]);
-        let is_unknown = says(&["unknown command", "Unknown Redis command", "unsupported command"]);
+        // Inside a script, Redis says "Unknown Redis command" and Valkey says "Unknown command".
+        let is_unknown = says(&["unknown command", "unsupported command"])
+            || says(&["Unknown Redis command", "Unknown command"]);
         let kind = if is_denied {
             NodeErrorKind::Auth
         } else if is_sharded || is_unknown || says(&["DB index", "cluster mode"]) {
@@ -233,7 +235,7 @@ impl From<&ServerError> for Fault {
             || (kind == NodeErrorKind::Server && says(&["READONLY", "MASTERDOWN"]));
         // The server quotes the arguments of a command that it does not know, AUTH's too.
         let text = text.split(", with args").next().unwrap_or_default();
-        let fault = Fault::new(kind, printable(text.trim_end()));
+        let fault = Fault::new(kind, excerpt(text.trim_end()));
         match (ends_connection, is_sharded) {
             (true, _) => Fault { cure: Cure::NewConnection, ..fault },
             (false, true) => fault.with_hint(USE_A_HASH_TAG),

@@ -2,7 +2,8 @@
 
 use redis::{Arg, Cmd, FromRedisValue, Value, cmd};
 
-use super::login::Login;
+use super::login::{Login, Secret};
+use super::redaction::hide_password;
 use super::stream::Stream;
 use crate::clock;
 use crate::format::call::Call;
@@ -17,11 +18,19 @@ pub(crate) struct Link {
     pub(crate) broken: bool,
     /// The part of the node that it leads to, if the node's name does not say.
     pub(super) part: Option<String>,
+    /// What it signed in with, which a server may repeat in an error.
+    password: Option<Secret>,
 }
 
 impl Link {
     pub(crate) fn over(stream: impl Stream + 'static) -> Link {
-        Link { stream: Box::new(stream), last_used: clock::now(), broken: false, part: None }
+        Link {
+            stream: Box::new(stream),
+            last_used: clock::now(),
+            broken: false,
+            part: None,
+            password: None,
+        }
     }
 
     /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
@@ -29,6 +38,7 @@ impl Link {
         if login.username.is_none() && login.password.is_none() {
             return if more.is_empty() { Ok(()) } else { self.send(more) };
         }
+        self.password.clone_from(&login.password);
         let username = login.username.as_ref().map(|name| &name.0);
         let password = login.password.as_ref().map_or("", |word| &word.0);
         self.send(&[&cmd("AUTH").arg(username).arg(password).get_packed_command(), more].concat())?;
@@ -63,7 +73,10 @@ impl Link {
     }
 
     pub(crate) fn receive(&mut self) -> Result<Value, Fault> {
-        let reply = self.stream.receive().map_err(|fault| self.fail(fault));
+        let mut reply = self.stream.receive().map_err(|fault| self.fail(fault));
+        if let (Ok(reply), Some(password)) = (&mut reply, &self.password) {
+            hide_password(reply, &password.0);
+        }
         self.last_used = clock::now();
         reply
     }

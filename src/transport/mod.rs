@@ -1,6 +1,7 @@
 //! Reaching a server: URLs, TLS, Sentinel, Cluster and the r2d2 pool. It knows nothing of votes.
 
 pub(crate) mod address;
+mod allowance;
 mod attempt;
 mod borrowed;
 pub(crate) mod exam;
@@ -14,6 +15,7 @@ mod opening;
 pub(crate) mod pool;
 pub(crate) mod progress;
 mod race;
+mod redaction;
 mod route;
 mod sentinel;
 pub(crate) mod session;

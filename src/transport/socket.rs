@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use redis::{Parser, Value, cmd};
 
+use super::allowance::Allowance;
 use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
@@ -47,28 +48,32 @@ pub(super) fn unix(_: &Path) -> Result<Wire, Fault> {
 
 /// Commands and replies on a socket.
 pub(super) struct Wire {
-    socket: Box<dyn Socket>,
+    socket: Allowance<Box<dyn Socket>>,
     parser: Parser,
 }
 
 impl Wire {
     pub(super) fn new(socket: impl Socket) -> Wire {
-        Wire { socket: Box::new(socket), parser: Parser::new() }
+        Wire { socket: Allowance::new(Box::new(socket)), parser: Parser::new() }
     }
 }
 
 impl Stream for Wire {
     fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
-        self.socket.write_all(packed)?;
-        Ok(self.socket.flush()?)
+        self.socket.inner.write_all(packed)?;
+        Ok(self.socket.inner.flush()?)
     }
 
     fn receive(&mut self) -> Result<Value, Fault> {
-        Ok(self.parser.parse_value(&mut self.socket)?)
+        let reply = self.parser.parse_value(&mut self.socket);
+        let reply = reply.map_err(|error| self.socket.excess().unwrap_or_else(|| error.into()))?;
+        // The count goes on after a timeout, because the parser keeps what it has.
+        self.socket.renew();
+        Ok(reply)
     }
 
     fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault> {
-        Ok(self.socket.limit(timeout)?)
+        Ok(self.socket.inner.limit(timeout)?)
     }
 
     fn listen(

@@ -5,6 +5,7 @@ mod acl;
 #[cfg(target_os = "linux")]
 mod addresses;
 mod background_release;
+mod bad_replies;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;

@@ -1,0 +1,72 @@
+//! How much one reply may take, so that no server can exhaust our memory.
+
+use std::io::{self, Read};
+
+use crate::format::fault::{Fault, NodeErrorKind};
+
+const MOST_BYTES: usize = 64 << 20;
+/// A value of three bytes takes many more in memory. Each has a line, so counting lines bounds that too.
+const MOST_LINES: usize = 2_000_000;
+/// The parser searches a line for its end again after each read, which takes long if the line is.
+const LONGEST_LINE: usize = 2 << 20;
+
+/// A reader that fails once too much has come since the last whole reply.
+///
+/// The parser believes any length that a reply announces, and keeps reading until it has that much.
+pub(super) struct Allowance<R> {
+    pub(super) inner: R,
+    used: Used,
+}
+
+#[derive(Default)]
+struct Used {
+    bytes: usize,
+    lines: usize,
+    /// How many bytes had come when the last line ended.
+    line_start: usize,
+    last_byte: u8,
+}
+
+impl<R> Allowance<R> {
+    pub(super) fn new(inner: R) -> Allowance<R> {
+        Allowance { inner, used: Used::default() }
+    }
+
+    /// Starts the count for the next reply.
+    pub(super) fn renew(&mut self) {
+        self.used = Used::default();
+    }
+
+    /// The node's fault, if its reply has gone past a limit.
+    pub(super) fn excess(&self) -> Option<Fault> {
+        let Used { bytes, lines, line_start, .. } = self.used;
+        let limit = if bytes > MOST_BYTES {
+            format!("{} MiB", MOST_BYTES >> 20)
+        } else if lines > MOST_LINES {
+            format!("{MOST_LINES} lines")
+        } else if bytes - line_start > LONGEST_LINE {
+            format!("{} MiB in one line", LONGEST_LINE >> 20)
+        } else {
+            return None;
+        };
+        Some(Fault::new(NodeErrorKind::Protocol, format!("its reply has more than {limit}")))
+    }
+}
+
+impl<R: Read> Read for Allowance<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, used) = (self.inner.read(buffer)?, &mut self.used);
+        for &byte in &buffer[..count] {
+            used.bytes += 1;
+            if byte == b'\n' && used.last_byte == b'\r' {
+                used.lines += 1;
+                used.line_start = used.bytes;
+            }
+            used.last_byte = byte;
+        }
+        match self.excess() {
+            Some(fault) => Err(io::Error::other(fault)),
+            None => Ok(count),
+        }
+    }
+}
