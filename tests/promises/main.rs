@@ -52,6 +52,7 @@ mod settings;
 mod several_names;
 mod split_votes;
 mod status;
+mod stored_data;
 mod support;
 mod test_servers;
 mod tls;
