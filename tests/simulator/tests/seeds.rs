@@ -1,12 +1,12 @@
 //! The seeds that every change must pass.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 /// The exit status and the output.
 fn simulate(arguments: &[&str]) -> (i32, String) {
     // Cargo tells a test the path of no example, and does not always build one for it. The script does both.
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/simulate");
-    let output = Command::new(script).args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    let output = Command::new(script).args(arguments).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
 
