@@ -5,6 +5,7 @@ mod acl;
 #[cfg(target_os = "linux")]
 mod addresses;
 mod background_release;
+mod bad_replies;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod command;
@@ -51,6 +52,7 @@ mod settings;
 mod several_names;
 mod split_votes;
 mod status;
+mod stored_data;
 mod support;
 mod test_servers;
 mod tls;
