@@ -13,4 +13,5 @@ pub(crate) mod reply;
 pub(crate) mod runs;
 pub(crate) mod sift;
 pub(crate) mod target;
+pub(crate) mod unanswered;
 pub(crate) mod wake_up;

@@ -1,4 +1,4 @@
-//! Proxies that refuse commands.
+//! Proxies that refuse commands, or give up on them.
 
 use std::thread;
 
@@ -83,4 +83,51 @@ fn connecting_takes_one_connection_and_one_script_call() {
     let (proxy, calls) = (Gateway::to(&[&server]), server.calls("evalsha"));
     let _client = Client::builder([proxy.url()]).node_timeout(AMPLE).connect().unwrap();
     assert_eq!((proxy.connections(), server.calls("evalsha") - calls), (1, 1));
+}
+
+#[test]
+fn an_extend_that_a_proxy_gave_up_on_does_not_bring_a_released_lock_back() {
+    let server = Server::start().unwrap();
+    let proxy = Gateway::to(&[&server]);
+    let client = patient([proxy.url()]).connect().unwrap();
+    let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+
+    proxy.fail_scripts("ERR Connection timed out");
+    mentions(guard.extend(HOUR).unwrap_err(), "ERR Connection timed out");
+    let late = proxy.pass_scripts();
+    eventually("the node is back", || client.mutex("other").try_lock().is_ok());
+    guard.release().unwrap();
+    late.iter().for_each(|call| call.exec(&mut server.connection()).unwrap());
+    assert!(!server.has("job"));
+}
+
+#[test]
+fn a_node_whose_proxy_gave_up_on_the_acquire_has_no_vote_on_that_lock() {
+    let mut servers = start(3);
+    let proxy = Gateway::to(&[&servers[2]]);
+    let client = patient([servers[0].url(), servers[1].url(), proxy.url()]).connect().unwrap();
+    voting(&client, &servers);
+
+    proxy.fail_scripts("upstream failure");
+    let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+    eventually("the proxy has answered", || proxy.has_withheld("job"));
+    proxy.pass_scripts();
+    voting(&client, &servers);
+    servers[1].kill().unwrap();
+    mentions(guard.verify().unwrap_err(), "has no vote on it");
+}
+
+#[test]
+fn an_error_of_redis_itself_keeps_the_connection_and_leaves_no_tombstone() {
+    let server = Server::start().unwrap();
+    let proxy = Gateway::to(&[&server]);
+    let client = patient([proxy.url()]).connect().unwrap();
+    let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+
+    let before = proxy.connections();
+    proxy.fail_scripts("BUSY Redis is busy running a script.");
+    assert_eq!(kinds(&guard.extend(HOUR).unwrap_err()), [NodeErrorKind::Server]);
+    proxy.pass_scripts();
+    guard.release().unwrap();
+    assert_eq!((proxy.connections(), server.keys()), (before, vec![COUNTERS.to_owned()]));
 }

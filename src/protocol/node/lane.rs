@@ -15,8 +15,8 @@ use super::trust::Admitted;
 use crate::format::call::{About, Call};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::{Greeting, Reading};
-use crate::format::replicas;
 use crate::format::reply::{Answer, Rejection, Reply};
+use crate::format::{replicas, unanswered};
 use crate::moment::Moment;
 use crate::protocol::host::{Event, Host};
 use crate::protocol::quorum::{Node, Quorum};
@@ -281,7 +281,7 @@ impl<E: Ends> Lane<'_, E> {
 
     /// Takes in the reply to the oldest batch. If that fails, the batch counts as unanswered.
     async fn receive(&mut self) -> Result<(), Fault> {
-        let reply = self.ends.receive().await?;
+        let reply = unanswered::if_final(self.ends.receive().await?)?;
         let reply = self.flights[0].call.read(reply);
         // After a failover the address leads to another server, and this one stays up as its replica.
         if let Some(fault) = dismissal(&reply) {

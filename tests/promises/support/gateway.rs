@@ -29,6 +29,10 @@ struct State {
     ports: Vec<u16>,
     refused: (&'static [&'static str], Refusal),
     wants_one_slot: bool,
+    /// The error that every script call gets.
+    script_error: Option<&'static str>,
+    /// The script calls that got it, and so have not reached the server.
+    withheld: Vec<Vec<Vec<u8>>>,
     accepted: usize,
     /// The logins of this many connections have run out.
     expired: usize,
@@ -83,6 +87,23 @@ impl Gateway {
         state.expired = state.accepted;
     }
 
+    /// Answers every script call with this error, and keeps the call from the server.
+    pub fn fail_scripts(&self, error: &'static str) {
+        self.state().script_error = Some(error);
+    }
+
+    /// Whether it has kept a call with this key from the server.
+    pub fn has_withheld(&self, key: &str) -> bool {
+        self.state().withheld.iter().flatten().any(|word| word == key.as_bytes())
+    }
+
+    /// Lets script calls through again, and returns those that it has kept from the server.
+    pub fn pass_scripts(&self) -> Vec<redis::Cmd> {
+        let mut state = self.state();
+        state.script_error = None;
+        state.withheld.drain(..).map(|words| redis::Cmd::new().arg(words).take()).collect()
+    }
+
     pub fn connections(&self) -> usize {
         self.state().accepted
     }
@@ -118,7 +139,9 @@ fn serve(shared: &Mutex<State>, mut client: TcpStream) -> io::Result<()> {
     let mut parser = Parser::new();
     while let Ok(command) = parser.parse_value(&mut client) {
         let words: Vec<Vec<u8>> = redis::from_redis_value(command).unwrap();
-        let state = shared.lock().unwrap();
+        let mut state = shared.lock().unwrap();
+        let script_error = state.script_error.filter(|_| words[0].starts_with(b"EVAL"));
+        state.withheld.extend(script_error.map(|_| words.clone()));
         let (refused, way) = state.refused;
         let refusal = refused.iter().any(|name| name.as_bytes() == words[0]).then_some(way);
         let command = match refusal {
@@ -131,7 +154,7 @@ fn serve(shared: &Mutex<State>, mut client: TcpStream) -> io::Result<()> {
             None if state.wants_one_slot && crosses_slots(&words) => {
                 error("CROSSSLOT Keys in request don't hash to the same slot")
             }
-            None => redis::Cmd::new().arg(&words).take(),
+            None => script_error.map_or_else(|| redis::Cmd::new().arg(&words).take(), error),
         };
         drop(state);
         server.write_all(&command.get_packed_command())?;
