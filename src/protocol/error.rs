@@ -32,8 +32,8 @@ pub enum ErrorKind {
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum Cause {
-    #[error("lock {name} is busy: {}", obstacle(holder.as_ref()))]
-    Busy { name: String, holder: Option<Holder>, nodes: Vec<NodeError> },
+    #[error("lock {name} is busy: {in_the_way}")]
+    Busy { name: String, in_the_way: InTheWay, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes))]
     Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool },
     #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes))]
@@ -71,10 +71,15 @@ pub enum Loss {
     Released,
 }
 
-fn obstacle(holder: Option<&Holder>) -> String {
-    holder.map_or("others are waiting for it, and come first".into(), |holder| {
-        format!("held by {holder}")
-    })
+/// Why a lock is busy.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum InTheWay {
+    #[error("held by {0}")]
+    Holder(Holder),
+    #[error("others are waiting for it, and come first")]
+    Waiters,
+    #[error("other keys are in the way, but no holder was seen on a majority of the nodes")]
+    Unknown,
 }
 
 fn because(reason: &str) -> String {
@@ -90,8 +95,21 @@ impl fmt::Display for Causes<'_> {
 }
 
 impl Error {
-    pub(crate) fn busy(name: String, holder: Option<Holder>, nodes: Vec<NodeError>) -> Error {
-        Error(Box::new(Cause::Busy { name, holder, nodes }))
+    pub(crate) fn busy(name: String, in_the_way: InTheWay, nodes: Vec<NodeError>) -> Error {
+        Error(Box::new(Cause::Busy { name, in_the_way, nodes }))
+    }
+
+    /// Whether the lock is busy, and the votes did not show who has it.
+    pub(crate) fn lacks_its_holder(&self) -> bool {
+        matches!(*self.0, Cause::Busy { in_the_way: InTheWay::Unknown, .. })
+    }
+
+    /// The same busy error, now that its holder is known.
+    pub(crate) fn with_holder(mut self, holder: Holder) -> Error {
+        if let Cause::Busy { in_the_way, .. } = &mut *self.0 {
+            *in_the_way = InTheWay::Holder(holder);
+        }
+        self
     }
 
     /// `lasting` says that waiting cannot help.
@@ -177,10 +195,11 @@ impl Error {
         }
     }
 
-    /// Who has the lock, if it is busy. `None` also if it is free, and kept for an earlier waiter.
+    /// Who has the lock, if it is busy. `None` also if it is free and kept for an earlier waiter,
+    /// or if the nodes that answered do not show who has a majority.
     pub fn holder(&self) -> Option<&Holder> {
         match &*self.0 {
-            Cause::Busy { holder, .. } => holder.as_ref(),
+            Cause::Busy { in_the_way: InTheWay::Holder(holder), .. } => Some(holder),
             _ => None,
         }
     }

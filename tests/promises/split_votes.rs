@@ -80,3 +80,27 @@ fn a_holder_that_shows_on_a_minority_only_still_makes_the_lock_busy() {
     assert!(servers[1].places("job").is_empty());
     assert_eq!(servers[2].keys(), [COUNTERS]);
 }
+
+#[test]
+fn a_busy_error_names_the_holder_and_never_a_leftover_on_one_node() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    let rival = patient(urls(&links)).connect().unwrap();
+    // Ids are random, so some of these leftovers sort before their lock's holder and some after it.
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    let leftovers = names.map(|name| leave_over(&servers, name));
+    let holder = connect(&servers);
+    let guards = names.map(|name| holder.mutex(name).lease(HOUR).try_lock().unwrap());
+    voting(&rival, &servers);
+
+    // The first two answers are always one for the holder and one for the leftover.
+    links[0].delay(ms(30));
+    for ((name, leftover), guard) in names.into_iter().zip(leftovers).zip(guards) {
+        eventually("the error names the holder", || {
+            let error = rival.mutex(name).try_lock_for(ms(300)).unwrap_err();
+            let named = error.holder().and_then(|holder| holder.id());
+            assert_ne!(named.as_ref(), Some(&leftover), "{error}");
+            named == Some(guard.id())
+        });
+    }
+}

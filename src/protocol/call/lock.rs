@@ -6,9 +6,11 @@ use std::time::Duration;
 use super::acquire::acquire;
 use super::asker::{Asker, Cancellation};
 use super::ballot::{Bid, Grant};
+use super::holder;
 use super::parked::Parked;
 use super::queue::Queued;
 use super::retry::{Policy, Retry, Step};
+use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
@@ -84,5 +86,9 @@ pub(crate) async fn lock(
         (Some(queued), Err(_)) => queued.leave().await,
         (None, _) => {}
     }
-    outcome
+    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation };
+    match outcome {
+        Ok(grant) => Ok(grant),
+        Err(error) => Err(holder::name(&asker, bid.target, error).await),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::holder::in_the_way;
 use super::slots::Offer;
 use crate::format::fault::NodeErrorKind;
 use crate::format::holder::{Holder, Occupant};
@@ -137,5 +138,5 @@ fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Bu
         is_decided: votes.tally.is_decided(),
     };
     let causes = quorum.node_errors(votes.faults.iter().cloned());
-    (Error::busy(target.to_string(), holder, causes), Some(busy))
+    (Error::busy(target.to_string(), in_the_way(votes), causes), Some(busy))
 }

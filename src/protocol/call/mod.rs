@@ -4,6 +4,7 @@ mod acquire;
 pub(crate) mod asker;
 pub(crate) mod ballot;
 pub(crate) mod caller;
+mod holder;
 pub(crate) mod lock;
 mod miss;
 mod pace;
