@@ -173,7 +173,9 @@ impl Running {
         let deadline = clock::now() + self.engine.quorum.settings.patience();
         match self.report.recv_timeout(clock::until(deadline)) {
             Err(RecvTimeoutError::Timeout) => {
-                log::warn!("a thread of the client was still busy when it closed")
+                log::warn!(
+                    "a thread of the client was still busy when it closed, so some releases may not have been delivered"
+                )
             }
             _ => drop(lock(&self.owner).take().map(JoinHandle::join)),
         }

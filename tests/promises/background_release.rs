@@ -1,5 +1,6 @@
 //! With background release, dropping a guard waits for nobody, and nothing else changes.
 
+use log::Level;
 use quorumlock::Client;
 
 use crate::support::*;
@@ -62,4 +63,30 @@ fn it_keeps_min_hold_and_release_still_reports_a_loss() {
     let guard = client.mutex("job").lock().unwrap();
     servers[0].run(&["DEL", "job"]);
     assert!(guard.release().unwrap_err().is_lost());
+}
+
+#[test]
+fn closing_delivers_more_releases_than_a_lane_has_room_for() {
+    let servers = start(1);
+    let link = servers[0].relay().unwrap();
+    let client = posting(vec![link.url()]);
+    let lock = |number| client.mutex(format!("job-{number}")).lease(HOUR).try_lock().unwrap();
+    let guards: Vec<_> = (0..10_000).map(lock).collect();
+
+    link.delay(ms(200));
+    drop(guards);
+    client.close();
+    assert_eq!(servers[0].keys().len(), 1, "only the counters stay");
+}
+
+#[test]
+fn closing_logs_the_releases_that_it_could_not_deliver() {
+    logs::record();
+    let mut servers = start(1);
+    let client = posting(servers.urls());
+    let guards = ["a", "b", "c"].map(|name| client.mutex(name).lease(HOUR).try_lock().unwrap());
+    servers[0].kill().unwrap();
+    drop(guards);
+    client.close();
+    logs::written(&format!(":{} missed 3 of its releases", servers[0].port()), Level::Warn);
 }

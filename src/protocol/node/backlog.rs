@@ -6,13 +6,15 @@ use crate::moment::Moment;
 use crate::protocol::vote::request::Request;
 use crate::sync::lock;
 
-/// A backlog this long takes nothing that would only spread a `min_hold` or a record.
+/// A backlog this long takes nothing that would only spread a `min_hold` or a record. If
+/// failures have made it so, its node is sent no new claim either.
 const LONG: usize = 4096;
 
 /// A release, and when the key that it would delete expires anyway.
 pub(crate) type Owed = (Arc<Request>, Moment);
 
-/// It stays small: only a claim that reached the node is kept here, and none reaches a node that is down.
+/// No release is dropped from it before its lease is over, and yet it is bounded: only a claim that
+/// reached the node is kept here, and none reaches a node that is down or keeps failing its releases.
 #[derive(Default)]
 pub(crate) struct Backlog(Mutex<Vec<Owed>>);
 
@@ -31,6 +33,11 @@ impl Backlog {
 
     pub(crate) fn is_long(&self) -> bool {
         lock(&self.0).len() >= LONG
+    }
+
+    /// How many of its releases are for leases that are not over.
+    pub(crate) fn releases(&self, now: Moment) -> usize {
+        lock(&self.0).iter().filter(|(request, until)| request.is_release() && *until > now).count()
     }
 
     /// Forgets the releases whose leases are over.

@@ -136,13 +136,21 @@ impl<E: Ends> Lane<'_, E> {
 
     /// A node that is still connecting may have our key too, and gets the node timeout to finish.
     async fn drain(&mut self) {
-        self.collect(None);
         self.outbox.take_backlog();
-        self.outbox.fail_where(|request| !request.is_owed(), &Fault::closed());
-        while !self.outbox.jobs.is_empty() && self.node.health.fault().is_none() {
+        while self.collect_what_is_owed() && self.node.health.fault().is_none() {
             self.exchange(self.quorum.settings.node_timeout).await;
         }
         self.fail_all(&Fault::closed());
+        self.outbox.report_undelivered();
+    }
+
+    /// Empties the queue, fails all that a closed client does not owe, and tells whether any is left.
+    fn collect_what_is_owed(&mut self) -> bool {
+        while let Some(message) = self.ends.take() {
+            self.collect(Some(message));
+        }
+        self.outbox.fail_where(|request| !request.is_owed(), &Fault::closed());
+        !self.outbox.jobs.is_empty()
     }
 
     fn collect(&mut self, mut first: Option<Message>) {

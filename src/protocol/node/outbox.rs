@@ -3,10 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use log::Level;
+
 use super::budget::{Budget, LARGEST_BATCH};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
+use crate::protocol::host::Event;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::vote::request::{Op, Request};
 
@@ -37,6 +40,9 @@ pub(super) struct Outbox<'a> {
     pub(super) jobs: VecDeque<Job>,
     /// Whether a release has gone to the backlog since the lane last looked.
     pub(super) has_deferred: bool,
+    /// Whether failures have made the backlog long since it was last tried. Until the next try the
+    /// node gets no new claim, because each would be owed one more release.
+    is_too_far_behind: bool,
 }
 
 impl<'a> Outbox<'a> {
@@ -47,11 +53,13 @@ impl<'a> Outbox<'a> {
             index,
             jobs: VecDeque::new(),
             has_deferred: false,
+            is_too_far_behind: false,
         }
     }
 
     /// Old releases go first, so that they are not in the way of a new acquire.
     pub(super) fn take_backlog(&mut self) {
+        self.is_too_far_behind = false;
         for (request, until) in self.node.backlog.take().into_iter().rev() {
             if self.quorum.host.now() < until {
                 self.jobs.push_front(Job { until: Some(until), ..Job::new(request) });
@@ -73,6 +81,12 @@ impl<'a> Outbox<'a> {
                 Op::Extend { .. } | Op::Record { .. } if claim.undone.get().contains(index) => {
                     let message = "it did not answer this lock's acquire, so it has no vote on it";
                     self.fail(&job, &Fault::new(NodeErrorKind::Timeout, message));
+                }
+                Op::Acquire { .. } | Op::Extend { .. }
+                    if self.is_too_far_behind && !claim.reached().contains(index) =>
+                {
+                    let message = "it has failed too many releases, so it gets no new lock for now";
+                    self.fail(&job, &Fault::new(NodeErrorKind::Overloaded, message));
                 }
                 // A lock that came and went while this node was busy is never sent, so a slow node keeps up.
                 Op::Acquire { lease, .. } | Op::Extend { lease, .. }
@@ -182,7 +196,20 @@ impl<'a> Outbox<'a> {
                 None => self.node.backlog.push(self.index, &job.request, self.quorum.host.now()),
             }
             self.has_deferred = true;
+            self.is_too_far_behind |= self.node.backlog.is_long();
         }
         job.request.fail(self.index, fault.clone());
+    }
+
+    /// Warns of the releases that a client which has closed will never deliver.
+    pub(super) fn report_undelivered(&self) {
+        let (host, name) = (&*self.quorum.host, &self.node.name);
+        let count = self.node.backlog.releases(host.now());
+        if count > 0 {
+            let text = format_args!(
+                "the client has closed, and node {name} missed {count} of its releases: any keys that they were for stay there until their leases end"
+            );
+            host.report(Event::Log(Level::Warn, text));
+        }
     }
 }
