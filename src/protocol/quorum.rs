@@ -8,6 +8,7 @@ use super::error::Error;
 use super::freed::Freed;
 use super::host::Host;
 use super::lease::turns::Turns;
+use super::node::allowance::Allowance;
 use super::node::backlog::Backlog;
 use super::node::clock::{self, NodeClock};
 use super::node::health::Health;
@@ -45,6 +46,7 @@ pub(crate) struct Node {
     pub(super) min_replicas: u8,
     pub(super) health: Health,
     pub(super) backlog: Backlog,
+    pub(super) allowance: Allowance,
     pub(super) clock: NodeClock,
 }
 
@@ -60,6 +62,7 @@ impl Quorum {
             name,
             min_replicas,
             backlog: Backlog::default(),
+            allowance: Allowance::default(),
             clock: NodeClock::new(settings.drift),
         };
         Quorum {

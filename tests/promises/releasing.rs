@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use quorumlock::{LockGuard, RestartPolicy};
 
+use crate::support::child::{self, Child};
 use crate::support::*;
 
 #[test]
@@ -171,4 +172,64 @@ fn a_failed_attempt_takes_nothing_even_with_min_hold() {
         servers[2].calls("set") > sets
     });
     free_on(&servers[2..], "job");
+}
+
+#[test]
+fn a_process_that_exits_right_after_a_release_leaves_nothing() {
+    if child::is_child() {
+        let client = patient(std::env::var("QLOCK_NODES").unwrap().split(',')).connect().unwrap();
+        client.mutex("job").lease(HOUR).try_lock().unwrap().release().unwrap();
+        std::process::exit(0);
+    }
+    let servers = start(3);
+    voting(&connect(&servers), &servers);
+    // The last node's answer to the acquire comes after the others have answered the release.
+    let links = servers.relays().unwrap();
+    links[..2].iter().for_each(|link| link.delay(ms(2)));
+    links[2].delay(ms(20));
+
+    // A busy test machine can make a node so late that the release rightly does not wait for it.
+    let mut clean_runs = 0;
+    eventually("five runs in a row leave nothing", || {
+        servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+        Child::spawn(&mut child::command(&urls(&links))).succeeds();
+        eventually("all has arrived", || {
+            servers.iter().all(|server| server.stat("connected_clients") == 1)
+        });
+        let is_clean = !servers.iter().any(|server| server.has("job"));
+        clean_runs = if is_clean { clean_runs + 1 } else { 0 };
+        clean_runs == 5
+    });
+}
+
+#[test]
+fn releases_do_not_each_wait_for_a_frozen_node_that_has_their_keys() {
+    let servers = start(3);
+    let client = patient(servers.urls()).node_timeout(HOUR).connect().unwrap();
+    voting(&client, &servers);
+    let lock = |number| client.mutex(format!("job-{number}")).lease(HOUR).try_lock().unwrap();
+    let guards: Vec<_> = (0..2000).map(lock).collect();
+    held_on(&servers, "job-1999");
+    servers[2].freeze().unwrap();
+    promptly(move || guards.into_iter().for_each(|guard| guard.release().unwrap()));
+    servers[2].thaw().unwrap();
+}
+
+#[test]
+fn a_node_that_fails_every_script_is_owed_a_bounded_number_of_releases_and_then_votes_again() {
+    let servers = start(1);
+    let proxy = Gateway::to(&[&servers[0]]);
+    let client = patient([proxy.url()]).connect().unwrap();
+    proxy.fail_scripts("LOADING Redis is loading the dataset in memory");
+    for number in 0..8000 {
+        let error = client.mutex(format!("job-{number}")).lease(HOUR).try_lock().unwrap_err();
+        assert!(error.is_unavailable());
+    }
+
+    proxy.pass_scripts();
+    eventually("the node votes again", || client.mutex("job").try_lock().is_ok());
+    client.close();
+    // Each release that the client had kept has looked for its key by now.
+    let owed = servers[0].stat("keyspace_misses");
+    assert!(owed < 6000, "{owed} releases were kept");
 }

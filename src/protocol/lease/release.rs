@@ -6,11 +6,15 @@ use std::time::Duration;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
+use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::Round;
 use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Standing;
+
+/// However quick the majority is, a lane that is this far behind it is not slow.
+const USUAL_LAG: Duration = Duration::from_micros(250);
 
 pub(super) enum Released {
     Done,
@@ -20,7 +24,8 @@ pub(super) enum Released {
     Unconfirmed(Error),
 }
 
-/// Releases a valid lock on every node that may have the key, and waits for a majority.
+/// Releases a valid lock on every node that may have the key, and waits for a majority to answer
+/// and for the other lanes to write it.
 pub(super) async fn release(
     quorum: &Quorum,
     claim: &Arc<Claim>,
@@ -32,6 +37,7 @@ pub(super) async fn release(
     let votes = round
         .wait(host, |tally| tally.released().is_some(), now + quorum.settings.patience())
         .await;
+    wait_until_written(quorum, claim, host.now().since(now)).await;
     match votes.tally.closed().released() {
         Some(Standing::Held) => Released::Done,
         Some(Standing::Lost) => Released::Lost,
@@ -42,6 +48,33 @@ pub(super) async fn release(
             );
             Released::Unconfirmed(quorum.unavailable(&what, quorum.causes(&votes)))
         }
+    }
+}
+
+/// Waits until the release is on its way to each connected node that may have the key, so that the
+/// process may exit. A majority `took` this long to answer it.
+async fn wait_until_written(quorum: &Quorum, claim: &Claim, took: Duration) {
+    let (host, written) = (&*quorum.host, &claim.release_written);
+    let unwritten = (claim.reached() & quorum.up()) - written.nodes();
+    if unwritten.is_empty() {
+        return;
+    }
+    // All these waits count from one moment, so that several frozen nodes cost no more than one.
+    let began = host.now();
+    let mut since = began;
+    for node in unwritten.iter() {
+        let allowance = &quorum.nodes[node].allowance;
+        let deadline = began + allowance.left(began);
+        let is_written =
+            until(host, deadline, Awaited::Reply, |waker| written.has(node, waker)).await;
+        // A node that is about as quick as the majority is well, and keeps its allowance.
+        let now = host.now();
+        if !is_written {
+            allowance.spend(now.since(began), now);
+        } else if now.since(since) > took.max(USUAL_LAG) {
+            allowance.spend(now.since(since), now);
+        }
+        since = now;
     }
 }
 

@@ -284,7 +284,10 @@ impl<E: Ends> Lane<'_, E> {
         let (call, has_source) = (self.call(&jobs, sent), std::mem::take(&mut self.lacks_script));
         let packed = if has_source { call.with_source() } else { call.by_digest() };
         self.flights.push_back(Flight { jobs, call, sent, has_source });
-        self.ends.send(&packed)
+        self.ends.send(&packed)?;
+        let jobs = self.flights.back().into_iter().flat_map(|flight| &flight.jobs);
+        jobs.for_each(|job| job.request.note_written(self.index));
+        Ok(())
     }
 
     /// Takes in the reply to the oldest batch. If that fails, the batch counts as unanswered.

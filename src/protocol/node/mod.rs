@@ -1,5 +1,6 @@
 //! One node: what it is sent, and what is known of it. Start at [`lane`].
 
+pub(crate) mod allowance;
 pub(crate) mod backlog;
 pub(crate) mod bell;
 mod budget;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::set::{NodeSet, SharedSet};
+use super::written::Written;
 use crate::format::invalid::MOST_NODES;
 use crate::format::target::{Mode, Target};
 use crate::moment::millis;
@@ -30,6 +31,8 @@ pub(crate) struct Claim {
     pub(crate) undone: SharedSet,
     /// The nodes on which an extend may run at any later time, and which so get a tombstone.
     pub(crate) doubtful: SharedSet,
+    /// The nodes for which its holder's release need not wait any longer.
+    pub(crate) release_written: Written,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
@@ -75,6 +78,7 @@ impl Claim {
             refused: SharedSet::default(),
             undone: SharedSet::default(),
             doubtful: SharedSet::default(),
+            release_written: Written::default(),
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),

@@ -6,3 +6,4 @@ pub(crate) mod request;
 pub(crate) mod round;
 pub(crate) mod set;
 pub(crate) mod tally;
+mod written;

@@ -79,7 +79,15 @@ impl Request {
         }
     }
 
+    /// Tells a release that waits for this that the node's lane has written it, or never will.
+    pub(crate) fn note_written(&self, node: usize) {
+        if matches!(self.op, Op::Release { .. }) && self.round.is_some() {
+            self.claim.release_written.note(node);
+        }
+    }
+
     pub(crate) fn fail(&self, node: usize, fault: Fault) {
+        self.note_written(node);
         self.answer(node, Answer::Failed(fault), None);
     }
 }
