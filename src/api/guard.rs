@@ -8,6 +8,7 @@ use super::handle::Handle;
 use super::watch::Watch;
 use crate::format::target::Mode;
 use crate::protocol::call::caller::Guard;
+use crate::protocol::dropping::{drop_guard, quietly};
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::hand_over;
 use crate::protocol::lease::held::Lease;
@@ -180,7 +181,7 @@ impl LockGuard {
 
     /// Releases the lock after work that has come to its end, and fails only if it had been lost.
     pub(crate) fn finish(self) -> Result<(), Error> {
-        quietly(self.end(true))
+        quietly(self.handle.quorum(), self.end(true))
     }
 
     pub(crate) fn handle(&self) -> &Arc<Handle> {
@@ -194,17 +195,6 @@ impl LockGuard {
 
     fn end(&self, keeps_min_hold: bool) -> Result<(), Error> {
         block_on(self.ending(keeps_min_hold))
-    }
-}
-
-/// Logs a release that too few nodes confirmed. A loss was logged when it was found.
-pub(crate) fn quietly(released: Result<(), Error>) -> Result<(), Error> {
-    match released {
-        Err(error) if !error.is_lost() => {
-            log::warn!("{error}");
-            Ok(())
-        }
-        held => held,
     }
 }
 
@@ -222,11 +212,8 @@ impl AsRef<LockGuard> for LockGuard {
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        let (lease, quorum) = (&self.held.lease, self.handle.quorum());
-        match (lease.is_given_up(), quorum.settings.background_release) {
-            (true, _) => {}
-            (false, true) => lease.post_release(quorum, lease.keeps_min_hold(false)),
-            (false, false) => drop(quietly(self.end(lease.keeps_min_hold(false)))),
+        if let Some(release) = drop_guard(&self.held.lease, self.handle.quorum()) {
+            block_on(release);
         }
         self.held.forget();
     }

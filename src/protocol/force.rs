@@ -5,10 +5,12 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::error::Error;
-use super::status::Status;
+use super::quorum::Quorum;
+use super::survey::{Errand, Survey, Visit, status};
 use crate::format::call::{About, Call, Item, Operation};
+use crate::format::fault::Fault;
 use crate::format::holder::Holder;
-use crate::format::keys::Keys;
+use crate::format::keys::{Keys, LockKey};
 use crate::format::remarks::SAME_NOTE;
 use crate::format::target::Target;
 use crate::moment::millis;
@@ -18,26 +20,73 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// How many holders one call ends.
 const PAGE: usize = 200;
 
-/// Whom a forced release ends, and the calls that every node is to get for it.
-///
-/// Beside a holder, a key on a minority is most likely a waiter's passing grant, and is ended only by its id.
-pub(crate) fn plan(
-    keys: &Keys,
-    status: &Status,
-    wanted: Option<Uuid>,
+/// A forced release whose holders are known, and have yet to be ended.
+pub(crate) struct Force<'a> {
+    pub(crate) holders: Vec<Holder>,
+    calls: Vec<Call>,
+    /// The other prefixes and names that spell the same key.
+    aliases: Vec<(Keys, LockKey)>,
     frees: bool,
-    reason: &str,
-) -> Result<(Vec<Holder>, Vec<Call>), Error> {
-    let leftovers = if status.is_held() && wanted.is_none() { &[] } else { status.leftovers() };
-    let is_wanted =
-        |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
-    let holders: Vec<_> =
-        status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
-    let calls = calls(keys, status.name(), &holders, frees, reason)?;
-    Ok((holders, calls))
+    reason: &'a str,
 }
 
-pub(crate) fn calls(
+impl<'a> Force<'a> {
+    /// Asks every node who holds `name`, and chooses whom to end: the `wanted` holder, or else all.
+    ///
+    /// Beside a holder, a key on a minority is most likely a waiter's passing grant, and is ended only by its id.
+    pub(crate) async fn plan(
+        quorum: &Quorum,
+        survey: &impl Survey,
+        name: &[u8],
+        wanted: Option<Uuid>,
+        frees: bool,
+        reason: &'a str,
+    ) -> Result<Force<'a>, Error> {
+        let (keys, status) = (&quorum.settings.keys, status(quorum, survey, name).await?);
+        let leftovers = if status.is_held() && wanted.is_none() { &[] } else { status.leftovers() };
+        let is_wanted =
+            |holder: &&Holder| wanted.is_none() || wanted == holder.value().map(|value| value.id);
+        let holders: Vec<_> =
+            status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
+        let calls = calls(keys, name, &holders, frees, reason)?;
+        Ok(Force { holders, calls, aliases: keys.aliases(&keys.lock(name)?), frees, reason })
+    }
+
+    /// Ends the holders on every node, and returns them. It fails unless a majority has done that.
+    pub(crate) async fn carry_out(
+        self,
+        quorum: &Quorum,
+        survey: &impl Survey,
+    ) -> Result<Vec<Holder>, Error> {
+        if !self.calls.is_empty() {
+            let done = survey.on_every_node(&self).await;
+            quorum.require_majority("cannot force a release", &done)?;
+        }
+        Ok(self.holders)
+    }
+}
+
+impl Errand for Force<'_> {
+    type Answer = ();
+
+    async fn run(&self, node: &mut impl Visit) -> Result<(), Fault> {
+        for call in &self.calls {
+            node.run(call).await?.succeeded()?;
+        }
+        // A holder looks for its tombstone under its own prefix, which the key does not tell.
+        let in_use = node.in_use(self.aliases.iter().map(|(keys, _)| keys)).await;
+        let aliases = self.aliases.iter().zip(in_use.unwrap_or_default());
+        for ((keys, key), _) in aliases.filter(|(_, is_used)| *is_used) {
+            let calls = calls(keys, key.name(), &self.holders, self.frees, self.reason);
+            for call in calls.iter().flatten() {
+                node.run(call).await?.succeeded()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn calls(
     keys: &Keys,
     name: &[u8],
     holders: &[Holder],

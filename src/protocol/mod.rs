@@ -2,6 +2,7 @@
 //! time and ids, and polls these futures. The runtime is one host, and the simulator is another.
 
 pub(crate) mod call;
+pub(crate) mod dropping;
 pub(crate) mod election;
 pub(crate) mod error;
 pub(crate) mod force;
@@ -15,6 +16,7 @@ pub(crate) mod quorum;
 pub(crate) mod repair;
 pub(crate) mod settings;
 pub(crate) mod status;
+pub(crate) mod survey;
 pub(crate) mod time;
 pub(crate) mod validity;
 pub(crate) mod vote;

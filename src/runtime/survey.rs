@@ -16,13 +16,16 @@ use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::holder::Holder;
-use crate::format::keys::LockKey;
+use crate::format::keys::{Keys, LockKey};
+use crate::format::reply::Reply;
 use crate::protocol::error::Error;
+use crate::protocol::force::Force;
 use crate::protocol::look::catch_up;
 use crate::protocol::node::trust::{RestartPolicy, Trust};
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::Status;
-use crate::protocol::{force, repair};
+use crate::protocol::survey::{Errand, Survey, Visit};
+use crate::protocol::{self, repair};
 use crate::sync::lock;
 use crate::transport::exam::{Exam, NodeReport};
 use crate::transport::greeting::Options;
@@ -37,18 +40,31 @@ enum Patience {
     Short,
 }
 
-pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
-    inspect(engine, name, Patience::Short)
+/// The protocol's way to every node. Each call blocks its thread, so the futures here are ready when
+/// they are first polled.
+struct Connections<'a>(&'a Engine, Patience);
+
+impl Survey for Connections<'_> {
+    async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
+        survey(self.0, self.1, |_, link| block_on(errand.run(link))).0
+    }
 }
 
-fn inspect(engine: &Engine, name: &[u8], patience: Patience) -> Result<Status, Error> {
-    let keys = &engine.options.keys;
-    let call = Call::inspect(keys, &[keys.lock(name)?]);
-    let (seen, _) = survey(engine, patience, |_, link| {
-        Ok(link.run(&call)?.contents()?.pop().unwrap_or_default())
-    });
-    engine.quorum.require_majority("cannot read the lock", &seen)?;
-    Ok(Status::new(&engine.quorum, name, seen))
+impl Visit for Link {
+    async fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
+        Link::run(self, call)
+    }
+
+    async fn in_use<'a>(
+        &mut self,
+        prefixes: impl Iterator<Item = &'a Keys>,
+    ) -> Result<Vec<bool>, Fault> {
+        visit::in_use(self, prefixes)
+    }
+}
+
+pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
+    block_on(protocol::survey::status(&engine.quorum, &Connections(engine, Patience::Short), name))
 }
 
 /// The names that match `pattern`, and have holders or leftovers. `progress` is told how many keys
@@ -138,25 +154,9 @@ pub(crate) fn force(
     frees: bool,
     reason: &str,
 ) -> Result<Vec<Holder>, Error> {
-    let status = inspect(engine, name, Patience::Full)?;
-    let (holders, calls) = force::plan(&engine.options.keys, &status, wanted, frees, reason)?;
-    if !calls.is_empty() {
-        let aliases = engine.options.keys.aliases(&engine.options.keys.lock(name)?);
-        let (done, _) = survey(engine, Patience::Full, |_, link| {
-            calls.iter().try_for_each(|call| link.run(call)?.succeeded())?;
-            // A holder looks for its tombstone under its own prefix, which the key does not tell.
-            let in_use = visit::in_use(link, aliases.iter().map(|(keys, _)| keys));
-            for ((keys, key), _) in
-                aliases.iter().zip(in_use.unwrap_or_default()).filter(|(_, is_used)| *is_used)
-            {
-                let calls = force::calls(keys, key.name(), &holders, frees, reason);
-                calls.iter().flatten().try_for_each(|call| link.run(call)?.succeeded())?;
-            }
-            Ok(())
-        });
-        engine.quorum.require_majority("cannot force a release", &done)?;
-    }
-    Ok(holders)
+    let (quorum, nodes) = (&engine.quorum, &Connections(engine, Patience::Full));
+    let force = block_on(Force::plan(quorum, nodes, name, wanted, frees, reason))?;
+    block_on(force.carry_out(quorum, nodes))
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::{fmt, slice, vec};
 
 use super::lock::Taker;
-use crate::api::guard::{LockGuard, quietly};
+use crate::api::guard::LockGuard;
 use crate::format::target::Target;
 use crate::protocol::call::caller::Guard;
+use crate::protocol::dropping::quietly;
 use crate::protocol::error::Error;
 use crate::protocol::time::join;
 use crate::runtime::park::block_on;
@@ -67,7 +68,9 @@ impl Drop for Guards {
     fn drop(&mut self) {
         let unconfirmed =
             self.end().into_iter().find(|end| end.as_ref().is_err_and(|error| !error.is_lost()));
-        let _ = unconfirmed.map(quietly);
+        if let (Some(unconfirmed), Some(guard)) = (unconfirmed, self.0.first()) {
+            let _ = quietly(guard.handle().quorum(), unconfirmed);
+        }
     }
 }
 

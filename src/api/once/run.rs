@@ -3,8 +3,9 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::api::guard::{LockGuard, quietly};
+use crate::api::guard::LockGuard;
 use crate::protocol::call::caller::Guard;
+use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
 use crate::protocol::once::run;
 use crate::protocol::time::join;
@@ -58,14 +59,9 @@ impl Run {
 
     async fn succeeding(mut self) -> Result<(), Error> {
         let run = self.take();
-        let (guard, quorum) = (&run.guard, run.guard.handle().quorum());
+        let quorum = run.guard.handle().quorum();
         let recorded = run.finish(quorum, true, None).await;
-        if self.waits_for_release {
-            // The success stands, whatever becomes of the release.
-            let _ = quietly(guard.ending(true).await);
-        } else {
-            guard.lease().post_release(quorum, false);
-        }
+        release_after_success(run.guard.lease(), quorum, self.waits_for_release).await;
         recorded
     }
 
@@ -76,11 +72,8 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let Some(run) = &self.run else { return };
-        let quorum = run.guard.handle().quorum();
-        run.post_failure(quorum);
-        if !self.waits_for_release {
-            run.guard.lease().post_release(quorum, false);
+        if let Some(run) = &self.run {
+            drop_run(run, run.guard.handle().quorum(), self.waits_for_release);
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::format::target::Target;
 use crate::history::{About, broken, note};
 use crate::process::Process;
 use crate::protocol::call::caller::Caller;
+use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::once::each::Each;
@@ -55,7 +56,7 @@ impl User {
             Attempt::new(quorum, job).begin(caller, &target, timeout).await
         };
         match self.call(work.lease, begin).await? {
-            Some(run) => self.work(run, job, work).await,
+            Some(run) => self.work(run, job, work, true).await,
             None => self.skip(&target),
         }
         Ok(())
@@ -86,7 +87,7 @@ impl User {
                 }
                 offered.push(name);
             }
-            join(runs.into_iter().map(|run| self.work(run, job, work))).await;
+            join(runs.into_iter().map(|run| self.work(run, job, work, false))).await;
         }
         let was_offered = |name: &&String| offered.contains(&format!("\"{name}\""));
         names.iter().filter(|name| !was_offered(name)).for_each(|name| self.skip(&target(name)));
@@ -105,7 +106,7 @@ impl User {
         }
     }
 
-    async fn work(&self, run: Run<Rc<Lease>>, job: Job, work: Work) {
+    async fn work(&self, run: Run<Rc<Lease>>, job: Job, work: Work, waits_for_release: bool) {
         let (User { world, process }, lease) = (self, &run.guard);
         let (target, quorum) = (&lease.claim.target, &*process.quorum);
         let with = |change: &dyn Fn(&mut Known)| {
@@ -121,7 +122,7 @@ impl User {
 
         if percent(work.failures) {
             note(About::Names(JOBS), "run failed", format_args!("{target}, token {}", lease.token));
-            run.post_failure(quorum);
+            drop_run(&run, quorum, waits_for_release);
         } else {
             with(&|known| known.has_worked = true);
             let (began, recorded) = (now(), run.finish(quorum, true, None).await);
@@ -134,8 +135,9 @@ impl User {
             with(&|known| {
                 known.succeeded = recorded.as_ref().ok().map(|()| began).or(known.succeeded)
             });
+            release_after_success(lease, quorum, waits_for_release).await;
         }
-        lease.post_release(quorum, false);
+        self.drop_guard(lease).await;
     }
 
     fn check_start(&self, known: &mut Known, lease: &Rc<Lease>, job: Job) {

@@ -8,10 +8,15 @@ use std::time::Duration;
 use redis::Value;
 
 use crate::dice;
-use crate::executor::{NEVER, now, spawn, until, wake_all, wake_at};
+use crate::executor::{NEVER, now, sleep, spawn, until, wake_all, wake_at};
 use crate::history::{self, About};
 use crate::node::{Node, State};
 use crate::pipe::{Connection, Pipe, Request};
+
+/// The error of a proxy that has stopped waiting for its server, which may still run the command.
+pub const GAVE_UP: &str = "ERR the upstream timed out";
+/// The longest after that error that the command runs.
+pub const LATEST_RUN: Duration = Duration::from_millis(1000);
 
 /// The way from one machine to one node. What a link holds back arrives when it lets go.
 #[derive(Clone, Copy, Default)]
@@ -145,7 +150,7 @@ impl Network {
         }
     }
 
-    async fn serve(&self, connection: &Connection) {
+    async fn serve(self: &Rc<Network>, connection: &Rc<Connection>) {
         let node = &self.nodes[connection.node];
         let mut run_id = None;
         loop {
@@ -166,6 +171,11 @@ impl Network {
                 && !is_demoted
                 && (state == State::Dead || *run_id.get_or_insert(present) != present);
             let error = error.or(is_demoted.then_some("READONLY it is a replica"));
+            if let (Request::Command(packed, sent), Some(GAVE_UP)) = (&request, error)
+                && !is_gone
+            {
+                self.run_unanswered(connection, packed.clone(), *sent);
+            }
             let reply = match (request, error) {
                 _ if is_gone => None,
                 (Request::HangUp, _) => None,
@@ -199,6 +209,24 @@ impl Network {
                     .for_each(|channel| node.borrow_mut().server.unsubscribe(channel));
             }
         }
+    }
+
+    /// Runs a command that a proxy gave up on: at once, after others have overtaken it, or never.
+    fn run_unanswered(
+        self: &Rc<Network>,
+        connection: &Rc<Connection>,
+        packed: Vec<u8>,
+        sent: Duration,
+    ) {
+        let (network, connection) = (Rc::clone(self), Rc::clone(connection));
+        spawn(None, async move {
+            sleep(dice::one_of(&[Duration::ZERO, dice::up_to(LATEST_RUN)])).await;
+            let node = connection.node;
+            if network.nodes[node].borrow().state == State::Up && dice::percent(80) {
+                history::note(About::Traffic, "run after an error", format_args!("on node {node}"));
+                network.execute(&connection, &packed, sent);
+            }
+        });
     }
 
     fn execute(&self, connection: &Connection, packed: &[u8], sent: Duration) -> Value {

@@ -28,7 +28,7 @@ pub struct Node {
     /// Its clients' connections outlive it, and hold their requests until it is back.
     pub is_proxied: bool,
     pub tells_info: bool,
-    /// What it replies to everything, without running it.
+    /// What it replies to everything. It runs nothing then, unless that is [`GAVE_UP`](crate::network::GAVE_UP).
     pub error: Option<&'static str>,
     pub run_id: u64,
     /// For how long it had been running when the run began, and when it last restarted.

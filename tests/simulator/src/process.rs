@@ -1,6 +1,5 @@
 //! One client process: the product's protocol, with a task where the runtime has a thread.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,16 +9,19 @@ use crate::elections::Observer;
 use crate::executor::{Group, Life, NEVER, now, spawn, until, wake_all, wake_at};
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
+use crate::format::keys::Keys;
 use crate::format::reply::Reply;
 use crate::host::Host;
 use crate::network::Network;
 use crate::protocol::call::caller::Guard;
-use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::renewal::tick;
+use crate::protocol::look::catch_up;
 use crate::protocol::node::{lane, listener};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
+use crate::protocol::survey::{Errand, Survey, Visit};
+use crate::protocol::time::join;
 use crate::socket::Socket;
 
 pub struct Process {
@@ -84,40 +86,6 @@ impl Process {
         lease
     }
 
-    /// Runs each call on every node, over connections of their own, and fails without a majority.
-    pub async fn survey<T: 'static>(
-        &self,
-        calls: Vec<Call>,
-        read: fn(Reply) -> Result<T, Fault>,
-    ) -> Result<Vec<Result<T, NodeError>>, Error> {
-        let (calls, answers, visits) =
-            (Rc::new(calls), Rc::new(RefCell::new(Vec::new())), Group::default());
-        for node in 0..self.quorum.nodes.len() {
-            let (calls, answers, mut socket) =
-                (Rc::clone(&calls), Rc::clone(&answers), self.socket(node));
-            visits.spawn(Some(&self.life), async move {
-                let visit = async {
-                    socket.greet(Duration::MAX).await?;
-                    let mut last = Err(Fault::protocol());
-                    for call in calls.iter() {
-                        let deadline = now() + socket.quorum.settings.node_timeout;
-                        last = Ok(read(socket.run(call, deadline, Duration::MAX).await?)?);
-                    }
-                    last
-                };
-                let answer = visit
-                    .await
-                    .map_err(|fault| NodeError::new(socket.quorum.nodes[node].name.clone(), fault));
-                answers.borrow_mut().push((node, answer));
-            });
-        }
-        visits.join().await;
-        let mut answers = answers.take();
-        answers.sort_by_key(|(node, _)| *node);
-        let answers: Vec<_> = answers.into_iter().map(|(_, answer)| answer).collect();
-        self.quorum.require_majority("cannot ask", &answers).map(|()| answers)
-    }
-
     /// Closes the client, and exits once its lanes have ended.
     pub async fn close(&self) {
         self.quorum.close();
@@ -130,6 +98,35 @@ impl Process {
     pub fn kill(&self) {
         self.life.is_killed.set(true);
         wake_all();
+    }
+}
+
+impl Survey for Process {
+    async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
+        catch_up(&self.quorum).await;
+        let visit = async |node: usize| {
+            let mut socket = self.socket(node);
+            let answer = match socket.greet(Duration::MAX).await {
+                Ok(_) => errand.run(&mut socket).await,
+                Err(fault) => Err(fault),
+            };
+            answer.map_err(|fault| NodeError::new(self.quorum.nodes[node].name.clone(), fault))
+        };
+        join((0..self.quorum.nodes.len()).map(visit)).await
+    }
+}
+
+impl Visit for Socket {
+    async fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
+        Socket::run(self, call, now() + self.quorum.settings.node_timeout, Duration::MAX).await
+    }
+
+    /// Every simulated client has the same prefix, so no other is in use.
+    async fn in_use<'a>(
+        &mut self,
+        prefixes: impl Iterator<Item = &'a Keys>,
+    ) -> Result<Vec<bool>, Fault> {
+        Ok(prefixes.map(|_| false).collect())
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
-use crate::plays::{batch, crowd, daily, duel, race, rolling, steady, storm};
+use crate::plays::{batch, crowd, daily, duel, endings, race, rolling, steady, storm};
 use crate::scene::{Play, Scene};
 use crate::world::World;
 
@@ -51,6 +51,7 @@ fn play(world: Rc<World>) -> bool {
             Play::Race => race::play(world).await,
             Play::Duel(ambush) => duel::play(world, ambush).await,
             Play::Crowd(want) => crowd::play(world, want).await,
+            Play::Endings => endings::play(world).await,
             Play::Batch => batch::play(world).await,
             Play::Rolling => rolling::play(world).await,
             Play::Daily => daily::play(world).await,

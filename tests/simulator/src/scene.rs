@@ -44,6 +44,8 @@ pub enum Play {
     Rolling,
     /// Workers share a list while faults strike.
     Batch,
+    /// Holders let go of their locks, and then exit, close their clients or meet a failing node.
+    Endings,
     Duel(Ambush),
     /// Nothing fails, and many want the same thing.
     Crowd(Want),
@@ -151,7 +153,8 @@ impl Scene {
                 FadingObstacle,
             ])),
             68..90 => Play::Steady,
-            90..98 => Play::Race,
+            90..96 => Play::Race,
+            96..98 => Play::Endings,
             _ => Play::Daily,
         };
         let (is_storm, is_duel) = (play == Play::Storm, matches!(play, Play::Duel(_)));
@@ -184,7 +187,7 @@ impl Scene {
         Scene {
             play,
             twist,
-            nodes: if matches!(play, Play::Daily | Play::Rolling) || is_duel {
+            nodes: if matches!(play, Play::Daily | Play::Rolling | Play::Endings) || is_duel {
                 one_of(&[3, 5, 7])
             } else {
                 one_of(&[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7])
@@ -219,6 +222,7 @@ impl Scene {
             lane_capacity: match play {
                 Play::Crowd(Want::Renewals) => 8,
                 Play::Storm if percent(10) => 4,
+                Play::Endings if percent(20) => 8,
                 _ => 4096,
             },
         }
@@ -244,7 +248,7 @@ impl Scene {
             restart_policy: self.policy,
             quarantine: if self.twist == Twist::LongLease { Duration::ZERO } else { QUARANTINE },
             renewals_at_once: self.lane_capacity / 2,
-            background_release: false,
+            background_release: !process.is_multiple_of(3),
         }
     }
 }

@@ -10,22 +10,20 @@ use std::time::Duration;
 
 use crate::checker::Call;
 use crate::executor::{NEVER, now, wake_at};
-use crate::format::call::Call as ScriptCall;
 use crate::format::guard_string::GuardString;
-use crate::format::reply::Reply;
 use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
 use crate::process::Process;
 use crate::protocol::call::ballot::Bid;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::call::lock::lock;
+use crate::protocol::dropping::drop_guard;
 use crate::protocol::error::{Error, ErrorKind};
-use crate::protocol::force;
+use crate::protocol::force::Force;
 use crate::protocol::lease::handover::{hand_over, resume};
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::terms::Terms;
 use crate::protocol::repair::repair;
-use crate::protocol::status::Status;
 use crate::protocol::time::Time;
 use crate::retry::{Exponential, Fixed, RetryPolicy};
 use crate::scene::{ALL_SHARED, QUARANTINE, keys, names_in};
@@ -90,6 +88,12 @@ impl User {
             },
         };
         call(&caller).await
+    }
+
+    pub async fn drop_guard(&self, lease: &Lease) {
+        if let Some(release) = drop_guard(lease, &self.process.quorum) {
+            release.await;
+        }
     }
 
     /// Repairs whatever any node has a key for, and tells whether that was complete.
@@ -220,22 +224,16 @@ impl User {
 
     /// Forces the release of one name.
     pub async fn force(&self, names: u32, frees: bool) -> Option<()> {
+        self.force_after(names, frees, || ()).await
+    }
+
+    /// As `force`, and `meanwhile` runs when the holders are known and have yet to be ended.
+    pub async fn force_after(&self, names: u32, frees: bool, meanwhile: impl Fn()) -> Option<()> {
         let (User { world, process }, (_, name)) = (self, names_in(names).next()?);
-        let keys = &process.quorum.settings.keys;
-        let inspect = ScriptCall::inspect(keys, &[keys.lock(name.as_bytes()).ok()?]);
-        let seen = process
-            .survey(vec![inspect], |reply| Ok(reply.contents()?.pop().unwrap_or_default()))
-            .await
-            .ok()?;
-        let (holders, calls) = force::plan(
-            keys,
-            &Status::new(&process.quorum, name.as_bytes(), seen),
-            None,
-            frees,
-            "",
-        )
-        .ok()?;
-        let ids: Vec<_> = holders.iter().filter_map(|holder| Some(holder.value()?.id)).collect();
+        let (quorum, nodes) = (&*process.quorum, &**process);
+        let force = Force::plan(quorum, nodes, name.as_bytes(), None, frees, "").await.ok()?;
+        let ids = force.holders.iter().filter_map(|holder| Some(holder.value()?.id));
+        let ids: Vec<_> = ids.collect();
         note(
             About::Names(names),
             "force",
@@ -244,10 +242,8 @@ impl User {
         if frees {
             world.checker.borrow_mut().evicted.extend(&ids);
         }
-        process
-            .survey(Some(calls).filter(|calls| !calls.is_empty())?, Reply::succeeded)
-            .await
-            .ok()?;
+        meanwhile();
+        force.carry_out(quorum, nodes).await.ok()?;
         world.checker.borrow_mut().forced.extend(ids.iter().map(|id| (*id, now())));
         Some(())
     }
@@ -312,12 +308,12 @@ impl Guard {
         Ok(())
     }
 
-    /// As a guard is dropped with background release.
-    pub fn post_release(self) {
+    /// Does what dropping a guard does.
+    pub async fn drop(self) {
         let Call { names, number, .. } = self.call;
-        note(About::Names(names), "release posted", format_args!("call {number}"));
+        note(About::Names(names), "dropped", format_args!("call {number}"));
         self.user.world.checker.borrow_mut().change(names);
-        self.lease.post_release(&self.user.process.quorum, true);
+        self.user.drop_guard(&self.lease).await;
     }
 
     /// Leaves it as a string for the next caller that has a turn.

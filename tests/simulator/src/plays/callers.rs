@@ -62,7 +62,7 @@ pub async fn own_name(user: &User, own: u32, timeout: Duration) -> Result<(), Er
     for _ in 0..one_of(&[1, 2, 4, 8]) {
         let wish = Wish::new(own, Mode::Exclusive, one_of(&user.world.scene.leases), timeout);
         let guard = user.lock(wish).await?;
-        if percent(30) { guard.post_release() } else { guard.release(true).await? }
+        if percent(30) { guard.drop().await } else { guard.release(true).await? }
     }
     Ok(())
 }

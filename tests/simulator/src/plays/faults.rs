@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::dice::{self, any_scale, below, ms, one_of, percent, some_of, up_to};
 use crate::executor::{Group, now, sleep, spawn, wake_all};
 use crate::history::{About, note};
-use crate::network::Link;
+use crate::network::{GAVE_UP, Link};
 use crate::node::State;
 use crate::protocol::node::trust::RestartPolicy;
 use crate::scene::{self, ALL_SHARED, QUARANTINE, Twist, names_in};
@@ -150,7 +150,7 @@ async fn fault(world: &World, kind: Kind, length: Duration) {
         Errors => {
             say_node("errors");
             server().error =
-                Some(one_of(&["LOADING the dataset", "BUSY running a script", "ERR no upstream"]));
+                Some(one_of(&["LOADING the dataset", "BUSY running a script", GAVE_UP]));
             sleep(length).await;
             server().error = None;
         }

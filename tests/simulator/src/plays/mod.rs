@@ -5,6 +5,7 @@ mod callers;
 pub mod crowd;
 pub mod daily;
 pub mod duel;
+pub mod endings;
 mod faults;
 pub mod race;
 pub mod rolling;

@@ -113,7 +113,7 @@ async fn hold(user: &User, mut guard: Guard, is_shared: bool) {
     if is_shared && percent(12) {
         guard.hand_over().await;
     } else if percent(10) {
-        guard.post_release();
+        guard.drop().await;
     } else {
         let _ = guard.release(percent(80)).await;
     }
