@@ -86,7 +86,7 @@ impl Errand for Force<'_> {
     }
 }
 
-fn calls(
+pub(crate) fn calls(
     keys: &Keys,
     name: &[u8],
     holders: &[Holder],

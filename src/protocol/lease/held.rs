@@ -61,6 +61,12 @@ pub(super) struct State {
 impl Lease {
     /// Starts on a lock that was won by a call that began at `asked`.
     pub(crate) fn begin(quorum: &Quorum, grant: Grant, terms: Terms, asked: Moment) -> Lease {
+        debug_assert!(!grant.claim.has_ended(), "a claim that was undone gives no guard");
+        debug_assert!(quorum.is_majority(grant.claim.reached().len()), "a majority was asked");
+        debug_assert!(
+            grant.valid_until <= grant.start + grant.claim.longest_lease(),
+            "a guard is valid for no longer than the nodes keep its key"
+        );
         let began = quorum.host.now();
         quorum.host.report(Event::Acquired(&grant.claim.target, began.since(asked)));
         let not_after = terms.max_hold.map_or(Moment::NEVER, |span| grant.start + span);
@@ -215,6 +221,14 @@ impl Lease {
         let mut state = self.if_valid(quorum)?;
         match outcome {
             Extended::Until(moment) => {
+                debug_assert!(
+                    state.valid_until <= self.not_after,
+                    "no guard outlasts its max_hold"
+                );
+                debug_assert!(
+                    moment <= quorum.host.now() + self.claim.longest_lease(),
+                    "an extend gives no more time than the nodes were asked for"
+                );
                 if moment > state.valid_until {
                     state.valid_until = moment.min(self.not_after);
                     let left = state.valid_until.since(quorum.host.now());
@@ -302,6 +316,7 @@ impl Lease {
     }
 
     pub(super) fn end(&self, mut state: MutexGuard<'_, State>, why: Loss) -> Vec<Callback> {
+        debug_assert!(state.end.is_none(), "a lease ends once");
         (state.end, state.turn, state.renewal) = (Some(why), None, None);
         state.watchers.drain(..).for_each(Waker::wake);
         std::mem::take(&mut state.callbacks)

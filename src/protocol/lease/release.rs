@@ -54,6 +54,7 @@ pub(super) async fn release(
 /// Waits until the release is on its way to each connected node that may have the key, so that the
 /// process may exit. A majority `took` this long to answer it.
 async fn wait_until_written(quorum: &Quorum, claim: &Claim, took: Duration) {
+    debug_assert!(claim.has_ended(), "a claim that is being released reaches no further node");
     let (host, written) = (&*quorum.host, &claim.release_written);
     let unwritten = (claim.reached() & quorum.up()) - written.nodes();
     if unwritten.is_empty() {
@@ -106,5 +107,6 @@ pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Mo
 /// Ends the claim, and returns the nodes that may have its key or its place.
 fn end(quorum: &Quorum, claim: &Claim) -> NodeSet {
     let reached = claim.end();
+    debug_assert!((reached - quorum.everyone()).is_empty(), "it has reached only our nodes");
     if claim.place.is_some() { reached | quorum.up() } else { reached }
 }

@@ -28,6 +28,7 @@ impl Backlog {
     }
 
     pub(crate) fn put_back(&self, owed: Owed) {
+        debug_assert!(owed.0.is_owed(), "nothing that can take a lock is sent again later");
         lock(&self.0).push(owed);
     }
 

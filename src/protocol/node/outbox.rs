@@ -75,6 +75,8 @@ impl<'a> Outbox<'a> {
         }) {
             let claim = &job.request.claim;
             if job.request.is_acquire() {
+                debug_assert!(!claim.undone.get().contains(index), "no acquire follows its undo");
+                debug_assert!(!claim.unanswered.get().contains(index), "an acquire is sent once");
                 claim.unanswered.insert(index);
             }
             match job.request.op {
@@ -85,6 +87,7 @@ impl<'a> Outbox<'a> {
                 Op::Acquire { .. } | Op::Extend { .. }
                     if self.is_too_far_behind && !claim.reached().contains(index) =>
                 {
+                    claim.unanswered.remove(index);
                     let message = "it has failed too many releases, so it gets no new lock for now";
                     self.fail(&job, &Fault::new(NodeErrorKind::Overloaded, message));
                 }
@@ -117,6 +120,7 @@ impl<'a> Outbox<'a> {
         answers: Vec<Answer>,
         restarted: Option<Moment>,
     ) {
+        debug_assert_eq!(batch.len(), answers.len(), "each request gets one answer");
         for (job, answer) in batch.into_iter().zip(answers) {
             let answer = match answer {
                 Answer::Failed(fault) => {
@@ -146,6 +150,11 @@ impl<'a> Outbox<'a> {
     pub(super) fn doubt(&self, batch: &[Job]) -> Vec<Job> {
         let mut undos = Vec::new();
         for Job { request, .. } in batch {
+            debug_assert!(
+                !matches!(request.op, Op::Acquire { .. } | Op::Extend { .. })
+                    || request.claim.reached().contains(self.index),
+                "a node that may have the key is among those that get the release"
+            );
             match request.op {
                 Op::Acquire { .. } => {
                     request.claim.undone.insert(self.index);

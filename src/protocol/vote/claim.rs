@@ -115,6 +115,7 @@ impl Claim {
 
     /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.
     pub(crate) fn reach(&self, node: usize, lease: Duration) -> bool {
+        debug_assert!(node < MOST_NODES, "a node's bit is not the one that ends the claim");
         self.longest_lease_ms.fetch_max(millis(lease), SeqCst);
         let add = |bits| (bits & ENDED == 0).then_some(bits | NodeSet::only(node).0);
         self.reached.fetch_update(SeqCst, SeqCst, add).is_ok()
@@ -127,6 +128,10 @@ impl Claim {
     /// Stops the claim from spreading, and returns the nodes that may have its key.
     pub(crate) fn end(&self) -> NodeSet {
         NodeSet(self.reached.fetch_or(ENDED, SeqCst) & !ENDED)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.reached.load(SeqCst) & ENDED != 0
     }
 
     pub(crate) fn longest_lease(&self) -> Duration {

@@ -14,6 +14,7 @@ fn the_first_seeds_keep_every_promise_and_reach_the_rare_paths() {
     assert!(status == 0 && output.ends_with("300 passed, 0 failed\n"), "{output}");
     for path in [
         "taken again late",
+        "run after an error",
         "full lane",
         "resumed",
         "copied",
