@@ -200,6 +200,9 @@ impl Endings<'_> {
             );
         }
         self.set_errors(&failing, None);
+        // The lanes are still waiting for the first one's answer when the client closes.
+        held.pop().inspect(|lease| lease.post_release(quorum, true));
+        sleep(Duration::from_micros(1)).await;
         held.iter().for_each(|lease| lease.post_release(quorum, true));
         user.process.close().await;
         self.world.check_nothing_is_left(|_, _| false);
