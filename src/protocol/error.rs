@@ -75,7 +75,7 @@ pub enum Loss {
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum InTheWay {
     #[error("held by {0}")]
-    Holder(Holder),
+    Holder(Box<Holder>),
     #[error("others are waiting for it, and come first")]
     Waiters,
     #[error("other keys are in the way, but no holder was seen on a majority of the nodes")]
@@ -107,7 +107,7 @@ impl Error {
     /// The same busy error, now that its holder is known.
     pub(crate) fn with_holder(mut self, holder: Holder) -> Error {
         if let Cause::Busy { in_the_way, .. } = &mut *self.0 {
-            *in_the_way = InTheWay::Holder(holder);
+            *in_the_way = InTheWay::Holder(Box::new(holder));
         }
         self
     }

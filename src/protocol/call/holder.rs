@@ -29,7 +29,7 @@ pub(super) fn in_the_way(votes: &Votes) -> InTheWay {
     // If nothing else refuses us, the rest of this holder's majority may be on the silent nodes.
     let is_alone = count == votes.refusals.len() && count + silent >= majority;
     if count >= majority || is_alone {
-        InTheWay::Holder(Holder::of_key(key))
+        InTheWay::Holder(Box::new(Holder::of_key(key)))
     } else if !votes.behind.is_empty() && count + silent < majority {
         InTheWay::Waiters
     } else {
