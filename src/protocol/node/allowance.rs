@@ -12,6 +12,8 @@ use crate::sync::lock;
 
 /// The whole allowance, which covers a thread that a busy machine keeps from its processor.
 const WHOLE: Duration = Duration::from_millis(50);
+/// A thread sleeps a little longer than it asks to. That counts too, so it can be overdrawn.
+const MOST_USED: Duration = Duration::from_millis(60);
 /// It grows back by one part in this many of the time that passes.
 const PARTS: u32 = 100;
 
@@ -31,7 +33,7 @@ impl Allowance {
 
     pub(crate) fn spend(&self, span: Duration, now: Moment) {
         let mut state = lock(&self.0);
-        *state = (WHOLE.min(used_up(*state, now) + span), now);
+        *state = (MOST_USED.min(used_up(*state, now) + span), now);
     }
 }
 
