@@ -17,5 +17,6 @@ pub(crate) mod reply;
 pub(crate) mod runs;
 pub(crate) mod sift;
 pub(crate) mod target;
+pub(crate) mod unanswered;
 pub(crate) mod voucher;
 pub(crate) mod wake_up;

@@ -10,6 +10,7 @@ use super::freed::Freed;
 use super::host::Host;
 use super::lease::lookout::Lookout;
 use super::lease::turns::Turns;
+use super::node::allowance::Allowance;
 use super::node::backlog::Backlog;
 use super::node::clock::{self, NodeClock};
 use super::node::health::Health;
@@ -51,6 +52,7 @@ pub(crate) struct Node {
     pub(super) min_replicas: u8,
     pub(super) health: Health,
     pub(super) backlog: Backlog,
+    pub(super) allowance: Allowance,
     pub(super) clock: NodeClock,
 }
 
@@ -66,6 +68,7 @@ impl Quorum {
             name,
             min_replicas,
             backlog: Backlog::default(),
+            allowance: Allowance::default(),
             clock: NodeClock::new(settings.drift),
         };
         Quorum {

@@ -8,11 +8,13 @@ use log::Level;
 use super::acquire::acquire;
 use super::asker::{Asker, Cancellation};
 use super::ballot::{Bid, Grant};
+use super::holder;
 use super::parked::Parked;
 use super::queue::Queued;
 use super::retry::{Policy, Retry, Step};
 use crate::format::target::{Mode, Target};
-use crate::protocol::error::Error;
+use crate::moment::Moment;
+use crate::protocol::error::{Error, InTheWay};
 use crate::protocol::host::Event;
 use crate::protocol::look::look;
 use crate::protocol::quorum::Quorum;
@@ -98,7 +100,11 @@ pub(crate) async fn lock(
         (Some(queued), Err(_)) => queued.leave().await,
         (None, _) => {}
     }
-    outcome
+    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation };
+    match outcome {
+        Ok(grant) => Ok(grant),
+        Err(error) => Err(holder::name(&asker, bid.target, error).await),
+    }
 }
 
 /// The error for a lock that nodes in quarantine show to be held. Their word is enough for that.
@@ -111,5 +117,5 @@ async fn busy_all_the_same(quorum: &Quorum, target: &Target) -> Option<Error> {
         Mode::Permit(permits) => holders.len() < permits.into(),
     };
     let holder = holders.iter().find(|holder| !has_room || holder.mode() != target.mode)?;
-    Some(Error::busy(target.to_string(), Some(holder.clone()), Vec::new()))
+    Some(Error::busy(target.to_string(), InTheWay::Holder(Box::new(holder.clone())), Vec::new()))
 }

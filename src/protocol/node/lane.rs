@@ -16,8 +16,8 @@ use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Reading;
 use crate::format::lists::ListId;
 use crate::format::papers::State;
-use crate::format::replicas;
 use crate::format::reply::{Answer, Rejection, Reply};
+use crate::format::{replicas, unanswered};
 use crate::moment::Moment;
 use crate::protocol::host::Host;
 use crate::protocol::quorum::{Node, Quorum};
@@ -135,13 +135,21 @@ impl<E: Ends> Lane<'_, E> {
 
     /// A node that is still connecting may have our key too, and gets the node timeout to finish.
     async fn drain(&mut self) {
-        self.collect(None);
         self.outbox.take_backlog();
-        self.outbox.fail_where(|request| !request.is_owed(), &Fault::closed());
-        while !self.outbox.jobs.is_empty() && self.node.health.fault().is_none() {
+        while self.collect_what_is_owed() && self.node.health.fault().is_none() {
             self.exchange(self.quorum.settings.node_timeout).await;
         }
         self.fail_all(&Fault::closed());
+        self.outbox.report_undelivered();
+    }
+
+    /// Empties the queue, fails all that a closed client does not owe, and tells whether any is left.
+    fn collect_what_is_owed(&mut self) -> bool {
+        while let Some(message) = self.ends.take() {
+            self.collect(Some(message));
+        }
+        self.outbox.fail_where(|request| !request.is_owed(), &Fault::closed());
+        !self.outbox.jobs.is_empty()
     }
 
     fn collect(&mut self, mut first: Option<Message>) {
@@ -318,12 +326,15 @@ impl<E: Ends> Lane<'_, E> {
         let has_source = std::mem::take(&mut self.lacks_script);
         let packed = if has_source { call.with_source() } else { call.by_digest() };
         self.flights.push_back(Flight { jobs, call, sent, has_source });
-        self.ends.send(&packed)
+        self.ends.send(&packed)?;
+        let jobs = self.flights.back().into_iter().flat_map(|flight| &flight.jobs);
+        jobs.for_each(|job| job.request.note_written(self.index));
+        Ok(())
     }
 
     /// Takes in the reply to the oldest batch. If that fails, the batch counts as unanswered.
     async fn receive(&mut self) -> Result<(), Fault> {
-        let reply = self.ends.receive().await?;
+        let reply = unanswered::if_final(self.ends.receive().await?)?;
         let reply = self.flights[0].call.read(reply);
         // After a failover the address leads to another server, and this one stays up as its replica.
         if let Some(fault) = dismissal(&reply) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::set::{NodeSet, SharedSet};
+use super::written::Written;
 use crate::format::invalid::MOST_NODES;
 use crate::format::target::{Mode, Target};
 use crate::moment::millis;
@@ -30,6 +31,8 @@ pub(crate) struct Claim {
     pub(crate) undone: SharedSet,
     /// The nodes on which an extend may run at any later time, and which so get a tombstone.
     pub(crate) doubtful: SharedSet,
+    /// The nodes for which its holder's release need not wait any longer.
+    pub(crate) release_written: Written,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
@@ -76,6 +79,7 @@ impl Claim {
             refused: SharedSet::default(),
             undone: SharedSet::default(),
             doubtful: SharedSet::default(),
+            release_written: Written::default(),
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),
@@ -127,6 +131,7 @@ impl Claim {
 
     /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.
     pub(crate) fn reach(&self, node: usize, lease: Duration) -> bool {
+        debug_assert!(node < MOST_NODES, "a node's bit is not the one that ends the claim");
         self.longest_lease_ms.fetch_max(millis(lease), SeqCst);
         let add = |bits| (bits & ENDED == 0).then_some(bits | NodeSet::only(node).0);
         self.reached.fetch_update(SeqCst, SeqCst, add).is_ok()
@@ -139,6 +144,10 @@ impl Claim {
     /// Stops the claim from spreading, and returns the nodes that may have its key.
     pub(crate) fn end(&self) -> NodeSet {
         NodeSet(self.reached.fetch_or(ENDED, SeqCst) & !ENDED)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.reached.load(SeqCst) & ENDED != 0
     }
 
     pub(crate) fn longest_lease(&self) -> Duration {
