@@ -9,6 +9,8 @@ use super::invalid::Invalid;
 use super::target::Mode;
 
 const FORMAT: &str = "qlg1";
+/// The format of a string that has a `min_hold`.
+const WITH_MIN_HOLD: &str = "qlg2";
 
 /// What the string holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,8 +19,8 @@ pub(crate) struct GuardString {
     pub(crate) lease_ms: u64,
     pub(crate) auto_renew: bool,
     pub(crate) release_when_lost: bool,
-    /// The ends of `min_hold` and `max_hold`, in milliseconds since 1970.
-    pub(crate) not_before: Option<u64>,
+    pub(crate) min_hold: Option<MinHold>,
+    /// The end of `max_hold`, in milliseconds since 1970.
     pub(crate) not_after: Option<u64>,
     pub(crate) mode: Mode,
     pub(crate) prefix: Vec<u8>,
@@ -29,6 +31,34 @@ pub(crate) struct GuardString {
     pub(crate) excluded: Vec<Vec<u8>>,
 }
 
+/// What is left of a `min_hold`, in milliseconds. No one clock is trusted to say when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MinHold {
+    /// Its end since 1970, on the writer's wall clock and on the nodes' clocks.
+    pub(crate) ends: [u64; 2],
+    /// How much was left when the string was written.
+    pub(crate) left: u64,
+}
+
+impl MinHold {
+    fn write(self) -> String {
+        format!("{}-{}-{}", self.ends[0], self.ends[1], self.left)
+    }
+
+    fn parse(format: &str, text: &str) -> Option<Option<MinHold>> {
+        let numbers: Option<Vec<u64>> =
+            text.split_terminator('-').map(|it| it.parse().ok()).collect();
+        match (format, &numbers?[..]) {
+            (FORMAT, []) => Some(None),
+            (FORMAT, &[wall]) => Some(Some(MinHold { ends: [wall, 0], left: u64::MAX })),
+            (WITH_MIN_HOLD, &[wall, nodes, left]) => {
+                Some(Some(MinHold { ends: [wall, nodes], left }))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl GuardString {
     pub(crate) fn write(&self) -> String {
         let optional =
@@ -37,12 +67,12 @@ impl GuardString {
             items.iter().map(|item| URL_SAFE_NO_PAD.encode(item)).collect::<Vec<_>>().join(",")
         };
         let fields = [
-            FORMAT.to_owned(),
+            if self.min_hold.is_some() { WITH_MIN_HOLD } else { FORMAT }.to_owned(),
             self.token.to_string(),
             self.lease_ms.to_string(),
             u8::from(self.auto_renew).to_string(),
             u8::from(self.release_when_lost).to_string(),
-            optional(self.not_before),
+            self.min_hold.map(MinHold::write).unwrap_or_default(),
             optional(self.not_after),
             self.mode.word().into_owned(),
             URL_SAFE_NO_PAD.encode(&self.prefix),
@@ -58,7 +88,7 @@ impl GuardString {
     pub(crate) fn read(text: &str) -> Result<GuardString, Invalid> {
         GuardString::parse(text).ok_or_else(|| {
             Invalid(format!(
-                "this is not a whole guard string, which starts with \"{FORMAT}.\" and ends with \".end\""
+                "this is not a whole guard string, which starts with \"{FORMAT}.\" or \"{WITH_MIN_HOLD}.\" and ends with \".end\""
             ))
         })
     }
@@ -66,12 +96,12 @@ impl GuardString {
     fn parse(text: &str) -> Option<GuardString> {
         let fields: Vec<_> = text.trim_start_matches('\u{feff}').trim().splitn(13, '.').collect();
         let [
-            FORMAT,
+            format,
             token,
             lease_ms,
             renews,
             releases,
-            not_before,
+            min_hold,
             not_after,
             mode,
             prefix,
@@ -94,7 +124,7 @@ impl GuardString {
             lease_ms: lease_ms.parse().ok()?,
             auto_renew: flag(renews)?,
             release_when_lost: flag(releases)?,
-            not_before: optional(not_before)?,
+            min_hold: MinHold::parse(format, min_hold)?,
             not_after: optional(not_after)?,
             mode: Mode::parse(mode)?,
             prefix: bytes(prefix)?,
@@ -122,7 +152,7 @@ mod tests {
                 lease_ms: numbers[1],
                 auto_renew: flags[0],
                 release_when_lost: flags[1],
-                not_before: ends[0],
+                min_hold: ends[0].map(|end| MinHold { ends: [end, end / 2], left: end / 3 }),
                 not_after: ends[1],
                 mode: if names.len() == 1 { Mode::Permit(3) } else { Mode::Exclusive },
                 prefix,
@@ -144,7 +174,8 @@ mod tests {
             (read.token, read.lease_ms, read.auto_renew, read.release_when_lost),
             (7, 30_000, true, false)
         );
-        assert_eq!((read.not_before, read.not_after, read.mode), (Some(5), None, Mode::Exclusive));
+        assert_eq!(read.min_hold, Some(MinHold { ends: [5, 0], left: u64::MAX }));
+        assert_eq!((read.not_after, read.mode), (None, Mode::Exclusive));
         assert_eq!(read.value, "ql1 0123456789abcdef0123456789abcdef 1 2 h");
         assert_eq!(
             (read.prefix, read.names, read.excluded),

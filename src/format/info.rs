@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use redis::{InfoDict, Value, cmd};
 
+use super::fault::Fault;
+
 /// The commands after which a server may lack what it had, or have what another had.
-const UPHEAVALS: [&str; 10] = [
+const UPHEAVALS: [&str; 11] = [
     "flushall",
     "flushdb",
     "swapdb",
@@ -16,6 +18,8 @@ const UPHEAVALS: [&str; 10] = [
     "slaveof",
     "failover",
     "config|resetstat",
+    // Before Redis 7, a reset of these counts is not told from any other use of this command.
+    "config",
 ];
 
 /// One run of one server, from when it started or last became a primary.
@@ -49,6 +53,17 @@ pub(crate) fn ask() -> Vec<u8> {
 /// Asks for the counts of the commands that the server has run, too.
 pub(crate) fn ask_all() -> Vec<u8> {
     cmd("INFO").arg("all").get_packed_command()
+}
+
+/// The reply to `INFO`, or `None` if the server or its proxy does not offer that. It fails if the
+/// trouble is a passing one, which must not make us do without what `INFO` would have shown.
+pub(crate) fn accept(reply: Value) -> Result<Option<Value>, Fault> {
+    let Value::ServerError(error) = &reply else { return Ok(Some(reply)) };
+    let is_passing = ["BUSY", "LOADING", "MASTERDOWN", "READONLY"].contains(&error.code())
+        || error
+            .details()
+            .is_some_and(|text| text.contains("timed out") || text.contains("timeout"));
+    if is_passing { Err(Fault::from(error)) } else { Ok(None) }
 }
 
 impl Info {

@@ -47,7 +47,7 @@ impl Voucher {
     }
 
     /// The command that leaves it on a server that no client has used.
-    #[cfg(any(feature = "testing", feature = "memory"))]
+    #[allow(dead_code, reason = "only the servers for tests need it")]
     pub(crate) fn leave(&self) -> Vec<u8> {
         cmd("HSET").arg(HASH_OF_NO_PREFIX).arg("new").arg(&self.0).get_packed_command()
     }

@@ -58,6 +58,13 @@ pub(crate) fn refusal_for_lock(node: &str, lock: &str) -> Error {
 }
 
 async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
+    let refusal = |node: usize| {
+        Some((node, lock(&quorum.trust).entry(node)?.greeting.papers.refusal.clone()?))
+    };
+    let refusals = quorum.node_errors(quorum.everyone().iter().filter_map(refusal));
+    if !refusals.is_empty() {
+        return Err(Error::unavailable("cannot init".into(), refusals, true));
+    }
     let traces = join(quorum.everyone().iter().map(|node| traces(quorum, node))).await;
     let traces = traces.into_iter().collect::<Result<Vec<_>, _>>()?;
     let horizon =

@@ -69,7 +69,8 @@ pub(crate) async fn check(
     }
     let (horizon, trust) = (horizon(quorum, lease), lock(&quorum.trust));
     let cause = |node: usize| {
-        let fault = quorum.nodes[node].health.fault();
+        let refusal = || trust.entry(node)?.greeting.papers.refusal.clone();
+        let fault = quorum.nodes[node].health.fault().or_else(refusal);
         Some((node, fault.or_else(|| horizon.doubt(trust.memory(node)?))?))
     };
     Err(quorum.unavailable(&what(), quorum.node_errors(quorum.everyone().iter().filter_map(cause))))

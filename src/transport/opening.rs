@@ -225,7 +225,10 @@ impl Opening<'_> {
         let (heard, mut answers) = (clock::now(), answers.into_iter());
         let [hello, info] =
             QUESTIONS.map(|question| questions.contains(&question).then(|| answers.next())?);
-        let description = Description::new(hello, info);
-        Opened { link, description, reply: Papers::read(reply), asked, heard }
+        let (info, reply) = match (info.map_or(Ok(None), info::accept), Papers::read(reply)) {
+            (Err(fault), Ok(_)) => (None, Err(Rejection::Refused(fault))),
+            (info, reply) => (info.unwrap_or(None), reply),
+        };
+        Opened { link, description: Description::new(hello, info), reply, asked, heard }
     }
 }

@@ -9,7 +9,7 @@ local function add_remarks(remarks, value)
     local ok, stored = pcall(reader, helper(role, id))
     return ok and type(stored) == 'string' and stored or ''
   end
-  local remark = id and { id, text('ended:', read_tombstone), text('note:', read) }
+  local remark = id and { id, text('ended:', read_tombstone), text('note:', read_note) }
   if remark and remark[2] .. remark[3] ~= '' then
     remarks[#remarks + 1] = remark
   end

@@ -4,17 +4,26 @@ local function version(text)
   return type(text) == 'string' and tonumber(string.match(text, '^%d+')) or 0
 end
 
+-- The text of the note with this key, or false if there is none.
+local function read_note(key)
+  local text = read(key)
+  local witness = not text and standing_witnesses('note:' .. key)[1]
+  return witness and witness.value or text
+end
+
 -- Makes the claim's note last as long as its lock, and end with it. A late request brings no old text back.
 local function keep_note(claim)
-  local left = claim.note and time_left(claim.names[1], claim) or 0
-  if left > 0 and version(claim.text) <= version(read(claim.note)) then
-    call('PEXPIRE', claim.note, whole(left))
-  elseif claim.note then
-    -- This first write lets the next through on a server that is out of memory.
+  if not claim.note then
+    return
+  end
+  local left, stored = time_left(claim.names[1], claim) or 0, read_note(claim.note)
+  local text = version(claim.text) > version(stored) and claim.text or stored
+  if left > 0 and type(text) == 'string' then
+    attest('note:' .. claim.note, text, left, true)
+    call('SET', claim.note, text, 'PX', whole(left))
+  elseif stored then
+    call('HDEL', HASH, 'note:' .. claim.note)
     call('DEL', claim.note)
-    if left > 0 then
-      call('SET', claim.note, claim.text, 'PX', whole(left))
-    end
   end
 end
 

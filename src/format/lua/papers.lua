@@ -10,8 +10,12 @@
 local hash, try = KEYS[1], redis.pcall
 local time, refusal, in_use = try('TIME'), '', ''
 
-local function note(reply)
-  refusal = refusal == '' and type(reply) == 'table' and reply.err and reply or refusal
+-- Runs a command that locking needs. Not every server names the command in its error.
+local function need(command, ...)
+  local reply = try(command, hash, ...)
+  if refusal == '' and type(reply) == 'table' and reply.err then
+    refusal = { err = reply.err .. ' (locking needs ' .. command .. ')' }
+  end
 end
 
 local function read(field)
@@ -35,8 +39,8 @@ local function list_with_a_lock(now)
 end
 
 -- These two change nothing. The first also lets a write through on a server that is out of memory.
-note(try('HDEL', hash, ''))
-note(try('HSCAN', hash, '0', 'MATCH', '', 'COUNT', '1'))
+need('HDEL', '')
+need('HSCAN', '0', 'MATCH', '', 'COUNT', '1')
 
 if ARGV[3] and not time.err and refusal == '' then
   local now, is_unchanged = time[1] * 1000 + math.ceil(time[2] / 1000), true
@@ -47,7 +51,9 @@ if ARGV[3] and not time.err and refusal == '' then
   for i = 3, is_unchanged and in_use == '' and #ARGV or 0, 3 do
     local is_dated = ARGV[i] == 'stamp' or ARGV[i] == 'origin'
     local text = is_dated and string.gsub(ARGV[i + 2], '@', string.format('%.0f', now)) or ARGV[i + 2]
-    note(text ~= '' and try('HSET', hash, ARGV[i], text))
+    if text ~= '' then
+      need('HSET', ARGV[i], text)
+    end
   end
 end
 

@@ -3,6 +3,7 @@
 --   'held:' .. lock key      the exclusive holder, or 'ql1 ' .. mode while the name is shared
 --   'heldXX:' .. lock key    the readers or permit holders whose ids start with XX
 --   'ended:' .. tombstone    '1' if the lock was freed and '0' if it stays, and then the tombstone's value
+--   'note:' .. note key      a holder's note
 --   'runs:' .. record key    the record of a job's runs
 -- A witness is 'END WALL_END LEASE LIST VALUE'. END is on this server's clock and WALL_END on its
 -- writer's, in ms, and LIST names its writer's list of nodes. Byte 255, which is in no UTF-8 text,
@@ -82,7 +83,7 @@ local function sweep_witnesses()
   local began = call('HGET', HASH, 'swept') or '0'
   local cursor, has_found_many = began, false
   for _ = 1, 8 do
-    local page = call('HSCAN', HASH, cursor, 'MATCH', '[her]*:*', 'COUNT', '256')
+    local page = call('HSCAN', HASH, cursor, 'MATCH', '[henr]*:*', 'COUNT', '256')
     local fields, emptied = page[2], 0
     for i = 1, #fields, 2 do
       emptied = emptied + (#standing_witnesses(fields[i], fields[i + 1]) == 0 and 1 or 0)

@@ -111,12 +111,16 @@ impl Server {
         Snapshot(self.state.lock().keys.clone())
     }
 
+    /// Puts `data` in place of its keys.
+    pub(crate) fn restore(&mut self, data: Snapshot) {
+        self.state.lock().keys = data.0;
+    }
+
     /// Starts again from `data`, with no subscriber. The ACL and a lack of memory stay. So do the
     /// scripts with `keeps_scripts`, as they can before Redis 7.
     pub(crate) fn restart(&mut self, data: Snapshot, keeps_scripts: bool) {
-        let mut state = self.state.lock();
-        state.keys = data.0;
-        state.channels.unsubscribe_all();
+        self.restore(data);
+        self.state.lock().channels.unsubscribe_all();
         if !keeps_scripts {
             self.scripts.unload();
         }

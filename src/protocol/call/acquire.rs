@@ -72,7 +72,7 @@ pub(super) async fn acquire(
     if votes.tally.acquired() == Some(Acquired::Won) && !votes.tally.is_complete() {
         // Half of the lease is left to the holder in any case.
         let span = (ballot.start, ballot.start + bid.terms.lease / 2);
-        votes = members::hear_out(asker, &ballot.round, votes, span).await;
+        votes = members::hear_out(asker, &ballot.round, span).await;
     }
     match queued {
         Some(queued) if parked::may_stay(&votes.tally) => {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::asker::Asker;
 use crate::moment::Moment;
 use crate::protocol::node::listing::{self, RELIED_ON};
+use crate::protocol::node::trust::Trust;
 use crate::protocol::quorum::STRAGGLERS;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::round::{Round, Votes};
-use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
@@ -43,10 +43,12 @@ pub(super) async fn meet_all(asker: &Asker<'_>) {
         true => STRAGGLERS.min(quorum.settings.node_timeout),
         false => quorum.settings.node_timeout,
     };
-    let deadline = quorum.first_use.begin(host.now()) + limit;
+    // Half of the call's time is left for the lock in any case.
+    let (began, now) = (quorum.first_use.begin(host.now()), host.now());
+    let deadline = (began + limit).min(now + asker.deadline.since(now) / 2);
     let are_met =
         || quorum.nodes.iter().all(|node| node.health.is_up() || node.health.fault().is_some());
-    until(host, deadline.min(asker.deadline), Awaited::Reply, |waker| {
+    until(host, deadline, Awaited::Reply, |waker| {
         lock(&quorum.trust).watch(waker);
         are_met() || (asker.cancellation)().is_some()
     })
@@ -60,25 +62,33 @@ pub(super) async fn meet_all(asker: &Asker<'_>) {
 pub(super) async fn hear_out(
     asker: &Asker<'_>,
     round: &Round,
-    votes: Votes,
     (start, deadline): (Moment, Moment),
 ) -> Votes {
-    let (quorum, mut trust) = (asker.quorum, lock(&asker.quorum.trust));
-    let (mut untold, mut quiet) = (NodeSet::default(), NodeSet::default());
-    for node in (votes.tally.pending() & quorum.up()).iter() {
-        if trust.entry(node).is_some_and(|entry| entry.listed_as.is_none()) {
-            untold.insert(node);
-        } else if trust.is_newly_quiet(node, start - RELIED_ON) {
-            quiet.insert(node);
-        }
+    let (quorum, host) = (asker.quorum, &*asker.quorum.host);
+    let silent = |round: &Round| round.tally().pending() & quorum.up();
+    let is_untold =
+        |trust: &Trust, node| trust.entry(node).is_some_and(|it| it.listed_as.is_none());
+    let (mut has_untold, mut has_quiet) = (false, false);
+    let awaited = silent(round);
+    let mut trust = lock(&quorum.trust);
+    for node in awaited.iter() {
+        has_untold |= is_untold(&trust, node);
+        has_quiet |= trust.is_newly_quiet(node, start - RELIED_ON);
     }
     drop(trust);
-    let now = quorum.host.now();
-    let limit = match (untold.is_empty(), quiet.is_empty()) {
-        (true, true) if round.tally().failed == votes.tally.failed => return votes,
-        (true, true) => return round.votes(),
-        (true, false) => now + now.since(start).max(LEAST_GRACE),
-        (false, _) => start + quorum.settings.node_timeout,
-    };
-    asker.wait(round, Tally::is_complete, limit.min(deadline)).await
+    if has_quiet {
+        let grace = host.now().since(start).max(LEAST_GRACE);
+        asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
+    }
+    if has_untold {
+        let deadline = deadline.min(asker.deadline).min(start + quorum.settings.node_timeout);
+        until(host, deadline, Awaited::Reply, |waker| {
+            let (is_complete, silent) = (round.has(Tally::is_complete, waker), silent(round));
+            let mut trust = lock(&quorum.trust);
+            trust.watch(waker);
+            is_complete || !silent.iter().any(|node| is_untold(&trust, node))
+        })
+        .await;
+    }
+    round.votes()
 }

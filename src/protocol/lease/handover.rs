@@ -7,7 +7,7 @@ use super::extend::{Extended, Extension};
 use super::held::Lease;
 use super::release::discard;
 use super::terms::Terms;
-use crate::format::guard_string::GuardString;
+use crate::format::guard_string::{GuardString, MinHold};
 use crate::format::target::Target;
 use crate::moment::{Moment, millis};
 use crate::protocol::call::asker::Asker;
@@ -37,12 +37,17 @@ pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, 
     let excluded = unanswered | claim.undone.get();
 
     let on_the_wall = |moment: Moment| millis(host.wall() + moment.since(host.now()));
+    let min_hold = |end: Moment| {
+        let left = end.since(host.now());
+        let ends = [on_the_wall(end), millis(quorum.nodes_time(host.now()) + left)];
+        MinHold { ends, left: millis(left) }
+    };
     let string = GuardString {
         token: lease.token,
         lease_ms: millis(lease.terms.lease),
         auto_renew: lease.terms.auto_renew,
         release_when_lost: lease.terms.release_when_lost,
-        not_before: lease.not_before.map(on_the_wall),
+        min_hold: lease.not_before.map(min_hold),
         not_after: lease.terms.max_hold.map(|_| on_the_wall(lease.not_after)),
         mode: claim.mode(),
         prefix: quorum.settings.keys.prefix().to_vec(),
@@ -61,11 +66,16 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
         return Err(Error::config("the guard string was made under another key prefix"));
     }
     let from_now = |end: u64| Duration::from_millis(end).saturating_sub(host.wall());
+    // It is over when both clocks say so, and a wrong one cannot make it longer than it was.
+    let min_hold_left = |MinHold { ends: [wall, nodes], left }| {
+        let by_nodes = Duration::from_millis(nodes).saturating_sub(quorum.nodes_time(host.now()));
+        from_now(wall).max(by_nodes).min(Duration::from_millis(left))
+    };
     let terms = || {
         let terms = Terms {
             lease: Duration::from_millis(string.lease_ms),
             auto_renew: string.auto_renew,
-            min_hold: string.not_before.map(from_now),
+            min_hold: string.min_hold.map(min_hold_left),
             needs_success: false,
             max_hold: string.not_after.map(from_now),
             release_when_lost: string.release_when_lost,

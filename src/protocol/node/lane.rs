@@ -394,10 +394,10 @@ impl<E: Ends> Lane<'_, E> {
             self.must_sweep = has_more_to_sweep;
         }
         let (memory, is_unlisted) = self.meetings.see(stamp, asked);
-        for answer in
-            answers.iter_mut().filter(|it| is_unlisted && matches!(it, Answer::Granted(_)))
-        {
-            *answer = Answer::Failed(listing::unlisted());
+        for (job, answer) in flight.jobs.iter().zip(&mut answers).filter(|_| is_unlisted) {
+            if job.request.is_acquire() {
+                *answer = Answer::Failed(listing::unlisted());
+            }
         }
 
         // An answer that would give or prolong a lock counts only if enough replicas have it too.

@@ -9,13 +9,15 @@ use std::time::Duration;
 
 use super::ends::Ends;
 use super::meeting::{MOST_TRIES, Meetings};
-use super::trust::Trust;
+use super::trust::{Entry, Trust};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::lists::{List, ListId, Member};
 use crate::moment::Moment;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::pause;
+use crate::protocol::vote::set::NodeSet;
+use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
 /// A client relies on a node's word that its list is still there for this long. After that it gives the
@@ -58,13 +60,16 @@ impl Listing {
                 return Ok(Err(refusal));
             }
             let wall = meetings.wall_at(greeting.heard);
-            let (lists, trust) = (greeting.papers.lists(), lock(&quorum.trust));
-            let (ours, age) =
-                (our_list(quorum, &trust, &greeting, wall), |list: &_| age(list, &greeting, wall));
-            let is_rival =
-                |list: &List| need_not_overlap(&ours, &trust, list, greeting.heard - age(list).1);
-            let (rivals, mut kept): (Vec<_>, Vec<_>) = lists.into_iter().partition(is_rival);
-            drop(trust);
+            let age = |list: &List| age(list, &greeting, wall);
+            let ours = our_list(quorum, &greeting, wall);
+            let (mut rivals, mut kept) = (Vec::new(), Vec::new());
+            for list in greeting.papers.lists() {
+                let as_of = greeting.heard - age(&list).1;
+                match is_rival(quorum, index, &ours, &list, (as_of, greeting.heard)).await {
+                    true => rivals.push(list),
+                    false => kept.push(list),
+                }
+            }
 
             let listed = kept.iter().find(|list| list.id == ours.id).map(|list| age(list).0);
             if let Some(age) = listed.filter(|age| rivals.is_empty() && *age < RENEWED_AFTER) {
@@ -118,7 +123,8 @@ fn age(list: &List, greeting: &Greeting, wall: Duration) -> (Duration, Duration)
     (by_node.min(by_wall), by_node.max(by_wall))
 }
 
-fn our_list(quorum: &Quorum, trust: &Trust, greeting: &Greeting, wall: Duration) -> List {
+fn our_list(quorum: &Quorum, greeting: &Greeting, wall: Duration) -> List {
+    let trust = lock(&quorum.trust);
     let nodes = quorum.nodes.iter().enumerate();
     let confirmed = nodes.clone().filter_map(|(node, _)| Some(trust.entry(node)?.confirmed)).min();
     let age = greeting.heard.since(confirmed.unwrap_or(greeting.heard));
@@ -131,20 +137,46 @@ fn our_list(quorum: &Quorum, trust: &Trust, greeting: &Greeting, wall: Duration)
     }
 }
 
-/// Whether it is proven that a majority of `ours` and one of `theirs`, which was true at `as_of`, can
-/// be apart. A member that was not reached, or that has lost its data since, may be any of the other's.
-fn need_not_overlap(ours: &List, trust: &Trust, theirs: &List, as_of: Moment) -> bool {
-    let may_be_theirs = |(node, member): &(usize, &Member)| {
-        let Some(entry) = trust.entry(*node).filter(|_| member.stamp_id.is_some()) else {
-            return true;
-        };
-        theirs.members.iter().any(|other| other.stamp_id == member.stamp_id)
-            || entry.forgot.is_some_and(|(at, _)| at > as_of)
-            || (entry.met > as_of && theirs.members.iter().any(|other| other.name == member.name))
-    };
+/// Whether it is proven that a majority of `ours` and one of `theirs` can be apart. That list was true
+/// at `as_of`, and was read from the node `own` at `read`.
+async fn is_rival(
+    quorum: &Quorum,
+    own: usize,
+    ours: &List,
+    theirs: &List,
+    (as_of, read): (Moment, Moment),
+) -> bool {
     let unknown = theirs.members.iter().filter(|member| member.stamp_id.is_none()).count();
-    let shared = ours.members.iter().enumerate().filter(may_be_theirs).count() + unknown;
-    majorities_can_be_apart(ours.members.len(), theirs.members.len(), shared)
+    let are_apart = |foreign: NodeSet| {
+        let shared = ours.members.len() - foreign.len() + unknown;
+        majorities_can_be_apart(ours.members.len(), theirs.members.len(), shared)
+    };
+    // A member that was not reached, or that has lost its data since, may be any of theirs.
+    let foreign_if = |is_current: &dyn Fn(usize, &Entry) -> bool| -> NodeSet {
+        let trust = lock(&quorum.trust);
+        let is_foreign = |(node, member): &(usize, &Member)| {
+            let Some(entry) = trust.entry(*node).filter(|entry| is_current(*node, entry)) else {
+                return false;
+            };
+            let has_namesake = theirs.members.iter().any(|other| other.name == member.name);
+            member.stamp_id.is_some()
+                && member.stamp_id.as_deref() == trust.stamp_id(*node)
+                && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
+                && entry.forgot.is_none_or(|(at, _)| at <= as_of)
+                && (entry.met <= as_of || !has_namesake)
+        };
+        ours.members.iter().enumerate().filter(is_foreign).map(|(node, _)| node).collect()
+    };
+    let doubtful = foreign_if(&|_, _| true);
+    if are_apart(NodeSet::default()) || !are_apart(doubtful) {
+        return are_apart(doubtful);
+    }
+    // What we know of those members may be older than what the other client knew, so they are asked again.
+    let probe = quorum.probe_of((doubtful & quorum.up()) - NodeSet::only(own));
+    probe
+        .wait(&*quorum.host, Tally::is_complete, quorum.host.now() + quorum.settings.node_timeout)
+        .await;
+    are_apart(foreign_if(&|node, entry| node == own || entry.confirmed >= read))
 }
 
 /// Each majority takes all the nodes that only its list has, and the rest from the shared ones.

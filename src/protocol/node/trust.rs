@@ -189,6 +189,7 @@ impl Trust {
 
     pub(crate) fn note_listing(&mut self, node: usize, list: Option<ListId>) {
         self.entries[node].iter_mut().for_each(|entry| entry.listed_as = list);
+        self.wake_watchers();
     }
 
     /// Notes that the data whose stamp has `id` has been given what all nodes but `missed` have.

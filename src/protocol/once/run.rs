@@ -106,7 +106,7 @@ impl Attempt {
             return Ok(None);
         }
         let tally = &record.votes.tally;
-        match tally.is_majority(tally.yes) && tally.has_whole_record() {
+        match tally.is_majority(tally.yes) && (self.job.is_repeated || tally.has_whole_record()) {
             true => Ok(Some(record.runs)),
             false => Err(record.error(quorum, target)),
         }

@@ -12,7 +12,8 @@ use crate::format::target::Mode;
 use crate::history::broken;
 use crate::process::Process;
 use crate::protocol::lease::held::Lease;
-use crate::scene::{ALL_SHARED, Play, SHARED, Scene, Twist, bits};
+use crate::protocol::quorum::STRAGGLERS;
+use crate::scene::{ALL_SHARED, Play, SHARED, Scene, bits};
 
 /// A lock call that is under way.
 #[derive(Clone)]
@@ -24,9 +25,12 @@ pub struct Call {
     pub began: Duration,
     deadline: Duration,
     /// The highest token that a guard had when it began.
-    floor: u64,
+    pub floor: Floor,
     changes: u64,
 }
+
+/// A token, and when the call that got it began.
+pub type Floor = (u64, Duration);
 
 struct Guard {
     call: Call,
@@ -35,7 +39,7 @@ struct Guard {
 
 #[derive(Default)]
 struct Tokens {
-    highest: u64,
+    highest: Floor,
     exclusive: BTreeSet<u64>,
 }
 
@@ -50,7 +54,10 @@ pub struct Checker {
     /// When each holder's release, or its forced release, was confirmed.
     pub released: BTreeMap<Uuid, Duration>,
     pub forced: BTreeMap<Uuid, Duration>,
-    pub has_seen_a_repair: bool,
+    /// When each repair began and ended.
+    pub repairs: Vec<(Duration, Duration)>,
+    /// The calls whose guards were released with a `min_hold`, their ids, and when that ends.
+    pub kept: Vec<(Call, Uuid, Duration)>,
     /// When a steady scene has frozen a node.
     pub freezes: Vec<Duration>,
     /// When a shared name last changed in a way that may let a waiter in, and how often each has.
@@ -73,7 +80,8 @@ impl Checker {
             evicted: BTreeSet::new(),
             released: BTreeMap::new(),
             forced: BTreeMap::new(),
-            has_seen_a_repair: false,
+            repairs: Vec::new(),
+            kept: Vec::new(),
             freezes: Vec::new(),
             changed: Duration::ZERO,
             changes: Default::default(),
@@ -82,7 +90,7 @@ impl Checker {
 
     /// A call that does not count as one, for a guard that is resumed.
     pub fn describe(&self, process: &Rc<Process>, names: u32, mode: Mode) -> Call {
-        let floor = bits(names).map(|bit| self.tokens[bit].highest).max().unwrap_or(0);
+        let floor = bits(names).map(|bit| self.tokens[bit].highest).max().unwrap_or_default();
         Call {
             number: self.calls,
             process: Rc::clone(process),
@@ -103,6 +111,7 @@ impl Checker {
         timeout: Duration,
     ) -> Call {
         self.calls += 1;
+        process.first_call.get_or_init(now);
         let call =
             Call { deadline: now().saturating_add(timeout), ..self.describe(process, names, mode) };
         if !timeout.is_zero() && self.scene.play == Play::Steady {
@@ -150,6 +159,7 @@ impl Checker {
 
     pub fn granted(&mut self, call: &Call, lease: &Rc<Lease>) {
         self.check_token(call, lease.token);
+        self.check_min_hold(call);
         if self.scene.play == Play::Steady {
             self.check_turn(call);
         }
@@ -170,9 +180,6 @@ impl Checker {
         else {
             return;
         };
-        if self.scene.twist == Twist::Evicting {
-            return;
-        }
         if let Some(other) = others.iter().find(|other| conflict(call, &other.call)) {
             let (theirs, left) = (&other.call, other.lease.remaining(&*other.call.process.host));
             let detail = format!(
@@ -193,17 +200,39 @@ impl Checker {
         guards.for_each(|guard| guard.call.mode = Mode::Read);
     }
 
+    /// Whether a repair may have read a lock before its release, and copied it afterwards.
+    pub fn was_being_repaired(&self, released: Duration, lease: Duration) -> bool {
+        self.repairs
+            .iter()
+            .any(|(began, ended)| *began <= released && released <= ended.saturating_add(lease))
+    }
+
+    fn check_min_hold(&mut self, call: &Call) {
+        self.kept.retain(|(_, id, end)| now() < *end && !self.evicted.contains(id));
+        if let Some((other, _, end)) = self.kept.iter().find(|(other, ..)| conflict(call, other)) {
+            let (ours, theirs, left) = (call.number, other.number, *end - now());
+            let detail =
+                format!("call {ours} won while the min_hold of call {theirs} has {left:?} left");
+            broken("min_hold", call.names, detail);
+        }
+    }
+
+    /// Starts the order of tokens anew, because the counters are lost and no clock stands in for them.
+    pub fn forget_tokens(&mut self, names: u32) {
+        bits(names).for_each(|bit| self.tokens[bit].highest = Floor::default());
+    }
+
     fn check_token(&mut self, call: &Call, token: u64) {
-        if token <= call.floor {
+        if token <= call.floor.0 {
             let detail = format!(
                 "call {} got token {token}, and a guard had {} before it began",
-                call.number, call.floor
+                call.number, call.floor.0
             );
             broken("token order", call.names, detail);
         }
         for tokens in bits(call.names) {
             let tokens = &mut self.tokens[tokens];
-            tokens.highest = tokens.highest.max(token);
+            tokens.highest = tokens.highest.max((token, call.began));
             if call.mode == Mode::Exclusive && !tokens.exclusive.insert(token) {
                 broken(
                     "token order",
@@ -219,10 +248,16 @@ impl Checker {
         ms(100) + 60 * self.scene.delay
     }
 
+    /// When the call began, or when its new process had waited long enough for a node that is frozen.
+    fn arrival(&self, call: &Call) -> Duration {
+        let wait = if self.freezes.is_empty() { Duration::ZERO } else { STRAGGLERS };
+        call.began.max(*call.process.first_call.get().unwrap_or(&call.began) + wait)
+    }
+
     fn check_turn(&self, call: &Call) {
         let is_passed = |other: &&Call| {
             conflict(call, other)
-                && other.began + self.a_moment() < call.began
+                && self.arrival(other) + self.a_moment() < call.began
                 && other.deadline > now() + self.a_moment()
                 && !other.process.life.is_killed.get()
         };
@@ -243,7 +278,11 @@ impl Checker {
             .map(|other| other.deadline)
             .filter(|at| *at <= now() + self.a_moment());
         let changed = leaving.fold(self.changed, Duration::max);
-        let since = if call.names & ALL_SHARED == 0 { call.began } else { call.began.max(changed) };
+        let since = self.arrival(call).max(if call.names & ALL_SHARED == 0 {
+            Duration::ZERO
+        } else {
+            changed
+        });
         let callers = (self.scene.machines * self.scene.callers) as u32;
         let polling = if self.scene.may_subscribe {
             Duration::ZERO

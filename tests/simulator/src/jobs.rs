@@ -9,6 +9,7 @@ use crate::dice::{any_scale, ms, percent};
 use crate::executor::{now, sleep};
 use crate::format::target::Target;
 use crate::history::{About, broken, note};
+use crate::network::Network;
 use crate::process::Process;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::dropping::{drop_run, release_after_success};
@@ -18,7 +19,7 @@ use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
 use crate::protocol::once::run::{Attempt, Run};
 use crate::protocol::time::join;
-use crate::scene::{JOBS, Twist};
+use crate::scene::JOBS;
 use crate::user::{User, target};
 
 /// What is known of each job, by its name.
@@ -36,6 +37,15 @@ struct Known {
 }
 
 impl Jobs {
+    /// A success that every node has forgotten promises nothing more.
+    pub fn note_loss(&mut self, network: &Network) {
+        for (name, known) in self.0.iter_mut().filter(|(_, known)| known.succeeded.is_some()) {
+            if !network.nodes.iter().any(|node| node.borrow_mut().knows_success(name)) {
+                known.succeeded = None;
+            }
+        }
+    }
+
     pub fn is_done(&self, name: &str) -> bool {
         self.0.get(name.as_bytes()).is_some_and(|known| known.has_worked)
     }
@@ -135,25 +145,25 @@ impl User {
             with(&|known| {
                 known.succeeded = recorded.as_ref().ok().map(|()| began).or(known.succeeded)
             });
+            if world.was_wiped_since(began) {
+                world.jobs.borrow_mut().note_loss(&world.network);
+            }
             release_after_success(lease, quorum, waits_for_release).await;
         }
         self.drop_guard(lease).await;
     }
 
     fn check_start(&self, known: &mut Known, lease: &Rc<Lease>, job: Job) {
-        let (world, target) = (&self.world, &lease.claim.target);
+        let target = &lease.claim.target;
         let is_at_work = |(process, lease): &(Rc<Process>, Rc<Lease>)| {
             !process.life.is_killed.get() && !lease.remaining(&*process.host).is_zero()
         };
         let earlier = known.run.replace((Rc::clone(&self.process), Rc::clone(lease)));
-        if earlier.as_ref().is_some_and(is_at_work) && world.scene.twist != Twist::Evicting {
+        if earlier.as_ref().is_some_and(is_at_work) {
             broken("exclusion", JOBS, format!("{target} has two runs at once"));
         }
-        // A record that has expired, or that a node has lost with nobody to write it back, promises nothing.
-        let is_kept = |at: &Duration| {
-            now() + ms(200) < *at + job.keep.unwrap_or(Duration::MAX / 2)
-                && (world.records_are_mended.get() || !world.was_wiped_since(*at))
-        };
+        // A record that has expired promises nothing.
+        let is_kept = |at: &Duration| now() + ms(200) < *at + job.keep.unwrap_or(Duration::MAX / 2);
         if let Some(at) = known.succeeded.filter(is_kept) {
             broken(
                 "once",

@@ -134,10 +134,9 @@ impl Network {
         }
     }
 
-    /// A replica that has all the data takes the node's address. Open connections stay with the old server.
-    pub fn fail_over(&self, node: usize) {
-        let node = &mut *self.nodes[node].borrow_mut();
-        node.restart(node.server.snapshot());
+    /// Leaves the node's open connections with its old server, which is now a replica.
+    pub fn demote(&self, node: usize) {
+        let node = self.nodes[node].borrow();
         let connections = node.connections.iter().filter_map(Weak::upgrade);
         connections.for_each(|connection| connection.is_demoted.set(true));
     }
@@ -185,11 +184,7 @@ impl Network {
                 (Request::Command(packed, sent), _) => {
                     Some(self.execute(connection, &packed, sent))
                 }
-                (Request::Info, _) => {
-                    let node = node.borrow();
-                    let info = [present as i64, node.uptime().as_micros() as i64].map(Value::Int);
-                    Some(if node.tells_info { Value::Array(info.into()) } else { Value::Nil })
-                }
+                (Request::Ping, _) => Some(Value::Okay),
                 (Request::Subscribe(channel), _) => {
                     node.borrow_mut().server.subscribe(&channel);
                     connection.channel.set(Some(channel));
@@ -233,6 +228,9 @@ impl Network {
         let node = &self.nodes[connection.node];
         let execute = || {
             let node = &mut *node.borrow_mut();
+            if packed[2..].starts_with(b"\r\n$4\r\nINFO") {
+                node.update_info();
+            }
             node.server.execute(node.clock.read(), packed)
         };
         let is_late = now() > sent + 2 * self.link(connection).delay;

@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use redis::Value;
 
-use crate::clocks::Clock;
+use crate::clocks::{Clock, EPOCH};
 use crate::executor::now;
-use crate::format::call::{About, Call};
+use crate::format::call::Call;
 use crate::format::holder;
 use crate::format::keys::Keys;
-use crate::format::reply::{Contents, Rejection, Reply};
+use crate::format::papers::{self, Papers};
+use crate::format::reply::{Contents, Reply};
 use crate::pipe::Connection;
+use crate::scene;
 use crate::server::{Server, Snapshot};
+
+pub const HASH: &str = "__quorumlock__:fence";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -28,13 +32,22 @@ pub struct Node {
     /// Its clients' connections outlive it, and hold their requests until it is back.
     pub is_proxied: bool,
     pub tells_info: bool,
+    /// Its scripts outlive a restart or a failover, as they can before Redis 7.
+    pub keeps_scripts: bool,
+    /// Whether its policy lets it evict the hash too.
+    pub evicts_any_key: bool,
     /// What it replies to everything. It runs nothing then, unless that is [`GAVE_UP`](crate::network::GAVE_UP).
     pub error: Option<&'static str>,
     pub run_id: u64,
-    /// For how long it had been running when the run began, and when it last restarted.
-    pub started: Result<Duration, Duration>,
-    /// When it last lost data.
+    /// When it last started, on its own clock.
+    pub started: Duration,
+    /// The replication id that it followed, if it has been a replica.
+    pub followed: u64,
+    pub flushes: u32,
+    pub evictions: u32,
+    /// When it last lost data, and when its clock was last stepped.
     pub wiped: Option<Duration>,
+    pub stepped: Option<Duration>,
     pub connections: Vec<Weak<Connection>>,
 }
 
@@ -46,24 +59,51 @@ impl Node {
             state: State::Up,
             is_proxied: false,
             tells_info: true,
+            keeps_scripts: false,
+            evicts_any_key: false,
             error: None,
-            run_id: fastrand::u64(..),
-            started: Ok(uptime),
+            run_id: fastrand::u64(1..),
+            started: clock.read() - uptime,
+            followed: 0,
+            flushes: 0,
+            evictions: 0,
             wiped: None,
+            stepped: None,
             connections: Vec::new(),
         }
     }
 
-    /// Its uptime as `INFO` gives it: from the start of the second in which it started.
-    pub fn uptime(&self) -> Duration {
-        let uptime = self.started.map_or_else(|at| now() - at, |before| before + now());
-        uptime + Duration::from_nanos((self.clock.read() - uptime).subsec_nanos().into())
+    /// Brings what `INFO` says up to date.
+    pub fn update_info(&mut self) {
+        let Node { run_id, followed, flushes, evictions, .. } = *self;
+        let time = self.clock.read();
+        let uptime = time.as_secs() as i64 - self.started.as_secs() as i64;
+        let version = if self.keeps_scripts { "6.2.14" } else { "7.0.15" };
+        let policy = if self.evicts_any_key { "allkeys-lru" } else { "volatile-lru" };
+        let text = format!(
+            "redis_version:{version}\nrun_id:{run_id:x}\nserver_time_usec:{}\nuptime_in_seconds:{uptime}\n\
+             maxmemory:1000000\nmaxmemory_policy:{policy}\nevicted_keys:{evictions}\n\
+             master_replid2:{followed:x}\ncmdstat_eval:calls=1,\ncmdstat_flushall:calls={flushes},\n",
+            time.as_micros()
+        );
+        self.server.set_info(self.tells_info.then_some(text));
     }
 
     /// Starts it again with `data`.
     pub fn restart(&mut self, data: Snapshot) {
-        self.server.restart(data);
-        (self.state, self.run_id, self.started) = (State::Up, fastrand::u64(..), Err(now()));
+        self.replace(data, self.clock.read(), 0);
+    }
+
+    /// Puts a replica that has `data`, and has long been running, in its place.
+    pub fn promote(&mut self, data: Snapshot) {
+        self.replace(data, self.clock.read() - Duration::from_secs(3600), fastrand::u64(1..));
+    }
+
+    fn replace(&mut self, data: Snapshot, started: Duration, followed: u64) {
+        self.server.restart(data, self.keeps_scripts);
+        (self.state, self.run_id) = (State::Up, fastrand::u64(1..));
+        (self.started, self.followed, self.flushes, self.evictions) = (started, followed, 0, 0);
+        self.update_info();
         self.connections
             .iter()
             .filter_map(Weak::upgrade)
@@ -76,25 +116,51 @@ impl Node {
         self.server.command(self.clock.read(), &words)
     }
 
-    /// Runs a call of the script from the side.
-    pub fn run(&mut self, call: &Call) -> Option<Reply> {
-        let time = self.clock.read();
-        match call.read(self.server.execute(time, &call.by_digest())) {
-            Err(Rejection::NoScript) => {
-                call.read(self.server.execute(time, &call.with_source())).ok()
-            }
-            reply => reply.ok(),
-        }
+    /// Runs a call of the script from the side, and then puts the data back as it was.
+    fn look(&mut self, call: &Call) -> Option<Reply> {
+        let before = self.server.snapshot();
+        let reply = call.read(self.server.execute(self.clock.read(), &call.aside()));
+        self.server.restore(before);
+        reply.ok()
     }
 
     pub fn keys(&mut self) -> Vec<String> {
         redis::from_redis_value(self.command(&["KEYS", "*"])).expect("keys are text")
     }
 
-    /// How old its stamp is, if it has one.
-    pub fn stamp_age(&mut self, keys: &Keys) -> Option<Duration> {
-        let since = self.run(&Call::new(keys, About::StampAndTime(None), &[]))?.stamp?.since()?;
-        Some(self.clock.read().saturating_sub(since))
+    /// The fields of its hash that have witnesses.
+    pub fn witnessed(&mut self) -> Vec<String> {
+        let page = self.command(&["HSCAN", HASH, "0", "MATCH", "[henr]*:*", "COUNT", "1000000"]);
+        let (_, pairs): (String, Vec<(String, Vec<u8>)>) =
+            redis::from_redis_value(page).expect("fields are text");
+        pairs.into_iter().map(|(field, _)| field).collect()
+    }
+
+    pub fn papers(&mut self) -> Papers {
+        let reply = self.server.execute(self.clock.read(), &Papers::ask(&scene::keys()));
+        Papers::read(reply).expect("the papers can be read")
+    }
+
+    /// Whether a client has met it since it last started or took over.
+    pub fn is_met(&mut self) -> bool {
+        let ours = self.tells_info.then(|| format!("{:x}", self.run_id));
+        self.papers().origin().is_some_and(|origin| origin.incarnation.run_id == ours)
+    }
+
+    /// Whether it has lost no data, or has since been given what the others have.
+    pub fn is_filled(&mut self) -> bool {
+        self.is_met() && !matches!(self.papers().state(), papers::State::Filling(_))
+    }
+
+    /// Whether its record of the job `name`, or the witness of that, has a success.
+    pub fn knows_success(&mut self, name: &[u8]) -> bool {
+        let key = String::from_utf8_lossy(&scene::keys().runs(name)).into_owned();
+        let texts =
+            [self.command(&["GET", &key]), self.command(&["HGET", HASH, &format!("runs:{key}")])];
+        let has_success = |text: Value| {
+            redis::from_redis_value::<String>(text).is_ok_and(|text| text.contains(" succeeded "))
+        };
+        texts.into_iter().any(has_success)
     }
 
     /// The ids that have `name` here.
@@ -104,9 +170,10 @@ impl Node {
 
     /// What the holders of `name` have written here.
     pub fn values(&mut self, keys: &Keys, name: &str) -> Vec<holder::Value> {
-        let call = Call::inspect(keys, &[keys.lock(name.as_bytes()).expect("the name is good")]);
+        let name = keys.lock(name.as_bytes()).expect("the name is good");
+        let call = Call::inspect(keys, EPOCH + now(), &[name]);
         let Contents { key, shares, .. } =
-            self.run(&call).and_then(|reply| reply.contents().ok()?.pop()).unwrap_or_default();
+            self.look(&call).and_then(|reply| reply.contents().ok()?.pop()).unwrap_or_default();
         let values =
             key.map(|key| key.value).into_iter().chain(shares.into_iter().map(|(value, _)| value));
         values.filter_map(|value| holder::Value::parse(&value)).collect()

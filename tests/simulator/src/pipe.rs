@@ -27,8 +27,7 @@ pub struct Connection {
 pub enum Request {
     /// The packed command, and when it was sent.
     Command(Vec<u8>, Duration),
-    /// Its reply has the `run_id`, and the uptime in microseconds.
-    Info,
+    Ping,
     Subscribe(Vec<u8>),
     HangUp,
 }

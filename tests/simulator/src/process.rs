@@ -1,5 +1,6 @@
 //! One client process: the product's protocol, with a task where the runtime has a thread.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::format::reply::Reply;
 use crate::host::Host;
 use crate::network::Network;
 use crate::protocol::call::caller::Guard;
+use crate::protocol::heal;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::renewal::tick;
 use crate::protocol::look::catch_up;
@@ -31,18 +33,22 @@ pub struct Process {
     pub quorum: Rc<Quorum>,
     pub observer: Observer,
     network: Rc<Network>,
+    /// The world's nodes that it has been given.
+    list: Vec<usize>,
     lanes: Group,
+    pub first_call: OnceCell<Duration>,
 }
 
 impl Process {
     pub fn start(
         number: u32,
         network: &Rc<Network>,
+        list: &[usize],
         host: Host,
         settings: Settings,
     ) -> Rc<Process> {
-        let (host, count) = (Arc::new(host), network.nodes.len());
-        let nodes = (0..count).map(|node| (node.to_string().into(), 0)).collect();
+        let (host, count) = (Arc::new(host), list.len());
+        let nodes = list.iter().map(|node| (node.to_string().into(), 0)).collect();
         let quorum = Rc::new(Quorum::new(Arc::clone(&host) as _, settings, nodes));
         let process = Process {
             number,
@@ -51,7 +57,9 @@ impl Process {
             quorum,
             observer: Observer::default(),
             network: Rc::clone(network),
+            list: list.to_vec(),
             lanes: Group::default(),
+            first_call: OnceCell::new(),
         };
         for node in 0..count {
             let (quorum, socket) = (Rc::clone(&process.quorum), process.socket(node));
@@ -64,13 +72,17 @@ impl Process {
                 async move { listener::listen(&quorum, node, socket).await },
             );
         }
+        if process.quorum.heals() {
+            let quorum = Rc::clone(&process.quorum);
+            process.lanes.spawn(Some(&process.life), async move { heal::serve(&quorum).await });
+        }
         Rc::new(process)
     }
 
     fn socket(&self, node: usize) -> Socket {
         let (network, host, quorum) =
             (Rc::clone(&self.network), Arc::clone(&self.host), Rc::clone(&self.quorum));
-        Socket { network, host, quorum, node, connection: None }
+        Socket { network, host, quorum, node, server: self.list[node], connection: None }
     }
 
     /// Gives the lease a timer.
@@ -88,6 +100,11 @@ impl Process {
 
     /// Closes the client, and exits once its lanes have ended.
     pub async fn close(&self) {
+        let (quorum, lingering) = (Rc::clone(&self.quorum), Group::default());
+        if quorum.heals() && heal::is_holding_up(&quorum) {
+            lingering.spawn(Some(&self.life), async move { heal::linger(&quorum).await });
+            lingering.join().await;
+        }
         self.quorum.close();
         self.host.close();
         wake_all();

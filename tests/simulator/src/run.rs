@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
-use crate::plays::{batch, crowd, daily, duel, endings, race, rolling, steady, storm};
+use crate::plays::{
+    batch, callers, crowd, daily, duel, endings, lists, outliving, race, rolling, steady, storm,
+};
 use crate::scene::{Play, Scene};
 use crate::world::World;
 
@@ -45,12 +47,17 @@ fn play(world: Rc<World>) -> bool {
     let has_ended = Rc::new(Cell::new(false));
     let ending = Rc::clone(&has_ended);
     executor::spawn(None, async move {
+        if !matches!(world.scene.play, Play::Storm | Play::Batch | Play::Race | Play::Lists) {
+            callers::first_use(&world).await;
+        }
         match world.scene.play {
             Play::Storm => storm::play(world).await,
             Play::Steady => steady::play(world).await,
             Play::Race => race::play(world).await,
             Play::Duel(ambush) => duel::play(world, ambush).await,
             Play::Crowd(want) => crowd::play(world, want).await,
+            Play::Lists => lists::play(world).await,
+            Play::Outliving => outliving::play(world).await,
             Play::Endings => endings::play(world).await,
             Play::Batch => batch::play(world).await,
             Play::Rolling => rolling::play(world).await,

@@ -40,8 +40,12 @@ pub enum Play {
     Race,
     /// A quick job keeps its lock for much longer than the quarantine.
     Daily,
-    /// The servers lose their data one by one, with a repair or an attempt at the job between.
+    /// The servers lose their data one by one, while clients come and go.
     Rolling,
+    /// A job runs on through the loss of its lock on every node.
+    Outliving,
+    /// Two groups of hosts have different lists of nodes.
+    Lists,
     /// Workers share a list while faults strike.
     Batch,
     /// Holders let go of their locks, and then exit, close their clients or meet a failing node.
@@ -81,14 +85,12 @@ pub enum Ambush {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Twist {
     None,
-    /// The servers have only just started, and no client comes after the first restart.
+    /// The servers have only just started.
     Young,
-    /// The quarantine is set to nothing, so that only the lease raises it.
+    /// The lease is longer than the quarantine.
     LongLease,
     /// The counters are far ahead of every clock, and no node loses its data.
     CountersAhead,
-    /// As `CountersAhead`, and keys vanish at any time. Only the order of tokens is promised.
-    Evicting,
 }
 
 #[derive(Debug)]
@@ -117,6 +119,8 @@ pub struct Scene {
     pub has_wrong_clocks: bool,
     /// The most turns that a process takes before it exits.
     pub turns: usize,
+    /// Whether some nodes may evict any key.
+    pub has_caches: bool,
     pub lane_capacity: usize,
 }
 
@@ -135,9 +139,11 @@ impl Scene {
                 Want::ManyNames,
                 Want::Renewals,
             ])),
-            5..49 => Play::Storm,
-            49..52 => Play::Batch,
-            52..54 => Play::Rolling,
+            5..42 => Play::Storm,
+            42..46 => Play::Outliving,
+            46..48 => Play::Lists,
+            48..51 => Play::Batch,
+            51..54 => Play::Rolling,
             54..68 => Play::Duel(one_of(&[
                 LateUndo,
                 NewClient,
@@ -159,18 +165,17 @@ impl Scene {
         };
         let (is_storm, is_duel) = (play == Play::Storm, matches!(play, Play::Duel(_)));
         let twist = match dice::below(100) {
-            _ if play == Play::Duel(LateCounter) => Twist::Evicting,
-            0..50 if play == Play::Batch => Twist::CountersAhead,
+            _ if play == Play::Duel(LateCounter) => Twist::CountersAhead,
+            0..20 if play == Play::Batch => Twist::CountersAhead,
             _ if !is_storm => Twist::None,
-            0..10 => Twist::Young,
-            10..18 => Twist::LongLease,
+            0..6 => Twist::Young,
+            6..18 => Twist::LongLease,
             18..28 => Twist::CountersAhead,
-            28..38 => Twist::Evicting,
             _ => Twist::None,
         };
         let node_timeout = ms(if is_duel {
             500
-        } else if is_storm || matches!(play, Play::Batch | Play::Rolling) {
+        } else if is_storm || matches!(play, Play::Batch | Play::Rolling | Play::Outliving) {
             one_of(&[100, 250, 500])
         } else {
             one_of(&[500, 500, 15_000])
@@ -187,7 +192,9 @@ impl Scene {
         Scene {
             play,
             twist,
-            nodes: if matches!(play, Play::Daily | Play::Rolling | Play::Endings) || is_duel {
+            nodes: if matches!(play, Play::Daily | Play::Rolling | Play::Endings | Play::Lists)
+                || is_duel
+            {
                 one_of(&[3, 5, 7])
             } else {
                 one_of(&[1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7])
@@ -213,12 +220,9 @@ impl Scene {
             has_extras: percent(40),
             may_subscribe: percent(88) || matches!(play, Play::Crowd(_)),
             drifts: percent(70),
-            has_wrong_clocks: percent(50) || play == Play::Duel(RollingRestart),
-            turns: if twist == Twist::Young {
-                usize::MAX
-            } else {
-                one_of(&[8, 60, usize::MAX, usize::MAX])
-            },
+            has_wrong_clocks: percent(40) || play == Play::Duel(RollingRestart),
+            turns: one_of(&[8, 60, usize::MAX, usize::MAX]),
+            has_caches: is_storm && percent(20),
             lane_capacity: match play {
                 Play::Crowd(Want::Renewals) => 8,
                 Play::Storm if percent(10) => 4,
@@ -246,7 +250,7 @@ impl Scene {
             outage_timeout: Duration::from_secs(one_of(&[1, 10])),
             drift: Drift::new(0.01).expect("it is the default"),
             restart_policy: self.policy,
-            quarantine: if self.twist == Twist::LongLease { Duration::ZERO } else { QUARANTINE },
+            quarantine: if self.twist == Twist::LongLease { QUARANTINE / 5 } else { QUARANTINE },
             renewals_at_once: self.lane_capacity / 2,
             background_release: !process.is_multiple_of(3),
         }

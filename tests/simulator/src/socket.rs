@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use redis::Value;
 
-use crate::dice;
 use crate::executor::{now, until, wake_at};
-use crate::format::call::{About, Call};
+use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::greeting::{Greeting, Reading};
-use crate::format::reply::{Rejection, Reply, accepted};
+use crate::format::greeting::{Greeting, Role, Way};
+use crate::format::info::{self, Info};
+use crate::format::papers::Papers;
+use crate::format::reply::{Reply, accepted};
 use crate::host::Host;
 use crate::moment::Moment;
 use crate::network::Network;
 use crate::pipe::{Connection, Request};
-use crate::protocol::node::lane::Ends;
+use crate::protocol::node::ends::Ends;
 use crate::protocol::node::listener::Subscriber;
+use crate::protocol::node::role;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::Time;
 use crate::protocol::vote::request::Message;
@@ -31,7 +33,9 @@ pub struct Socket {
     pub network: Rc<Network>,
     pub host: Arc<Host>,
     pub quorum: Rc<Quorum>,
+    /// The node's place in the client's list, and among the world's nodes.
     pub node: usize,
+    pub server: usize,
     pub connection: Option<Rc<Connection>>,
 }
 
@@ -72,30 +76,30 @@ impl Socket {
     /// Opens a connection, and greets the server.
     pub async fn greet(&mut self, grace: Duration) -> Result<Greeting, Fault> {
         self.hang_up();
-        self.connection = Some(self.network.open(self.host.machine, self.node));
+        self.connection = Some(self.network.open(self.host.machine, self.server));
         let (host, settings) = (&*self.host, &self.quorum.settings);
-        let deadline = now() + settings.connect_timeout;
-        self.write(Request::Info);
+        let (asked, deadline) = (host.now(), now() + settings.connect_timeout);
+        for packed in [info::ask(), Papers::ask(&settings.keys)] {
+            self.write(Request::Command(packed, now()));
+        }
         let refused = |fault: Fault| match fault.kind {
             NodeErrorKind::Disconnected => {
                 Fault::new(NodeErrorKind::Unreachable, "connection refused")
             }
             _ => fault,
         };
-        let info = accepted(self.read(deadline, grace).await.map_err(refused)?)?;
-        let (info, asked) = (redis::from_redis_value::<(i64, u64)>(info).ok(), host.now());
-        let id = settings.stamps_at_connect(self.quorum.nodes.len()).then(dice::id);
-        let reply = self
-            .run(&Call::new(&settings.keys, About::StampAndTime(id), &[]), deadline, grace)
-            .await?;
-        let time = reply.time.unwrap_or_else(|| Err(Fault::protocol()));
-        Ok(Greeting {
-            run_id: info.map(|(run_id, _)| run_id.to_string()),
-            started: info.map(|(_, uptime)| asked - Duration::from_micros(uptime)),
-            promoted: None,
-            stamp: reply.stamp,
-            time: time.map(|time| Reading { asked, time, heard: host.now() }),
-        })
+        let info = self.read(deadline, grace).await.map_err(refused)?;
+        let papers = Papers::read(self.read(deadline, grace).await?);
+        let info = info::accept(info)?.and_then(|info| Info::read(&info, Duration::ZERO));
+        let role = Role {
+            mode: Some("standalone".into()),
+            is_replica: false,
+            tells_info: info.is_some(),
+            has_run_the_script: papers.is_ok(),
+            way: Way::Direct,
+        };
+        role::judge(&role, &settings.keys)?;
+        Ok(Greeting { info, papers: papers?, asked, heard: host.now() })
     }
 
     pub async fn run(
@@ -104,14 +108,8 @@ impl Socket {
         deadline: Duration,
         grace: Duration,
     ) -> Result<Reply, Fault> {
-        self.write(Request::Command(call.by_digest(), now()));
-        Ok(match call.read(self.read(deadline, grace).await?) {
-            Err(Rejection::NoScript) => {
-                self.write(Request::Command(call.with_source(), now()));
-                call.read(self.read(deadline, grace).await?)
-            }
-            reply => reply,
-        }?)
+        self.write(Request::Command(call.aside(), now()));
+        Ok(call.read(self.read(deadline, grace).await?)?)
     }
 }
 
@@ -156,7 +154,7 @@ impl Subscriber for Socket {
         let subscribed = async {
             let greeting = self.greet(Duration::ZERO).await?;
             self.write(Request::Subscribe(channel.to_vec()));
-            accepted(self.receive().await?).map(|_| greeting.run_id)
+            accepted(self.receive().await?).map(|_| greeting.run_id().map(str::to_owned))
         };
         subscribed.await.inspect_err(|_| self.hang_up())
     }
@@ -178,7 +176,7 @@ impl Subscriber for Socket {
                     break Err(Fault::timeout());
                 }
                 None if now() > heard + PING_EVERY && !std::mem::replace(&mut is_pinging, true) => {
-                    self.write(Request::Info)
+                    self.write(Request::Ping)
                 }
                 None => {}
             }

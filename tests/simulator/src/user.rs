@@ -8,9 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::checker::Call;
+use crate::checker::{Call, Floor};
+use crate::dice::ms;
 use crate::executor::{NEVER, now, wake_at};
-use crate::format::guard_string::GuardString;
 use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
 use crate::process::Process;
@@ -26,7 +26,7 @@ use crate::protocol::lease::terms::Terms;
 use crate::protocol::repair::repair;
 use crate::protocol::time::Time;
 use crate::retry::{Exponential, Fixed, RetryPolicy};
-use crate::scene::{ALL_SHARED, QUARANTINE, keys, names_in};
+use crate::scene::{ALL_SHARED, Play, QUARANTINE, keys, names_in};
 use crate::world::{Letter, World};
 
 /// One lock call.
@@ -60,7 +60,8 @@ pub struct Guard {
     pub lease: Rc<Lease>,
     /// The string that it was resumed from.
     text: Option<String>,
-    may_be_kept: bool,
+    /// The true time until which its `min_hold` keeps it at least.
+    kept_until: Option<Duration>,
 }
 
 /// The mutex of this name.
@@ -103,8 +104,10 @@ impl User {
         let locks: Vec<_> = all.iter().filter_map(|key| keys.lock_at(key.as_bytes())).collect();
         let records: Vec<_> = all.iter().filter_map(|key| keys.runs_at(key.as_bytes())).collect();
         note(About::Fault, "repair", format_args!("by {}", self.process));
-        self.world.checker.borrow_mut().has_seen_a_repair = true;
+        let number = self.world.checker.borrow().repairs.len();
+        self.world.checker.borrow_mut().repairs.push((now(), NEVER));
         let repaired = repair(&self.process.quorum, &locks, &records).await;
+        self.world.checker.borrow_mut().repairs[number].1 = now();
         for node in repaired.iter().filter(|node| node.locks() > 0) {
             note(
                 About::Fault,
@@ -127,7 +130,7 @@ impl User {
             Duration::MAX => write!(f, "waits for ever"),
             _ => write!(f, "waits {timeout:.0?}"),
         });
-        let call = world.checker.borrow_mut().begin(process, names, mode, timeout);
+        let mut call = world.checker.borrow_mut().begin(process, names, mode, timeout);
         note(
             about,
             "call",
@@ -167,7 +170,7 @@ impl User {
             };
             note(about, what, format_args!("call {}: {error}", call.number));
             checker.change(if timeout.is_zero() { 0 } else { names });
-            if error.is_config() || error.is_lost() {
+            if (error.is_config() && world.scene.play != Play::Lists) || error.is_lost() {
                 broken("true errors", names, format!("call {} failed with {error:?}", call.number));
             }
         })?;
@@ -182,6 +185,11 @@ impl User {
                 grant.token
             ),
         );
+        if grant.token <= call.floor.0 && world.may_have_lost_counters_since(call.floor.1) {
+            note(about, "counter lost", format_args!("call {}", call.number));
+            call.floor = Floor::default();
+            checker.forget_tokens(names);
+        }
         let lease = process.keep(Lease::begin(quorum, grant, wish.terms, asked));
         checker.granted(&call, &lease);
         Ok(Guard {
@@ -189,7 +197,11 @@ impl User {
             call,
             lease,
             text: None,
-            may_be_kept: wish.terms.min_hold.is_some(),
+            // The clocks may be as fast as the drift allows.
+            kept_until: wish
+                .terms
+                .min_hold
+                .map(|span| (now() + span.mul_f64(0.98)).saturating_sub(ms(2))),
         })
     }
 
@@ -217,9 +229,11 @@ impl User {
             );
         }
         world.checker.borrow_mut().hold(&call, &lease);
-        let may_be_kept =
-            GuardString::read(&letter.text).is_ok_and(|string| string.not_before.is_some());
-        Some(Guard { user: self.clone(), call, lease, text: Some(letter.text), may_be_kept })
+        // Between hosts whose clocks disagree, a min_hold is as exact as the nodes' clocks agree.
+        let slack =
+            if world.scene.has_wrong_clocks { ms(400) + now() / 100 } else { Duration::ZERO };
+        let kept_until = letter.kept_until.map(|end| end.saturating_sub(slack));
+        Some(Guard { user: self.clone(), call, lease, text: Some(letter.text), kept_until })
     }
 
     /// Forces the release of one name.
@@ -299,11 +313,18 @@ impl Guard {
         let outcome = self.lease.release(&process.quorum, keeps_min_hold).await;
         self.note("released", &outcome);
         outcome?;
-        if !(self.may_be_kept && keeps_min_hold) {
-            world.checker.borrow_mut().released.insert(self.lease.claim.id, now());
+        let (mut checker, id) = (world.checker.borrow_mut(), self.lease.claim.id);
+        match self.kept_until.filter(|_| keeps_min_hold) {
+            Some(end) => checker.kept.push((self.call.clone(), id, end)),
+            None => drop(checker.released.insert(id, now())),
         }
-        let letter =
-            self.text.map(|text| Letter { text, names: *names, mode: *mode, is_released: true });
+        let letter = self.text.map(|text| Letter {
+            text,
+            names: *names,
+            mode: *mode,
+            is_released: true,
+            kept_until: None,
+        });
         world.letters.borrow_mut().extend(letter);
         Ok(())
     }
@@ -327,6 +348,7 @@ impl Guard {
                 names: *names,
                 mode: *mode,
                 is_released: false,
+                kept_until: self.kept_until,
             }),
             Err(_) => drop(self.release(true).await),
         }

@@ -17,11 +17,10 @@ use crate::history::{self, About, broken};
 use crate::host::Host;
 use crate::jobs::Jobs;
 use crate::network::{Link, Network};
-use crate::node::Node;
+use crate::node::{HASH, Node};
 use crate::process::Process;
 use crate::scene::{self, ALL_SHARED, Play, Scene, Twist, names_in};
 
-pub const COUNTERS: &str = "__quorumlock__:fence";
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// A guard as a string, on its way to another caller.
@@ -30,6 +29,7 @@ pub struct Letter {
     pub names: u32,
     pub mode: Mode,
     pub is_released: bool,
+    pub kept_until: Option<Duration>,
 }
 
 pub struct World {
@@ -41,8 +41,8 @@ pub struct World {
     pub letters: RefCell<VecDeque<Letter>>,
     pub jobs: RefCell<Jobs>,
     pub terms: RefCell<Terms>,
-    /// Whether whatever a node loses of a record is written back before the next loses anything.
-    pub records_are_mended: Cell<bool>,
+    /// When so many nodes last lacked their data at once that all of some majority did.
+    majority_forgot: Cell<Option<Duration>>,
     /// Set when the callers are to take their last turn.
     pub is_ending: Cell<bool>,
     /// How many waiters a steady scene has killed.
@@ -59,7 +59,7 @@ impl World {
         let scene = Rc::new(scene);
         let checker = Rc::new(RefCell::new(Checker::new(Rc::clone(&scene))));
         let link = |_| {
-            let is_even = matches!(scene.play, Play::Crowd(_));
+            let is_even = matches!(scene.play, Play::Crowd(_) | Play::Lists);
             let delay = scene.delay / if is_even { 1 } else { dice::one_of(&[1, 1, 2, 20]) };
             Cell::new(Link { delay, ..Link::default() })
         };
@@ -72,7 +72,6 @@ impl World {
             scene.nodes,
         );
         let (watched, lease) = (Rc::downgrade(&checker), scene.longest_lease());
-        let is_watched = scene.twist != Twist::Evicting;
         let network = Network {
             nodes: (0..scene.nodes)
                 .map(|node| RefCell::new(new_node(&scene, far_ahead.contains(&node))))
@@ -80,7 +79,7 @@ impl World {
             links: (0..scene.machines).map(|_| (0..scene.nodes).map(link).collect()).collect(),
             loses_tails: Cell::new(scene.play == Play::Storm),
             run_late: Box::new(move |network, node, packed, run| match watched.upgrade() {
-                Some(checker) if is_watched && has_extend(packed) => {
+                Some(checker) if has_extend(packed) => {
                     run_late_extend(network, &checker.borrow(), lease, node, run)
                 }
                 _ => run(),
@@ -98,7 +97,7 @@ impl World {
             letters: RefCell::default(),
             jobs: RefCell::default(),
             terms: RefCell::default(),
-            records_are_mended: Cell::new(false),
+            majority_forgot: Cell::new(None),
             is_ending: Cell::new(false),
             kills: Cell::new(0),
             recovers_at: Cell::default(),
@@ -109,15 +108,20 @@ impl World {
     }
 
     pub fn start_process(&self, machine: usize) -> Rc<Process> {
+        self.start_process_on(machine, &Vec::from_iter(0..self.scene.nodes))
+    }
+
+    /// Starts a process that is given only the nodes of `list`.
+    pub fn start_process_on(&self, machine: usize, list: &[usize]) -> Rc<Process> {
         let (scene, number) = (&self.scene, self.started.replace(self.started.get() + 1));
         let host = Host::new(
             machine,
-            scene.nodes,
+            list.len(),
             self.clocks[machine],
             scene.lane_capacity,
             scene.may_subscribe,
         );
-        let process = Process::start(number, &self.network, host, scene.settings(number));
+        let process = Process::start(number, &self.network, list, host, scene.settings(number));
         self.processes.borrow_mut()[machine] = Some(Rc::clone(&process));
         process
     }
@@ -128,7 +132,36 @@ impl World {
 
     /// Whether any node has lost data, and so tombstones, since `time`.
     pub fn was_wiped_since(&self, time: Duration) -> bool {
-        self.scene.twist == Twist::Evicting || was_wiped_since(&self.network, time)
+        was_wiped_since(&self.network, time)
+    }
+
+    /// Notes that a node has just lost data.
+    pub fn note_loss(&self, node: usize) {
+        let nodes = &self.network.nodes;
+        nodes[node].borrow_mut().wiped = Some(now());
+        if 2 * self.unfilled() > nodes.len() {
+            self.majority_forgot.set(Some(now()));
+        }
+        self.jobs.borrow_mut().note_loss(&self.network);
+    }
+
+    fn unfilled(&self) -> usize {
+        self.network.nodes.iter().filter(|node| !node.borrow_mut().is_filled()).count()
+    }
+
+    /// Whether a counter from `time` may be unknown to every node within reach, while the nodes'
+    /// clocks, which otherwise stand in for it, have been stepped.
+    pub fn may_have_lost_counters_since(&self, time: Duration) -> bool {
+        self.network.nodes.iter().any(|node| node.borrow().stepped.is_some())
+            && self.was_wiped_since(time)
+            && (self.unfilled() > 0 || self.majority_forgot.get().is_some_and(|at| at >= time))
+    }
+
+    /// Takes a mutex off a node without a trace, as if the node had never had it.
+    pub fn erase(&self, node: usize, name: &str) {
+        let mut node = self.network.nodes[node].borrow_mut();
+        node.command(&["DEL", name]);
+        node.command(&["HDEL", HASH, &format!("held:{name}")]);
     }
 
     /// Puts the key of a holder that is long gone on a node, if the name is free there.
@@ -147,15 +180,12 @@ impl World {
         history::note(About::Fault, "stray key", format_args!("on node {node} for {life:?}"));
     }
 
-    /// Checks that the nodes have only their counters, and keys that `may_stay`.
+    /// Checks that the nodes have only their hash, with no witness in it, and keys that `may_stay`.
     pub fn check_nothing_is_left(&self, may_stay: impl Fn(usize, &str) -> bool) {
         for (index, node) in self.network.nodes.iter().enumerate() {
-            if let Some(key) = node
-                .borrow_mut()
-                .keys()
-                .iter()
-                .find(|key| *key != COUNTERS && !may_stay(index, key))
-            {
+            let mut node = node.borrow_mut();
+            let mut left = node.keys().into_iter().chain(node.witnessed());
+            if let Some(key) = left.find(|key| *key != HASH && !may_stay(index, key)) {
                 broken("nothing left behind", ALL_SHARED, format!("node {index} still has {key}"));
             }
         }
@@ -165,25 +195,38 @@ impl World {
 fn new_node(scene: &Scene, is_far_ahead: bool) -> Node {
     let origin = EPOCH + dice::any_scale(ms(400)) + if is_far_ahead { DAY } else { Duration::ZERO };
     let is_young = scene.twist == Twist::Young;
-    let mut node = Node::new(
-        Clock::new(origin, scene.drifts),
-        dice::up_to(ms(300)) + if is_young { Duration::ZERO } else { HOUR },
-    );
+    let uptime = dice::up_to(ms(300)) + if is_young { Duration::ZERO } else { HOUR };
+    let mut node = Node::new(Clock::new(origin, scene.drifts), uptime);
     (node.is_proxied, node.tells_info) = (percent(35), percent(75));
-    if !is_young {
-        let stamp = format!("{} {} -", dice::id().simple(), (origin - HOUR).as_millis());
-        // Some nodes have only ever been used by the first release.
-        node.command(&if percent(85) {
-            ["HSET", COUNTERS, "stamp", &stamp]
-        } else {
-            ["HSET", COUNTERS, "pad", "-"]
-        });
+    node.keeps_scripts = percent(25);
+    node.evicts_any_key = node.tells_info && scene.has_caches && percent(50);
+    node.update_info();
+
+    let (id, since) = (dice::id().simple(), (origin - HOUR / 2).as_millis());
+    let run_id = if node.tells_info { format!("{:x}", node.run_id) } else { "-".into() };
+    let fields = [
+        ("stamp", format!("{id} {since} -")),
+        ("origin", format!("{id} {run_id} - {since} {since} -")),
+        ("state", format!("{id} {}", dice::one_of(&["new", "filled"]))),
+    ];
+    // A server has all its papers, or the stamp of an earlier release alone, or has never been used.
+    let count = match scene.play {
+        _ if is_young => 0,
+        Play::Storm | Play::Race
+            if scene.twist != Twist::LongLease && scene.node_timeout < ms(1000) =>
+        {
+            dice::one_of(&[3, 3, 3, 1, usize::from(!node.tells_info)])
+        }
+        _ => 3,
+    };
+    for (field, text) in &fields[..count] {
+        node.command(&["HSET", HASH, field, text]);
     }
-    if matches!(scene.twist, Twist::CountersAhead | Twist::Evicting) {
+    if scene.twist == Twist::CountersAhead {
         let counter = (EPOCH + 30 * DAY).as_micros().to_string();
         for (_, name) in names_in(ALL_SHARED) {
             let field = scene::keys().lock(name.as_bytes()).expect("the name is good").counter;
-            node.command(&["HSET", COUNTERS, &field.to_string(), &counter]);
+            node.command(&["HSET", HASH, &field.to_string(), &counter]);
         }
     }
     node
@@ -199,7 +242,7 @@ fn has_extend(packed: &[u8]) -> bool {
 
 /// A late extend may put a released lock on a node that the release is yet to reach, but it may not
 /// give it a majority again, or come after the release has been given up. A repair's copies may
-/// make a majority until it takes them back, which the rolling play checks.
+/// make a majority of a lock that is released meanwhile, until it takes them back. The rolling play checks that.
 fn run_late_extend(
     network: &Network,
     checker: &Checker,
@@ -235,7 +278,8 @@ fn run_late_extend(
             let count = (0..network.nodes.len())
                 .filter(|other| holders(*other, &name).contains(&id))
                 .count();
-            let has_majority = 2 * count > network.nodes.len() && !checker.has_seen_a_repair;
+            let has_majority =
+                2 * count > network.nodes.len() && !checker.was_being_repaired(*released, lease);
             if has_majority || now() > *released + lease {
                 let detail = format!(
                     "{id:.8} is back on node {node}, and on {count} in all, {:?} after its release",

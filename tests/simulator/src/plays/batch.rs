@@ -10,7 +10,7 @@ use crate::history::{About, broken, note};
 use crate::jobs::Work;
 use crate::protocol::error::Error;
 use crate::protocol::once::job::Job;
-use crate::scene::{JOBS, QUARANTINE};
+use crate::scene::JOBS;
 use crate::user::User;
 use crate::world::World;
 
@@ -25,7 +25,7 @@ pub async fn play(world: Rc<World>) {
     note(About::Fault, "calm", format_args!("every fault has ended"));
     world.is_ending.set(true);
     workers.join().await;
-    sleep(2 * QUARANTINE).await;
+    callers::sweep(&world).await;
     if let Some(name) = list(0).iter().find(|name| !world.jobs.borrow().is_done(name)) {
         broken("no job is missed", JOBS, format!("{name} is not done"));
     }
@@ -47,12 +47,13 @@ async fn turn(user: &User, _: u32) {
     sleep(ms(1000)).await;
 }
 
-/// A quarantine may outlast the outage timeout, so it takes a few tries.
+/// The nodes may still be connecting or healing, so it takes a few tries.
 async fn last_turn(user: &User, _: u32) {
     for _ in 0..20 {
         if work(user, 0, 0).await.is_ok() {
             return;
         }
+        sleep(ms(500)).await;
     }
     broken("progress", JOBS, format!("{} never got through the list", user.process));
 }

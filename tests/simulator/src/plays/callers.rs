@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::forgetting::LONGEST_STEP_BACK;
 use crate::dice::{self, one_of, percent};
 use crate::executor::{Group, sleep};
 use crate::format::target::Mode;
 use crate::protocol::error::Error;
-use crate::scene::{POOL, SHARED, Scene};
+use crate::scene::{POOL, QUARANTINE, SHARED, Scene};
 use crate::user::{User, Wish};
 use crate::world::World;
 
@@ -55,6 +56,29 @@ pub fn start(
         });
     }
     machines
+}
+
+/// Makes the nodes' list known to them. That waits for every node, so it comes before any is in trouble.
+pub async fn first_use(world: &Rc<World>) {
+    let user = User { process: world.start_process(0), world: Rc::clone(world) };
+    let _ = own_name(&user, 1 << 29, Duration::ZERO).await;
+    user.process.close().await;
+}
+
+/// Waits until every lock and record that is left has expired, while another lock is now and then in
+/// use. That sweeps the witnesses of the dead.
+pub async fn sweep(world: &Rc<World>) {
+    // A wrong clock costs each witness one more lease, and a clock that was set back as much as that.
+    for _ in 0..4 {
+        sleep(2 * QUARANTINE + LONGEST_STEP_BACK).await;
+        let user = User { process: world.start_process(0), world: Rc::clone(world) };
+        let wish = Wish::new(1 << 29, Mode::Exclusive, QUARANTINE / 10, Duration::MAX);
+        if let Ok(guard) = user.lock(wish).await {
+            sleep(20 * world.scene.delay).await;
+            let _ = guard.release(true).await;
+        }
+        user.process.close().await;
+    }
 }
 
 /// Takes the caller's own name a few times in a row, as a batch job does. Returns the first error.

@@ -24,6 +24,14 @@ pub async fn play(world: Rc<World>) {
     let mut wish = Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO);
     wish.terms.min_hold = Some(DAY);
     for _ in 0..4 {
+        // A host whose clock is wrong makes yesterday's witness last one more day.
+        if scene.has_wrong_clocks {
+            let early = new_user();
+            if let Ok(guard) = early.lock(Wish::new(1, Mode::Exclusive, ms(3000), 2 * DAY)).await {
+                let _ = guard.release(true).await;
+            }
+            early.process.close().await;
+        }
         let (user, began) = (new_user(), now());
         let machine = user.process.host.machine;
         let (absent, is_junk) = (dice::some_of(scene.minority(), scene.nodes), percent(50));
@@ -37,7 +45,19 @@ pub async fn play(world: Rc<World>) {
             return broken("someone wins", 1, "the first host of the day was refused".into());
         };
         sleep(ms(if is_junk { 200 } else { 0 })).await;
-        let _ = guard.release(true).await;
+        if !is_junk || percent(50) {
+            let _ = guard.release(true).await;
+        } else {
+            // Another host, whose clock may be a day off, ends the job.
+            guard.hand_over().await;
+            let (other, letter) = (new_user(), world.letters.borrow_mut().pop_back());
+            if let Some(letter) = letter
+                && let Some(guard) = other.resume(letter).await
+            {
+                let _ = guard.release(true).await;
+            }
+            other.process.close().await;
+        }
         absent
             .iter()
             .filter(|_| !is_junk)
@@ -48,6 +68,7 @@ pub async fn play(world: Rc<World>) {
             note(About::Fault, "restart", format_args!("node {node}, empty"));
             network.kill(node);
             network.nodes[node].borrow_mut().restart(Snapshot::default());
+            world.note_loss(node);
             wake_all();
         }
         while now() + QUARANTINE / 2 < began + DAY {

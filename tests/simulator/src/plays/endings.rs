@@ -34,9 +34,7 @@ pub async fn play(world: Rc<World>) {
         }
         // The next round starts with nodes that have nothing.
         sleep(LATEST_RUN + endings.moment).await;
-        for node in &world.network.nodes {
-            node.borrow_mut().command(&["DEL", SHARED[0]]);
-        }
+        (0..world.scene.nodes).for_each(|node| world.erase(node, SHARED[0]));
     }
 }
 

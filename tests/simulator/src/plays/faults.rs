@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::dice::{self, any_scale, below, ms, one_of, percent, some_of, up_to};
-use crate::executor::{Group, now, sleep, spawn, wake_all};
+use super::forgetting::{evict, fail_over, flush, restart, step_clocks};
+use crate::dice::{any_scale, below, ms, one_of, percent, some_of, up_to};
+use crate::executor::{Group, now, sleep, wake_all};
 use crate::history::{About, note};
 use crate::network::{GAVE_UP, Link};
 use crate::node::State;
-use crate::protocol::node::memory::RestartPolicy;
-use crate::scene::{self, ALL_SHARED, QUARANTINE, Twist, names_in};
-use crate::server::Snapshot;
+use crate::protocol::time::join;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +31,8 @@ enum Kind {
     /// Two groups of machines have only one node in common, which then loses its data.
     Split,
     Evict,
+    Step,
+    RestartAll,
 }
 
 use Kind::*;
@@ -57,31 +58,24 @@ pub async fn strike(world: &Rc<World>, is_over: impl Fn() -> bool) {
         KillProcess,
         Split,
         Split,
+        Evict,
+        Evict,
+        Step,
+        Step,
+        RestartAll,
     ];
-    let mut kinds: Vec<_> =
+    let kinds: Vec<_> =
         some_of(2 + below(all.len() - 1), all.len()).into_iter().map(|kind| all[kind]).collect();
-    match world.scene.twist {
-        Twist::Evicting => kinds.extend([Evict, Jitter]),
-        Twist::Young => {
-            kinds.retain(|kind| *kind != KillProcess);
-            // Each client meets each node first.
-            sleep(ms(100)).await;
-            let processes = world.processes.borrow().clone();
-            processes.iter().flatten().for_each(|process| {
-                let quorum = Rc::clone(&process.quorum);
-                spawn(Some(&process.life), async move { drop(quorum.connect().await) });
-            });
-            sleep(ms(200)).await;
-            fault(world, Split, ms(2000)).await;
-        }
-        _ => {}
-    }
+    // Nodes that keep losing their data would be in quarantine for the whole run, and test nothing.
+    let is_spared = |kind| matches!(kind, Restart | Flush | Failover | RestartAll) && percent(60);
     let (faults, pause, longest) =
         (Group::default(), ms(one_of(&[150, 400, 1200])), ms(one_of(&[500, 2000, 5000])));
     while !is_over() {
         let (world, kind) = (Rc::clone(world), one_of(&kinds));
         let length = if percent(70) { up_to(longest) } else { any_scale(longest) };
-        faults.spawn(None, async move { fault(&world, kind, length).await });
+        if !is_spared(kind) {
+            faults.spawn(None, async move { fault(&world, kind, length).await });
+        }
         sleep(up_to(2 * pause)).await;
     }
     faults.join().await;
@@ -143,10 +137,7 @@ async fn fault(world: &World, kind: Kind, length: Duration) {
         }
         Restart => restart(world, node, length).await,
         Flush => flush(world, node),
-        Failover if server().state == State::Up && may_restart(world, node) => {
-            note(About::Fault, "failover", format_args!("node {node}"));
-            network.fail_over(node);
-        }
+        Failover => fail_over(world, node).await,
         Errors => {
             say_node("errors");
             server().error =
@@ -207,15 +198,15 @@ async fn fault(world: &World, kind: Kind, length: Duration) {
         }
         Evict => {
             say("evict", format_args!("nodes {nodes:?}"));
-            let end = now() + length;
-            while now() < end {
-                for (_, name) in names_in(ALL_SHARED) {
-                    network.nodes[one_of(&nodes)].borrow_mut().command(&["DEL", &name]);
-                }
-                sleep(up_to(ms(40))).await;
-            }
+            evict(world, &nodes, length).await;
         }
-        FreezeNode | Failover => {}
+        Step => step_clocks(world, &nodes),
+        RestartAll => {
+            let down_for = || if percent(50) { length } else { up_to(length) };
+            join((0..scene.nodes).map(|node| restart(world, node, down_for()))).await;
+            note(About::Traffic, "restart of all", format_args!("is over"));
+        }
+        FreezeNode => {}
     }
 }
 
@@ -242,70 +233,4 @@ pub async fn cut(
         (link.request_cuts, link.reply_cuts) =
             (link.request_cuts - ways.0, link.reply_cuts - ways.1)
     });
-}
-
-/// Whether the scene lets nodes lose their data.
-fn may_lose_data(world: &World) -> bool {
-    world.scene.policy != RestartPolicy::Off
-        && matches!(world.scene.twist, Twist::None | Twist::Young | Twist::LongLease)
-}
-
-/// Under the standard policy, at most a minority may restart within a quarantine. One that has lost
-/// its data counts as restarting until a client has reached it.
-fn may_restart(world: &World, node: usize) -> bool {
-    let is_recent = |other: usize| {
-        let mut other = world.network.nodes[other].borrow_mut();
-        let quarantine = QUARANTINE + ms(100);
-        other.state == State::Dead
-            || other.started.is_err_and(|at| now() < at + quarantine)
-            || (other.wiped.is_some()
-                && other.stamp_age(&scene::keys()).is_none_or(|age| age < quarantine))
-    };
-    let is_limited = world.scene.policy == RestartPolicy::Standard && may_lose_data(world);
-    let is_running = world.network.nodes[node].borrow().state != State::Dead;
-    is_running
-        && (!is_limited
-            || (0..world.scene.nodes).filter(|other| *other != node && is_recent(*other)).count()
-                < world.scene.minority())
-}
-
-pub fn flush(world: &World, node: usize) {
-    if may_lose_data(world) && may_restart(world, node) {
-        note(About::Fault, "flush", format_args!("node {node}"));
-        let mut node = world.network.nodes[node].borrow_mut();
-        node.command(&["FLUSHALL"]);
-        node.wiped = Some(now());
-    }
-}
-
-pub async fn restart(world: &World, index: usize, down_for: Duration) {
-    let node = &world.network.nodes[index];
-    let saved = node.borrow().server.snapshot();
-    // Only `INFO` shows a server that is back with older data, and only on a new connection.
-    let may_be_stale = node.borrow().tells_info && !node.borrow().is_proxied && percent(25);
-    if may_be_stale {
-        sleep(dice::up_to(ms(500))).await;
-    }
-    if !may_restart(world, index) {
-        return;
-    }
-    let (how, data) = match below(4) {
-        _ if !may_lose_data(world) => ("with its data", None),
-        _ if may_be_stale && node.borrow().wiped.is_none_or(|at| at + ms(500) < now()) => {
-            ("with older data", Some(saved))
-        }
-        0 => ("with its data", None),
-        _ => ("empty", Some(Snapshot::default())),
-    };
-    let proxy = if node.borrow().is_proxied { ", behind a proxy" } else { "" };
-    note(About::Fault, "restart", format_args!("node {index}{proxy}, {how}, in {down_for:.0?}"));
-    world.network.kill(index);
-    sleep(down_for).await;
-    let mut node = node.borrow_mut();
-    if data.is_some() {
-        node.wiped = Some(now());
-    }
-    let data = data.unwrap_or_else(|| node.server.snapshot());
-    node.restart(data);
-    wake_all();
 }

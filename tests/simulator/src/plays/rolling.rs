@@ -1,27 +1,28 @@
-//! Every server loses its data in turn. With a repair between, a long lock that nothing renews stays
-//! held, and tokens that are far ahead of the clocks keep rising. A job stays done with either a
-//! repair or an attempt between. A lock that is released during a repair leaves no copy.
+//! Every server loses its data in turn, and between them a client repairs, or only comes and goes. A
+//! long lock that nothing renews stays held, tokens that are far ahead of the clocks keep rising, and
+//! a job stays done. A long lock that is released during a repair, or behind a cut, does not come back.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::faults::{cut, flush, restart};
+use super::faults::cut;
+use super::forgetting::{flush, restart};
 use crate::clocks::{DAY, EPOCH};
-use crate::dice::{self, ms, percent};
+use crate::dice::{self, ms, one_of, percent};
 use crate::executor::{Group, now, sleep};
 use crate::format::target::Mode;
 use crate::history::broken;
 use crate::jobs::Work;
+use crate::node::HASH;
 use crate::protocol::once::job::Job;
 use crate::scene::{ALL_SHARED, QUARANTINE, keys};
 use crate::user::{User, Wish, target};
-use crate::world::{COUNTERS, World};
+use crate::world::World;
 
 const LONG: Duration = Duration::from_secs(600);
 
 pub async fn play(world: Rc<World>) {
-    let (scene, repairs) = (&world.scene, percent(60));
-    world.records_are_mended.set(true);
+    let (scene, repairs) = (&world.scene, percent(40));
     let new_user = async || {
         let user = User { process: world.start_process(0), world: Rc::clone(&world) };
         let _ = user.process.quorum.connect().await;
@@ -33,20 +34,24 @@ pub async fn play(world: Rc<World>) {
     };
     let holder = new_user().await;
     attempt(&holder).await;
-    if repairs {
-        let (field, ahead) =
-            (target("b").names[0].counter.to_string(), (EPOCH + 30 * DAY).as_micros().to_string());
-        world
-            .network
-            .nodes
-            .iter()
-            .for_each(|node| drop(node.borrow_mut().command(&["HSET", COUNTERS, &field, &ahead])));
-        let mut wish = Wish::new(1, Mode::Exclusive, LONG, Duration::ZERO);
-        wish.terms.auto_renew = false;
-        drop(holder.lock(wish).await);
-        lock_both(&holder).await;
-        release_during_repair(&world, &holder).await;
+    let field = target("b").names[0].counter.to_string();
+    let ahead = (EPOCH + 30 * DAY).as_micros().to_string();
+    for node in &world.network.nodes {
+        node.borrow_mut().command(&["HSET", HASH, &field, &ahead]);
     }
+    let mut wish = Wish::new(1, one_of(&[Mode::Exclusive, Mode::Read]), LONG, Duration::ZERO);
+    wish.terms.auto_renew = false;
+    // The long lock has a bare majority, and its holder cannot put it back.
+    let absent = dice::some_of(if repairs { 0 } else { scene.minority() }, scene.nodes);
+    absent.iter().for_each(|node| world.leave_junk(*node, 1, ms(200)));
+    drop(holder.lock(wish).await);
+    lock_both(&holder).await;
+    if repairs {
+        release_during_repair(&world, &holder).await;
+    } else {
+        release_behind_a_cut(&world).await;
+    }
+    holder.process.life.is_frozen.set(true);
 
     for node in dice::some_of(scene.nodes, scene.nodes) {
         if percent(50) {
@@ -55,19 +60,42 @@ pub async fn play(world: Rc<World>) {
             restart(&world, node, Duration::ZERO).await
         }
         let user = new_user().await;
-        if !repairs {
-            attempt(&user).await;
-        } else if !user.repair().await {
-            broken("repair", ALL_SHARED, "it was incomplete with every node up".into());
+        if repairs {
+            if !user.repair().await {
+                broken("repair", ALL_SHARED, "it was incomplete with every node up".into());
+            }
+            // It is gone before healing begins.
+            user.process.kill();
+        } else {
+            user.process.close().await;
+            sleep(QUARANTINE + ms(1000)).await;
+            let user = new_user().await;
+            lock_both(&user).await;
+            user.process.close().await;
         }
-        user.process.close().await;
-        sleep(QUARANTINE + ms(1000)).await;
     }
+    sleep(QUARANTINE + ms(1000)).await;
     let rival = new_user().await;
     attempt(&rival).await;
-    if repairs {
-        lock_both(&rival).await;
+    lock_both(&rival).await;
+    if let Err(error) = rival.lock(Wish::new(4, Mode::Exclusive, ms(3000), ms(3000))).await {
+        broken("released stays released", 4, error.to_string());
     }
+}
+
+/// A long lock is released while one node is out of reach, and so stays there.
+async fn release_behind_a_cut(world: &Rc<World>) {
+    let user = User { process: world.start_process(1), world: Rc::clone(world) };
+    let Ok(guard) = user.lock(Wish::new(4, Mode::Exclusive, LONG, Duration::ZERO)).await else {
+        return;
+    };
+    sleep(ms(100)).await;
+    world.network.change(1, 0, |link| link.request_cuts += 1);
+    // The holder looks at the nodes meanwhile, and finds that one down.
+    sleep(QUARANTINE).await;
+    let _ = guard.release(true).await;
+    sleep(ms(100)).await;
+    user.process.kill();
 }
 
 /// The checker objects if it gets "a", or a lower token for "b".
@@ -91,7 +119,7 @@ async fn release_during_repair(world: &Rc<World>, holder: &User) {
     });
     let user = User { process: world.start_process(1), world: Rc::clone(world) };
     sleep(ms(100)).await;
-    world.network.nodes[0].borrow_mut().command(&["DEL", "c"]);
+    world.erase(0, "c");
     repairer.spawn(None, async move {
         user.repair().await;
     });

@@ -26,7 +26,7 @@ pub async fn play(world: Rc<World>) {
     note(About::Fault, "calm", format_args!("every fault has ended"));
     world.is_ending.set(true);
     machines.join().await;
-    sleep(4 * QUARANTINE).await;
+    callers::sweep(&world).await;
     world.check_nothing_is_left(|_, _| false);
 }
 
@@ -53,11 +53,8 @@ async fn turn(user: &User, own: u32) {
             let mut wish = Wish::new(names, mode, one_of(&scene.leases), timeout);
             let terms = &mut wish.terms;
             (terms.auto_renew, terms.release_when_lost) = (percent(85), percent(80));
-            // In a guard string, these two are on the wall clock.
-            if !scene.has_wrong_clocks {
-                terms.min_hold = percent(8).then(|| any_scale(terms.lease));
-                terms.max_hold = percent(4).then(|| ms(1) + any_scale(3 * terms.lease));
-            }
+            terms.min_hold = percent(8).then(|| any_scale(terms.lease));
+            terms.max_hold = percent(4).then(|| ms(1) + any_scale(3 * terms.lease));
             wish.policy =
                 percent(10).then(|| Fixed::new(dice::below(4) as u32, any_scale(ms(500))));
             if percent(5) {

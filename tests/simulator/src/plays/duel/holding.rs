@@ -7,7 +7,7 @@ use super::{BOTH_WAYS, Duel, HOLDER, RIVAL};
 use crate::dice::{ms, percent, some_of, up_to};
 use crate::executor::{Group, now, sleep};
 use crate::jobs::Work;
-use crate::plays::faults::flush;
+use crate::plays::forgetting::flush;
 use crate::protocol::once::job::Job;
 use crate::scene::{QUARANTINE, SHARED};
 use crate::user::User;
@@ -64,14 +64,14 @@ impl Duel<'_> {
         self.cut(RIVAL, &ahead[..self.ours.len()], BOTH_WAYS, contest).await;
     }
 
-    /// The rival comes and goes during the holder's vote, because the common node has evicted the
-    /// key. Only then does the holder's acquire reach the rival's side.
+    /// The rival comes and goes during the holder's vote, because the common node has had the key and its
+    /// witness deleted. Only then does the holder's acquire reach the rival's side.
     pub async fn late_counter(&self) {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
         let holding = self.job(holder, self.wish(Duration::ZERO), Duration::ZERO);
         let contest = async {
             sleep(self.moment / 4).await;
-            self.world.network.nodes[self.common].borrow_mut().command(&["DEL", SHARED[0]]);
+            self.world.erase(self.common, SHARED[0]);
             self.job(rival, self.wish(Duration::ZERO), Duration::ZERO).join().await;
         };
         let slow_reply = async {

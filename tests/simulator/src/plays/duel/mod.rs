@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::callers;
-use super::faults::{cut, flush, restart};
+use super::faults::cut;
+use super::forgetting::{flush, restart};
 use crate::dice::{ms, percent, some_of, up_to};
 use crate::executor::{Group, now, sleep};
 use crate::format::target::Mode;

@@ -1,0 +1,85 @@
+//! Two groups of hosts have different lists of nodes, and want the same lock. If the lists'
+//! majorities need not overlap, one is refused while the other has locks. Otherwise both work.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::dice::{any_scale, below, ms, one_of, percent, some_of, up_to};
+use crate::executor::{Group, sleep};
+use crate::format::target::Mode;
+use crate::history::{About, broken, note};
+use crate::user::{User, Wish};
+use crate::world::World;
+
+const PAIRS: usize = 8;
+const TURNS: usize = 25;
+
+pub async fn play(world: Rc<World>) {
+    let size = world.scene.nodes;
+    for _ in 0..PAIRS {
+        let first = some_of(1 + below(size), size);
+        let mut second = some_of(1 + below(size), size);
+        if percent(40) {
+            second = [&first[..], &second[..1]].concat();
+        }
+        second.push(first[0]);
+        second.sort_unstable();
+        second.dedup();
+        let are_at_odds = can_be_apart(&first, &second);
+        note(
+            About::Fault,
+            "lists",
+            format_args!("{first:?} and {second:?}, at odds: {are_at_odds}"),
+        );
+
+        let hosts = Group::default();
+        for (machine, list) in [first.clone(), second].into_iter().enumerate() {
+            hosts.spawn(None, contend(Rc::clone(&world), machine, list, are_at_odds));
+        }
+        hosts.join().await;
+
+        sleep(ms(100)).await;
+        let user = new_user(&world, 0, &first);
+        match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
+            Ok(guard) => drop(guard.release(true).await),
+            Err(error) => broken("someone wins", 1, format!("with no lock in use: {error}")),
+        }
+        user.process.close().await;
+        sleep(ms(100)).await;
+    }
+}
+
+fn new_user(world: &Rc<World>, machine: usize, list: &[usize]) -> User {
+    User { process: world.start_process_on(machine, list), world: Rc::clone(world) }
+}
+
+async fn contend(world: Rc<World>, machine: usize, list: Vec<usize>, are_at_odds: bool) {
+    let (mut user, pause) = (new_user(&world, machine, &list), ms(one_of(&[100, 1000, 3000])));
+    for _ in 0..TURNS {
+        match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
+            Ok(guard) => {
+                sleep(any_scale(ms(2000))).await;
+                let _ = guard.release(true).await;
+            }
+            Err(error) if error.is_config() && are_at_odds => {
+                note(About::Traffic, "list refused", format_args!("{list:?}"));
+            }
+            Err(error) if error.is_busy() || are_at_odds => {}
+            Err(error) => broken("true errors", 1, format!("lists that overlap got: {error}")),
+        }
+        if percent(30) {
+            user.process.close().await;
+            user = new_user(&world, machine, &list);
+        }
+        sleep(up_to(pause)).await;
+    }
+    user.process.close().await;
+}
+
+/// Whether some majority of one list shares no node with some majority of the other.
+fn can_be_apart(one: &[usize], other: &[usize]) -> bool {
+    let is_majority = |list: &[usize], set: u32| {
+        2 * list.iter().filter(|node| set >> **node & 1 == 1).count() > list.len()
+    };
+    (0..1 << 7).any(|set| is_majority(one, set) && is_majority(other, !set))
+}
