@@ -21,6 +21,9 @@
 //! Start at [`Client`], then [`Mutex`] and [`LockGuard`], or [`Once`] for a batch job. No lease can
 //! stop a holder that is paused past its end, so read `docs/guarantees.md` before you protect data with this.
 //!
+//! A server that has just started may have forgotten locks, so connecting waits out its
+//! [quarantine](ClientBuilder::quarantine). [`ClientBuilder::init`] spares new servers that wait.
+//!
 //! # Features
 //! - `cli`: the command `qlock`.
 //! - `memory`: the module `memory` and `Client::in_memory`, for unit tests that need no server.

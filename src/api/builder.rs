@@ -228,7 +228,8 @@ impl ClientBuilder {
         self
     }
 
-    /// How long a blocking call goes on trying while no majority can vote. Default: 10 s.
+    /// How long a blocking call goes on trying while no majority can vote. A wait for the end of a
+    /// [quarantine](ClientBuilder::quarantine) does not count. Default: 10 s.
     pub fn outage_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.outage_timeout = timeout;
         self
@@ -252,7 +253,7 @@ impl ClientBuilder {
         self
     }
 
-    /// What to do about servers that restarted. Default: [`RestartPolicy::Standard`].
+    /// What to do about servers that may have forgotten locks. Default: [`RestartPolicy::Standard`].
     pub fn restart_policy(mut self, policy: RestartPolicy) -> ClientBuilder {
         self.restart_policy = policy;
         self
@@ -286,7 +287,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Whether to leave connecting to the first lock call. Default: `false`.
+    /// Whether to leave connecting to the first lock call. Then `connect` waits for no quarantine, and
+    /// a `try_lock` during one fails with [`Error::resumes_in`]. Default: `false`.
     pub fn lazy(mut self, lazy: bool) -> ClientBuilder {
         self.lazy = lazy;
         self
@@ -306,7 +308,7 @@ impl ClientBuilder {
     }
 
     /// Says that the servers are new and have never had a lock, and connects. They can be used at once,
-    /// under every key prefix that the ACL allows, until they restart, flush or evict.
+    /// under every key prefix of this database that the ACL allows, until they restart, flush or evict.
     ///
     /// It is for a program that has just started its own servers. Do not call it at every start: after a
     /// restart, a server that has lost a live lock looks new too.

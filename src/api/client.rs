@@ -100,7 +100,7 @@ impl Client {
         Ok(LockGuard::new(&self.0, block_on(resume(self.0.quorum(), text))?))
     }
 
-    /// The client's [`quarantine`](ClientBuilder::quarantine) setting.
+    /// The client's [`quarantine`](crate::ClientBuilder::quarantine) setting.
     pub fn quarantine(&self) -> Duration {
         self.0.quorum().settings.quarantine
     }

@@ -17,7 +17,7 @@ use crate::runtime::survey;
 use crate::transport::exam::NodeReport;
 
 impl Client {
-    /// Who holds `name` and who waits for it. It writes nothing.
+    /// Who holds `name` and who waits for it. It writes only to put back a key that a node has lost.
     ///
     /// It connects to every node anew. Once a majority has answered, the others get the node timeout.
     ///
@@ -43,7 +43,8 @@ impl Client {
     /// The held locks whose names match the glob `pattern`, such as `report-*`, in the order of their names.
     ///
     /// It uses `SCAN`, so it never blocks a server. Another program's key is listed as a foreign
-    /// holder if it has an expiry.
+    /// holder if it has an expiry. A lock that every node has evicted is missing until its next
+    /// renewal, or until someone asks for it by name.
     ///
     /// # Errors
     /// As for [`status`](Client::status).
@@ -92,7 +93,8 @@ impl Client {
     }
 
     /// Copies to each node what it lacks: the locks that a majority has, the highest fencing
-    /// counters, and the jobs' records. Run it before a rolling restart, and after each server is back.
+    /// counters, and the jobs' records. Clients that are at work do this by themselves. If there are
+    /// none, run it after each server of a rolling restart is back.
     ///
     /// It is safe while the locks are in use, and shortens no quarantine. It copies nothing that
     /// another program wrote, and only what is under this client's prefix.

@@ -91,9 +91,11 @@ macro_rules! verbs {
         /// # Errors
         /// - [`Busy`](crate::ErrorKind::Busy) if the policy gave up.
         /// - [`Unavailable`](crate::ErrorKind::Unavailable) after the client's outage timeout without
-        ///   a majority, or at once if waiting cannot help, as with a wrong password.
+        ///   a majority, or at once if waiting cannot help, as with a wrong password. A
+        ///   [quarantine](crate::ClientBuilder::quarantine) is waited out, whatever that timeout.
         /// - [`Cancelled`](crate::ErrorKind::Cancelled) by the token or a shutdown.
-        /// - [`Config`](crate::ErrorKind::Config) for a bad name or setting.
+        /// - [`Config`](crate::ErrorKind::Config) for a bad name or setting, or a list of nodes that is
+        ///   at odds with another client's.
         pub fn $lock(&self) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(std::time::Duration::MAX)
         }

@@ -43,6 +43,7 @@ impl Once {
     /// # Errors
     /// As for [`Mutex::lock`](crate::Mutex::lock). A record that too few nodes can give, or that is
     /// damaged, is [`Unavailable`](crate::ErrorKind::Unavailable), and never counts as "not done".
+    /// Servers with an `allkeys-*` eviction policy and a memory limit cannot say that a job is not done.
     pub fn begin(&self) -> Result<Option<Run>, Error> {
         self.try_begin_for(Duration::MAX)
     }
