@@ -41,12 +41,12 @@ pub(crate) struct Stamp(pub(crate) Vec<u8>);
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
     pub(crate) incarnation: Incarnation,
-    /// On the node's clock.
+    /// On the node's clock, and on that client's wall clock.
     pub(crate) met: Duration,
-    /// The same moment, corrected for any step that the node's clock has since been seen to make.
-    pub(crate) since: Duration,
-    /// The same moment on that client's wall clock, until the node's clock is left to decide alone.
-    pub(crate) wall: Option<Duration>,
+    pub(crate) wall: Duration,
+    /// The same moment on the node's clock, corrected for any step that it has made. Once this is
+    /// set, that clock decides alone.
+    pub(crate) settled: Option<Duration>,
 }
 
 /// Whether a node has what the other nodes have.
@@ -139,14 +139,14 @@ impl Papers {
     }
 
     pub(crate) fn origin(&self) -> Option<Origin> {
-        let [run_id, followed, met, since, wall] = self.of_this_data(&self.origin)[..] else {
+        let [run_id, followed, met, wall, settled] = self.of_this_data(&self.origin)[..] else {
             return None;
         };
         Some(Origin {
             incarnation: Incarnation::parse(run_id, followed),
             met: time(met)?,
-            since: time(since)?,
-            wall: time(wall),
+            wall: time(wall)?,
+            settled: time(settled),
         })
     }
 
@@ -189,7 +189,7 @@ impl Amendment<'_> {
     }
 
     fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
-        self.texts[1] = format!("{id} {} {NOW} {NOW} {}", server.write(), wall.as_millis());
+        self.texts[1] = format!("{id} {} {NOW} {} -", server.write(), wall.as_millis());
         self.texts[2] = id.into();
         self
     }
@@ -197,7 +197,8 @@ impl Amendment<'_> {
     /// Leaves the node's clock to decide alone, counting from `since`.
     pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
         let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
-        self.texts[1] = format!("{id} {server} {} {} -", origin.met.as_millis(), since.as_millis());
+        let [met, wall, since] = [origin.met, origin.wall, since].map(|time| time.as_millis());
+        self.texts[1] = format!("{id} {server} {met} {wall} {since}");
         self
     }
 

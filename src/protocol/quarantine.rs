@@ -109,7 +109,7 @@ pub(crate) fn foresee(
     {
         return None;
     }
-    let first = Origin { incarnation: server, met: papers.time, since: papers.time, wall: None };
+    let first = Origin { incarnation: server, met: papers.time, wall, settled: None };
     let origin = known.filter(|_| is_same_server).unwrap_or(first);
     let (head_start, _) = age::head_start(settings.restart_policy, greeting, &origin, info);
     let forgot = age::met(greeting, &origin, wall) - head_start;

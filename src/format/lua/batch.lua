@@ -71,6 +71,7 @@ while ARGV[a] do
     k, a = k + 2, a + 4
   else
     replies[done], k, a = general().run(k, a)
+    chores = chores == '' and replies[done] == 0 and 's' or chores
   end
 end
 

@@ -12,6 +12,7 @@ use crate::protocol::node::trust::Trust;
 use crate::protocol::quorum::STRAGGLERS;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::round::{Round, Votes};
+use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
@@ -68,25 +69,30 @@ pub(super) async fn hear_out(
     let silent = |round: &Round| round.tally().pending() & quorum.up();
     let is_untold =
         |trust: &Trust, node| trust.entry(node).is_some_and(|it| it.listed_as.is_none());
-    let (mut has_untold, mut has_quiet) = (false, false);
+    let (mut untold, mut has_quiet) = (NodeSet::default(), false);
     let awaited = silent(round);
     let mut trust = lock(&quorum.trust);
     for node in awaited.iter() {
-        has_untold |= is_untold(&trust, node);
-        has_quiet |= trust.is_newly_quiet(node, start - RELIED_ON);
+        if is_untold(&trust, node) {
+            untold.insert(node);
+        }
+        has_quiet |= trust.is_newly_quiet(node, host.now() - RELIED_ON);
     }
     drop(trust);
     if has_quiet {
         let grace = host.now().since(start).max(LEAST_GRACE);
         asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
     }
-    if has_untold {
+    if !untold.is_empty() {
         let deadline = deadline.min(asker.deadline).min(start + quorum.settings.node_timeout);
         until(host, deadline, Awaited::Reply, |waker| {
             let (is_complete, silent) = (round.has(Tally::is_complete, waker), silent(round));
             let mut trust = lock(&quorum.trust);
             trust.watch(waker);
-            is_complete || !silent.iter().any(|node| is_untold(&trust, node))
+            let is_stale =
+                |node| trust.entry(node).is_some_and(|it| it.confirmed + RELIED_ON <= host.now());
+            is_complete
+                || !(silent & untold).iter().any(|node| is_untold(&trust, node) || is_stale(node))
         })
         .await;
     }

@@ -21,9 +21,16 @@ const LEAST_SETTLING: Duration = Duration::from_secs(30);
 
 /// When a client first met the node's data, at the latest. `wall` is our wall clock at `greeting.heard`.
 pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
-    let by_node = greeting.papers.time.saturating_sub(origin.since);
-    let by_wall = origin.wall.map_or(by_node, |then| wall.saturating_sub(then));
-    greeting.heard - by_node.min(by_wall)
+    match origin.settled {
+        Some(since) => greeting.heard - greeting.papers.time.saturating_sub(since),
+        None => met_by_both_clocks(greeting, origin, wall),
+    }
+}
+
+/// The same, with no trust in the node's clock even after the quarantine.
+pub(super) fn met_by_both_clocks(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
+    let by_node = greeting.papers.time.saturating_sub(origin.met);
+    greeting.heard - by_node.min(wall.saturating_sub(origin.wall))
 }
 
 /// For how long the node had certainly forgotten nothing when it was first met, and what came before
@@ -63,11 +70,13 @@ pub(super) fn correction(
     setting: Duration,
     is_filled: bool,
 ) -> Option<Duration> {
-    if origin.since > node_time + SET_BACK {
+    if origin.settled.unwrap_or(origin.met) > node_time + SET_BACK {
         return Some(node_time);
+    } else if origin.settled.is_some() {
+        return None;
     }
     let (by_node, by_wall) =
-        (node_time.saturating_sub(origin.since), wall.saturating_sub(origin.wall?));
+        (node_time.saturating_sub(origin.met), wall.saturating_sub(origin.wall));
     let is_disputed = by_node >= setting && by_wall < setting;
     let is_settled = is_filled && by_node.min(by_wall) >= setting.max(LEAST_SETTLING);
     (is_disputed || is_settled).then(|| node_time.saturating_sub(by_node.min(by_wall)))

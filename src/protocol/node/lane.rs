@@ -248,9 +248,7 @@ impl<E: Ends> Lane<'_, E> {
     }
 
     fn answer_inits(&mut self) {
-        let Some(papers) = self.meetings.greeting.as_ref().map(|greeting| &greeting.papers) else {
-            return;
-        };
+        let Some(papers) = self.meetings.papers() else { return };
         for round in self.inits.drain(..) {
             let changed = || Fault::new(NodeErrorKind::Server, "its data changed meanwhile");
             let answer = match (&papers.refusal, papers.state()) {

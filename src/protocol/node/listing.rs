@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use super::ends::Ends;
 use super::meeting::{MOST_TRIES, Meetings};
-use super::trust::{Entry, Trust};
+use super::trust::Trust;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::lists::{List, ListId, Member};
+use crate::format::papers::Papers;
 use crate::moment::Moment;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::pause;
+use crate::protocol::time::{Awaited, pause, until};
 use crate::protocol::vote::set::NodeSet;
-use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
 /// A client relies on a node's word that its list is still there for this long. After that it gives the
@@ -62,14 +62,31 @@ impl Listing {
             let wall = meetings.wall_at(greeting.heard);
             let age = |list: &List| age(list, &greeting, wall);
             let ours = our_list(quorum, &greeting, wall);
-            let (mut rivals, mut kept) = (Vec::new(), Vec::new());
-            for list in greeting.papers.lists() {
-                let as_of = greeting.heard - age(&list).1;
-                match is_rival(quorum, index, &ours, &list, (as_of, greeting.heard)).await {
-                    true => rivals.push(list),
-                    false => kept.push(list),
+            let lists = greeting.papers.lists();
+            let strangers = |list: &List, since| {
+                let (_, age) = age(list);
+                let as_of = greeting.heard - age - 4 * quorum.settings.drift.over(age);
+                strangers(quorum, &ours, list, as_of, since)
+            };
+            // What we know of our members may be older than what another client knew of its own. If
+            // the proof rests on that, they are asked again.
+            let rests_on = |list: &List| {
+                let strangers = strangers(list, None);
+                let is_needed = are_at_odds(&ours, list, strangers)
+                    && !are_at_odds(&ours, list, NodeSet::default());
+                if is_needed { strangers } else { NodeSet::default() }
+            };
+            let doubtful =
+                lists.iter().map(rests_on).fold(NodeSet::default(), |all, more| all | more);
+            if !doubtful.is_empty() {
+                confirm(meetings, ends, &greeting, doubtful).await?;
+                if meetings.papers().is_none_or(|now| now.stamp != greeting.papers.stamp) {
+                    continue;
                 }
             }
+            let is_rival =
+                |list: &List| are_at_odds(&ours, list, strangers(list, Some(greeting.heard)));
+            let (rivals, mut kept): (Vec<_>, Vec<_>) = lists.into_iter().partition(is_rival);
 
             let listed = kept.iter().find(|list| list.id == ours.id).map(|list| age(list).0);
             if let Some(age) = listed.filter(|age| rivals.is_empty() && *age < RENEWED_AFTER) {
@@ -89,7 +106,7 @@ impl Listing {
             let amendment = if is_relied_on { amendment.alert(host.new_id()) } else { amendment };
 
             let after = meetings.ask(ends, &greeting, &meetings.packed(&amendment)).await?;
-            let (in_use, is_written) = (after.papers.in_use, after.papers.has_lists(&kept));
+            let in_use = after.papers.in_use;
             meetings.take_in(after, ends).await?;
             if let Some(theirs) = rivals.iter().find(|list| Some(list.id) == in_use) {
                 let message = format!(
@@ -98,7 +115,7 @@ impl Listing {
                      both could hold the same lock. Give all clients one list, and change it one node at a time"
                 );
                 return Ok(Err(Fault::new(NodeErrorKind::OtherList, message)));
-            } else if is_written {
+            } else if meetings.papers().is_some_and(|papers| papers.has_lists(&kept)) {
                 pause(host, if is_relied_on { RELIED_ON } else { Duration::ZERO }, || false).await;
                 self.due = host.now() + RENEWED_AFTER;
                 lock(&quorum.trust).note_listing(index, Some(ours.id));
@@ -137,46 +154,57 @@ fn our_list(quorum: &Quorum, greeting: &Greeting, wall: Duration) -> List {
     }
 }
 
-/// Whether it is proven that a majority of `ours` and one of `theirs` can be apart. That list was true
-/// at `as_of`, and was read from the node `own` at `read`.
-async fn is_rival(
+/// The members of `ours` that are proven to be none of those of `theirs`, which was true at `as_of`.
+/// One that has lost its data since then may be any of them. So may one that has not been heard from
+/// since `heard_since`.
+fn strangers(
     quorum: &Quorum,
-    own: usize,
     ours: &List,
     theirs: &List,
-    (as_of, read): (Moment, Moment),
-) -> bool {
+    as_of: Moment,
+    heard_since: Option<Moment>,
+) -> NodeSet {
+    let trust = lock(&quorum.trust);
+    let is_stranger = |(node, member): &(usize, &Member)| {
+        let Some(entry) = trust.entry(*node) else { return false };
+        let has_namesake = theirs.members.iter().any(|other| other.name == member.name);
+        member.stamp_id.is_some()
+            && member.stamp_id.as_deref() == trust.stamp_id(*node)
+            && heard_since.is_none_or(|since| entry.confirmed >= since)
+            && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
+            && (entry.met <= as_of
+                || (!has_namesake && entry.forgot.is_none_or(|(at, _)| at <= as_of)))
+    };
+    ours.members.iter().enumerate().filter(is_stranger).map(|(node, _)| node).collect()
+}
+
+/// Whether a majority of `ours` and one of `theirs` can be apart. A member that the other client
+/// never reached may be any of ours.
+fn are_at_odds(ours: &List, theirs: &List, strangers: NodeSet) -> bool {
     let unknown = theirs.members.iter().filter(|member| member.stamp_id.is_none()).count();
-    let are_apart = |foreign: NodeSet| {
-        let shared = ours.members.len() - foreign.len() + unknown;
-        majorities_can_be_apart(ours.members.len(), theirs.members.len(), shared)
-    };
-    // A member that was not reached, or that has lost its data since, may be any of theirs.
-    let foreign_if = |is_current: &dyn Fn(usize, &Entry) -> bool| -> NodeSet {
-        let trust = lock(&quorum.trust);
-        let is_foreign = |(node, member): &(usize, &Member)| {
-            let Some(entry) = trust.entry(*node).filter(|entry| is_current(*node, entry)) else {
-                return false;
-            };
-            let has_namesake = theirs.members.iter().any(|other| other.name == member.name);
-            member.stamp_id.is_some()
-                && member.stamp_id.as_deref() == trust.stamp_id(*node)
-                && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
-                && entry.forgot.is_none_or(|(at, _)| at <= as_of)
-                && (entry.met <= as_of || !has_namesake)
-        };
-        ours.members.iter().enumerate().filter(is_foreign).map(|(node, _)| node).collect()
-    };
-    let doubtful = foreign_if(&|_, _| true);
-    if are_apart(NodeSet::default()) || !are_apart(doubtful) {
-        return are_apart(doubtful);
-    }
-    // What we know of those members may be older than what the other client knew, so they are asked again.
-    let probe = quorum.probe_of((doubtful & quorum.up()) - NodeSet::only(own));
-    probe
-        .wait(&*quorum.host, Tally::is_complete, quorum.host.now() + quorum.settings.node_timeout)
-        .await;
-    are_apart(foreign_if(&|node, entry| node == own || entry.confirmed >= read))
+    let shared = ours.members.len() - strangers.len() + unknown;
+    majorities_can_be_apart(ours.members.len(), theirs.members.len(), shared)
+}
+
+/// Waits until `nodes` have been heard from after `greeting`, for a node timeout at most. Their lanes
+/// may be waiting for this one in the same way, so it hears from its own node first.
+async fn confirm(
+    meetings: &mut Meetings<'_>,
+    ends: &mut impl Ends,
+    greeting: &Greeting,
+    nodes: NodeSet,
+) -> Result<(), Fault> {
+    let (quorum, host) = (meetings.quorum, &*meetings.quorum.host);
+    quorum.probe_of(nodes - NodeSet::only(meetings.index));
+    let again = meetings.ask(ends, greeting, &Papers::ask(&quorum.settings.keys)).await?;
+    meetings.take_in(again, ends).await?;
+    until(host, host.now() + quorum.settings.node_timeout, Awaited::Reply, |waker| {
+        let (awaited, mut trust) = (nodes & quorum.up(), lock(&quorum.trust));
+        trust.watch_confirmations(waker);
+        awaited.iter().all(|node| trust.entry(node).is_none_or(|it| it.confirmed >= greeting.heard))
+    })
+    .await;
+    Ok(())
 }
 
 /// Each majority takes all the nodes that only its list has, and the rest from the shared ones.

@@ -98,6 +98,10 @@ impl<'a> Meetings<'a> {
         self.info().is_some_and(|info| info.keeps_scripts)
     }
 
+    pub(super) fn papers(&self) -> Option<&Papers> {
+        Some(&self.greeting.as_ref()?.papers)
+    }
+
     pub(super) fn info(&self) -> Option<&Info> {
         self.greeting.as_ref()?.info.as_ref()
     }
@@ -105,7 +109,7 @@ impl<'a> Meetings<'a> {
     /// Takes in the stamp of a reply to a request that was sent at `asked`. Returns what is known of
     /// the data that voted, and whether our list of nodes has been put out there.
     pub(super) fn see(&mut self, stamp: Option<Stamp>, asked: Moment) -> (Option<Memory>, bool) {
-        let known = self.greeting.as_ref().map(|greeting| &greeting.papers.stamp);
+        let known = self.papers().map(|papers| &papers.stamp);
         let (mut trust, mut is_unlisted) = (lock(&self.quorum.trust), false);
         match stamp {
             Some(stamp) if Some(&stamp) == known && !stamp.0.is_empty() => {
@@ -283,7 +287,7 @@ impl<'a> Meetings<'a> {
             let met = greeting.heard;
             return Findings { greeting, met, forgot: Some((met, Lapse::Unknown)) };
         };
-        let met = age::met(&greeting, &origin, self.wall_at(greeting.heard));
+        let wall = self.wall_at(greeting.heard);
         let evidence =
             self.evidence.as_ref().filter(|(of, _)| Some(&**of) == greeting.papers.stamp.id());
         let info = evidence.and_then(|(_, info)| info.as_ref()).or(greeting.info.as_ref());
@@ -293,8 +297,9 @@ impl<'a> Meetings<'a> {
         });
         let policy = self.quorum.settings.restart_policy;
         let (head_start, lapse) = age::head_start(policy, &greeting, &origin, info.as_ref());
-        let forgot = (greeting.papers.state() != State::New).then_some((met - head_start, lapse));
-        Findings { greeting, met, forgot }
+        let forgot = (greeting.papers.state() != State::New)
+            .then_some((age::met(&greeting, &origin, wall) - head_start, lapse));
+        Findings { met: age::met_by_both_clocks(&greeting, &origin, wall), greeting, forgot }
     }
 
     /// Lets the node vote, unless its server already does under another name.

@@ -41,6 +41,7 @@ pub(crate) struct Trust {
     /// When this client last found that a node had lost its data.
     last_loss: Option<Moment>,
     watchers: Vec<Waker>,
+    is_confirmation_awaited: bool,
 }
 
 /// What a lane makes of a node's papers.
@@ -56,7 +57,14 @@ pub(crate) type Admitted = Result<bool, usize>;
 impl Trust {
     pub(crate) fn new(policy: RestartPolicy, size: usize) -> Trust {
         let entries = (0..size).map(|_| None).collect();
-        Trust { policy, entries, list: ListId::default(), last_loss: None, watchers: Vec::new() }
+        Trust {
+            policy,
+            entries,
+            list: ListId::default(),
+            last_loss: None,
+            watchers: Vec::new(),
+            is_confirmation_awaited: false,
+        }
     }
 
     pub(crate) fn entry(&self, node: usize) -> Option<&Entry> {
@@ -88,7 +96,14 @@ impl Trust {
         }
     }
 
+    /// As `watch`, and the next reply that confirms a stamp wakes it too.
+    pub(crate) fn watch_confirmations(&mut self, waker: &Waker) {
+        self.is_confirmation_awaited = true;
+        self.watch(waker);
+    }
+
     pub(crate) fn wake_watchers(&mut self) {
+        self.is_confirmation_awaited = false;
         self.watchers.drain(..).for_each(Waker::wake);
     }
 
@@ -119,6 +134,8 @@ impl Trust {
             );
             self.last_loss = Some(now);
         }
+        // Whoever puts a list out alters the stamp's text.
+        let is_unaltered = |old: &&Entry| old.greeting.papers.stamp == greeting.papers.stamp;
         let is_filled = !matches!(greeting.papers.state(), State::Filling(_))
             || same.is_some_and(|old| old.is_filled);
         self.entries[node] = Some(Entry {
@@ -126,7 +143,7 @@ impl Trust {
             forgot,
             confirmed: greeting.asked,
             quiet_since: None,
-            listed_as: same.filter(|old| !old.is_in_doubt).and_then(|old| old.listed_as),
+            listed_as: same.filter(is_unaltered).and_then(|old| old.listed_as),
             missed: same.and_then(|old| old.missed),
             replaced: if replaced.is_some() {
                 Some(now)
@@ -166,6 +183,9 @@ impl Trust {
     /// Notes a reply that carried the stamp which we know, to a request that was sent at `asked`.
     pub(crate) fn confirm(&mut self, node: usize, asked: Moment) {
         self.entries[node].iter_mut().for_each(|entry| entry.confirmed = asked);
+        if self.is_confirmation_awaited {
+            self.wake_watchers();
+        }
     }
 
     /// Notes a reply that carried another stamp. With another id in it, the node has lost its data.

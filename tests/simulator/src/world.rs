@@ -206,7 +206,7 @@ fn new_node(scene: &Scene, is_far_ahead: bool) -> Node {
     let run_id = if node.tells_info { format!("{:x}", node.run_id) } else { "-".into() };
     let fields = [
         ("stamp", format!("{id} {since} -")),
-        ("origin", format!("{id} {run_id} - {since} {since} -")),
+        ("origin", format!("{id} {run_id} - {since} {since} {since}")),
         ("state", format!("{id} {}", dice::one_of(&["new", "filled"]))),
     ];
     // A server has all its papers, or the stamp of an earlier release alone, or has never been used.

@@ -32,6 +32,7 @@ pub async fn play(world: Rc<World>) {
             format_args!("{first:?} and {second:?}, at odds: {are_at_odds}"),
         );
 
+        world.checker.borrow_mut().forget_tokens(1);
         let hosts = Group::default();
         for (machine, list) in [first.clone(), second].into_iter().enumerate() {
             hosts.spawn(None, contend(Rc::clone(&world), machine, list, are_at_odds));
@@ -39,6 +40,7 @@ pub async fn play(world: Rc<World>) {
         hosts.join().await;
 
         sleep(ms(100)).await;
+        world.checker.borrow_mut().forget_tokens(1);
         let user = new_user(&world, 0, &first);
         match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
             Ok(guard) => drop(guard.release(true).await),
@@ -56,6 +58,10 @@ fn new_user(world: &Rc<World>, machine: usize, list: &[usize]) -> User {
 async fn contend(world: Rc<World>, machine: usize, list: Vec<usize>, are_at_odds: bool) {
     let (mut user, pause) = (new_user(&world, machine, &list), ms(one_of(&[100, 1000, 3000])));
     for _ in 0..TURNS {
+        // Lists that are at odds take turns on nodes of their own, whose counters differ.
+        if are_at_odds {
+            world.checker.borrow_mut().forget_tokens(1);
+        }
         match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
             Ok(guard) => {
                 sleep(any_scale(ms(2000))).await;
