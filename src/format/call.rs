@@ -13,7 +13,7 @@ use super::target::{Mode, Target};
 use crate::moment::millis;
 
 /// A script's functions are made anew for each call, so those that plain operations do not need
-/// are made on demand, by `general()`.
+/// are made on demand, by `general()`. Those that take and keep no lock wait for `rare_operations()`.
 const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
@@ -31,10 +31,13 @@ const SCRIPT: &str = concat!(
     include_str!("lua/acquire.lua"),
     include_str!("lua/extend.lua"),
     include_str!("lua/release.lua"),
+    "local function rare_operations()\n",
     include_str!("lua/inspect.lua"),
     include_str!("lua/runs.lua"),
     include_str!("lua/counters.lua"),
     include_str!("lua/healing.lua"),
+    "return { i = inspect, R = read_runs, W = write_runs, C = counters,\n",
+    "S = scan, c = copy, T = copy_tombstone, P = note_progress }\nend\n",
     include_str!("lua/operations.lua"),
     include_str!("lua/chores.lua"),
     "made = { run = run, perform = perform, admit = admit, do_chores = do_chores }\nreturn made\nend\n",

@@ -17,6 +17,8 @@ use super::reply::{self, Rejection, accepted};
 const NOW: &str = "@";
 /// One value this long makes the server keep a real hash table instead of a list that it scans.
 const STAMP_LENGTH: usize = 65;
+/// A stamp names so many of the lists that were put out, the latest first.
+const MOST_PUT_OUT: usize = 16;
 
 /// The fields as a node had them. An empty one is missing.
 #[derive(Clone, Debug, Default)]
@@ -85,6 +87,10 @@ impl Stamp {
 
     pub(crate) fn id(&self) -> Option<&str> {
         self.parts().map(|(id, _)| id)
+    }
+
+    pub(crate) fn lists_put_out(&self) -> Vec<ListId> {
+        words(&self.0).iter().filter_map(|word| ListId::parse(word.strip_prefix('!')?)).collect()
     }
 
     pub(crate) fn written(&self) -> Option<Duration> {
@@ -214,10 +220,19 @@ impl Amendment<'_> {
         self
     }
 
-    /// Changes the stamp's text but not its id, which tells every client to read the papers again.
-    pub(crate) fn alert(mut self, random: Uuid) -> Self {
-        if let Some((id, written)) = self.papers.stamp.parts() {
-            self.texts[0] = format!("{id} {} {}", written.as_millis(), random.simple());
+    /// Writes in the stamp that these lists are `out` and that `ours` is not. The node then grants
+    /// nothing under them, and every client reads the papers again.
+    pub(crate) fn put_out(mut self, out: &[List], ours: ListId) -> Self {
+        let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
+        let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
+        if let Some((id, written)) =
+            stamp.parts().filter(|_| !ids.is_empty() || earlier.contains(&ours))
+        {
+            ids.extend(
+                earlier.into_iter().filter(|id| *id != ours && out.iter().all(|it| it.id != *id)),
+            );
+            let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
+            self.texts[0] = format!("{id} {} -{ids}", written.as_millis());
         }
         self
     }

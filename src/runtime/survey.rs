@@ -84,6 +84,10 @@ pub(crate) fn list(
             tell(*most);
             Ok(())
         })?;
+        let witnessed = visit::witnessed(link, keys, "held:", &pattern)?;
+        let evicted = witnessed.iter().filter_map(|key| keys.lock_at(key));
+        let evicted: Vec<_> = evicted.filter(|name| !found.contains_key(name.name())).collect();
+        found.extend(visit::inspect(link, keys, &evicted)?);
         Ok(found)
     });
     engine.quorum.require_majority("cannot list locks", &found)?;
@@ -103,7 +107,8 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<LockKey>, Erro
     let keys = &engine.options.keys;
     let pattern = keys.runs_pattern(pattern)?;
     let found = survey(engine, Patience::Short, |_, link| {
-        let mut names = Vec::new();
+        let witnessed = visit::witnessed(link, keys, "runs:", &pattern)?;
+        let mut names: Vec<_> = witnessed.iter().filter_map(|key| keys.runs_at(key)).collect();
         visit::scan(link, &pattern, |_, page| {
             names.extend(page.iter().filter_map(|key| keys.runs_at(key)));
             Ok(())
@@ -122,7 +127,12 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (keys, quorum) = (&engine.options.keys, &engine.quorum);
     let pattern = keys.pattern(b"*")?;
     let found = survey(engine, Patience::Full, |_, link| {
-        let (mut locks, mut records) = (Vec::new(), Vec::new());
+        let (held, runs) = (
+            visit::witnessed(link, keys, "held:", &pattern)?,
+            visit::witnessed(link, keys, "runs:", &pattern)?,
+        );
+        let mut locks: Vec<_> = held.iter().filter_map(|key| keys.lock_at(key)).collect();
+        let mut records: Vec<_> = runs.iter().filter_map(|key| keys.runs_at(key)).collect();
         visit::scan(link, &pattern, |link, page| {
             let ours = visit::locks(link, keys, &page)?.into_iter();
             let ours =

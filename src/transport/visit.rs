@@ -4,7 +4,7 @@ use super::link::Link;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::Fault;
-use crate::format::keys::Keys;
+use crate::format::keys::{Keys, LockKey};
 use crate::format::reply::Contents;
 use crate::format::sift;
 
@@ -34,6 +34,30 @@ pub(crate) fn scan(
     }
 }
 
+/// The keys that match `pattern` and have a witness of this `kind`. Among them are those that have
+/// been evicted. A user who may not ask that finds none.
+pub(crate) fn witnessed(
+    link: &mut Link,
+    keys: &Keys,
+    kind: &str,
+    pattern: &[u8],
+) -> Result<Vec<Vec<u8>>, Fault> {
+    let (mut cursor, mut found, pattern) = (0_u64, Vec::new(), [kind.as_bytes(), pattern].concat());
+    loop {
+        let mut scan = redis::cmd("HSCAN");
+        scan.arg(keys.hash()).arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(SIFTED);
+        let page: Vec<(Vec<u8>, Vec<u8>)>;
+        (cursor, page) = match link.query(&scan) {
+            Err(_) if !link.broken => return Ok(found),
+            reply => reply?,
+        };
+        found.extend(page.iter().filter_map(|(field, _)| Some(field.get(kind.len()..)?.to_vec())));
+        if cursor == 0 {
+            return Ok(found);
+        }
+    }
+}
+
 /// The names among `page` that may be locks, and what the server has of each.
 pub(crate) fn locks(
     link: &mut Link,
@@ -54,7 +78,18 @@ pub(crate) fn locks(
             }
         }
     }
-    for names in ours.chunks(INSPECTED) {
+    found.extend(inspect(link, keys, &ours)?);
+    Ok(found)
+}
+
+/// What the server has of each of these names.
+pub(crate) fn inspect(
+    link: &mut Link,
+    keys: &Keys,
+    names: &[LockKey],
+) -> Result<Vec<(Vec<u8>, Contents)>, Fault> {
+    let mut found = Vec::new();
+    for names in names.chunks(INSPECTED) {
         let contents = link.run(&Call::inspect(keys, clock::wall(), names))?.contents()?;
         found.extend(names.iter().map(|name| name.name().to_vec()).zip(contents));
     }

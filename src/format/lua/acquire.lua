@@ -10,6 +10,10 @@ local FEW_NAMES = 16
 --                        the roster's slots if another slot would do, the claim's rank among those that may
 --                        enter, the roster's sum or 0, 1 if it is parked}
 local function acquire(claim, lease, proposal, wish)
+  -- Even a grant that is undone at once could keep the other list's lock off this node.
+  if is_put_out(LIST) then
+    error('ERR another list of nodes is in use', 0)
+  end
   local obstacle, slots, last_ticket, rank, turn, look_again = nil, nil, 0, 0, 0, 0
   for _, name in ipairs(claim.names) do
     local queue, ahead = name.queue, nil

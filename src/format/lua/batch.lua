@@ -80,12 +80,13 @@ if acquires > 0 then
   local fields, writes, count = try('HMGET', KEYS[1], 'stamp', unpack(ARGV, 6 + releases, 5 + plain + acquires)), {}, 0
   local last_lease, terms
   stamp = fields[1]
+  local may_be_out = stamp and string.find(stamp, ARGV[5], 1, true)
   -- The usual acquire has no waiters, no key and no witness, and a counter below its token that it alone uses.
   for i = 1, acquires do
     local n, a = releases + i, plain + acquires + 3 * i + 3
     local field, counter, lease, token = ARGV[5 + n], fields[1 + i], ARGV[a + 1], ARGV[a + 2]
     local is_granted = now and counter and #counter == #token and counter < token and not writes[field]
-      and not fields[1 + acquires + i]
+      and not fields[1 + acquires + i] and not may_be_out
       and not (any_waiters and try('EXISTS', KEYS[1 + plain + n]) ~= 0)
       and try('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', lease)
     is_granted = is_granted and is_granted.ok

@@ -62,8 +62,19 @@ local function read(key)
   return value
 end
 
+local stamp
+local function read_stamp()
+  stamp = stamp or call('HGET', HASH, 'stamp') or ''
+  return stamp
+end
+
 -- The id in this node's stamp.
 local function stamp_id()
-  return string.match(call('HGET', HASH, 'stamp') or '', '^%x*')
+  return string.match(read_stamp(), '^%x*')
+end
+
+-- Whether a client with another list of nodes has put this list out.
+local function is_put_out(list)
+  return string.find(read_stamp(), ' !' .. list, 1, true)
 end
 

@@ -5,14 +5,13 @@
 --              note's text, the count of names, and each name's counter field
 -- One with a capital letter has one key, and two arguments after its letter.
 
-local operations = {
-  a = acquire, t = record, e = extend, r = release, f = finish, b = step_back, v = revoke, i = inspect, c = copy,
-  R = read_runs, W = write_runs, C = counters, S = scan, T = copy_tombstone, P = note_progress,
-}
+local operations = { a = acquire, t = record, e = extend, r = release, f = finish, b = step_back, v = revoke }
+local rare
 
 -- Runs an operation. An error is its reply.
 local function perform(letter, subject, first, second, third)
-  local ok, reply = pcall(operations[letter], subject, first, second, third)
+  rare = rare or not operations[letter] and rare_operations()
+  local ok, reply = pcall(operations[letter] or rare[letter], subject, first, second, third)
   return (ok or type(reply) == 'table') and reply or { err = reply }
 end
 

@@ -33,7 +33,7 @@ end
 local function run_parked(name, head)
   local _, lease, proposal, field, node, stamped, wall_end, list, value, id = parked(head)
   -- The published grant carries no stamp, so it must be made on the data that the refusal vouched for.
-  if not lease or stamped ~= stamp_id() then
+  if not lease or stamped ~= stamp_id() or is_put_out(list) then
     return false
   end
   local channel, number = bell(name.queue, head)

@@ -2,8 +2,8 @@
 //!
 //! Say one host lists the servers (a), and another (a, b, c). The first holds a lock on a, and the
 //! second could win it on b and c. So a keeps the list (a), and the second host is refused when it
-//! tells a its own. If (a) has no live lock, the second host puts that list out instead, and alters
-//! a's stamp so that the first host finds out with its next vote.
+//! tells a its own. If (a) has no live lock, the second host puts that list out instead, and says so
+//! in a's stamp, so that the first host finds out with its next vote.
 
 use std::time::Duration;
 
@@ -103,7 +103,7 @@ impl Listing {
             kept.push(ours.clone());
             let is_relied_on = !rivals.iter().all(is_forgotten);
             let amendment = greeting.papers.amend().lists(&kept, &dropped);
-            let amendment = if is_relied_on { amendment.alert(host.new_id()) } else { amendment };
+            let amendment = amendment.put_out(&rivals, ours.id);
 
             let after = meetings.ask(ends, &greeting, &meetings.packed(&amendment)).await?;
             let in_use = after.papers.in_use;

@@ -231,6 +231,12 @@ impl Network {
             if packed[2..].starts_with(b"\r\n$4\r\nINFO") {
                 node.update_info();
             }
+            if packed[2..].starts_with(b"\r\n$4\r\nWAIT") {
+                let has_caught_up = dice::percent(95);
+                node.replica =
+                    has_caught_up.then(|| node.server.snapshot()).or(node.replica.take());
+                return Value::Int(has_caught_up.into());
+            }
             node.server.execute(node.clock.read(), packed)
         };
         let is_late = now() > sent + 2 * self.link(connection).delay;

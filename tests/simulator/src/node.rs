@@ -43,6 +43,8 @@ pub struct Node {
     pub started: Duration,
     /// The replication id that it followed, if it has been a replica.
     pub followed: u64,
+    /// What its replica has confirmed.
+    pub replica: Option<Snapshot>,
     pub flushes: u32,
     pub evictions: u32,
     /// When it last lost data, and when its clock was last stepped.
@@ -65,6 +67,7 @@ impl Node {
             run_id: fastrand::u64(1..),
             started: clock.read() - uptime,
             followed: 0,
+            replica: None,
             flushes: 0,
             evictions: 0,
             wiped: None,

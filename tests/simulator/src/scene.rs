@@ -91,6 +91,8 @@ pub enum Twist {
     LongLease,
     /// The counters are far ahead of every clock, and no node loses its data.
     CountersAhead,
+    /// No server is distrusted. Instead a replica confirms each grant, and takes over with what it has confirmed.
+    Replicated,
 }
 
 #[derive(Debug)]
@@ -167,10 +169,12 @@ impl Scene {
         let twist = match dice::below(100) {
             _ if play == Play::Duel(LateCounter) => Twist::CountersAhead,
             0..20 if play == Play::Batch => Twist::CountersAhead,
+            0..30 if play == Play::Outliving => Twist::Young,
             _ if !is_storm => Twist::None,
             0..6 => Twist::Young,
             6..18 => Twist::LongLease,
             18..28 => Twist::CountersAhead,
+            28..34 => Twist::Replicated,
             _ => Twist::None,
         };
         let node_timeout = ms(if is_duel {
@@ -201,7 +205,9 @@ impl Scene {
             },
             machines: if is_duel { 3 } else { 2 + dice::below(4) },
             callers: one_of(&[1, 1, 2, 3]),
-            policy: if is_storm && twist != Twist::Young && percent(20) {
+            policy: if twist == Twist::Replicated {
+                RestartPolicy::Off
+            } else if is_storm && twist != Twist::Young && percent(20) {
                 one_of(&policies)
             } else {
                 RestartPolicy::Standard

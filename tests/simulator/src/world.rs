@@ -121,7 +121,9 @@ impl World {
             scene.lane_capacity,
             scene.may_subscribe,
         );
-        let process = Process::start(number, &self.network, list, host, scene.settings(number));
+        let min_replicas = u8::from(scene.twist == Twist::Replicated);
+        let process =
+            Process::start(number, &self.network, list, min_replicas, host, scene.settings(number));
         self.processes.borrow_mut()[machine] = Some(Rc::clone(&process));
         process
     }

@@ -4,6 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::forgetting::evict;
 use crate::dice::{self, ms, percent};
 use crate::executor::{now, sleep, wake_all};
 use crate::format::target::Mode;
@@ -64,6 +65,7 @@ pub async fn play(world: Rc<World>) {
             .for_each(|node| network.change(machine, *node, |link| link.request_cuts -= 1));
         user.process.close().await;
 
+        evict(&world, &Vec::from_iter(0..scene.nodes), ms(dice::one_of(&[0, 500]))).await;
         for node in dice::some_of(scene.minority(), scene.nodes) {
             note(About::Fault, "restart", format_args!("node {node}, empty"));
             network.kill(node);

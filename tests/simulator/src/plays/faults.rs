@@ -11,6 +11,7 @@ use crate::history::{About, note};
 use crate::network::{GAVE_UP, Link};
 use crate::node::State;
 use crate::protocol::time::join;
+use crate::scene::Twist;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +65,11 @@ pub async fn strike(world: &Rc<World>, is_over: impl Fn() -> bool) {
         Step,
         RestartAll,
     ];
-    let kinds: Vec<_> =
+    let mut kinds: Vec<_> =
         some_of(2 + below(all.len() - 1), all.len()).into_iter().map(|kind| all[kind]).collect();
+    if world.scene.twist == Twist::Replicated {
+        kinds.extend([Failover; 4]);
+    }
     // Nodes that keep losing their data would be in quarantine for the whole run, and test nothing.
     let is_spared = |kind| matches!(kind, Restart | Flush | Failover | RestartAll) && percent(60);
     let (faults, pause, longest) =

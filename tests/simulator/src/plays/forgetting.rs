@@ -86,6 +86,7 @@ pub async fn restart(world: &World, index: usize, down_for: Duration) {
 pub async fn fail_over(world: &World, index: usize) {
     let node = &world.network.nodes[index];
     let older = if percent(70) { older_data(world, index).await } else { None };
+    let older = older.or_else(|| node.borrow().replica.clone());
     if node.borrow().state != State::Up || !may_forget(world, index) {
         return;
     }

@@ -9,8 +9,9 @@ use crate::dice::{below, ms, one_of, percent, up_to};
 use crate::executor::{Group, now, sleep};
 use crate::format::target::Mode;
 use crate::history::broken;
+use crate::protocol::init::init;
 use crate::protocol::time::join;
-use crate::scene::{POOL, QUARANTINE};
+use crate::scene::{POOL, QUARANTINE, Twist};
 use crate::user::{User, Wish};
 use crate::world::World;
 
@@ -20,6 +21,14 @@ pub async fn play(world: Rc<World>) {
     let new_user =
         |machine| User { process: world.start_process(machine), world: Rc::clone(&world) };
     let all: Vec<_> = (0..world.scene.nodes).collect();
+    if world.scene.twist == Twist::Young {
+        let user = new_user(0);
+        let inited = init(&user.process.quorum, false).await;
+        if let Err(error) = inited.and(callers::own_name(&user, 1, Duration::ZERO).await) {
+            broken("someone wins", 1, format!("on new servers, after init: {error}"));
+        }
+        user.process.close().await;
+    }
     for _ in 0..JOBS {
         let (names, mode) = one_of(&[
             (1, Mode::Exclusive),

@@ -14,6 +14,7 @@ use crate::format::target::Mode;
 use crate::history::broken;
 use crate::jobs::Work;
 use crate::node::HASH;
+use crate::protocol::init::init;
 use crate::protocol::once::job::Job;
 use crate::scene::{ALL_SHARED, QUARANTINE, keys};
 use crate::user::{User, Wish, target};
@@ -60,6 +61,9 @@ pub async fn play(world: Rc<World>) {
             restart(&world, node, Duration::ZERO).await
         }
         let user = new_user().await;
+        if init(&user.process.quorum, false).await.is_ok() {
+            broken("true errors", ALL_SHARED, "init took servers that are in use for new".into());
+        }
         if repairs {
             if !user.repair().await {
                 broken("repair", ALL_SHARED, "it was incomplete with every node up".into());
