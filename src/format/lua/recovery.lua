@@ -88,6 +88,9 @@ local function read_lock(name)
     end
   elseif value ~= witness.value then
     recover_exclusive(name, value, stored)
+  else
+    recovered[name.lock] = 2
+    return value
   end
   recovered[name.lock] = depth
   return read(name.lock)

@@ -86,7 +86,9 @@ local function sweep_witnesses()
     local page = call('HSCAN', HASH, cursor, 'MATCH', '[henr]*:*', 'COUNT', '256')
     local fields, emptied = page[2], 0
     for i = 1, #fields, 2 do
-      emptied = emptied + (#standing_witnesses(fields[i], fields[i + 1]) == 0 and 1 or 0)
+      -- A field's first witness is its newest, so the others can wait until that has ended.
+      local has_ended = (tonumber(string.match(fields[i + 1], '^%d+ ')) or math.huge) <= now()
+      emptied = emptied + (has_ended and #standing_witnesses(fields[i], fields[i + 1]) == 0 and 1 or 0)
     end
     cursor, has_found_many = page[1], emptied >= 4
     if cursor == '0' or not has_found_many then
