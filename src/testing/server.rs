@@ -1,5 +1,6 @@
 //! One `redis-server`.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::process::{Command, Stdio};
@@ -22,6 +23,7 @@ pub struct Server {
     process: Option<Process>,
     folder: Folder,
     options: Vec<String>,
+    variables: Vec<(String, OsString)>,
     port: u16,
     kind: Kind,
     /// The same number as a UDP port. It keeps other tests off the port while this server is dead.
@@ -49,7 +51,16 @@ impl Server {
     /// # Errors
     /// As for [`start`](Server::start).
     pub fn start_with(options: &[&str]) -> io::Result<Server> {
-        Server::new(options, Kind::Plain)
+        Server::new(options, &[], Kind::Plain)
+    }
+
+    /// As [`start_with`](Server::start_with), with more variables in the server's environment, such
+    /// as an `LD_PRELOAD` that gives it a clock of its own.
+    ///
+    /// # Errors
+    /// As for [`start`](Server::start).
+    pub fn start_with_env(options: &[&str], variables: &[(&str, &OsStr)]) -> io::Result<Server> {
+        Server::new(options, variables, Kind::Plain)
     }
 
     /// Starts a server that speaks only TLS. The options must name its certificate files.
@@ -57,7 +68,7 @@ impl Server {
     /// # Errors
     /// As for [`start`](Server::start).
     pub fn start_tls(options: &[&str]) -> io::Result<Server> {
-        Server::new(options, Kind::Tls)
+        Server::new(options, &[], Kind::Tls)
     }
 
     /// Starts a Sentinel that monitors nothing yet: send it `SENTINEL MONITOR`.
@@ -65,16 +76,17 @@ impl Server {
     /// # Errors
     /// As for [`start`](Server::start).
     pub fn start_sentinel(options: &[&str]) -> io::Result<Server> {
-        Server::new(options, Kind::Sentinel)
+        Server::new(options, &[], Kind::Sentinel)
     }
 
-    fn new(options: &[&str], kind: Kind) -> io::Result<Server> {
+    fn new(options: &[&str], variables: &[(&str, &OsStr)], kind: Kind) -> io::Result<Server> {
         let (port, reservation) = reserve_port()?;
         let options = options.iter().map(|option| (*option).to_owned()).collect();
         let mut server = Server {
             process: None,
             folder: Folder::new()?,
             options,
+            variables: variables.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
             port,
             kind,
             _reservation: reservation,
@@ -184,6 +196,7 @@ impl Server {
             .args(port_options)
             .arg(self.port.to_string())
             .args(&self.options)
+            .envs(self.variables.iter().cloned())
             .stdin(Stdio::null())
             .stderr(log.try_clone()?)
             .stdout(log);
