@@ -17,6 +17,8 @@ mod errors;
 mod failover;
 mod fencing;
 mod forcing;
+#[cfg(target_os = "linux")]
+mod forgetting;
 mod handover;
 mod hidden_restarts;
 mod holding;

@@ -3,6 +3,7 @@
 mod breaking;
 mod doctor;
 mod flock;
+mod forgetting;
 mod input;
 mod inspecting;
 mod jobs;
