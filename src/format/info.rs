@@ -86,10 +86,12 @@ impl Info {
         let has_run = |command: &str| {
             text(&format!("cmdstat_{command}")).is_some_and(|calls| !calls.starts_with("calls=0,"))
         };
-        // The server counts its uptime from the start of the second in which it started.
+        // The server counts its uptime from the start of the second in which it started. It is below
+        // zero if the clock has been set back since, and the start is then still that on the old clock.
         let seconds = fields.get("server_time_usec").map_or(time, Duration::from_micros).as_secs();
         let uptime = fields.get::<i64>("uptime_in_seconds");
-        let started = uptime.map(|uptime| seconds.saturating_add_signed(1 - uptime.max(0)));
+        let started =
+            uptime.map(|uptime| seconds.saturating_add_signed(1_i64.saturating_sub(uptime)));
         let major = text("redis_version").and_then(|text| text.split('.').next()?.parse().ok());
         let (policy, limit) = (text("maxmemory_policy"), fields.get::<u64>("maxmemory"));
         let evicted_keys = fields.get("evicted_keys");
@@ -147,7 +149,7 @@ mod tests {
     #[test]
     fn a_start_is_never_taken_for_earlier_than_it_was() {
         assert_eq!(info("uptime_in_seconds:40").started, Some(Duration::from_secs(61)));
-        assert_eq!(info("uptime_in_seconds:-5").started, Some(Duration::from_secs(101)));
+        assert_eq!(info("uptime_in_seconds:-5").started, Some(Duration::from_secs(106)));
     }
 
     #[test]
