@@ -43,6 +43,8 @@ pub(crate) struct Quorum {
     pub(super) turns: Arc<Turns>,
     pub(super) lookout: Lookout,
     pub(super) first_use: FirstUse,
+    /// The latest release of a long lock that left no tombstone.
+    pub(super) last_long_release: Mutex<Option<Arc<Round>>>,
     is_closed: AtomicBool,
 }
 
@@ -80,6 +82,7 @@ impl Quorum {
             turns: Turns::new(settings.renewals_at_once),
             lookout: Lookout::default(),
             first_use: FirstUse::default(),
+            last_long_release: Mutex::new(None),
             is_closed: AtomicBool::new(false),
             host,
             settings,

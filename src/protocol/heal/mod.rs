@@ -10,13 +10,14 @@ mod copy;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::node::memory::Fill;
-use super::quorum::Quorum;
+use super::quorum::{Quorum, STRAGGLERS};
 use super::time::{Awaited, join, until};
 use super::vote::claim::Claim;
-use super::vote::request::Op;
+use super::vote::request::{Op, Request};
 use super::vote::round::{Round, Votes};
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
@@ -85,7 +86,36 @@ pub(crate) fn may_copy(quorum: &Quorum, claim: &Claim) -> bool {
         && quorum.everyone().iter().any(is_troubled)
 }
 
-/// Gives copying that is under way the node timeout to finish, before the client closes.
+/// Has the other nodes leave a tombstone, if `node` has failed the release of a long lock while it
+/// seemed well. Its key could otherwise be copied to a node that loses its data, and be a majority again.
+pub(crate) fn note_missed_release(quorum: &Quorum, node: usize, request: &Request) {
+    let (claim, Op::Release { not_before, .. }) = (&request.claim, &request.op) else { return };
+    if claim.lacks_tombstone.swap(false, SeqCst) {
+        let others = claim.reached() - NodeSet::only(node);
+        others.iter().for_each(|other| claim.doubtful.insert(other));
+        quorum.ask(others, claim, Op::Release { not_before: *not_before, spreads: false }, None);
+    }
+}
+
+/// The round for the release of a long lock that leaves no tombstone, which closing waits for.
+pub(crate) fn watch_release(
+    quorum: &Quorum,
+    claim: &Claim,
+    round: Option<&Arc<Round>>,
+) -> Option<Arc<Round>> {
+    let is_long = quorum.heals() && claim.longest_lease() > quorum.settings.quarantine;
+    if !is_long || may_copy(quorum, claim) {
+        return round.cloned();
+    }
+    claim.lacks_tombstone.store(true, SeqCst);
+    let round = round.cloned().unwrap_or_else(|| quorum.round_since(Moment::NEVER));
+    // Each lane keeps its order, so the latest stands for all before it.
+    *lock(&quorum.last_long_release) = Some(Arc::clone(&round));
+    Some(round)
+}
+
+/// Gives copying that is under way the node timeout to finish, before the client closes. So too a
+/// release that may yet need a tombstone.
 pub(crate) async fn linger(quorum: &Quorum) {
     let deadline = quorum.host.now() + quorum.settings.node_timeout;
     until(&*quorum.host, deadline, Awaited::Change, |waker| {
@@ -93,6 +123,10 @@ pub(crate) async fn linger(quorum: &Quorum) {
         !is_holding_up(quorum)
     })
     .await;
+    let release = lock(&quorum.last_long_release).take();
+    if let Some(round) = release {
+        round.wait(&*quorum.host, Tally::is_complete, deadline + STRAGGLERS).await;
+    }
 }
 
 /// One node that is being filled.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::moment::Moment;
 use crate::protocol::error::Error;
+use crate::protocol::heal;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::claim::Claim;
@@ -95,7 +96,8 @@ pub(super) fn post(
         }
     }
     let op = Op::Release { not_before, spreads: keep.is_some() };
-    quorum.ask(end(quorum, claim), claim, op, round);
+    let nodes = end(quorum, claim);
+    quorum.ask(nodes, claim, op, heal::watch_release(quorum, claim, round).as_ref());
     quorum.freed.note(claim);
 }
 

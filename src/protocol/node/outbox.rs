@@ -10,6 +10,7 @@ use super::memory::Memory;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
+use crate::protocol::heal;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::vote::request::{Op, Request};
@@ -207,6 +208,7 @@ impl<'a> Outbox<'a> {
             self.has_deferred = true;
             self.is_too_far_behind |= self.node.backlog.is_long();
         }
+        heal::note_missed_release(self.quorum, self.index, &job.request);
         job.request.fail(self.index, fault.clone());
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct Claim {
     pub(crate) doubtful: SharedSet,
     /// The nodes for which its holder's release need not wait any longer.
     pub(crate) release_written: Written,
+    /// Whether it is a long lock whose release needs a tombstone if any node fails it.
+    pub(crate) lacks_tombstone: AtomicBool,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
@@ -80,6 +82,7 @@ impl Claim {
             undone: SharedSet::default(),
             doubtful: SharedSet::default(),
             release_written: Written::default(),
+            lacks_tombstone: AtomicBool::new(false),
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),
