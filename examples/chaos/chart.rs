@@ -12,7 +12,7 @@ const ROW: usize = 20;
 const TOP: usize = 50;
 const CLIENTS: [&str; WORKERS] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a5195"];
 
-const FAULTS: [(&str, &str); 10] = [
+const FAULTS: [(&str, &str); 14] = [
     ("kill", "#b2182b"),
     ("restart", "#000000"),
     ("freeze", "#92c5de"),
@@ -23,6 +23,10 @@ const FAULTS: [(&str, &str); 10] = [
     ("late delivery", "#a6dba0"),
     ("script flush", "#762a83"),
     ("pause", "#c2a5cf"),
+    ("flush", "#8c510a"),
+    ("eviction", "#1b7837"),
+    ("full eviction", "#01665e"),
+    ("clock step", "#2166ac"),
 ];
 
 struct Chart {
@@ -37,7 +41,7 @@ pub fn draw(history: &History, violations: &[Violation]) -> String {
         .max(history.time.start);
     let mut chart = Chart { window: start..start + SPAN, body: String::new() };
     let (nodes_at, clients_at) =
-        (TOP + ROW * NAMES.len() + 30, TOP + ROW * (NAMES.len() + NODES) + 30);
+        (TOP + ROW * NAMES.len() + 45, TOP + ROW * (NAMES.len() + NODES) + 45);
     let bottom = clients_at + ROW * WORKERS;
 
     chart.text(
@@ -56,11 +60,10 @@ pub fn draw(history: &History, violations: &[Violation]) -> String {
         "Who held each lock, in the client's colour. Readers and permits are stacked.",
     );
     chart.text(8.0, nodes_at - 8, "fill=\"#555\"", "Faults");
-    let mut x = LEFT;
-    for (kind, colour) in FAULTS {
-        chart.block(x, nodes_at - 17, (10.0, 10), colour);
-        chart.text(x + 14.0, nodes_at - 8, "", kind);
-        x += 36.0 + 6.0 * kind.len() as f64;
+    for (index, (kind, colour)) in FAULTS.into_iter().enumerate() {
+        let (x, y) = (LEFT + 120.0 * (index / 2) as f64, nodes_at - 23 + 15 * (index % 2));
+        chart.block(x, y - 9, (10.0, 10), colour);
+        chart.text(x + 14.0, y, "", kind);
     }
     for second in (0..=SPAN / SECOND).step_by(5) {
         let x = chart.x(start + second * SECOND);

@@ -29,10 +29,12 @@ pub fn objection(history: &History, error: &Failed) -> Option<String> {
 }
 
 fn can_happen(history: &History, error: &Failed, (node, kind): &(usize, String)) -> bool {
-    let took_it_down = |fault: &Fault| {
-        matches!(fault.kind, "kill" | "restart")
-            && fault.victims.contains(&Victim::Node(*node))
-            && fault.time.start <= error.time.end
+    let has_had = |kinds: &[&str]| {
+        history.faults.iter().any(|fault| {
+            kinds.contains(&fault.kind)
+                && fault.victims.contains(&Victim::Node(*node))
+                && fault.time.start <= error.time.end
+        })
     };
     // A read with a timeout fails when its process is stopped and continued, and that costs its connection.
     let broke_a_read = |fault: &Fault| {
@@ -44,7 +46,8 @@ fn can_happen(history: &History, error: &Failed, (node, kind): &(usize, String))
         "Disconnected" if history.faults.iter().any(broke_a_read) => true,
         // This is also said of a healthy node that had not answered when the others had decided.
         "Timeout" => true,
-        "Unreachable" | "Disconnected" | "Restarted" => history.faults.iter().any(took_it_down),
+        "Unreachable" | "Disconnected" => has_had(&["kill", "restart"]),
+        "Restarted" => has_had(&["kill", "restart", "flush", "full eviction"]),
         _ => false,
     }
 }
@@ -52,7 +55,7 @@ fn can_happen(history: &History, error: &Failed, (node, kind): &(usize, String))
 fn was_struck(history: &History, error: &Failed) -> bool {
     history.faults.iter().any(|fault| {
         let can_harm = match fault.kind {
-            "script flush" => false,
+            "script flush" | "eviction" | "clock step" => false,
             "pause" => fault.victims.contains(&Victim::Worker(error.worker)),
             _ => true,
         };
@@ -111,11 +114,13 @@ mod tests {
     }
 
     #[test]
-    fn a_script_flush_or_another_clients_pause_explains_nothing() {
+    fn a_lost_script_or_key_or_another_clients_pause_explains_nothing() {
         let lost = error("Lost", STRIKE.end);
         assert!(explains(&struck("pause", Victim::Worker(0)), &lost));
         assert!(!explains(&struck("pause", Victim::Worker(1)), &lost));
-        assert!(!explains(&struck("script flush", Victim::Node(1)), &lost));
+        for kind in ["script flush", "eviction", "clock step"] {
+            assert!(!explains(&struck(kind, Victim::Node(1)), &lost));
+        }
     }
 
     #[test]

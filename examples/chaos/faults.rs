@@ -8,15 +8,23 @@ use rustix::process::Signal;
 
 use crate::history::{Fault, History, NODES, SECOND, Victim, WORKERS, now};
 use crate::world::{self, World};
-use crate::{Failure, check, explain, worker};
+use crate::{Failure, check, explain};
 
 /// How long each lock and each client get to make progress once a majority is back.
 const RECOVERY: u64 = 15 * SECOND;
-/// How long the clients work with no fault that could explain an error.
-const QUIET: Duration = Duration::from_secs(3);
+
+/// How far the servers' clocks are stepped, in seconds.
+const STEPS: (i64, i64) = (-2, 60);
+/// Longer than any lease. Exclusion is not promised if a clock steps twice within one, or while the
+/// clients' clocks disagree.
+const BETWEEN_STEPS: Duration = Duration::from_secs(2);
+
+/// The faults that are over as soon as they have struck.
+const SUDDEN: [&str; 6] =
+    ["restart", "script flush", "flush", "eviction", "full eviction", "clock step"];
 
 /// Any three of these may strike at once, each at a node of its own.
-const SMALL: [&str; 9] = [
+const SMALL: [&str; 12] = [
     "kill",
     "restart",
     "freeze",
@@ -26,13 +34,17 @@ const SMALL: [&str; 9] = [
     "late delivery",
     "script flush",
     "pause",
+    "flush",
+    "eviction",
+    "full eviction",
 ];
 
 struct Schedule<'a> {
     world: &'a mut World,
     dice: Rng,
-    /// When servers have started, oldest first.
-    starts: Vec<Instant>,
+    /// How many seconds the servers' clocks are ahead. It only grows, because the servers' clocks
+    /// are all that keeps tokens in order when every counter is lost.
+    ahead: i64,
     /// The faults that are in force.
     open: Vec<Fault>,
 }
@@ -45,14 +57,9 @@ pub fn strike(
     is_over: impl Fn(&History) -> bool,
 ) -> Result<(), Failure> {
     let began = Instant::now();
-    let mut schedule = Schedule {
-        world,
-        dice: Rng::with_seed(seed),
-        starts: vec![began; NODES],
-        open: Vec::new(),
-    };
+    let mut schedule = Schedule { world, dice: Rng::with_seed(seed), ahead: 0, open: Vec::new() };
     schedule.calm(&[])?;
-    thread::sleep(QUIET);
+    schedule.lose_keys()?;
     while began.elapsed() < time && !is_over(schedule.world.history()?) {
         // Each round has every kind of fault, so that a short run has too.
         let mut kinds = SMALL;
@@ -64,8 +71,10 @@ pub fn strike(
             schedule.end()?;
         }
         schedule.split()?;
+        schedule.restart_all()?;
         schedule.outage()?;
-        thread::sleep(Duration::from_micros(explain::AFTERMATH) + QUIET);
+        thread::sleep(Duration::from_micros(explain::AFTERMATH));
+        schedule.lose_keys()?;
     }
     Ok(())
 }
@@ -90,10 +99,10 @@ impl Schedule<'_> {
         let workers = self.dice.choose_multiple(0..WORKERS, count);
         let links = workers.iter().map(|worker| &self.world.links[*worker][node]);
         let server = &self.world.servers[node];
-        let mut began = now();
+        let began = now();
         match kind {
             "kill" => self.world.servers[node].kill()?,
-            "restart" => began = self.restart(node)?,
+            "restart" => self.world.servers[node].restart()?,
             "freeze" => server.freeze()?,
             "cut" => links.for_each(|link| link.cut()),
             "one-way cut" => links.for_each(|link| link.cut_replies()),
@@ -101,10 +110,10 @@ impl Schedule<'_> {
                 links.for_each(|link| link.delay(Duration::from_millis(self.dice.u64(5..400))))
             }
             "late delivery" => links.for_each(|link| link.stall()),
-            "script flush" => {
-                let mut connection = redis::Client::open(server.url())?.get_connection()?;
-                redis::cmd("SCRIPT").arg("FLUSH").exec(&mut connection)?;
-            }
+            "script flush" => redis::cmd("SCRIPT").arg("FLUSH").exec(&mut self.connect(node)?)?,
+            "flush" => redis::cmd("FLUSHALL").exec(&mut self.connect(node)?)?,
+            "eviction" => self.evict(node, "volatile-lru")?,
+            "full eviction" => self.evict(node, "allkeys-lru")?,
             _ => {
                 let paused = &workers[..count.min(2)];
                 paused.iter().try_for_each(|worker| self.world.signal(*worker, Signal::STOP))?;
@@ -116,16 +125,19 @@ impl Schedule<'_> {
         Ok(())
     }
 
-    /// Exclusion is promised only while a minority restarts within a quarantine, so a third waits.
-    /// Servers that start within 2 s of each other pass for having started together.
-    /// Returns when the restart began.
-    fn restart(&mut self, node: usize) -> Result<u64, Failure> {
-        let apart = worker::QUARANTINE + Duration::from_secs(3);
-        thread::sleep(apart.saturating_sub(self.starts[self.starts.len() - 2].elapsed()));
-        let began = now();
-        self.world.servers[node].restart()?;
-        self.starts.push(Instant::now());
-        Ok(began)
+    /// Has a server evict every key that `policy` allows. It runs these commands in one go, so no
+    /// client finds it out of memory.
+    fn evict(&self, node: usize, policy: &str) -> Result<(), Failure> {
+        let mut commands = redis::pipe();
+        for (name, value) in [("maxmemory-policy", policy), ("maxmemory", "1"), ("maxmemory", "0")]
+        {
+            commands.cmd("CONFIG").arg("SET").arg(name).arg(value);
+        }
+        Ok(commands.exec(&mut self.connect(node)?)?)
+    }
+
+    fn connect(&self, node: usize) -> Result<redis::Connection, Failure> {
+        Ok(redis::Client::open(self.world.servers[node].url())?.get_connection()?)
     }
 
     /// Ends every fault. What the links held back is delivered now.
@@ -135,12 +147,12 @@ impl Schedule<'_> {
             for victim in &fault.victims {
                 match (*victim, fault.kind) {
                     (Victim::Worker(worker), _) => self.world.signal(worker, Signal::CONT)?,
-                    (Victim::Node(node), "kill") => _ = self.restart(node)?,
+                    (Victim::Node(node), "kill") => self.world.servers[node].restart()?,
                     (Victim::Node(node), "freeze") => self.world.servers[node].thaw()?,
                     _ => {}
                 }
             }
-            if !matches!(fault.kind, "restart" | "script flush") {
+            if !SUDDEN.contains(&fault.kind) {
                 fault.time.end = now();
             }
             self.world.history()?.faults.push(fault);
@@ -161,6 +173,33 @@ impl Schedule<'_> {
         self.linger();
         self.begin("restart", bridge)?;
         self.linger();
+        self.end()
+    }
+
+    /// Restarts every node, empty.
+    fn restart_all(&mut self) -> Result<(), Failure> {
+        (0..NODES).try_for_each(|node| self.begin("restart", node))?;
+        self.end()?;
+        self.calm(&[])
+    }
+
+    /// Evicts the keys of every node, steps a majority's clocks back, and then steps all of them
+    /// forward. None of this explains an error, and no other fault is at work.
+    fn lose_keys(&mut self) -> Result<(), Failure> {
+        self.world.set_clients_apart(false)?;
+        for _ in 0..4 {
+            (0..NODES).try_for_each(|node| self.begin("eviction", node))?;
+            thread::sleep(BETWEEN_STEPS / 4);
+        }
+        let nodes = self.nodes();
+        for (step, nodes) in [(STEPS.0, &nodes[..3]), (STEPS.1, &nodes[..])] {
+            let began = now();
+            nodes.iter().try_for_each(|node| self.world.set_clock(*node, self.ahead + step))?;
+            self.note("clock step", nodes.iter().copied().map(Victim::Node).collect(), began);
+            thread::sleep(BETWEEN_STEPS);
+        }
+        self.ahead += STEPS.1;
+        self.world.set_clients_apart(true)?;
         self.end()
     }
 

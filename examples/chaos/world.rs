@@ -1,13 +1,14 @@
 //! The servers, the client processes, and a link of its own from each client to each server.
 
-use std::io::{BufRead, BufReader};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use quorumlock::testing::{Relay, Servers};
+use quorumlock::testing::{Relay, Server};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -15,13 +16,13 @@ use crate::history::{History, NODES, Starved, WORKERS, now};
 use crate::{Failure, starvation, worker};
 
 pub struct World {
-    pub servers: Servers,
+    pub servers: Vec<Server>,
     /// By client, and then by server.
     pub links: Vec<Vec<Relay>>,
     workers: Vec<Worker>,
     lines: Receiver<String>,
     history: History,
-    _clocks: TempDir,
+    clocks: TempDir,
 }
 
 struct Worker(Child);
@@ -33,16 +34,29 @@ impl Drop for Worker {
     }
 }
 
-/// Builds the library that sets a process's wall clock a second ahead.
-fn fast_clock() -> Result<TempDir, Failure> {
+/// Builds the libraries that shift the wall clock of a client and of a server.
+fn build_clocks() -> Result<TempDir, Failure> {
     let folder = TempDir::new()?;
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/promises/support/clocks.c");
-    let built = Command::new("cc")
-        .args(["-shared", "-fPIC", source, "-o"])
-        .arg(folder.path().join("clocks.so"))
-        .status()?;
+    for name in ["clocks", "server_clock"] {
+        let source = format!("{}/tests/promises/support/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let built = Command::new("cc")
+            .args(["-shared", "-fPIC", &source, "-o"])
+            .arg(folder.path().join(format!("{name}.so")))
+            .status()?;
+        if !built.success() {
+            return Err(format!("cannot build {name}.c").into());
+        }
+    }
     fs::write(folder.path().join("shifts"), "1 0")?;
-    if built.success() { Ok(folder) } else { Err("cannot build clocks.c".into()) }
+    Ok(folder)
+}
+
+fn start_server(clocks: &TempDir, node: usize) -> Result<Server, Failure> {
+    let [library, shift] = ["server_clock.so", &node.to_string()].map(|it| clocks.path().join(it));
+    fs::write(&shift, [0; 8])?;
+    let variables = [("LD_PRELOAD", library.as_ref()), ("TEST_SERVER_CLOCK", shift.as_ref())];
+    // Such a server evicts all that it must before its next command.
+    Ok(Server::start_with_env(&["--maxmemory-eviction-tenacity", "100"], &variables)?)
 }
 
 /// Ends every fault on the links. Half of the clients stay distant, so that their batches overlap.
@@ -57,8 +71,11 @@ pub fn heal(links: &[Vec<Relay>]) {
 
 impl World {
     pub fn start(seed: u64, time: Duration) -> Result<World, Failure> {
-        let (servers, clocks) = (Servers::start(NODES)?, fast_clock()?);
-        let links = (0..WORKERS).map(|_| servers.relays()).collect::<Result<Vec<_>, _>>()?;
+        let clocks = build_clocks()?;
+        let servers = (0..NODES).map(|node| start_server(&clocks, node));
+        let servers = servers.collect::<Result<Vec<_>, _>>()?;
+        let relays = |_| servers.iter().map(Server::relay).collect();
+        let links = (0..WORKERS).map(relays).collect::<Result<Vec<_>, _>>()?;
         heal(&links);
         let (sender, lines) = mpsc::channel();
         // The readers of the clients' output own the sender, so the channel closes with the last.
@@ -93,11 +110,23 @@ impl World {
             workers.push(Worker(child));
         }
         let history = History { time: now()..now(), ..History::default() };
-        Ok(World { servers, links, workers, lines, history, _clocks: clocks })
+        Ok(World { servers, links, workers, lines, history, clocks })
     }
 
     pub fn signal(&self, worker: usize, signal: Signal) -> Result<(), Failure> {
         Ok(kill_process(Pid::from_child(&self.workers[worker].0), signal)?)
+    }
+
+    /// Puts a server's wall clock this many seconds ahead of the machine's.
+    pub fn set_clock(&self, node: usize, seconds: i64) -> Result<(), Failure> {
+        let mut file =
+            File::options().write(true).open(self.clocks.path().join(node.to_string()))?;
+        Ok(file.write_all(&seconds.to_ne_bytes())?)
+    }
+
+    /// Says whether the first client's wall clock is a second ahead of the others'.
+    pub fn set_clients_apart(&self, are_apart: bool) -> Result<(), Failure> {
+        Ok(fs::write(self.clocks.path().join("shifts"), if are_apart { "1 0" } else { "0 0" })?)
     }
 
     /// The history, with all that the clients have reported so far.
