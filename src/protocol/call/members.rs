@@ -16,8 +16,9 @@ use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
-/// The least that a won round waits for a node which has not been heard from lately.
-const LEAST_GRACE: Duration = Duration::from_millis(5);
+/// A won round gives a node that has not been heard from lately this part of the node timeout, up to
+/// this long. It may be the only node that knows of another list, and be further away than the rest.
+const GRACE: (u32, Duration) = (5, Duration::from_secs(1));
 
 /// A client's wait for all of its nodes, before its first lock.
 #[derive(Default)]
@@ -80,7 +81,8 @@ pub(super) async fn hear_out(
     }
     drop(trust);
     if has_quiet {
-        let grace = host.now().since(start).max(LEAST_GRACE);
+        let grace =
+            host.now().since(start).max(GRACE.1.min(quorum.settings.node_timeout / GRACE.0));
         asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
     }
     if !untold.is_empty() {

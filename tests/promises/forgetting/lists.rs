@@ -75,3 +75,14 @@ fn a_member_that_is_dead_or_has_forgotten_is_no_proof_of_another_list() {
     let links = servers.relays().unwrap();
     works(&builder_at(urls(&links)).connect().unwrap());
 }
+
+#[test]
+fn an_idle_client_hears_of_another_list_from_a_node_that_is_slower_than_its_majority() {
+    let servers = start(3);
+    let links = servers.relays().unwrap();
+    links[0].delay(ms(20));
+    let idle = builder_at(urls(&links)).connect().unwrap();
+    voting(&idle, &servers);
+    let _guard = listing(&servers, &[0]).mutex("job").try_lock().unwrap();
+    assert!(idle.mutex("job").try_lock().is_err());
+}
