@@ -80,6 +80,21 @@ fn a_replica_that_missed_the_grant_keeps_newcomers_out_when_it_takes_over() {
 }
 
 #[test]
+fn a_first_client_sees_that_the_papers_came_from_a_snapshot_or_another_server() {
+    let mut servers = start(1);
+    works(&client(&servers));
+    let replica = [replica_of(&servers[0])];
+    servers[0].run(&["SAVE"]);
+    servers[0].restart().unwrap();
+    replica[0].run(&["REPLICAOF", "NO", "ONE"]);
+    for servers in [&servers[..], &replica] {
+        assert!(servers[0].has(COUNTERS));
+        let client = builder(servers).quarantine(HOUR).connect().unwrap();
+        assert!(is_in_quarantine(&client));
+    }
+}
+
+#[test]
 fn a_replica_that_attaches_begins_no_quarantine() {
     let servers = start(1);
     let early = client(&servers);
