@@ -12,7 +12,7 @@ const LAYERS: [(&str, &[&str]); 7] = [
     ("runtime", &["format", "protocol", "transport"]),
     ("api", &["format", "protocol", "transport", "runtime"]),
     ("memory", &["format", "protocol", "transport", "runtime", "api"]),
-    ("testing", &[]),
+    ("testing", &["format"]),
 ];
 
 /// What would make two runs of one seed differ, or call the user's code.
@@ -112,6 +112,11 @@ fn no_files_import_each_other_in_a_circle() {
     {
         left.remove(&leaf);
         left.values_mut().for_each(|imports| imports.retain(|import| *import != leaf));
+    }
+    while let Some(root) =
+        left.keys().find(|module| !left.values().any(|imports| imports.contains(*module))).cloned()
+    {
+        left.remove(&root);
     }
     assert!(left.is_empty(), "there is a circle among {left:?}");
 }

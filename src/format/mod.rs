@@ -16,6 +16,7 @@ pub(crate) mod replicas;
 pub(crate) mod reply;
 pub(crate) mod runs;
 pub(crate) mod sift;
+pub(crate) mod stamp;
 pub(crate) mod target;
 pub(crate) mod unanswered;
 pub(crate) mod voucher;

@@ -12,6 +12,7 @@ use super::info::Incarnation;
 use super::keys::Keys;
 use super::lists::{List, ListId};
 use super::reply::{self, Rejection, accepted};
+use super::stamp::Stamp;
 
 /// In a stamp or an origin that is to be written, this stands for the server's clock.
 const NOW: &str = "@";
@@ -32,10 +33,6 @@ pub(crate) struct Papers {
     /// The list that kept a change from being made, because it has a live lock.
     pub(crate) in_use: Option<ListId>,
 }
-
-/// What names a node's data. It comes with every vote, and another id in it means that the data was lost.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stamp(pub(crate) Vec<u8>);
 
 /// On which server, and when, a client first met the data that a stamp names.
 #[derive(Clone, Debug)]
@@ -73,23 +70,6 @@ fn words(bytes: &[u8]) -> Vec<&str> {
 
 fn time(millis: &str) -> Option<Duration> {
     millis.parse().ok().map(Duration::from_millis)
-}
-
-impl Stamp {
-    /// Its id, and when it was written on the node's clock.
-    fn parts(&self) -> Option<(&str, Duration)> {
-        let [id, since, _, ..] = words(&self.0)[..] else { return None };
-        let is_id = (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Some((id, time(since)?)).filter(|_| is_id)
-    }
-
-    pub(crate) fn id(&self) -> Option<&str> {
-        self.parts().map(|(id, _)| id)
-    }
-
-    pub(crate) fn written(&self) -> Option<Duration> {
-        self.parts().map(|(_, written)| written)
-    }
 }
 
 impl State {

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::fault::Fault;
 use super::holder::Occupant;
 use super::page::Page;
-use super::papers::Stamp;
 use super::remarks::Remarks;
+use super::stamp::Stamp;
 
 /// Every token is below this.
 pub(super) const TOKENS_END: i64 = 1 << 53;

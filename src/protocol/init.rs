@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Error;
-use super::heal::read_page;
+use super::heal::asking::read_page;
 use super::node::memory::Horizon;
 use super::quorum::Quorum;
 use super::time::join;

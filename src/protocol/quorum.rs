@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::call::members::FirstUse;
+use super::call::first_use::FirstUse;
 use super::error::Error;
 use super::freed::Freed;
 use super::host::Host;
-use super::lease::lookout::Lookout;
 use super::lease::turns::Turns;
 use super::node::allowance::Allowance;
 use super::node::backlog::Backlog;
@@ -41,7 +40,8 @@ pub(crate) struct Quorum {
     pub(super) proposer: Proposer,
     pub(super) freed: Freed,
     pub(super) turns: Arc<Turns>,
-    pub(super) lookout: Lookout,
+    /// When the client last looked at the nodes for its guards. One look serves them all.
+    pub(super) last_look: Mutex<Option<Moment>>,
     pub(super) first_use: FirstUse,
     is_closed: AtomicBool,
 }
@@ -78,7 +78,7 @@ impl Quorum {
             proposer: Proposer::default(),
             freed: Freed::default(),
             turns: Turns::new(settings.renewals_at_once),
-            lookout: Lookout::default(),
+            last_look: Mutex::default(),
             first_use: FirstUse::default(),
             is_closed: AtomicBool::new(false),
             host,

@@ -1,8 +1,7 @@
 //! Giving every node its chance to say that our list of nodes is at odds with another. A majority
 //! alone cannot say that: the one node that both lists have may not be part of it.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::asker::Asker;
@@ -17,20 +16,6 @@ use crate::sync::lock;
 
 /// The least that a won round waits for a node which has not been heard from lately.
 const LEAST_GRACE: Duration = Duration::from_millis(5);
-
-/// A client's wait for all of its nodes, before its first lock.
-#[derive(Default)]
-pub(crate) struct FirstUse {
-    began: OnceLock<Moment>,
-    is_over: AtomicBool,
-}
-
-impl FirstUse {
-    /// Returns when the client began to connect.
-    pub(crate) fn begin(&self, now: Moment) -> Moment {
-        *self.began.get_or_init(|| now)
-    }
-}
 
 /// Waits until every node has connected or failed to. That is a node timeout at most for a list
 /// that is new to the nodes, and a moment for one that they know.

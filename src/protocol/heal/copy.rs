@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ask;
+use super::asking::ask;
 use crate::format::page::{Page, Witness, Witnessed};
 use crate::format::runs::Runs;
 use crate::format::target::{Mode, Target};

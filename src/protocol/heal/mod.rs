@@ -5,22 +5,21 @@
 //! the long locks of every node that answers. The counters and the records come along. b notes how
 //! far the copying has come, so clients that live only for a moment finish it between them.
 
+pub(crate) mod asking;
 mod copy;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
+use self::asking::{ask, read_page, wait};
 use super::node::memory::Fill;
 use super::quorum::Quorum;
 use super::time::{Awaited, join, until};
 use super::vote::claim::Claim;
 use super::vote::request::Op;
-use super::vote::round::{Round, Votes};
 use super::vote::set::NodeSet;
-use super::vote::tally::Tally;
-use crate::format::page::{FIRST_PAGE, Page};
+use crate::format::page::FIRST_PAGE;
 use crate::format::papers::State;
 use crate::moment::Moment;
 use crate::sync::lock;
@@ -190,31 +189,4 @@ impl Patient<'_> {
         let votes = ask(self.quorum, self.node, &Claim::about_nothing(), op).await;
         votes.tally.yes.contains(self.node).then_some(()).ok_or(Setback::PatientFailed)
     }
-}
-
-/// A page of a node's hash, without the locks whose lease is `longest_left_out` or shorter.
-pub(super) async fn read_page(
-    quorum: &Quorum,
-    node: usize,
-    cursor: &str,
-    longest_left_out: Duration,
-) -> Option<Page> {
-    let op = Op::Scan { cursor: cursor.into(), longest_left_out };
-    ask(quorum, node, &Claim::about_nothing(), op).await.page
-}
-
-async fn ask(quorum: &Quorum, node: usize, claim: &Arc<Claim>, op: Op) -> Votes {
-    let round = quorum.round_since(Moment::NEVER);
-    quorum.ask(NodeSet::only(node), claim, op, Some(&round));
-    wait(quorum, &round).await
-}
-
-async fn wait(quorum: &Quorum, round: &Round) -> Votes {
-    let deadline = quorum.host.now() + quorum.settings.patience();
-    until(&*quorum.host, deadline, Awaited::Change, |waker| {
-        lock(&quorum.trust).watch(waker);
-        round.has(Tally::is_complete, waker) || quorum.is_closed()
-    })
-    .await;
-    round.votes()
 }

@@ -1,7 +1,6 @@
 //! Looking at the nodes while guards are held, so that one which has lost its data gets them back
 //! before its quarantine is over. Renewals do that for short leases, but a long one renews too seldom.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::moment::Moment;
@@ -11,10 +10,6 @@ use crate::sync::lock;
 
 /// Looks are never closer together than this, however short the quarantine.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
-
-/// When the client last looked. One look serves all its guards.
-#[derive(Default)]
-pub(crate) struct Lookout(Mutex<Option<Moment>>);
 
 /// The longest that a client with guards goes without a look.
 pub(super) fn period(quorum: &Quorum) -> Duration {
@@ -27,7 +22,7 @@ pub(super) fn period(quorum: &Quorum) -> Duration {
 
 /// Looks if it is time, for a guard that last asked the nodes at `asked`. Returns when it is time again.
 pub(super) fn look(quorum: &Quorum, asked: Moment, now: Moment) -> Moment {
-    let mut last = lock(&quorum.lookout.0);
+    let mut last = lock(&quorum.last_look);
     let due = last.map_or(asked, |last| last.max(asked)) + period(quorum);
     if now < due {
         return due;

@@ -3,7 +3,7 @@
 mod extend;
 pub(crate) mod handover;
 pub(crate) mod held;
-pub(crate) mod lookout;
+mod lookout;
 mod release;
 pub(crate) mod renewal;
 pub(crate) mod terms;

@@ -1,0 +1,25 @@
+//! The field `stamp` of a node's hash. It is stored data: see `docs/keys.md` before a change.
+
+use std::time::Duration;
+
+/// What names a node's data. It comes with every vote, and another id in it means that the data was lost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp(pub(crate) Vec<u8>);
+
+impl Stamp {
+    /// Its id, and when it was written on the node's clock.
+    pub(super) fn parts(&self) -> Option<(&str, Duration)> {
+        let words: Vec<_> = str::from_utf8(&self.0).ok()?.split(' ').collect();
+        let [id, since, _, ..] = words[..] else { return None };
+        let is_id = (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Some((id, Duration::from_millis(since.parse().ok()?))).filter(|_| is_id)
+    }
+
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.parts().map(|(id, _)| id)
+    }
+
+    pub(crate) fn written(&self) -> Option<Duration> {
+        self.parts().map(|(_, written)| written)
+    }
+}

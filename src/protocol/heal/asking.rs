@@ -1,0 +1,42 @@
+//! Asking one node, whatever it may have forgotten.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::format::page::Page;
+use crate::moment::Moment;
+use crate::protocol::quorum::Quorum;
+use crate::protocol::time::{Awaited, until};
+use crate::protocol::vote::claim::Claim;
+use crate::protocol::vote::request::Op;
+use crate::protocol::vote::round::{Round, Votes};
+use crate::protocol::vote::set::NodeSet;
+use crate::protocol::vote::tally::Tally;
+use crate::sync::lock;
+
+/// A page of a node's hash, without the locks whose lease is `longest_left_out` or shorter.
+pub(crate) async fn read_page(
+    quorum: &Quorum,
+    node: usize,
+    cursor: &str,
+    longest_left_out: Duration,
+) -> Option<Page> {
+    let op = Op::Scan { cursor: cursor.into(), longest_left_out };
+    ask(quorum, node, &Claim::about_nothing(), op).await.page
+}
+
+pub(super) async fn ask(quorum: &Quorum, node: usize, claim: &Arc<Claim>, op: Op) -> Votes {
+    let round = quorum.round_since(Moment::NEVER);
+    quorum.ask(NodeSet::only(node), claim, op, Some(&round));
+    wait(quorum, &round).await
+}
+
+pub(super) async fn wait(quorum: &Quorum, round: &Round) -> Votes {
+    let deadline = quorum.host.now() + quorum.settings.patience();
+    until(&*quorum.host, deadline, Awaited::Change, |waker| {
+        lock(&quorum.trust).watch(waker);
+        round.has(Tally::is_complete, waker) || quorum.is_closed()
+    })
+    .await;
+    round.votes()
+}
