@@ -3,15 +3,20 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::mem::discriminant;
+use std::time::Duration;
 
 use fastrand::Rng;
 use uuid::Uuid;
 
 use super::pair::{Pair, pack};
 use crate::format::call::{About, Call, Item, Operation, Park};
+use crate::format::info::Incarnation;
 use crate::format::keys::Keys;
+use crate::format::lists::{List, ListId};
+use crate::format::papers::{Papers, State};
 use crate::format::reply::Rejection;
 use crate::format::target::{Mode, Target};
+use crate::format::voucher::Voucher;
 
 const DENIABLE: &[&str] = &[
     "GET",
@@ -26,6 +31,9 @@ const DENIABLE: &[&str] = &[
     "HGET",
     "HMGET",
     "HSET",
+    "HDEL",
+    "HSCAN",
+    "INFO",
     "ZADD",
     "ZREM",
     "ZSCORE",
@@ -39,10 +47,18 @@ const DENIABLE: &[&str] = &[
 ];
 
 /// How many kinds of `Answer` there are.
-const ANSWERS: usize = 10;
+const ANSWERS: usize = 11;
 
 const LINES: [&str; 4] =
     ["9 started a\n", "9 failed b\n", "10 succeeded c\n9 started a\n", "9 succeeded d\n"];
+
+/// The id in a stamp, and states for that data and for other data.
+const STAMP_ID: Uuid = Uuid::from_u128(0xab);
+const STATES: [&str; 3] = [
+    "000000000000000000000000000000ab cd=7",
+    "000000000000000000000000000000ab filled",
+    "cd filled",
+];
 
 struct Claim {
     id: Uuid,
@@ -80,7 +96,8 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
     let token =
         random.choice([9, 1_000_000_000_000_000]).unwrap() + now % 100_000 + random.u64(..4);
     let tombstone = random.u64(1..20);
-    let operation = match random.u8(..25) {
+    let is_everywhere = random.bool();
+    let operation = match random.u8(..30) {
         0..7 => {
             let is_permit = matches!(claim.target.mode, Mode::Permit(_));
             let park = (claim.target.mode == Mode::Exclusive
@@ -96,9 +113,9 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         }
         7 => Operation::Record { token },
         8..11 => Operation::Extend { lease: span, deadline },
-        11..15 => Operation::Release { keep: 0, tombstone: 0, deadline: 0 },
-        15 => Operation::Release { keep: 0, tombstone, deadline: 0 },
-        16 => Operation::Release { keep: span, tombstone: tombstone / 2, deadline },
+        11..15 => Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere },
+        15 => Operation::Release { keep: 0, tombstone, deadline: 0, is_everywhere },
+        16 => Operation::Release { keep: span, tombstone: tombstone / 2, deadline, is_everywhere },
         17 => Operation::StepBack,
         18 => Operation::Revoke {
             tombstone,
@@ -107,7 +124,17 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         },
         19 => Operation::ReadRuns,
         20..23 => Operation::WriteRuns { lines: random.choice(LINES).unwrap(), life: span },
-        23 if random.u8(..20) == 0 => Operation::Counters { raised: "7 12 4095 1000000000000000 " },
+        23 => Operation::Counters {
+            raised: "7 12 4095 1000000000000000 ",
+            reads: random.u8(..20) == 0,
+        },
+        24 => Operation::Scan { cursor: "0", longest_left_out: random.choice([0, 10]).unwrap() },
+        25 | 26 => Operation::CopyLock { left: span },
+        27 => Operation::CopyTombstone {
+            witness: random.choice(["1released", "0released", "11", "01 stuck"]).unwrap(),
+            left: tombstone,
+        },
+        28 => Operation::NoteProgress { state: random.choice(STATES).unwrap() },
         _ => Operation::Inspect,
     };
     let has_place = match operation {
@@ -137,7 +164,9 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
     let name = &claim.target.names[0];
     let (ending, place) = (format!("-{}", 2 * (now + 2)), format!("~{}", claim.waiter));
     let counter = name.counter.to_string();
-    let words: &[&[u8]] = match random.u8(..12) {
+    let (shares, runs) = (keys.shares(name), keys.runs(name.name()));
+    let tombstone = keys.tombstone(claim.id);
+    let words: &[&[u8]] = match random.u8(..17) {
         0 => &[b"SET", &name.bytes, b"foreign", b"PX", b"20"],
         1 => &[b"SET", &name.bytes, b"foreign"],
         2 => &[b"HSET", &name.bytes, b"foreign", b""],
@@ -146,9 +175,43 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
         5 => &[b"DEL", &name.bytes],
         6 => &[b"SCRIPT", b"FLUSH"],
         7 | 8 => &[b"ZADD", &name.queue, b"XX", ending.as_bytes(), place.as_bytes()],
+        9 | 10 => &[b"DEL", &name.bytes, &shares],
+        11 => &[b"DEL", &shares],
+        12 => &[b"DEL", &runs, &tombstone],
+        13 => &[b"DEL", keys.hash()],
         _ => &[b"FLUSHALL"],
     };
     pack(words)
+}
+
+/// A caller's wall clock, which may be a little or a lot behind the server's or ahead of it.
+fn random_wall(random: &mut Rng, now: Duration) -> Duration {
+    let [behind, ahead] = [(); 2].map(|()| random.choice([0, 0, 0, 5, 30, 9000]).unwrap());
+    now - Duration::from_millis(behind) + Duration::from_millis(ahead)
+}
+
+fn random_list(random: &mut Rng) -> ListId {
+    ListId::of(std::iter::once(random.choice(["ab", "cd"])))
+}
+
+/// Reads the papers and changes them, or asks for a voucher, as a lane does at a meeting.
+fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
+    let Ok(papers) = Papers::read(pair.send(&Papers::ask(keys))) else { return };
+    let wall = random_wall(random, pair.now());
+    let server =
+        Incarnation { run_id: random.choice([run_id, "other"]).map(Into::into), followed: None };
+    let list = |id| List { id, as_of: (wall, wall), members: Vec::new() };
+    let amendment = match random.u8(..7) {
+        0..3 => papers.amend().new_stamp(STAMP_ID, &server, wall),
+        3 => papers.amend().state(&State::New),
+        4 | 5 => papers.amend().lists(&[list(random_list(random))], &[list(random_list(random))]),
+        _ => {
+            let new = random.bool().then(|| Voucher::new(Uuid::from_u128(random.u128(..2)), None));
+            pair.send(&Voucher::ask(keys, random.choice(["ab", "cd"]).unwrap(), new.as_ref()));
+            return;
+        }
+    };
+    pair.send(&amendment.packed(keys, wall));
 }
 
 #[test]
@@ -156,8 +219,10 @@ fn batches_do_as_on_a_real_server() {
     let (mut pair, mut random) = (Pair::start(), Rng::with_seed(4));
     let keys = Keys::new(b"app:".to_vec()).unwrap();
     let claims = claims(&keys);
+    let run_id = pair.run_id();
     let answers = RefCell::new(HashSet::new());
     pair.subscribe(&keys.channel(Uuid::from_u128(0)));
+    pair.send(&pack(&["TIME"]));
     let mut step = |pair: &mut Pair| {
         let now = pair.now().as_millis() as u64;
         pair.vary_faults(&mut random, DENIABLE);
@@ -165,20 +230,26 @@ fn batches_do_as_on_a_real_server() {
             let claim = random.choice(&claims).unwrap();
             pair.send(&meddle(&mut random, &keys, claim, now));
         }
+        if random.u8(..20) == 0 {
+            meet(pair, &mut random, &keys, &run_id);
+        }
         let count = random.usize(..5);
         let item = |_| {
             let claim = random.choice(&claims).unwrap();
             random_item(&mut random, claim, now)
         };
-        let items: Vec<_> = (0..count).map(item).collect();
-        let id = Uuid::from_u128(random.u128(..));
-        let abouts = [
-            About::Nothing,
-            About::Stamp(id),
-            About::StampAndTime(Some(id)),
-            About::StampAndTime(None),
-        ];
-        let call = Call::new(&keys, random.choice(abouts).unwrap(), &items);
+        let mut items: Vec<_> = (0..count).map(item).collect();
+        // Each server walks a hash in an order of its own, so a walk that fails halfway proves nothing.
+        let may_walk = !["HGET", "HSET", "HDEL"].iter().any(|command| pair.denies(command));
+        items.retain(|item| may_walk || !matches!(item.operation, Operation::Scan { .. }));
+        let about = About {
+            wall: random_wall(&mut random, pair.now()),
+            list: random_list(&mut random),
+            tells_stamp: random.bool(),
+            tells_time: may_walk && random.u8(..4) == 0,
+            checks_server: random.u8(..8) == 0,
+        };
+        let call = Call::new(&keys, about, &items);
         let reply = match call.read(pair.send(&call.by_digest())) {
             Err(Rejection::NoScript) => call.read(pair.send(&call.with_source())),
             reply => reply,

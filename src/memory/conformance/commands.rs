@@ -17,6 +17,8 @@ const FORMS: &[&str] = &[
     "HGET key text",
     "HMGET key text [text]",
     "HSET key text text [text text]",
+    "HDEL key text [text]",
+    "HSCAN key 0 [MATCH pattern] COUNT count",
     "ZADD key score text [score text] [score text] [score text]",
     "ZADD key [XX] score text [score text]",
     "ZREM key text [text]",
@@ -100,10 +102,10 @@ fn random_command(random: &mut Rng) -> Vec<Vec<u8>> {
             }
         }
     }
-    // A spoilt SCAN may be a valid one that stops at some page, and pages differ between servers.
+    // A spoilt scan may be a valid one that stops at some page, and pages differ between servers.
     let place = random.usize(..words.len());
     match random.u8(..30) {
-        _ if words[0] == b"SCAN" => {}
+        _ if words[0].ends_with(b"SCAN") => {}
         0 if place > 0 => words.truncate(place),
         1 | 2 if place > 0 => words[place] = pick(random, "junk"),
         3 => words.push(pick(random, "junk")),

@@ -67,8 +67,7 @@ impl Contents {
         (Contents(keys.into_iter().map(entry).collect()), time(ended))
     }
 
-    /// The memory server cannot list a hash, so it is asked for each of `fields`.
-    pub(super) fn of_memory(server: &mut Server, now: Duration, fields: &[&Text]) -> Contents {
+    pub(super) fn of_memory(server: &mut Server, now: Duration) -> Contents {
         let mut ask = |words: &[&[u8]]| server.command(now, words);
         let keys: Vec<Text> = read(ask(&[b"KEYS", b"*"]));
         let entry = |key: Text| {
@@ -76,23 +75,13 @@ impl Contents {
             let left: i64 = read(ask(&[b"PTTL", &key.0]));
             let data = match kind.as_str() {
                 "string" => [(Text(Vec::new()), read(ask(&[b"GET", &key.0])))].into(),
-                "hash" => fields
-                    .iter()
-                    .filter_map(|&field| {
-                        let value: Option<Text> = read(ask(&[b"HGET", &key.0, &field.0]));
-                        Some((field.clone(), value?))
-                    })
-                    .collect(),
+                "hash" => read::<(u64, _)>(ask(&[b"HSCAN", &key.0, b"0", b"COUNT", b"1000000"])).1,
                 _ => read(ask(&[b"ZRANGE", &key.0, b"0", b"-1", b"WITHSCORES"])),
             };
             let expiry = if left < 0 { left } else { now.as_millis() as i64 + left };
             (key, Entry { kind, expiry, data })
         };
         Contents(keys.into_iter().map(entry).collect())
-    }
-
-    pub(super) fn fields(&self) -> impl Iterator<Item = &Text> {
-        self.0.values().filter(|entry| entry.kind == "hash").flat_map(|entry| entry.data.keys())
     }
 
     pub(super) fn live_at(mut self, time: Duration) -> Contents {

@@ -54,12 +54,25 @@ impl Pair {
             _process: process,
         };
         pair.deny(&[]);
+        pair.memory.set_info(Some(cmd("INFO").arg("server").query(&mut pair.real).unwrap()));
+        // The server was vouched for at its start, and the memory server has no such key.
+        cmd("FLUSHALL").exec(&mut pair.real).unwrap();
         pair
     }
 
     /// The real server's clock at the last request.
     pub(super) fn now(&self) -> Duration {
         self.now
+    }
+
+    pub(super) fn denies(&self, command: &str) -> bool {
+        self.denied.contains(&command)
+    }
+
+    /// What `INFO` gives as the id of both servers.
+    pub(super) fn run_id(&mut self) -> String {
+        let info: redis::InfoDict = cmd("INFO").arg("server").query(&mut self.real).unwrap();
+        info.get("run_id").unwrap()
     }
 
     /// Calls `step` until `count` more requests have been compared.
@@ -127,11 +140,11 @@ impl Pair {
             self.denied, self.is_out_of_memory
         );
         let lists_keys = words.iter().any(|word| matches!(&*word.0, b"KEYS" | b"SCAN"));
-        let settled = |reply| settle(reply, &span, lists_keys);
+        let lists_fields = words.iter().any(|word| word.0 == b"HSCAN");
+        let settled = |reply| settle(sort_pages(reply, lists_fields), &span, lists_keys);
         assert_eq!(settled(our_reply), settled(reply.clone()), "the reply to {case}");
         assert_eq!(our_messages, messages, "the messages of {case}");
-        let fields: Vec<_> = contents.fields().chain(&words).collect();
-        let ours = Contents::of_memory(&mut self.memory, self.now, &fields);
+        let ours = Contents::of_memory(&mut self.memory, self.now);
         assert_eq!(ours.live_at(dumped), contents.live_at(dumped), "the keys after {case}");
         self.compared += 1;
         reply
@@ -163,6 +176,30 @@ impl Pair {
         };
         std::iter::from_fn(next).collect()
     }
+}
+
+/// Sorts what each server lists in an order of its own: a page of `HSCAN`, and one of the script's `scan`.
+fn sort_pages(reply: Value, lists_fields: bool) -> Value {
+    let Value::Array(mut items) = reply else { return reply };
+    match &mut items[..] {
+        [Value::BulkString(cursor), Value::Array(page)] if lists_fields && cursor == b"0" => {
+            page.as_chunks_mut::<2>().0.sort_by_cached_key(|pair| format!("{pair:?}"));
+        }
+        [
+            Value::BulkString(_),
+            Value::BulkString(_),
+            Value::BulkString(text),
+            Value::Array(found),
+        ] => {
+            let words: Vec<_> = text.split_inclusive(|&byte| byte == b' ').collect();
+            let mut counters: Vec<_> = words.chunks(2).map(<[_]>::concat).collect();
+            counters.sort();
+            *text = counters.concat();
+            found.sort_by_cached_key(|witness| format!("{witness:?}"));
+        }
+        _ => items = items.into_iter().map(|item| sort_pages(item, lists_fields)).collect(),
+    }
+    Value::Array(items)
 }
 
 /// Moves a time within `span` to its start, and sorts a list of keys.

@@ -41,10 +41,11 @@ pub(super) fn hdel(state: &mut State, words: &[&[u8]]) -> Reply {
 }
 
 pub(super) fn hscan(state: &mut State, words: &[&[u8]]) -> Reply {
+    // Redis does not read the options for a key that is missing.
     let hash = find(state, words[0])?;
-    let hash = hash.as_deref();
+    let (hash, words) = (hash.as_deref(), &words[1..if hash.is_some() { words.len() } else { 2 }]);
     let fields = hash.into_iter().flat_map(|hash| hash.keys().map(|field| &**field));
-    walk(fields, &words[1..], |field| [bulk(field), value(hash, field)])
+    walk(fields, words, |field| [bulk(field), value(hash, field)])
 }
 
 pub(super) fn hset(state: &mut State, words: &[&[u8]]) -> Reply {

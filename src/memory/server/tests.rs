@@ -30,14 +30,16 @@ fn a_restart_keeps_only_the_data_it_is_given() {
     let saved = server.snapshot();
     ask(&mut server, 0, &["SET", "unsaved", ""]);
     ask(&mut server, 0, &["EVAL", "return 1", "0"]);
+    server.restart(server.snapshot(), true);
+    assert_eq!(ask(&mut server, 0, &["EVALSHA", script.get_hash(), "0"]), Value::Int(1));
     server.subscribe(b"channel");
 
-    server.restart(saved);
+    server.restart(saved, false);
     assert_eq!(ask(&mut server, 40, &["PTTL", "saved"]), Value::Int(60));
     assert_eq!(ask(&mut server, 40, &["EXISTS", "unsaved"]), Value::Int(0));
     assert_eq!(ask(&mut server, 40, &["PUBLISH", "channel", ""]), Value::Int(0));
     assert_eq!(code(&ask(&mut server, 40, &["EVALSHA", script.get_hash(), "0"])), Some("NOSCRIPT"));
-    server.restart(Snapshot::default());
+    server.restart(Snapshot::default(), false);
     assert_eq!(ask(&mut server, 40, &["EXISTS", "saved"]), Value::Int(0));
 }
 
@@ -75,6 +77,24 @@ fn a_scan_lists_each_key_once_while_keys_are_deleted() {
         (cursor, page) = redis::from_redis_value(reply).unwrap();
         assert!(page.iter().all(|key| left.remove(key)));
         ask(&mut server, 0, &["DEL", &page[0]]);
+    }
+    assert_eq!((cursor.as_str(), left.len()), ("0", 0));
+}
+
+#[test]
+fn a_scan_of_a_hash_lists_each_field_once_while_fields_are_deleted() {
+    let mut server = Server::new().unwrap();
+    let mut left: BTreeSet<_> = (0..100).map(|number| format!("field{number}")).collect();
+    for field in &left {
+        ask(&mut server, 0, &["HSET", "hash", field, field]);
+    }
+    let mut cursor = "0".to_owned();
+    for _ in 0..15 {
+        let page: Vec<(String, String)>;
+        let reply = ask(&mut server, 0, &["HSCAN", "hash", &cursor, "COUNT", "7"]);
+        (cursor, page) = redis::from_redis_value(reply).unwrap();
+        assert!(page.iter().all(|(field, value)| field == value && left.remove(field)));
+        ask(&mut server, 0, &["HDEL", "hash", &page[0].0]);
     }
     assert_eq!((cursor.as_str(), left.len()), ("0", 0));
 }
