@@ -38,12 +38,14 @@ end
 
 -- The record as its key and its witness have it between them, its ms left, and whether both have all of it.
 local function stored_runs(key)
-  local stored, witness = read(key) or '', standing_witnesses('runs:' .. key)[1]
+  local stored, witness = read(key), standing_witnesses('runs:' .. key)[1]
   local is_record = type(stored) == 'string' and #stored < 65536 and string.sub(stored, 1, #HEADER) == HEADER
   local left = math.max(call('PTTL', key), witness and witness.node_end - now() or 0)
-  if stored ~= '' and not is_record then
+  if stored and not is_record then
     return '?', left, true
-  elseif not witness or witness.value == stored then
+  end
+  stored = stored or ''
+  if not witness or witness.value == stored then
     return stored, left, witness or stored == ''
   end
   return merge_runs(key, lines_of(stored) .. lines_of(witness.value)), left, false
