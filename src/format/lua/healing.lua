@@ -20,7 +20,7 @@ local function scan(_, cursor, short)
       counters[#counters + 1] = field .. ' ' .. stored .. ' '
     elseif is_share or kind == 'held' or kind == 'ended' or kind == 'runs' then
       for _, witness in ipairs(standing_witnesses(field, stored)) do
-        local main = is_share and read_witnesses('held:' .. key)[1] or witness
+        local main = is_share and standing_witnesses('held:' .. key)[1] or witness
         local is_holder = kind ~= 'held' or string.find(witness.value, '^ql1 %x+ ')
         if is_holder and (kind == 'runs' or witness.lease > tonumber(short)) then
           found[#found + 1] = { is_share and 'held' or kind, key, main.value, witness.value, witness.node_end - now() }
