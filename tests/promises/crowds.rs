@@ -3,6 +3,7 @@
 use std::sync::{Arc, Barrier};
 use std::thread;
 
+use quorumlock::testing::Server;
 use quorumlock::{Error, LockGuard};
 
 use crate::support::*;
@@ -34,6 +35,13 @@ fn permits_go_past_a_slow_waiter_and_one_is_kept_for_it() {
     slots.sort();
     slots.dedup();
     assert_eq!(slots.len(), 20);
+    // A permit is won on a majority, and a node that lacks one has room beside the slow waiter's.
+    eventually("each server has each permit", || {
+        guards.iter().for_each(|guard| guard.verify().unwrap());
+        let permits =
+            |server: &Server| server.query::<u32>(&["ZCARD", "__quorumlock__:shares:pool"]);
+        servers.iter().all(|server| permits(server) == 20)
+    });
     assert!(client.semaphore("pool", 21).try_lock().unwrap_err().is_busy());
 }
 
