@@ -89,12 +89,8 @@ fn a_user_limited_to_a_prefix_with_no_info_script_or_channels_works() {
         ];
         server.run(&[&["ACL", "SETUSER", "locker"], &rights[..]].concat());
     }
-    let client = patient(servers.urls())
-        .username("locker")
-        .password("word")
-        .prefix("app:")
-        .connect()
-        .unwrap();
+    let client =
+        patient(servers.urls()).username("locker").password("word").prefix("app:").init().unwrap();
     works(&client);
     let guard = client.mutex("job").try_lock().unwrap();
     held_on(&servers, "app:job");

@@ -16,7 +16,7 @@ fn printed() -> [&'static str; 2] {
 
 fn client_under(server: &Server, acl: &str) -> Result<Client, Error> {
     acl.lines().for_each(|line| server.run(&line.split_whitespace().collect::<Vec<_>>()));
-    patient([server.url()]).username("locker").password("PASSWORD").prefix("locks:").connect()
+    patient([server.url()]).username("locker").password("PASSWORD").prefix("locks:").init()
 }
 
 fn use_every_lock(client: &Client) -> Result<(), Error> {

@@ -61,7 +61,7 @@ fn it_keeps_min_hold_and_release_still_reports_a_loss() {
     assert!(servers[0].pttl("daily") > 3_000_000);
 
     let guard = client.mutex("job").lock().unwrap();
-    servers[0].run(&["DEL", "job"]);
+    servers[0].erase("job");
     assert!(guard.release().unwrap_err().is_lost());
 }
 

@@ -53,7 +53,7 @@ fn url(members: &[Server]) -> String {
 #[test]
 fn every_kind_of_lock_works_through_any_member() {
     let members = cluster();
-    let client = patient([members[0].url()]).prefix(PREFIX).connect().unwrap();
+    let client = patient([members[0].url()]).prefix(PREFIX).init().unwrap();
     let guard = client.mutex_all(["a", "{b}"]).try_lock().unwrap();
     let _shares = (client.rwlock("c").read().unwrap(), client.semaphore("d", 2).lock().unwrap());
     assert!(members[1].has("{locks}:a") && client.list("*").unwrap().len() == 4);
@@ -86,7 +86,7 @@ fn a_cluster_is_one_vote_and_each_mistake_says_what_to_set() {
 fn a_lock_follows_its_slot_to_a_new_primary_and_past_a_dead_member() {
     let mut members = cluster();
     members[2].run(&["CLUSTER", "REPLICATE", &members[1].query::<String>(&["CLUSTER", "MYID"])]);
-    let client = patient([url(&members)]).prefix(PREFIX).connect().unwrap();
+    let client = patient([url(&members)]).prefix(PREFIX).init().unwrap();
     let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
     eventually("the replica has the lock", || members[2].keys().contains(&"{locks}:job".into()));
 
@@ -109,10 +109,10 @@ fn a_member_that_announces_an_address_from_behind_nat_is_named_and_reached_throu
     let [announced, reachable] =
         [&nobody, &members[1]].map(|at| format!("127.0.0.1:{}", at.port()));
     let builder = || patient([url(&members[..1])]).prefix(PREFIX);
-    eventually("the first member points to the announced address", || builder().connect().is_err());
+    eventually("the first member points to the announced address", || builder().init().is_err());
     mentions(
         builder().connect().unwrap_err(),
         &format!("its member {announced}: Connection refused"),
     );
-    works(&builder().map_address(announced, reachable).connect().unwrap());
+    works(&builder().map_address(announced, reachable).init().unwrap());
 }

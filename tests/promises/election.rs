@@ -47,7 +47,7 @@ fn an_old_leader_on_a_stale_node_is_never_reported_after_a_newer_one() {
     let servers = start(3);
     let (stale, _links) = partitioned(&servers, &[0, 1]);
     let _old = stale.election("boss").lease(HOUR).campaign("old").unwrap();
-    servers[1].run(&["DEL", "boss"]);
+    servers[1].erase("boss");
     let (fresh, _links) = partitioned(&servers, &[1, 2]);
     let new = fresh.election("boss").campaign("new").unwrap();
 

@@ -39,7 +39,8 @@ fn a_holder_and_its_waiter_follow_an_address_that_moves_with_or_without_info() {
         let old = Server::start().unwrap();
         let new = replica_of(&old);
         let address = Gateway::to(&[&old]).refusing(refused, Refusal::Error);
-        let client = patient([address.url()]).outage_timeout(AMPLE).connect().unwrap();
+        let client =
+            patient([address.url()]).outage_timeout(AMPLE).quarantine(secs(1)).connect().unwrap();
         follows(&client, &old, &new, || {
             address.move_to(&[&new]);
             swap_roles(&old, &new);
@@ -48,14 +49,17 @@ fn a_holder_and_its_waiter_follow_an_address_that_moves_with_or_without_info() {
 }
 
 #[test]
-fn the_first_call_after_such_a_failover_succeeds() {
+fn the_first_call_after_such_a_failover_reaches_the_successor_and_waits_out_its_quarantine() {
     let old = Server::start().unwrap();
     let new = replica_of(&old);
     let address = Gateway::to(&[&old]);
-    let client = patient([address.url()]).connect().unwrap();
+    let client = patient([address.url()]).quarantine(secs(3)).connect().unwrap();
     address.move_to(&[&new]);
     swap_roles(&old, &new);
-    let _guard = client.mutex("job").try_lock().unwrap();
+    let error = client.mutex("job").try_lock().unwrap_err();
+    assert_eq!(kinds(&error), [NodeErrorKind::Restarted]);
+    mentions(error, "took over");
+    let _guard = client.mutex("job").lock().unwrap();
     assert!(new.has("job"));
 }
 
@@ -81,7 +85,8 @@ fn an_old_primary_that_takes_writes_as_a_replica_is_left_too() {
     let old = Server::start_with(&["--replica-read-only", "no"]).unwrap();
     let new = replica_of(&old);
     let address = Gateway::to(&[&old]).refusing(&["INFO"], Refusal::Error);
-    let client = patient([address.url()]).outage_timeout(AMPLE).connect().unwrap();
+    let client =
+        patient([address.url()]).outage_timeout(AMPLE).quarantine(secs(1)).connect().unwrap();
     follows(&client, &old, &new, || {
         address.move_to(&[&new]);
         swap_roles(&old, &new);
@@ -98,7 +103,12 @@ fn a_list_of_members_finds_its_primary_past_a_frozen_one_and_follows_a_failover(
     let new = replica_of(&old);
     frozen.freeze().unwrap();
     let client = Client::builder([members([&frozen, &new, &old])]).node_timeout(secs(1));
-    let client = client.connect_timeout(secs(4)).outage_timeout(AMPLE).connect().unwrap();
+    let client = client
+        .connect_timeout(secs(4))
+        .outage_timeout(AMPLE)
+        .quarantine(secs(1))
+        .connect()
+        .unwrap();
     follows(&client, &old, &new, || swap_roles(&old, &new));
 }
 

@@ -54,7 +54,7 @@ fn a_token_is_confirmed_only_by_nodes_whose_counters_were_read() {
     links[2].cut();
     let acquiring = thread::spawn(move || client.mutex("job").try_lock().unwrap().fencing_token());
     held_on(&servers[..2], "job");
-    servers[1].run(&["DEL", "job"]);
+    servers[1].erase("job");
     links[1].heal();
     let recorded = |token: u64| {
         servers[0].query::<Vec<String>>(&["HVALS", COUNTERS]).contains(&token.to_string())
@@ -69,7 +69,8 @@ fn tokens_go_on_rising_after_all_data_is_lost() {
     let servers = start(3);
     let before = connect(&servers).mutex("job").try_lock().unwrap().fencing_token();
     servers.iter().for_each(|server| server.run(&["FLUSHALL"]));
-    assert!(connect(&servers).mutex("job").try_lock().unwrap().fencing_token() > before);
+    let client = patient(servers.urls()).quarantine(ms(100)).connect().unwrap();
+    assert!(client.mutex("job").lock().unwrap().fencing_token() > before);
 }
 
 #[test]

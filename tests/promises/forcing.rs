@@ -61,9 +61,9 @@ fn a_foreign_key_is_deleted_only_now_and_only_if_it_would_expire() {
     servers[0].run(&["SET", "theirs", "token", "PX", "60000"]);
     mentions(client.force_release("data").now().run().unwrap_err(), "it may be data");
     assert!(client.force_release("theirs").run().unwrap_err().is_config());
-    assert_eq!(servers[0].keys(), ["data", "theirs"]);
+    assert_eq!(servers[0].keys(), [COUNTERS, "data", "theirs"]);
     assert!(client.force_release("theirs").now().run().unwrap()[0].is_foreign());
-    assert_eq!(servers[0].keys(), ["data"]);
+    assert_eq!(servers[0].keys(), [COUNTERS, "data"]);
 }
 
 #[test]

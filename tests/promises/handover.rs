@@ -49,7 +49,7 @@ fn a_lock_that_has_expired_on_a_majority_is_not_taken_again() {
     let servers = start(3);
     let client = connect(&servers);
     let text = client.mutex("job").lock().unwrap().into_string().unwrap();
-    servers[..2].iter().for_each(|server| server.run(&["DEL", "job"]));
+    servers[..2].iter().for_each(|server| server.erase("job"));
     let sets = servers[0].calls("set");
     assert!(client.resume(&text).unwrap_err().is_lost());
     assert_eq!(servers[0].calls("set"), sets);

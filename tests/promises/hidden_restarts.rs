@@ -1,27 +1,22 @@
 //! A server that loses its data helps nobody to a second lock, also when neither its connections
 //! nor its `INFO` show the loss.
 
-use std::thread;
 use std::time::Instant;
 
 use quorumlock::testing::{Server, Servers};
-use quorumlock::{Client, LockGuard, NodeErrorKind, RestartPolicy};
+use quorumlock::{Client, NodeErrorKind};
 
 use crate::support::*;
 
-/// A lock that only the first two of three servers have.
-fn held_on_two(servers: &Servers) -> LockGuard {
+/// A lock that only the first two of three servers have. Its holder has gone, and puts nothing back.
+fn hold_on_two(servers: &Servers) {
     let client = connect(servers);
     voting(&client, servers);
-    let guard = client.mutex("job").auto_renew(false).try_lock().unwrap();
+    let guard = client.mutex("job").try_lock().unwrap();
     held_on(servers, "job");
-    servers[2].run(&["DEL", "job"]);
-    guard
-}
-
-/// Lets the first seconds pass, in which a loss of data passes for starting together.
-fn let_the_data_age() {
-    thread::sleep(secs(3));
+    guard.into_string().unwrap();
+    client.close();
+    servers[2].erase("job");
 }
 
 #[track_caller]
@@ -38,7 +33,7 @@ fn a_restart_behind_a_proxy_that_keeps_the_connection_gives_no_second_lock() {
         let proxy = proxy(&servers[1]);
         let rival = patient([servers[0].url(), proxy.url(), servers[2].url()]).connect().unwrap();
         voting(&rival, &servers);
-        let _guard = held_on_two(&servers);
+        hold_on_two(&servers);
         servers[0].kill().unwrap();
         servers[1].restart().unwrap();
         is_kept_out(&rival);
@@ -50,7 +45,7 @@ fn a_flush_gives_no_second_lock() {
     let mut servers = start(3);
     let rival = connect(&servers);
     voting(&rival, &servers);
-    let _guard = held_on_two(&servers);
+    hold_on_two(&servers);
     servers[0].kill().unwrap();
     servers[1].run(&["FLUSHALL"]);
     is_kept_out(&rival);
@@ -59,11 +54,10 @@ fn a_flush_gives_no_second_lock() {
 #[test]
 fn a_flush_gives_a_new_client_no_second_lock() {
     let mut servers = start(3);
-    let _guard = held_on_two(&servers);
-    let_the_data_age();
+    hold_on_two(&servers);
     servers[0].kill().unwrap();
     servers[1].run(&["FLUSHALL"]);
-    is_kept_out(&connect(&servers));
+    is_kept_out(&newcomer(servers.urls()));
 }
 
 #[test]
@@ -71,45 +65,42 @@ fn a_restart_gives_a_new_client_no_second_lock_where_info_has_no_run_id() {
     let mut servers = start(3);
     let proxies = [1, 2].map(|node| Proxy::without_run_id(&servers[node]));
     assert!(!proxies[0].url().query::<String>(&["INFO"]).contains("run_id"));
-    let _guard = held_on_two(&servers);
-    let_the_data_age();
+    hold_on_two(&servers);
     servers[0].kill().unwrap();
     servers[1].restart().unwrap();
-    is_kept_out(
-        &patient([servers[0].url(), proxies[0].url(), proxies[1].url()]).connect().unwrap(),
-    );
+    is_kept_out(&newcomer([servers[0].url(), proxies[0].url(), proxies[1].url()]));
 }
 
 #[test]
 fn a_restart_gives_a_new_client_no_second_lock_where_info_is_denied() {
     let rights = ["--user", "default", "on", "nopass", "~*", "&*", "+@all", "-info"];
     let mut servers = Servers::start_with(3, &rights).unwrap();
-    let _guard = held_on_two(&servers);
-    let_the_data_age();
+    patient(servers.urls()).init().unwrap();
+    hold_on_two(&servers);
     servers[0].kill().unwrap();
     servers[1].restart().unwrap();
-    is_kept_out(&connect(&servers));
+    is_kept_out(&newcomer(servers.urls()));
 }
 
 #[test]
 fn an_old_snapshot_gives_a_new_client_no_second_lock_where_only_the_others_deny_info() {
     let mut servers = start(3);
-    servers[2].run(&["ACL", "SETUSER", "default", "-info"]);
     voting(&connect(&servers), &servers);
+    servers[2].run(&["ACL", "SETUSER", "default", "-info"]);
     servers[1].run(&["SAVE"]);
-    let _guard = held_on_two(&servers);
-    let_the_data_age();
+    hold_on_two(&servers);
     servers[0].kill().unwrap();
     servers[1].restart().unwrap();
     assert_eq!(servers[1].query::<u32>(&["DBSIZE"]), 1, "the counters and the stamp are back");
-    is_kept_out(&connect(&servers));
+    is_kept_out(&newcomer(servers.urls()));
 }
 
 #[test]
 fn a_flushed_node_does_not_count_towards_a_renewal() {
     let mut servers = start(3);
-    let guard = held_on_two(&servers);
-    guard.verify().unwrap();
+    let client = connect(&servers);
+    voting(&client, &servers);
+    let guard = client.mutex("job").auto_renew(false).try_lock().unwrap();
     held_on(&servers, "job");
     servers[0].kill().unwrap();
     servers[1].run(&["FLUSHALL"]);
@@ -133,13 +124,10 @@ fn a_flushed_node_votes_again_after_the_quarantine() {
 }
 
 #[test]
-fn the_strict_policy_protects_a_single_node_from_a_flush() {
+fn a_single_node_is_protected_from_a_flush() {
     let server = Server::start().unwrap();
-    let strict = patient([server.url()])
-        .restart_policy(RestartPolicy::Strict)
-        .quarantine(ms(1))
-        .outage_timeout(AMPLE);
-    let mutex = || strict.clone().connect().unwrap().mutex("job").lease(secs(2)).auto_renew(false);
+    let builder = patient([server.url()]).quarantine(secs(2));
+    let mutex = || builder.clone().connect().unwrap().mutex("job").lease(secs(2)).auto_renew(false);
     let known = mutex();
     let first = known.lock().unwrap();
     server.run(&["FLUSHALL"]);
@@ -152,15 +140,11 @@ fn the_strict_policy_protects_a_single_node_from_a_flush() {
 }
 
 #[test]
-fn data_is_stamped_at_connect_where_its_age_matters_and_otherwise_by_the_first_vote() {
-    let servers = start(5);
+fn data_is_stamped_at_connect() {
+    let servers = start(4);
     let is_stamped = |server: &Server| server.query::<bool>(&["HEXISTS", COUNTERS, "stamp"]);
     let _several = patient(&servers.urls()[..3]).connect().unwrap();
-    let _strict =
-        patient([servers[3].url()]).restart_policy(RestartPolicy::Strict).connect().unwrap();
-    let single = patient([servers[4].url()]).connect().unwrap();
-    assert!(!is_stamped(&servers[4]));
-    drop(single.mutex("job").try_lock().unwrap());
-    assert!(is_stamped(&servers[4]));
+    let _single = patient([servers[3].url()]).connect().unwrap();
+    assert!(is_stamped(&servers[3]));
     eventually("each server has a stamp", || servers.iter().all(is_stamped));
 }

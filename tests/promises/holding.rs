@@ -82,9 +82,13 @@ fn a_failed_renewal_is_tried_again_while_validity_remains() {
     let first_end = Instant::now() + guard.remaining();
 
     // Nothing but a retry falls between the renewal at 4 s and the end at 6 s.
-    servers.iter().for_each(|server| server.run(&["ACL", "SETUSER", "default", "-pexpire"]));
+    servers
+        .iter()
+        .for_each(|server| server.run(&["ACL", "SETUSER", "default", "-pexpire", "-set"]));
     eventually("two renewals have failed", || guard.remaining() < ms(1700));
-    servers.iter().for_each(|server| server.run(&["ACL", "SETUSER", "default", "+pexpire"]));
+    servers
+        .iter()
+        .for_each(|server| server.run(&["ACL", "SETUSER", "default", "+pexpire", "+set"]));
     assert!(!guard.watch().wait_lost(first_end - Instant::now() + ms(100)));
 }
 
@@ -93,7 +97,7 @@ fn a_lock_won_on_a_bare_majority_spreads_and_then_survives_two_deaths() {
     let mut servers = start(5);
     servers[3..].iter().for_each(|server| server.run(&["SET", "job", "a rival"]));
     let guard = connect(&servers).mutex("job").lease(secs(3)).try_lock().unwrap();
-    servers[3..].iter().for_each(|server| server.run(&["DEL", "job"]));
+    servers[3..].iter().for_each(|server| server.erase("job"));
     held_on(&servers, "job");
 
     servers[..2].iter_mut().for_each(|server| server.kill().unwrap());
@@ -117,7 +121,21 @@ fn a_holder_that_is_cut_off_knows_before_its_successor_starts() {
 }
 
 #[test]
-fn eviction_is_noticed_at_renewal_and_what_is_left_is_released() {
+fn a_loss_is_noticed_at_renewal_and_what_is_left_is_released() {
+    let servers = start(3);
+    let client = connect(&servers);
+    voting(&client, &servers);
+    let guard = client.mutex("job").lease(secs(6)).try_lock().unwrap();
+    held_on(&servers, "job");
+    servers[..2].iter().for_each(|server| server.erase("job"));
+    assert!(guard.watch().wait_lost(AMPLE));
+    mentions(guard.check().unwrap_err(), "a majority of nodes no longer had its key");
+    client.close();
+    assert!(!servers.iter().any(|server| server.has("job")));
+}
+
+#[test]
+fn a_renewal_puts_back_a_key_that_was_evicted() {
     let servers = Servers::start_with(3, &["--maxmemory-policy", "volatile-random"]).unwrap();
     let client = connect(&servers);
     voting(&client, &servers);
@@ -125,13 +143,11 @@ fn eviction_is_noticed_at_renewal_and_what_is_left_is_released() {
     held_on(&servers, "job");
     for server in &servers[..2] {
         server.run(&["CONFIG", "SET", "maxmemory", "1"]);
-        eventually("the key is evicted", || server.stat("evicted_keys") == 1);
+        eventually("the key is evicted", || server.stat("evicted_keys") >= 1);
         server.run(&["CONFIG", "SET", "maxmemory", "0"]);
     }
-    assert!(guard.watch().wait_lost(AMPLE));
-    mentions(guard.check().unwrap_err(), "a majority of nodes no longer had its key");
-    client.close();
-    assert!(!servers.iter().any(|server| server.has("job")));
+    held_on(&servers, "job");
+    guard.release().unwrap();
 }
 
 #[test]
@@ -142,12 +158,12 @@ fn verify_asks_the_servers_and_check_does_not() {
     let guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
     held_on(&servers, "job");
     let remaining = guard.remaining();
-    servers[0].run(&["DEL", "job"]);
+    servers[0].erase("job");
     guard.verify().unwrap();
     assert!(guard.remaining() < remaining);
 
     held_on(&servers, "job");
-    servers[1..].iter().for_each(|server| server.run(&["DEL", "job"]));
+    servers[1..].iter().for_each(|server| server.erase("job"));
     guard.check().unwrap();
     assert!(guard.verify().unwrap_err().is_lost() && guard.check().unwrap_err().is_lost());
 }

@@ -12,7 +12,8 @@ fn the_keys_are_as_documented() {
     let servers = start(1);
     let client = patient(servers.urls()).prefix("foo").connect().unwrap();
     let guard = client.mutex("bar").label("a label").try_lock().unwrap();
-    assert_eq!(servers[0].keys(), ["foo__quorumlock__:fence", "foobar"]);
+    assert_eq!(servers[0].keys(), [COUNTERS, "foo__quorumlock__:fence", "foobar"]);
+    assert_eq!(servers[0].fields(), ["new", "new:foo"], "the prefix has used the server's voucher");
     assert!((1..=30_000).contains(&servers[0].pttl("foobar")));
 
     let value = servers[0].get("foobar").unwrap();
@@ -25,6 +26,16 @@ fn the_keys_are_as_documented() {
         (pid.parse(), Some(host)),
         (Ok(std::process::id()), gethostname::gethostname().to_str())
     );
+
+    let witness: String = servers[0].query(&["HGET", "foo__quorumlock__:fence", "held:foobar"]);
+    let [on_node, on_wall, lease, list, holder] = witness.splitn(5, ' ').collect::<Vec<_>>()[..]
+    else {
+        panic!("{witness}");
+    };
+    assert_eq!((lease, list.len(), holder), ("30000", 8, &*value));
+    for end in [on_node, on_wall] {
+        assert!(ms(end.parse().unwrap()).abs_diff(ms(since.parse().unwrap()) + secs(30)) < AMPLE);
+    }
 
     // The field follows from FNV-1a("foobar") = 0xbf9cf968.
     let counter: String = servers[0].query(&["HGET", "foo__quorumlock__:fence", "1780"]);
@@ -49,7 +60,12 @@ fn names_that_were_locked_once_leave_no_keys() {
         }
     });
     assert_eq!(servers[0].keys(), [COUNTERS]);
-    assert_eq!(servers[0].query::<u32>(&["HLEN", COUNTERS]), 4096 + 1);
+    let (counters, mut others): (Vec<_>, Vec<_>) =
+        servers[0].fields().into_iter().partition(|field| field.parse::<u32>().is_ok());
+    // The cursor of the sweep is there only once a sweep has stopped halfway.
+    others.retain(|field| field != "swept");
+    assert_eq!(counters.len(), 4096);
+    assert_eq!(others, ["lists", "new", "new:", "origin", "stamp", "state"]);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn an_extend_that_arrives_after_the_release_does_not_bring_the_lock_back() {
 }
 
 #[test]
-fn an_extend_that_a_frozen_node_reads_after_the_lease_does_not_bring_the_lock_back() {
+fn an_extend_that_a_frozen_node_reads_after_the_lease_keeps_the_lock_for_one_lease_at_most() {
     let servers = start(1);
     let client = hasty(servers.urls()).connect().unwrap();
     let guard = client.mutex("job").lease(secs(3)).auto_renew(false).lock().unwrap();
@@ -140,6 +140,34 @@ fn an_extend_that_a_frozen_node_reads_after_the_lease_does_not_bring_the_lock_ba
     client.close();
     thread::sleep(secs(3));
     servers[0].thaw().unwrap();
+    eventually("all that was sent has run", || servers[0].stat("connected_clients") == 1);
+
+    // The node cannot tell its pause from a step of its clock, so it may believe the extend's.
+    // The extend has asked for a little more than 3 s, to cover the drift and its round trip.
+    assert!(servers[0].pttl("job") <= 3100);
+    free_on(&servers, "job");
+    connect(&servers).mutex("job").try_lock().unwrap().release().unwrap();
+}
+
+#[test]
+fn an_extend_that_arrives_after_the_lease_was_seen_to_end_does_not_bring_the_lock_back() {
+    let servers = start(1);
+    let link = servers[0].relay().unwrap();
+    let client = hasty([link.url()]).connect().unwrap();
+    let guard = client.mutex("job").lease(secs(3)).auto_renew(false).lock().unwrap();
+
+    // No release and no tombstone follow.
+    link.stall();
+    assert!(guard.extend(secs(3)).is_err());
+    link.cut();
+    assert!(guard.release().is_err());
+    client.close();
+    free_on(&servers, "job");
+    connect(&servers).mutex("job").try_lock().unwrap().release().unwrap();
+
+    let calls = servers[0].calls("evalsha");
+    link.heal();
+    eventually("the extend has run", || servers[0].calls("evalsha") > calls);
     eventually("all that was sent has run", || servers[0].stat("connected_clients") == 1);
     assert!(!servers[0].has("job"));
 }

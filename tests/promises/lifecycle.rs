@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_lazy_client_connects_at_its_first_call() {
     let mut servers = start(1);
     servers[0].kill().unwrap();
-    let client = patient(servers.urls()).lazy(true).connect().unwrap();
+    let client = trusting(servers.urls()).lazy(true).connect().unwrap();
     servers[0].restart().unwrap();
     assert_eq!(servers[0].stat("total_connections_received"), 1);
     client.mutex("job").try_lock().unwrap().release().unwrap();
@@ -88,13 +88,13 @@ fn threads_do_not_grow_with_guards_and_end_with_the_client() {
     let before = threads();
     let client =
         quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
-    eventually("the pool has started", || threads() == before + 3 * 3 + 2);
+    eventually("the pool has started", || threads() == before + 3 * 3 + 3);
 
     let lock = |n| client.mutex(format!("job-{n}")).lease(secs(3)).try_lock().unwrap();
     let guards: Vec<_> = (0..1000).map(lock).collect();
     assert!(!guards[999].watch().wait_lost(ms(3100)));
     assert!(guards.iter().all(|guard| guard.check().is_ok()));
-    assert_eq!(threads(), before + 3 * 3 + 2);
+    assert_eq!(threads(), before + 3 * 3 + 3);
 
     drop(guards);
     drop(client);

@@ -34,7 +34,7 @@ fn a_bad_name_or_lease_is_refused_and_nothing_is_written() {
         refused(mutex.lock(), cause);
         refused(mutex.try_lock(), cause);
     }
-    assert_eq!(servers[0].keys(), [""; 0]);
+    assert!(servers[0].has_only_papers());
 }
 
 #[test]

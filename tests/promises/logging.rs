@@ -54,7 +54,7 @@ fn a_drop_logs_what_release_would_report() {
     let client = connect(&servers);
     let (robbed, stranded) =
         (client.mutex("log-robbed").lock().unwrap(), client.mutex("log-stranded").lock().unwrap());
-    servers[0].run(&["DEL", "log-robbed"]);
+    servers[0].erase("log-robbed");
     drop(robbed);
     servers[0].kill().unwrap();
     drop(stranded);
@@ -74,19 +74,18 @@ fn an_even_count_of_nodes_gets_a_warning() {
 }
 
 #[test]
-fn a_policy_that_evicts_is_warned_of_once() {
+fn a_policy_that_evicts_only_keys_with_an_expiry_is_not_warned_of() {
     logs::record();
-    let servers = start(3);
+    let servers = start(1);
     servers[0].run(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
+    servers[0].run(&["CONFIG", "SET", "maxmemory", "1gb"]);
     let client = connect(&servers);
-    for _ in 0..2 {
-        voting(&client, &servers);
-        servers[0].run(&["CLIENT", "KILL", "TYPE", "normal"]);
-    }
-    let warning = |node: usize| format!("127.0.0.1:{} has maxmemory-policy", servers[node].port());
-    logs::written(&(warning(0) + " volatile-lru, which can evict"), Level::Warn);
-    client.close();
-    assert_eq!([0, 1].map(|node| logs::about(&warning(node), Level::Warn).len()), [1, 0]);
+    let guard = client.mutex("log-evictable").lock().unwrap();
+    servers[0].erase("log-evictable");
+    drop(guard);
+    // Lines are written in order, so the last one shows that all of them are.
+    logs::written(r#""log-evictable" is no longer held"#, Level::Warn);
+    assert_eq!(logs::about(&format!(":{} has maxmemory", servers[0].port()), Level::Warn), [""; 0]);
 }
 
 #[test]

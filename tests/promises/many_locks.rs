@@ -29,7 +29,7 @@ fn thousands_are_taken_and_released_in_a_few_calls() {
     assert!(servers[0].calls("evalsha") < 5000);
 
     let won = each.try_lock().unwrap();
-    servers[0].run(&["DEL", "77"]);
+    servers[0].erase("77");
     assert!(won.release().unwrap_err().is_lost());
     assert_eq!(servers[0].keys(), [COUNTERS]);
 }

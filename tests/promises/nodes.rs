@@ -72,7 +72,7 @@ fn half_of_an_even_count_is_no_majority() {
 #[test]
 fn a_call_probes_down_nodes_before_it_reports_failure() {
     let mut servers = start(1);
-    let client = connect(&servers);
+    let client = trusting(servers.urls()).connect().unwrap();
     for _ in 0..5 {
         servers[0].kill().unwrap();
         assert!(client.mutex("job").try_lock().unwrap_err().is_unavailable());

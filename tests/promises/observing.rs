@@ -61,7 +61,7 @@ fn each_lock_is_acquired_and_then_released_or_lost_once() {
     joined(waiter).held.unwrap();
 
     let guard = client.resume(&client.mutex("c").lock().unwrap().into_string().unwrap()).unwrap();
-    servers[0].run(&["DEL", "c"]);
+    servers[0].erase("c");
     assert!(guard.verify().is_err() && guard.release().is_err());
     client.close();
     assert_eq!(

@@ -134,9 +134,10 @@ fn a_restarted_node_cannot_vouch_that_a_job_is_not_done() {
     let rival = hasty(urls(&links)).connect().unwrap();
     voting(&rival, &servers);
     connect(&servers).once("job").begin().unwrap().unwrap().succeed().unwrap();
-    servers[2].run(&["DEL", &record("job")]);
-    servers[1].restart().unwrap();
+    held_on(&servers, &record("job"));
     links[0].cut();
+    servers[2].erase(&record("job"));
+    servers[1].restart().unwrap();
     eventually("the restart is named", || {
         let error = rival.once("job").try_begin().unwrap_err();
         error.to_string().contains("record") && kinds(&error).contains(&NodeErrorKind::Restarted)
@@ -200,7 +201,7 @@ fn a_run_is_recorded_on_a_server_that_is_out_of_memory_and_under_the_smallest_ac
     let smallest = smallest.iter().find(|block| block.contains("-@all")).unwrap();
     smallest.lines().for_each(|line| servers[0].run(&line.split(' ').collect::<Vec<_>>()));
     let url = format!("redis://locker:PASSWORD@127.0.0.1:{}", servers[0].port());
-    let client = patient([url]).prefix("locks:").connect().unwrap();
+    let client = patient([url]).prefix("locks:").init().unwrap();
     let run = client.once("job").program("bill").begin().unwrap().unwrap();
     assert_eq!(states(&client, "job"), [RunState::Running]);
     assert_eq!(client.peek("job").unwrap().holders()[0].program(), Some("bill"));

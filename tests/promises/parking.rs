@@ -77,9 +77,11 @@ fn a_parked_waiter_that_nobody_hears_for_is_passed_over() {
     let holder = connect(&servers).mutex("job").lock().unwrap();
     let dead = format!("{:032}:1", 7);
     servers[0].add_place("job", &format!("{dead} exclusive 1 gone"), 1, true);
-    let parked = format!("0 3600000 5 7 0 ql1 {:032} 0 1 gone", 8);
+    let stamp: String = servers[0].query(&["HGET", COUNTERS, "stamp"]);
+    let parked = format!("0 3600000 5 7 0 {} 0 00000000 ql1 {:032} 0 1 gone", &stamp[..32], 8);
     servers[0].run(&["SET", &format!("__quorumlock__:park:{dead}"), &parked]);
     holder.release().unwrap();
+    assert!(!servers[0].fields().contains(&"held:job".into()));
     assert_eq!(servers[0].keys(), [COUNTERS]);
 }
 

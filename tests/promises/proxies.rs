@@ -80,9 +80,10 @@ fn a_proxy_that_wants_one_slot_ends_a_wait_at_once_and_asks_for_a_hash_tag() {
 fn connecting_takes_one_connection_and_one_script_call() {
     let server = Server::start().unwrap();
     works(&patient([server.url()]).connect().unwrap());
-    let (proxy, calls) = (Gateway::to(&[&server]), server.calls("evalsha"));
+    let scripts = || server.calls("eval") + server.calls("evalsha");
+    let (proxy, calls) = (Gateway::to(&[&server]), scripts());
     let _client = Client::builder([proxy.url()]).node_timeout(AMPLE).connect().unwrap();
-    assert_eq!((proxy.connections(), server.calls("evalsha") - calls), (1, 1));
+    assert_eq!((proxy.connections(), scripts() - calls), (1, 1));
 }
 
 #[test]

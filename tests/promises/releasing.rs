@@ -42,7 +42,11 @@ fn with_lock_always_hands_back_the_value() {
     let outcome = mutex.with_lock(|_| mutex.try_lock().unwrap_err().is_busy()).unwrap();
     assert!(outcome.value && outcome.held.is_ok() && !servers[0].has("job"));
 
-    let outcome = mutex.with_lock(|_| servers[0].query::<u32>(&["DEL", "job"])).unwrap();
+    let outcome = mutex.with_lock(|_| {
+        servers[0].erase("job");
+        1
+    });
+    let outcome = outcome.unwrap();
     assert!(outcome.value == 1 && outcome.held.unwrap_err().is_lost());
 
     // The lock was valid to the end, although nobody could be told of its release.
@@ -80,7 +84,7 @@ fn a_stale_guard_leaves_the_new_holder_alone_and_learns_that_it_lost() {
     let robbed = client.mutex("job").lock().unwrap();
     robbed.verify().unwrap();
     held_on(&servers, "job");
-    servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+    servers.iter().for_each(|server| server.erase("job"));
     let holder = client.mutex("job").try_lock().unwrap();
 
     assert!(expired.release().unwrap_err().is_lost());
@@ -136,7 +140,7 @@ fn a_release_spreads_min_hold_to_the_nodes_that_missed_the_acquire() {
     let guard = client.mutex("job").lease(HOUR).min_hold(2 * HOUR).try_lock().unwrap();
     servers[4].restart().unwrap();
     voting(&client, &servers);
-    servers[3].run(&["DEL", "job"]);
+    servers[3].erase("job");
     guard.release().unwrap();
     client.close();
     assert!(servers.iter().all(|server| server.pttl("job") > 7_000_000));
@@ -154,7 +158,7 @@ fn a_release_spreads_a_permits_min_hold_only_where_there_is_room() {
     servers[3..].iter().for_each(|server| server.run(&["SET", "pool", "a rival"]));
     let permit = client.semaphore("pool", 1).lease(HOUR).min_hold(HOUR).try_lock().unwrap();
     voting(&client, &servers);
-    servers[3].run(&["DEL", "pool"]);
+    servers[3].erase("pool");
     permit.release().unwrap();
     client.close();
     assert!(servers[3].pttl("pool") > 3_500_000);
@@ -191,7 +195,7 @@ fn a_process_that_exits_right_after_a_release_leaves_nothing() {
     // A busy test machine can make a node so late that the release rightly does not wait for it.
     let mut clean_runs = 0;
     eventually("five runs in a row leave nothing", || {
-        servers.iter().for_each(|server| server.run(&["DEL", "job"]));
+        servers.iter().for_each(|server| server.erase("job"));
         Child::spawn(&mut child::command(&urls(&links))).succeeds();
         eventually("all has arrived", || {
             servers.iter().all(|server| server.stat("connected_clients") == 1)

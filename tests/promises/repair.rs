@@ -45,6 +45,11 @@ fn locks_counters_and_records_outlive_a_rolling_restart() {
     assert!(client.status("mark-2").unwrap().holders()[0].is_min_hold_mark());
     assert_eq!(client.resume(&broken).unwrap_err().break_reason(), Some("stuck"));
     assert!(client.once("job").begin().unwrap().is_none());
+
+    // A guard that is resumed is not known to be valid, so it waits for the quarantine like a newcomer.
+    assert!(client.resume(&strings[0]).unwrap_err().resumes_in().is_some());
+    let client = patient(servers.urls()).quarantine(ms(500)).connect().unwrap();
+    client.mutex("newcomer").lease(2 * HOUR).lock().unwrap().release().unwrap();
     strings.iter().for_each(|text| client.resume(text).unwrap().release().unwrap());
     assert!(client.mutex("long").lock().unwrap().fencing_token() > 8_000_000_000_000_001);
 }
@@ -83,6 +88,7 @@ fn it_shortens_no_quarantine() {
 #[test]
 fn a_copy_of_a_lock_that_was_released_meanwhile_is_taken_back() {
     let servers = start(3);
+    voting(&connect(&servers), &servers);
     let (holder, _links) = partitioned(&servers, &[0, 1]);
     let guard = holder.mutex("job").lease(HOUR).lock().unwrap();
     let links = servers.relays().unwrap();

@@ -18,7 +18,7 @@ fn a_lock_that_a_replica_confirmed_outlives_its_primary() {
     let guard = client.mutex("job").try_lock().unwrap();
     primary.kill().unwrap();
     replica.run(&["REPLICAOF", "NO", "ONE"]);
-    let busy = patient([replica.url()]).connect().unwrap().mutex("job").try_lock().unwrap_err();
+    let busy = newcomer([replica.url()]).mutex("job").try_lock().unwrap_err();
     assert_eq!(busy.holder().unwrap().id(), Some(guard.id()));
 }
 

@@ -85,6 +85,10 @@ fn a_readers_renewal_checks_both_its_share_and_the_key() {
     for key in ["data", "__quorumlock__:shares:data"] {
         let (reader, other) = (lock.read().unwrap(), lock.read().unwrap());
         servers[0].run(&["DEL", key]);
+        assert!(reader.verify().is_ok() && other.verify().is_ok() && servers[0].has(key));
+        // Without its witnesses, nothing puts it back.
+        servers[0].erase_witnesses("data");
+        servers[0].run(&["DEL", key]);
         assert!(reader.verify().unwrap_err().is_lost() && other.verify().unwrap_err().is_lost());
     }
     let reader = lock.read().unwrap();

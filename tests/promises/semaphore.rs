@@ -76,7 +76,7 @@ fn a_permit_renews_and_does_not_retake_a_slot_that_is_anothers() {
     drop(renewing);
 
     let robbed = semaphore.lock().unwrap();
-    servers[0].run(&["DEL", "pool"]);
+    servers[0].erase("pool");
     let thief = semaphore.try_lock().unwrap();
     assert!(robbed.verify().unwrap_err().is_lost());
     thief.release().unwrap();

@@ -88,7 +88,7 @@ fn an_old_primary_that_still_answers_is_left_and_its_successor_counts_as_restart
         assert_eq!(kinds(&error).last(), Some(&NodeErrorKind::Restarted), "{error}");
     };
     is_distrusted(&client);
-    is_distrusted(&patient(&urls).connect().unwrap());
+    is_distrusted(&newcomer(&urls));
     client.shutdown();
 }
 

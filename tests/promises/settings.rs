@@ -66,7 +66,8 @@ fn the_environment_gives_each_setting_and_a_bad_value_names_its_variable() {
     for (name, value, outcome) in [
         ("PREFIX", "a:", "Busy("),
         ("PREFIX", "", "locked"),
-        ("RESTART_POLICY", " STRICT\r", "its vote counts in"),
+        ("RESTART_POLICY", " STRICT\r", "locked"),
+        ("RESTART_POLICY", "lax", "Config(QLOCK_RESTART_POLICY is not"),
         ("MIN_REPLICAS", "1", "0 of 1 replicas"),
         ("NODE_TIMEOUT", "", "locked"),
         ("PREFIX", "a:\r", "Config(QLOCK_PREFIX ends with a line end"),

@@ -62,7 +62,7 @@ fn it_takes_from_one_to_256_different_names() {
     mentions(client.mutex_all(names(0)).lock().unwrap_err(), "no lock names");
     mentions(client.mutex_all(names(usize::MAX)).lock().unwrap_err(), "at most 256");
     mentions(client.mutex_all(["a", ""]).lock().unwrap_err(), "name is empty");
-    assert_eq!(servers[0].keys(), [""; 0]);
+    assert!(servers[0].has_only_papers());
 
     let guard = client.mutex_all(names(256).chain(names(256))).try_lock().unwrap();
     assert_eq!(servers[0].keys().len(), 256 + 1);

@@ -70,7 +70,7 @@ fn a_holder_that_shows_on_a_minority_only_still_makes_the_lock_busy() {
     let guard = holder.mutex("job").lease(HOUR).try_lock().unwrap();
     held_on(&servers, "job");
     servers[0].kill().unwrap();
-    servers[2].run(&["DEL", "job"]);
+    servers[2].erase("job");
 
     let mutex = rival.mutex("job");
     let error = promptly(move || mutex.try_lock().unwrap_err());

@@ -386,5 +386,7 @@ fn sentinels_and_clusters_that_point_to_an_address_are_checked_against_the_name_
             .all(|member| member.query::<String>(&["CLUSTER", "INFO"]).contains("state:ok"))
     });
     let url = format!("rediss+cluster://localhost:{port}");
-    locks(patient([url]).prefix("{locks}:").tls_ca(authority.0.pem()));
+    let builder = patient([url]).prefix("{locks}:").tls_ca(authority.0.pem());
+    builder.clone().init().unwrap();
+    locks(builder);
 }

@@ -32,7 +32,7 @@ fn run_gives_the_error_of_the_work_or_else_the_loss() {
     let run = |loses: bool, result: io::Result<u8>| {
         let ran = mutex.try_lock()?.run(|_| {
             if loses {
-                servers[0].run(&["DEL", "job"]);
+                servers[0].erase("job");
             }
             result
         });
@@ -85,12 +85,12 @@ fn a_guard_knows_its_names_mode_and_slot_through_any_kind_of_lock() {
 fn an_error_says_how_a_lock_was_lost_and_whether_to_try_again() {
     let mut servers = start(1);
     let client = connect(&servers);
-    let (evicted, boxed): (_, Box<dyn RetryPolicy>) =
+    let (erased, boxed): (_, Box<dyn RetryPolicy>) =
         (client.mutex("job").lock().unwrap(), Box::new(NoRetry));
     let busy = client.mutex("job").retry(Arc::new(boxed)).lock().unwrap_err();
-    servers[0].run(&["DEL", "job"]);
+    servers[0].erase("job");
     let (gone, hung) =
-        (evicted.verify().unwrap_err(), client.mutex("job").max_hold(ms(500)).lock().unwrap());
+        (erased.verify().unwrap_err(), client.mutex("job").max_hold(ms(500)).lock().unwrap());
     assert!(hung.watch().wait_lost(AMPLE));
     servers[0].run(&["CONFIG", "SET", "requirepass", "secret"]);
     let refused = patient(servers.urls()).connect().unwrap_err();

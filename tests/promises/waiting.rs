@@ -140,6 +140,7 @@ fn a_wait_rides_out_a_short_outage_and_reports_a_long_one() {
     let (sender, failures) = mpsc::channel();
     let enduring = patient(servers.urls())
         .outage_timeout(HOUR)
+        .quarantine(secs(1))
         .retry(Reporting(sender, ms(10)))
         .connect()
         .unwrap();

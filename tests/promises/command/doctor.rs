@@ -36,7 +36,7 @@ fn it_describes_each_node_and_counts_the_failures_that_are_left() {
 }
 
 #[test]
-fn it_calls_eviction_replicas_duplicates_and_unprotected_restarts_unsafe() {
+fn it_calls_replicas_duplicates_and_unprotected_restarts_or_eviction_unsafe() {
     let servers = start(3);
     let host = Host::new(servers.urls());
     says(&host, "doctor --restart-policy off", 1, &["appendfsync always"]);
@@ -45,7 +45,12 @@ fn it_calls_eviction_replicas_duplicates_and_unprotected_restarts_unsafe() {
     says(&twice, "doctor", 1, &["same server", "List each server once", "even count"]);
 
     servers[0].run(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
-    says(&host, "doctor", 1, &["volatile-lru", "noeviction", "is unsafe"]);
+    assert!(!host.run("doctor").quiet().contains("warning"));
+    servers[0].run(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    servers[0].run(&["CONFIG", "SET", "maxmemory", "1gb"]);
+    says(&host, "doctor", 0, &["warning", "allkeys-lru", "Set maxmemory-policy to noeviction"]);
+    let unprotected = format!("unsafe: 127.0.0.1:{}: maxmemory-policy", servers[0].port());
+    says(&host, "doctor --restart-policy off", 1, &[&unprotected]);
     servers[0].run(&["REPLICAOF", "127.0.0.1", &servers[1].port().to_string()]);
     says(&host, "doctor", 1, &["is a replica", "independent primary"]);
 }
@@ -61,7 +66,7 @@ fn it_names_each_missing_right() {
         &Host::new(vec![limited.url()]),
         "doctor",
         0,
-        &["protection is off", "+info", "+publish", "+scan"],
+        &["goes unnoticed", "+info", "+publish", "+scan"],
     );
     let crippled = user("-zadd -hset");
     says(&Host::new(vec![crippled.url()]), "doctor", 69, &["+zadd", "+hset", "impossible"]);
@@ -71,9 +76,8 @@ fn it_names_each_missing_right() {
 fn it_notices_a_recent_restart_and_a_full_server() {
     let mut servers = Servers::start(3).unwrap();
     let host = Host::new(servers.urls());
-    eventually("the servers have run a while", || servers[0].stat("uptime_in_seconds") >= 4);
     servers[1].restart().unwrap();
-    says(&host, "doctor", 0, &["restarted", "survives 0 more"]);
+    says(&host, "doctor", 0, &["its vote counts in", "qlock init", "survives 0 more"]);
     servers[2].run(&["CONFIG", "SET", "maxmemory", "1"]);
     says(&host, "doctor", 69, &["OOM"]);
 }
@@ -111,9 +115,11 @@ fn it_agrees_with_run_under_the_smallest_acl_and_outside_its_prefix() {
     let acl = acl.iter().find(|block| block.starts_with("ACL")).unwrap();
     acl.lines().for_each(|line| server.run(&line.split_whitespace().collect::<Vec<_>>()));
     let host = Host::new(vec![server.url().replace("//", "//locker:PASSWORD@")]);
-    says(&host, "doctor --prefix locks:", 0, &["EXISTS is denied", "Locking works"]);
+    // This user can read neither the server's age nor its voucher.
+    says(&host, "doctor --prefix locks:", 69, &["EXISTS is denied", "qlock init"]);
     assert_eq!(server.keys(), [""; 0]);
-    agrees(&host, "--prefix locks:", 0, &[]);
+    host.run("init --prefix locks:").quiet();
+    agrees(&host, "--prefix locks:", 0, &["EXISTS is denied", "Locking works"]);
     agrees(&host, "--prefix other:", 69, &["--prefix fits"]);
 
     // Only a waiter needs this one.
@@ -163,14 +169,14 @@ fn it_does_not_count_an_address_that_is_balanced_over_a_primary_and_its_replica(
 }
 
 #[test]
-fn it_advises_strict_for_a_single_node_and_only_there() {
-    let servers = start(3);
-    let alone = Host::new(vec![servers[0].url()]);
-    says(&alone, "doctor", 0, &["second holder", "--restart-policy strict"]);
-    agrees(&alone, "--restart-policy strict", 69, &["its vote counts again in"]);
-    for (host, line) in
-        [(alone, "doctor --restart-policy strict"), (Host::new(servers.urls()), "doctor")]
-    {
-        assert!(!host.run(line).out.contains("second holder"));
-    }
+fn it_agrees_with_run_on_a_single_node_that_has_restarted() {
+    let mut server = Server::start().unwrap();
+    let host = Host::new(vec![server.url()]);
+    assert!(!host.run("doctor").quiet().contains("warning"));
+    server.restart().unwrap();
+    says(&host, "doctor", 69, &["its vote counts in", "qlock init"]);
+    assert_eq!(server.keys(), [""; 0]);
+    host.run("run -w 100ms job -- true").fails(69, "its vote counts in");
+    host.run("init").quiet();
+    agrees(&host, "-v", 0, &["Locking works"]);
 }

@@ -112,10 +112,13 @@ fn an_option_comes_from_its_variable_unless_its_flag_is_given() {
     host.shell("QLOCK_PREFIX=a: qlock run -n job -- true").fails(75, "busy");
     host.shell("QLOCK_PREFIX=a: qlock run -n job --prefix b: -- true").quiet();
     host.shell("QLOCK_PREFIX=a: qlock run -n job --prefix '' -- true").quiet();
-    host.shell("QLOCK_RESTART_POLICY=Strict qlock run -n job -- true")
-        .fails(69, "its vote counts in");
     host.shell("QLOCK_QUARANTINE=soon qlock run -n job -- true").fails(64, "QLOCK_QUARANTINE");
     host.shell("QLOCK_QUARANTINE=soon qlock run -n job --quarantine 1m -- true").quiet();
+
+    servers[0].run(&["FLUSHALL"]);
+    host.shell("QLOCK_RESTART_POLICY=Off qlock run -n job -- true").quiet();
+    host.shell("QLOCK_RESTART_POLICY=Off qlock run -w 100ms job --restart-policy strict -- true")
+        .fails(69, "its vote counts in");
 }
 
 #[test]

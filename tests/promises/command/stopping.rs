@@ -125,7 +125,11 @@ fn a_lock_that_vanished_under_a_job_is_reported() {
     let host = Host::new(servers.urls());
     let job = host.job("job", UNTIL_TOLD);
     host.line("started");
-    servers[0].run(&["DEL", "job"]);
+    // The request that writes the note would put the key back.
+    eventually("the note is written", || {
+        servers[0].keys().iter().any(|key| key.contains(":note:"))
+    });
+    servers[0].erase("job");
     host.write("end", "");
     job.end().fails(76, "may not have run alone");
 }

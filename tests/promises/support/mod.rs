@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use quorumlock::testing::{Relay, Server, Servers};
-use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind};
+use quorumlock::{Client, ClientBuilder, Error, NodeErrorKind, RestartPolicy};
 
 pub use self::gateway::{Gateway, Refusal};
 pub use self::proxy::Proxy;
@@ -68,6 +68,16 @@ pub fn works(client: &Client) {
 
 pub fn connect(servers: &Servers) -> Client {
     patient(servers.urls()).connect().unwrap()
+}
+
+/// A builder for tests in which a server restarts, and which are about something else.
+pub fn trusting(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+    patient(urls).restart_policy(RestartPolicy::Off)
+}
+
+/// A client that reports a quarantine at its first call, where another would wait it out at connect.
+pub fn newcomer(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Client {
+    patient(urls).lazy(true).connect().unwrap()
 }
 
 pub fn urls(relays: &[Relay]) -> Vec<String> {
@@ -137,12 +147,14 @@ pub fn voting(client: &Client, servers: &[Server]) {
 /// Leaves a key for `name` on the last server alone, as a release that missed it would. Returns its id.
 #[track_caller]
 pub fn leave_over(servers: &Servers, name: &str) -> String {
-    // All get their first client together, so that none looks younger than the rest.
-    voting(&connect(servers), servers);
-    let client = patient([servers[servers.len() - 1].url()]).connect().unwrap();
+    let client = connect(servers);
+    voting(&client, servers);
     let guard = client.mutex(name).lease(HOUR).label("left over").try_lock().unwrap();
+    held_on(servers, name);
     let id = guard.id();
     guard.into_string().unwrap();
+    client.close();
+    servers[..servers.len() - 1].iter().for_each(|server| server.erase(name));
     id
 }
 

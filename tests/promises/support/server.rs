@@ -3,8 +3,13 @@
 use quorumlock::testing::Server;
 use redis::{Connection, FromRedisValue, InfoDict};
 
-/// The hash of fencing counters, with no prefix.
+/// The hash of fencing counters, witnesses and papers, with no prefix.
 pub const COUNTERS: &str = "__quorumlock__:fence";
+
+const ERASE_WITNESSES: &str = "
+    for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+      if string.match(field, '^%w+:(.*)') == KEYS[2] then redis.call('HDEL', KEYS[1], field) end
+    end";
 
 pub fn queue(name: &str) -> String {
     format!("__quorumlock__:queue:{name}")
@@ -39,10 +44,36 @@ pub trait Inspect {
         self.query(&["PTTL", key])
     }
 
+    /// The keys that clients have written. The hash is not one while it has only the voucher that a
+    /// test server starts with.
     fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.query(&["KEYS", "*"]);
+        keys.retain(|key| key != COUNTERS || self.fields() != ["new"]);
         keys.sort();
         keys
+    }
+
+    /// Whether the server has nothing but the papers that a client writes when it connects.
+    fn has_only_papers(&self) -> bool {
+        let papers = ["new", "new:", "origin", "stamp", "state"];
+        self.keys() == [COUNTERS] && self.fields() == papers
+    }
+
+    /// The fields of the hash with no prefix.
+    fn fields(&self) -> Vec<String> {
+        let mut fields: Vec<String> = self.query(&["HKEYS", COUNTERS]);
+        fields.sort();
+        fields
+    }
+
+    /// Deletes a key and its witnesses, as if the server had never had it or it had expired.
+    fn erase(&self, key: &str) {
+        let script = format!("redis.call('DEL', KEYS[2]) {ERASE_WITNESSES}");
+        self.run(&["EVAL", &script, "2", COUNTERS, key]);
+    }
+
+    fn erase_witnesses(&self, key: &str) {
+        self.run(&["EVAL", ERASE_WITNESSES, "2", COUNTERS, key]);
     }
 
     fn stat(&self, name: &str) -> u64 {
