@@ -9,6 +9,8 @@ use crate::format::info::{self, Info};
 use crate::format::voucher::Voucher;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// How many databases a server has by default. Each needs a voucher of its own.
+const DATABASES: u8 = 16;
 
 /// `options` are the server's, which may give it a password.
 pub(super) fn leave(address: impl IntoConnectionInfo, options: &[String]) -> RedisResult<()> {
@@ -18,5 +20,11 @@ pub(super) fn leave(address: impl IntoConnectionInfo, options: &[String]) -> Red
         cmd("AUTH").arg(password).exec(&mut connection)?;
     }
     let info = Info::read(&connection.req_packed_command(&info::ask())?, Duration::ZERO);
-    connection.req_packed_command(&Voucher::new(Uuid::new_v4(), info.as_ref()).leave()).map(drop)
+    let leave = Voucher::new(Uuid::new_v4(), info.as_ref()).leave();
+    connection.req_packed_command(&leave)?;
+    for database in 1..DATABASES {
+        cmd("SELECT").arg(database).exec(&mut connection)?;
+        connection.req_packed_command(&leave)?;
+    }
+    Ok(())
 }
