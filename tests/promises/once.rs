@@ -122,7 +122,7 @@ fn a_record_outlives_a_rolling_restart_if_the_job_is_attempted_between() {
     connect(&servers).once("job").begin().unwrap().unwrap().succeed().unwrap();
     for node in 0..3 {
         servers[node].restart().unwrap();
-        assert!(connect(&servers).once("job").try_begin().unwrap().is_none());
+        assert!(newcomer(servers.urls()).once("job").try_begin().unwrap().is_none());
         assert!(servers[node].pttl(&record("job")) > 6 * 86_400_000);
     }
 }

@@ -111,6 +111,7 @@ fn tokens_rise_when_the_nodes_restart_after_a_host_whose_clock_was_a_day_ahead()
     let before: u64 = ahead.hear().parse().unwrap();
 
     servers.iter_mut().for_each(|server| server.restart().unwrap());
-    let after = connect(&servers).mutex("job").lock().unwrap().fencing_token();
+    let client = patient(servers.urls()).quarantine(secs(1)).connect().unwrap();
+    let after = client.mutex("job").lock().unwrap().fencing_token();
     assert!(after > before, "the token fell from {before} to {after}");
 }

@@ -46,7 +46,7 @@ impl Group {
 #[test]
 fn a_held_lock_and_its_waiter_follow_a_failover() {
     let mut group = Group::start();
-    let client = hasty([group.url()]).outage_timeout(AMPLE).connect().unwrap();
+    let client = hasty([group.url()]).outage_timeout(AMPLE).quarantine(secs(1)).connect().unwrap();
     let guard = client.mutex("job").lock().unwrap();
     held_on(std::slice::from_ref(&group.replica), "job");
     let mutex = client.mutex("job");
