@@ -18,6 +18,8 @@ use super::stamp::Stamp;
 const NOW: &str = "@";
 /// One value this long makes the server keep a real hash table instead of a list that it scans.
 const STAMP_LENGTH: usize = 65;
+/// A stamp names so many of the lists that were put out, the latest first.
+const MOST_PUT_OUT: usize = 16;
 
 /// The fields as a node had them. An empty one is missing.
 #[derive(Clone, Debug, Default)]
@@ -38,12 +40,12 @@ pub(crate) struct Papers {
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
     pub(crate) incarnation: Incarnation,
-    /// On the node's clock.
+    /// On the node's clock, and on that client's wall clock.
     pub(crate) met: Duration,
-    /// The same moment, corrected for any step that the node's clock has since been seen to make.
-    pub(crate) since: Duration,
-    /// The same moment on that client's wall clock, until the node's clock is left to decide alone.
-    pub(crate) wall: Option<Duration>,
+    pub(crate) wall: Duration,
+    /// The same moment on the node's clock, corrected for any step that it has made. Once this is
+    /// set, that clock decides alone.
+    pub(crate) settled: Option<Duration>,
 }
 
 /// Whether a node has what the other nodes have.
@@ -119,14 +121,14 @@ impl Papers {
     }
 
     pub(crate) fn origin(&self) -> Option<Origin> {
-        let [run_id, followed, met, since, wall] = self.of_this_data(&self.origin)[..] else {
+        let [run_id, followed, met, wall, settled] = self.of_this_data(&self.origin)[..] else {
             return None;
         };
         Some(Origin {
             incarnation: Incarnation::parse(run_id, followed),
             met: time(met)?,
-            since: time(since)?,
-            wall: time(wall),
+            wall: time(wall)?,
+            settled: time(settled),
         })
     }
 
@@ -169,7 +171,7 @@ impl Amendment<'_> {
     }
 
     fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
-        self.texts[1] = format!("{id} {} {NOW} {NOW} {}", server.write(), wall.as_millis());
+        self.texts[1] = format!("{id} {} {NOW} {} -", server.write(), wall.as_millis());
         self.texts[2] = id.into();
         self
     }
@@ -177,7 +179,8 @@ impl Amendment<'_> {
     /// Leaves the node's clock to decide alone, counting from `since`.
     pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
         let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
-        self.texts[1] = format!("{id} {server} {} {} -", origin.met.as_millis(), since.as_millis());
+        let [met, wall, since] = [origin.met, origin.wall, since].map(|time| time.as_millis());
+        self.texts[1] = format!("{id} {server} {met} {wall} {since}");
         self
     }
 
@@ -193,10 +196,19 @@ impl Amendment<'_> {
         self
     }
 
-    /// Changes the stamp's text but not its id, which tells every client to read the papers again.
-    pub(crate) fn alert(mut self, random: Uuid) -> Self {
-        if let Some((id, written)) = self.papers.stamp.parts() {
-            self.texts[0] = format!("{id} {} {}", written.as_millis(), random.simple());
+    /// Writes in the stamp that these lists are `out` and that `ours` is not. The node then grants
+    /// nothing under them, and every client reads the papers again.
+    pub(crate) fn put_out(mut self, out: &[List], ours: ListId) -> Self {
+        let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
+        let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
+        if let Some((id, written)) =
+            stamp.parts().filter(|_| !ids.is_empty() || earlier.contains(&ours))
+        {
+            ids.extend(
+                earlier.into_iter().filter(|id| *id != ours && out.iter().all(|it| it.id != *id)),
+            );
+            let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
+            self.texts[0] = format!("{id} {} -{ids}", written.as_millis());
         }
         self
     }

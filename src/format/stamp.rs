@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::lists::ListId;
+
 /// What names a node's data. It comes with every vote, and another id in it means that the data was lost.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) Vec<u8>);
@@ -17,6 +19,11 @@ impl Stamp {
 
     pub(crate) fn id(&self) -> Option<&str> {
         self.parts().map(|(id, _)| id)
+    }
+
+    pub(crate) fn lists_put_out(&self) -> Vec<ListId> {
+        let words = str::from_utf8(&self.0).unwrap_or_default().split(' ');
+        words.filter_map(|word| ListId::parse(word.strip_prefix('!')?)).collect()
     }
 
     pub(crate) fn written(&self) -> Option<Duration> {
