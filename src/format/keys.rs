@@ -121,7 +121,7 @@ impl Keys {
         self.helper("queue:", name)
     }
 
-    pub(super) fn note(&self, id: Uuid) -> Vec<u8> {
+    pub(crate) fn note(&self, id: Uuid) -> Vec<u8> {
         self.helper("note:", id.simple().to_string().as_bytes())
     }
 

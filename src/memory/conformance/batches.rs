@@ -165,7 +165,7 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
     let (ending, place) = (format!("-{}", 2 * (now + 2)), format!("~{}", claim.waiter));
     let counter = name.counter.to_string();
     let (shares, runs) = (keys.shares(name), keys.runs(name.name()));
-    let tombstone = keys.tombstone(claim.id);
+    let (tombstone, note) = (keys.tombstone(claim.id), keys.note(claim.id));
     let words: &[&[u8]] = match random.u8(..17) {
         0 => &[b"SET", &name.bytes, b"foreign", b"PX", b"20"],
         1 => &[b"SET", &name.bytes, b"foreign"],
@@ -177,7 +177,7 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
         7 | 8 => &[b"ZADD", &name.queue, b"XX", ending.as_bytes(), place.as_bytes()],
         9 | 10 => &[b"DEL", &name.bytes, &shares],
         11 => &[b"DEL", &shares],
-        12 => &[b"DEL", &runs, &tombstone],
+        12 => &[b"DEL", &runs, &tombstone, &note],
         13 => &[b"DEL", keys.hash()],
         _ => &[b"FLUSHALL"],
     };
@@ -204,7 +204,10 @@ fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
     let amendment = match random.u8(..7) {
         0..3 => papers.amend().new_stamp(STAMP_ID, &server, wall),
         3 => papers.amend().state(&State::New),
-        4 | 5 => papers.amend().lists(&[list(random_list(random))], &[list(random_list(random))]),
+        4 | 5 => {
+            let (ours, theirs) = (random_list(random), [list(random_list(random))]);
+            papers.amend().lists(&[list(ours)], &theirs).put_out(&theirs, ours)
+        }
         _ => {
             let new = random.bool().then(|| Voucher::new(Uuid::from_u128(random.u128(..2)), None));
             pair.send(&Voucher::ask(keys, random.choice(["ab", "cd"]).unwrap(), new.as_ref()));
