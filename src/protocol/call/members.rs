@@ -1,8 +1,7 @@
 //! Giving every node its chance to say that our list of nodes is at odds with another. A majority
 //! alone cannot say that: the one node that both lists have may not be part of it.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::asker::Asker;
@@ -19,20 +18,6 @@ use crate::sync::lock;
 /// A won round gives a node that has not been heard from lately this part of the node timeout, up to
 /// this long. It may be the only node that knows of another list, and be further away than the rest.
 const GRACE: (u32, Duration) = (5, Duration::from_secs(1));
-
-/// A client's wait for all of its nodes, before its first lock.
-#[derive(Default)]
-pub(crate) struct FirstUse {
-    began: OnceLock<Moment>,
-    is_over: AtomicBool,
-}
-
-impl FirstUse {
-    /// Returns when the client began to connect.
-    pub(crate) fn begin(&self, now: Moment) -> Moment {
-        *self.began.get_or_init(|| now)
-    }
-}
 
 /// Waits until every node has connected or failed to. That is a node timeout at most for a list
 /// that is new to the nodes, and a moment for one that they know.
