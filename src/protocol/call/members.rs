@@ -1,8 +1,7 @@
 //! Giving every node its chance to say that our list of nodes is at odds with another. A majority
 //! alone cannot say that: the one node that both lists have may not be part of it.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::asker::Asker;
@@ -16,22 +15,9 @@ use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
-/// The least that a won round waits for a node which has not been heard from lately.
-const LEAST_GRACE: Duration = Duration::from_millis(5);
-
-/// A client's wait for all of its nodes, before its first lock.
-#[derive(Default)]
-pub(crate) struct FirstUse {
-    began: OnceLock<Moment>,
-    is_over: AtomicBool,
-}
-
-impl FirstUse {
-    /// Returns when the client began to connect.
-    pub(crate) fn begin(&self, now: Moment) -> Moment {
-        *self.began.get_or_init(|| now)
-    }
-}
+/// A won round gives a node that has not been heard from lately this part of the node timeout, up to
+/// this long. It may be the only node that knows of another list, and be further away than the rest.
+const GRACE: (u32, Duration) = (5, Duration::from_secs(1));
 
 /// Waits until every node has connected or failed to. That is a node timeout at most for a list
 /// that is new to the nodes, and a moment for one that they know.
@@ -80,7 +66,8 @@ pub(super) async fn hear_out(
     }
     drop(trust);
     if has_quiet {
-        let grace = host.now().since(start).max(LEAST_GRACE);
+        let grace =
+            host.now().since(start).max(GRACE.1.min(quorum.settings.node_timeout / GRACE.0));
         asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
     }
     if !untold.is_empty() {
