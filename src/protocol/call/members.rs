@@ -56,14 +56,13 @@ pub(super) async fn hear_out(
         |trust: &Trust, node| trust.entry(node).is_some_and(|it| it.listed_as.is_none());
     let (mut untold, mut has_quiet) = (NodeSet::default(), false);
     let awaited = silent(round);
-    let mut trust = lock(&quorum.trust);
     for node in awaited.iter() {
+        let mut trust = lock(&quorum.trust);
         if is_untold(&trust, node) {
             untold.insert(node);
         }
         has_quiet |= trust.is_newly_quiet(node, host.now() - RELIED_ON);
     }
-    drop(trust);
     if has_quiet {
         let grace = host.now().since(start).max(LEAST_GRACE);
         asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
