@@ -39,9 +39,9 @@ const SCRIPT: &str = concat!(
     "return { i = inspect, R = read_runs, W = write_runs, C = counters,\n",
     "S = scan, c = copy, T = copy_tombstone, P = note_progress }\nend\n",
     include_str!("lua/operations.lua"),
-    include_str!("lua/chores.lua"),
-    "made = { run = run, perform = perform, admit = admit, do_chores = do_chores }\nreturn made\nend\n",
+    "made = { run = run, perform = perform, admit = admit, standing_witnesses = standing_witnesses }\nreturn made\nend\n",
     include_str!("lua/batch.lua"),
+    include_str!("lua/chores.lua"),
 );
 
 static DIGEST: LazyLock<String> =

@@ -198,7 +198,7 @@ impl Amendment<'_> {
 
     /// Writes in the stamp that these lists are `out` and that `ours` is not. The node then grants
     /// nothing under them, and every client reads the papers again.
-    pub(crate) fn put_out(mut self, out: &[List], ours: ListId) -> Self {
+    pub(crate) fn put_out(mut self, out: &[List], ours: ListId, were_in_use: bool) -> Self {
         let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
         let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
         if let Some((id, written)) =
@@ -208,7 +208,9 @@ impl Amendment<'_> {
                 earlier.into_iter().filter(|id| *id != ours && out.iter().all(|it| it.id != *id)),
             );
             let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
-            self.texts[0] = format!("{id} {} -{ids}", written.as_millis());
+            let before = stamp.last_put_out().map_or("-".into(), |at| at.as_millis().to_string());
+            let when = if were_in_use { NOW } else { &before };
+            self.texts[0] = format!("{id} {} {when}{ids}", written.as_millis());
         }
         self
     }

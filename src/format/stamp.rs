@@ -26,6 +26,11 @@ impl Stamp {
         words.filter_map(|word| ListId::parse(word.strip_prefix('!')?)).collect()
     }
 
+    /// When a list that was in use was last put out, on the node's clock.
+    pub(crate) fn last_put_out(&self) -> Option<Duration> {
+        str::from_utf8(&self.0).ok()?.split(' ').nth(2)?.parse().ok().map(Duration::from_millis)
+    }
+
     pub(crate) fn written(&self) -> Option<Duration> {
         self.parts().map(|(_, written)| written)
     }

@@ -3,8 +3,8 @@
 -- traffic, so they share their commands. An operation's error is its own reply, and the rest go on.
 --   keys:      the hash; the lock keys of the plain releases, then of the plain acquires; their queues
 --              in the same order; the other operations' keys
---   arguments: the counts of plain releases and plain acquires; 's' to be told the stamp, or the letters
---              of chores (see chores.lua), or ''; the caller's wall clock in ms; the id of its list of
+--   arguments: the counts of plain releases and plain acquires; the letters of chores (see
+--              chores.lua), or ''; the caller's wall clock in ms; the id of its list of
 --              nodes; the releases' values; the acquires' counter fields, and then their witnesses'
 --              fields; for each acquire its value, lease in ms and proposed token; the other
 --              operations' arguments (see operations.lua)
@@ -115,11 +115,3 @@ if acquires > 0 then
   end
   done = done + acquires
 end
-
-if chores == 's' then
-  stamp = stamp or try('HGET', KEYS[1], 'stamp')
-  replies[done + 1] = type(stamp) == 'string' and stamp or ''
-elseif chores ~= '' then
-  replies[done + 1], replies[done + 2], replies[done + 3] = general().do_chores(chores)
-end
-return replies

@@ -77,28 +77,3 @@ local function restore(key, value, witness)
   call('SET', key, value, 'PX', whole(witness.node_end - now()))
 end
 
--- Removes the witnesses that are over from a part of the hash, also those of names that nobody asks
--- for again. It goes on for a little while it finds many. Returns whether it still does.
-local function sweep_witnesses()
-  local began = call('HGET', HASH, 'swept') or '0'
-  local cursor, has_found_many = began, false
-  for _ = 1, 8 do
-    local page = call('HSCAN', HASH, cursor, 'MATCH', '[henr]*:*', 'COUNT', '256')
-    local fields, emptied = page[2], 0
-    for i = 1, #fields, 2 do
-      -- A field's first witness is its newest, so the others can wait until that has ended.
-      local has_ended = (tonumber(string.match(fields[i + 1], '^%d+ ')) or math.huge) <= now()
-      emptied = emptied + (has_ended and #standing_witnesses(fields[i], fields[i + 1]) == 0 and 1 or 0)
-    end
-    cursor, has_found_many = page[1], emptied >= 4
-    if cursor == '0' or not has_found_many then
-      break
-    end
-  end
-  if cursor ~= began then
-    allow_writes()
-    call('HSET', HASH, 'swept', cursor)
-  end
-  return has_found_many
-end
-

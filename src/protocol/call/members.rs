@@ -7,11 +7,9 @@ use std::time::Duration;
 use super::asker::Asker;
 use crate::moment::Moment;
 use crate::protocol::node::listing::{self, RELIED_ON};
-use crate::protocol::node::trust::Trust;
 use crate::protocol::quorum::STRAGGLERS;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::round::{Round, Votes};
-use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
@@ -23,10 +21,15 @@ const GRACE: (u32, Duration) = (5, Duration::from_secs(1));
 /// that is new to the nodes, and a moment for one that they know.
 pub(super) async fn meet_all(asker: &Asker<'_>) {
     let (quorum, host) = (asker.quorum, &*asker.quorum.host);
+    if let Some(end) = quorum.first_use.held_off_until() {
+        until(host, end.min(asker.deadline), Awaited::Change, |_| (asker.cancellation)().is_some())
+            .await;
+    }
     if quorum.first_use.is_over.load(Relaxed) {
         return;
     }
-    let limit = match listing::is_known(&lock(&quorum.trust), quorum.nodes.len()) {
+    let size = quorum.nodes.len();
+    let limit = match (0..size).any(|node| listing::is_known_to(&lock(&quorum.trust), node, size)) {
         true => STRAGGLERS.min(quorum.settings.node_timeout),
         false => quorum.settings.node_timeout,
     };
@@ -44,43 +47,28 @@ pub(super) async fn meet_all(asker: &Asker<'_>) {
 }
 
 /// The votes on an acquire that began at `start` and is won, once the nodes that are still silent
-/// have had their chance. One that has not yet been told our list gets a node timeout. One that has
-/// not been heard from lately gets a moment, once. The others get none.
+/// have had their chance. One that does not know our list gets a node timeout. One that has not been
+/// heard from lately gets a moment, once, unless it is known to need longer. The others get none.
 pub(super) async fn hear_out(
     asker: &Asker<'_>,
     round: &Round,
     (start, deadline): (Moment, Moment),
 ) -> Votes {
-    let (quorum, host) = (asker.quorum, &*asker.quorum.host);
-    let silent = |round: &Round| round.tally().pending() & quorum.up();
-    let is_untold =
-        |trust: &Trust, node| trust.entry(node).is_some_and(|it| it.listed_as.is_none());
-    let (mut untold, mut has_quiet) = (NodeSet::default(), false);
-    let awaited = silent(round);
-    for node in awaited.iter() {
+    let (quorum, now) = (asker.quorum, asker.quorum.host.now());
+    let timeout = quorum.settings.node_timeout;
+    let grace = now.since(start).max(GRACE.1.min(timeout / GRACE.0));
+    let mut end = now;
+    for node in (round.tally().pending() & quorum.up()).iter() {
         let mut trust = lock(&quorum.trust);
-        if is_untold(&trust, node) {
-            untold.insert(node);
+        let Some(entry) = trust.entry(node) else { continue };
+        if entry.listed_as.is_none() && !listing::is_known_to(&trust, node, quorum.nodes.len()) {
+            end = end.max(start + timeout);
+        } else if entry.round_trip < grace && trust.is_newly_quiet(node, now - RELIED_ON) {
+            end = end.max(now + grace);
         }
-        has_quiet |= trust.is_newly_quiet(node, host.now() - RELIED_ON);
     }
-    if has_quiet {
-        let grace =
-            host.now().since(start).max(GRACE.1.min(quorum.settings.node_timeout / GRACE.0));
-        asker.wait(round, Tally::is_complete, deadline.min(host.now() + grace)).await;
+    match end > now {
+        true => asker.wait(round, Tally::is_complete, end.min(deadline)).await,
+        false => round.votes(),
     }
-    if !untold.is_empty() {
-        let deadline = deadline.min(asker.deadline).min(start + quorum.settings.node_timeout);
-        until(host, deadline, Awaited::Reply, |waker| {
-            let (is_complete, silent) = (round.has(Tally::is_complete, waker), silent(round));
-            let mut trust = lock(&quorum.trust);
-            trust.watch(waker);
-            let is_stale =
-                |node| trust.entry(node).is_some_and(|it| it.confirmed + RELIED_ON <= host.now());
-            is_complete
-                || !(silent & untold).iter().any(|node| is_untold(&trust, node) || is_stale(node))
-        })
-        .await;
-    }
-    round.votes()
 }

@@ -12,19 +12,39 @@ use crate::protocol::time::{join, pause};
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 
-/// How often a lock is offered to a node on which another key is in the way, and the pause between.
-/// That key is mostly the grant of a contender, which is about to be undone.
-const OFFERS: u32 = 8;
-const PAUSE: Duration = Duration::from_millis(20);
+/// How often a lock is offered to a node on which another key is in the way, and the first pause
+/// before an offer. Either key may be only the grant of a contender, which is about to be undone.
+const OFFERS: u32 = 6;
+const PAUSE: Duration = Duration::from_millis(40);
 
-/// Returns whether the node has taken all of it.
-pub(super) async fn page(quorum: &Quorum, node: usize, page: &Page) -> bool {
+/// Why a node was not copied whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Setback {
+    SourceFailed,
+    PatientFailed,
+}
+
+/// Gives the node `patient` a page that was read from `source`.
+pub(super) async fn page(
+    quorum: &Quorum,
+    source: usize,
+    patient: usize,
+    page: &Page,
+) -> Result<(), Setback> {
     let counters = Op::Counters { raised: page.counters.as_str().into(), reads: false };
     let counters = (!page.counters.is_empty()).then(|| (Claim::about_nothing(), counters));
     let requests = page.witnesses.iter().filter_map(|witness| request(quorum, witness));
-    let taken =
-        join(requests.chain(counters).map(|(claim, op)| offer(quorum, node, claim, op))).await;
-    !taken.contains(&false)
+    let give = async |(claim, op)| match op {
+        Op::CopyLock { .. } => offer_lock(quorum, source, patient, &claim, op).await,
+        op => ask(quorum, patient, &claim, op)
+            .await
+            .tally
+            .yes
+            .contains(patient)
+            .then_some(())
+            .ok_or(Setback::PatientFailed),
+    };
+    join(requests.chain(counters).map(give)).await.into_iter().collect()
 }
 
 /// `None` for what no client could have written.
@@ -51,15 +71,32 @@ fn request(quorum: &Quorum, witness: &Witness) -> Option<(Arc<Claim>, Op)> {
     })
 }
 
-/// Returns whether the node has answered. One that keeps another holder in place of a lock has made
-/// that holder's witness last as long, which keeps newcomers out just as well.
-async fn offer(quorum: &Quorum, node: usize, claim: Arc<Claim>, op: Op) -> bool {
-    for offers in 0..OFFERS {
+/// Copies a lock if its source still has it. A copy of one that has gone would stay for its whole lease.
+///
+/// A node that keeps another holder in its place has made that holder's witness last as long, which
+/// keeps newcomers out just as well.
+async fn offer_lock(
+    quorum: &Quorum,
+    source: usize,
+    patient: usize,
+    claim: &Arc<Claim>,
+    op: Op,
+) -> Result<(), Setback> {
+    for offers in 1..=OFFERS {
         pause(&*quorum.host, PAUSE * offers, || quorum.is_closed()).await;
-        let tally = ask(quorum, node, &claim, op.clone()).await.tally;
-        if !tally.no.contains(node) {
-            return tally.yes.contains(node);
+        // No counter is below this token, so it only asks.
+        let there = ask(quorum, source, claim, Op::Record { token: 0 }).await.tally;
+        if there.no.contains(source) {
+            break;
+        } else if !there.yes.contains(source) {
+            return Err(Setback::SourceFailed);
+        }
+        let here = ask(quorum, patient, claim, op.clone()).await.tally;
+        if here.yes.contains(patient) {
+            break;
+        } else if !here.no.contains(patient) {
+            return Err(Setback::PatientFailed);
         }
     }
-    true
+    Ok(())
 }

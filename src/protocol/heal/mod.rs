@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use self::asking::{ask, read_page, wait};
+use self::copy::Setback;
 use super::node::memory::Fill;
 use super::quorum::{Quorum, STRAGGLERS};
 use super::time::{Awaited, join, until};
@@ -141,13 +142,6 @@ struct Patient<'a> {
     copied: RefCell<(NodeSet, NodeSet)>,
 }
 
-/// Why a node was not copied whole.
-#[derive(PartialEq)]
-enum Setback {
-    SourceFailed,
-    PatientFailed,
-}
-
 async fn fill(quorum: &Quorum, node: usize) {
     let papers = lock(&quorum.trust).entry(node).map(|entry| entry.greeting.papers.clone());
     let Some((State::Filling(cursors), Some(id))) =
@@ -193,10 +187,13 @@ impl Patient<'_> {
         while cursor != DONE {
             let page = read_page(quorum, source, &cursor, quorum.settings.quarantine).await;
             let page = page.filter(|page| page.stamp_id == id).ok_or(Setback::SourceFailed)?;
-            copy::page(quorum, self.node, &page)
-                .await
-                .then_some(())
-                .ok_or(Setback::PatientFailed)?;
+            copy::page(quorum, source, self.node, &page).await?;
+            // A lock that has gone from the source may have gone with all its data.
+            if lock(&quorum.trust).entry(source).is_none_or(|entry| {
+                entry.is_in_doubt || entry.greeting.papers.stamp.id() != Some(&id)
+            }) {
+                return Err(Setback::SourceFailed);
+            }
             cursor = if page.next == FIRST_PAGE { DONE.into() } else { page.next };
             self.cursors.borrow_mut().insert(name.clone(), cursor.clone());
             let cursors = self.cursors.borrow().clone();

@@ -14,7 +14,6 @@ use super::spelling;
 use crate::format::call::{About, Call};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Reading;
-use crate::format::lists::ListId;
 use crate::format::papers::State;
 use crate::format::reply::{Answer, Rejection, Reply};
 use crate::format::{replicas, unanswered};
@@ -61,8 +60,6 @@ struct Lane<'a, E> {
     round_trip: RoundTrip,
     meetings: Meetings<'a>,
     listing: Listing,
-    /// The list of nodes that the node was last told, under which it files our locks.
-    list: ListId,
     /// The rounds that wait for the node to be declared new.
     inits: Vec<Arc<Round>>,
     /// Whether the next batch is to sweep, because none has yet or the last found much.
@@ -88,7 +85,6 @@ pub(crate) async fn serve(quorum: &Quorum, index: usize, ends: impl Ends) {
         round_trip: RoundTrip::default(),
         meetings: Meetings::new(quorum, index),
         listing: Listing::new(),
-        list: ListId::default(),
         inits: Vec::new(),
         must_sweep: true,
     };
@@ -238,11 +234,9 @@ impl<E: Ends> Lane<'_, E> {
             |job: &Job| job.request.is_acquire() || matches!(job.request.op, Op::Extend { .. });
         if self.outbox.jobs.iter().any(takes_locks)
             && self.listing.is_due(self.quorum, self.index, self.host.now())
+            && let Err(fault) = self.listing.renew(&mut self.meetings, &mut self.ends).await?
         {
-            match self.listing.renew(&mut self.meetings, &mut self.ends).await? {
-                Ok(list) => self.list = list,
-                Err(fault) => self.outbox.fail_where(|request| request.is_acquire(), &fault),
-            }
+            self.outbox.fail_where(|request| request.is_acquire(), &fault);
         }
         Ok(())
     }
@@ -307,7 +301,7 @@ impl<E: Ends> Lane<'_, E> {
         let may_be_another = self.lacks_script || (tells_stamp && self.meetings.may_keep_scripts());
         let about = About {
             wall: self.host.wall(),
-            list: self.list,
+            list: self.listing.id,
             tells_stamp,
             tells_time: sweeps || self.node.clock.is_due(now),
             checks_server: may_be_another && self.meetings.info().is_some(),

@@ -16,13 +16,13 @@ use crate::format::lists::{List, ListId, Member};
 use crate::format::papers::Papers;
 use crate::moment::Moment;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, pause, until};
+use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::set::NodeSet;
 use crate::sync::lock;
 
 /// A client relies on a node's word that its list is still there for this long. After that it gives the
-/// node a moment to answer before it takes a lock without it. Whoever puts a list out waits as long.
-pub(crate) const RELIED_ON: Duration = Duration::from_millis(250);
+/// node a moment to answer before it takes a lock without it. So nobody locks for as long after a list is put out.
+pub(crate) const RELIED_ON: Duration = Duration::from_secs(1);
 /// A client tells a node its list again after this long, so nobody relies on one that is much older.
 const RENEWED_AFTER: Duration = Duration::from_secs(600);
 /// With more lists than this, a node is rid of those that nobody relies on.
@@ -30,12 +30,16 @@ const FEW_LISTS: usize = 8;
 
 /// One lane's listing with its node.
 pub(super) struct Listing {
+    /// The list that the node was last told, under which it files our locks.
+    pub(super) id: ListId,
     due: Moment,
+    /// When the node last put a list out by its clock, and when those who relied on that list know it.
+    pause: Option<(Duration, Moment)>,
 }
 
 impl Listing {
     pub(super) fn new() -> Listing {
-        Listing { due: Moment::NEVER }
+        Listing { id: ListId::default(), due: Moment::NEVER, pause: None }
     }
 
     pub(super) fn is_due(&self, quorum: &Quorum, node: usize, now: Moment) -> bool {
@@ -50,7 +54,7 @@ impl Listing {
         &mut self,
         meetings: &mut Meetings<'_>,
         ends: &mut impl Ends,
-    ) -> Result<Result<ListId, Fault>, Fault> {
+    ) -> Result<Result<(), Fault>, Fault> {
         let (quorum, index) = (meetings.quorum, meetings.index);
         let (host, mut tidies) = (&*quorum.host, true);
         lock(&quorum.trust).note_listing(index, None);
@@ -90,9 +94,8 @@ impl Listing {
 
             let listed = kept.iter().find(|list| list.id == ours.id).map(|list| age(list).0);
             if let Some(age) = listed.filter(|age| rivals.is_empty() && *age < RENEWED_AFTER) {
-                self.due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
-                lock(&quorum.trust).note_listing(index, Some(ours.id));
-                return Ok(Ok(ours.id));
+                let due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
+                return Ok(self.conclude(meetings, ours.id, due));
             }
             kept.retain(|list| list.id != ours.id);
             let is_forgotten = |list: &List| age(list).0 > 2 * RENEWED_AFTER;
@@ -103,7 +106,7 @@ impl Listing {
             kept.push(ours.clone());
             let is_relied_on = !rivals.iter().all(is_forgotten);
             let amendment = greeting.papers.amend().lists(&kept, &dropped);
-            let amendment = amendment.put_out(&rivals, ours.id);
+            let amendment = amendment.put_out(&rivals, ours.id, is_relied_on);
 
             let after = meetings.ask(ends, &greeting, &meetings.packed(&amendment)).await?;
             let in_use = after.papers.in_use;
@@ -116,20 +119,36 @@ impl Listing {
                 );
                 return Ok(Err(Fault::new(NodeErrorKind::OtherList, message)));
             } else if meetings.papers().is_some_and(|papers| papers.has_lists(&kept)) {
-                pause(host, if is_relied_on { RELIED_ON } else { Duration::ZERO }, || false).await;
-                self.due = host.now() + RENEWED_AFTER;
-                lock(&quorum.trust).note_listing(index, Some(ours.id));
-                return Ok(Ok(ours.id));
+                return Ok(self.conclude(meetings, ours.id, host.now() + RENEWED_AFTER));
             }
             tidies &= in_use.is_none();
         }
         Ok(Err(Fault::new(NodeErrorKind::Server, "other clients kept changing its lists of nodes")))
     }
+
+    /// Notes that the node has our list. It must still grant nothing just after it has put another out.
+    fn conclude(&mut self, meetings: &Meetings<'_>, id: ListId, due: Moment) -> Result<(), Fault> {
+        let quorum = meetings.quorum;
+        (self.id, self.due) = (id, due);
+        if let Some(Greeting { papers, heard, .. }) = &meetings.greeting
+            && let Some(at) = papers.stamp.last_put_out()
+        {
+            let end = *heard + RELIED_ON.saturating_sub(papers.time.saturating_sub(at));
+            let end = self.pause.filter(|(known, _)| *known == at).map_or(end, |(_, end)| end);
+            self.pause = Some((at, end));
+            if quorum.host.now() < end {
+                quorum.first_use.hold_off(end);
+                return Err(unlisted());
+            }
+        }
+        lock(&quorum.trust).note_listing(meetings.index, Some(id));
+        Ok(())
+    }
 }
 
 /// Why a grant does not count, on a node where another client has put a list out.
 pub(super) fn unlisted() -> Fault {
-    let message = "a client with another list of nodes has begun to use it";
+    let message = "it is passing from one list of nodes to another";
     Fault::new(NodeErrorKind::OtherList, message).passing()
 }
 
@@ -214,14 +233,19 @@ fn majorities_can_be_apart(one: usize, other: usize, shared: usize) -> bool {
     needs(one) + needs(other) <= shared
 }
 
-/// Whether a node already knows a list that looks like ours, so that this is not its first use.
-pub(crate) fn is_known(trust: &Trust, size: usize) -> bool {
+/// Whether the node already has a list that looks like ours, so that this is not its first use.
+pub(crate) fn is_known_to(trust: &Trust, node: usize, size: usize) -> bool {
     let is_ours = |list: &List| {
         let has = |id| list.members.iter().any(|member| member.stamp_id.as_deref() == Some(id));
-        list.members.len() == size && (0..size).filter_map(|node| trust.stamp_id(node)).all(has)
+        let unknown = list.members.iter().filter(|member| member.stamp_id.is_none()).count();
+        let others = (0..size).filter_map(|node| trust.stamp_id(node)).filter(|id| !has(*id));
+        list.members.len() == size && others.count() <= unknown
     };
-    let mut entries = (0..size).filter_map(|node| trust.entry(node));
-    entries.any(|entry| entry.greeting.papers.lists().iter().any(is_ours))
+    trust.entry(node).is_some_and(|entry| {
+        let papers = &entry.greeting.papers;
+        let is_settled = papers.stamp.last_put_out().is_none_or(|at| at + RELIED_ON <= papers.time);
+        !entry.is_in_doubt && is_settled && papers.lists().iter().any(is_ours)
+    })
 }
 
 #[cfg(test)]

@@ -114,7 +114,7 @@ impl<'a> Meetings<'a> {
         let (mut trust, mut is_unlisted) = (lock(&self.quorum.trust), false);
         match stamp {
             Some(stamp) if Some(&stamp) == known && !stamp.0.is_empty() => {
-                trust.confirm(self.index, asked);
+                trust.confirm(self.index, asked, self.quorum.host.now());
             }
             Some(stamp) => {
                 is_unlisted = stamp.id().is_some() && stamp.id() == known.and_then(Stamp::id);

@@ -1,6 +1,7 @@
 //! What one client knows of all its nodes' data. The lanes write it, and callers ask whose vote counts.
 
 use std::task::Waker;
+use std::time::Duration;
 
 use super::memory::{Fill, Lapse, Memory, RestartPolicy};
 use crate::format::greeting::Greeting;
@@ -19,6 +20,9 @@ pub(crate) struct Entry {
     pub(crate) forgot: Option<(Moment, Lapse)>,
     /// When a request was sent whose reply showed the same stamp.
     pub(crate) confirmed: Moment,
+    /// How long that reply took.
+    pub(crate) round_trip: Duration,
+    /// The confirmation after which a round has already waited for the node.
     quiet_since: Option<Moment>,
     /// The list under which the lane has told the node that we lock.
     pub(crate) listed_as: Option<ListId>,
@@ -27,7 +31,7 @@ pub(crate) struct Entry {
     /// When this client saw another server, or other data, take the place of the earlier.
     replaced: Option<Moment>,
     /// Whether a vote has carried another stamp, and the lane is yet to read the papers again.
-    is_in_doubt: bool,
+    pub(crate) is_in_doubt: bool,
     is_filled: bool,
     is_duplicate: bool,
     memory: Memory,
@@ -142,6 +146,7 @@ impl Trust {
             met,
             forgot,
             confirmed: greeting.asked,
+            round_trip: greeting.heard.since(greeting.asked),
             quiet_since: None,
             listed_as: same.filter(is_unaltered).and_then(|old| old.listed_as),
             missed: same.and_then(|old| old.missed),
@@ -181,8 +186,10 @@ impl Trust {
     }
 
     /// Notes a reply that carried the stamp which we know, to a request that was sent at `asked`.
-    pub(crate) fn confirm(&mut self, node: usize, asked: Moment) {
-        self.entries[node].iter_mut().for_each(|entry| entry.confirmed = asked);
+    pub(crate) fn confirm(&mut self, node: usize, asked: Moment, heard: Moment) {
+        self.entries[node]
+            .iter_mut()
+            .for_each(|entry| (entry.confirmed, entry.round_trip) = (asked, heard.since(asked)));
         if self.is_confirmation_awaited {
             self.wake_watchers();
         }
@@ -209,7 +216,6 @@ impl Trust {
 
     pub(crate) fn note_listing(&mut self, node: usize, list: Option<ListId>) {
         self.entries[node].iter_mut().for_each(|entry| entry.listed_as = list);
-        self.wake_watchers();
     }
 
     /// Notes that the data whose stamp has `id` has been given what all nodes but `missed` have.

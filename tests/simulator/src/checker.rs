@@ -219,7 +219,7 @@ impl Checker {
 
     /// Starts the order of tokens anew, because the counters are lost and no clock stands in for them.
     pub fn forget_tokens(&mut self, names: u32) {
-        bits(names).for_each(|bit| self.tokens[bit].highest = Floor::default());
+        bits(names).for_each(|bit| self.tokens[bit] = Tokens::default());
     }
 
     fn check_token(&mut self, call: &Call, token: u64) {

@@ -102,7 +102,7 @@ impl Process {
     /// Closes the client, and exits once its lanes have ended.
     pub async fn close(&self) {
         let (quorum, lingering) = (Rc::clone(&self.quorum), Group::default());
-        if quorum.heals() && heal::is_holding_up(&quorum) {
+        if quorum.heals() {
             lingering.spawn(Some(&self.life), async move { heal::linger(&quorum).await });
             lingering.join().await;
         }

@@ -95,11 +95,10 @@ async fn release_behind_a_cut(world: &Rc<World>) {
     };
     sleep(ms(100)).await;
     world.network.change(1, 0, |link| link.request_cuts += 1);
-    // The holder looks at the nodes meanwhile, and finds that one down.
-    sleep(QUARANTINE).await;
+    // The holder may have looked at the nodes meanwhile, and found that one down.
+    sleep(one_of(&[Duration::ZERO, QUARANTINE])).await;
     let _ = guard.release(true).await;
-    sleep(ms(100)).await;
-    user.process.kill();
+    user.process.close().await;
 }
 
 /// The checker objects if it gets "a", or a lower token for "b".
