@@ -219,6 +219,7 @@ fn a_replica_has_no_vote_even_if_it_takes_writes() {
         Server::start_with(&["--replicaof", "127.0.0.1", &primary, "--replica-read-only", "no"])
             .unwrap();
     let client = patient([servers[0].url(), replica.url(), servers[1].url()]).connect().unwrap();
+    voting(&client, &servers);
     servers[1].kill().unwrap();
     let error = client.mutex("job").try_lock().unwrap_err();
     assert_eq!(kinds(&error), [NodeErrorKind::Replica, NodeErrorKind::Unreachable]);
