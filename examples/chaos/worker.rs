@@ -27,7 +27,8 @@ pub fn run(worker: usize) -> Result<(), Failure> {
         .node_timeout(Duration::from_millis(250))
         .connect_timeout(Duration::from_millis(500))
         .quarantine(QUARANTINE)
-        .lazy(true);
+        .lazy(true)
+        .wait_out_quarantine(false);
     let urls = env::var("QLOCK_NODES")?;
     let nodes: Vec<_> = urls.split(',').map(|url| url.trim_start_matches("redis://")).collect();
     let (shared, is_over) = (Mutex::new(builder.clone().connect()?), AtomicBool::new(false));

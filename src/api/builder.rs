@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::error::Error as StdError;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fmt, process};
 
@@ -58,6 +59,7 @@ pub struct ClientBuilder {
     retry: Arc<dyn RetryPolicy>,
     observer: Option<Arc<dyn Observer>>,
     lazy: bool,
+    waits_out_quarantine: bool,
     background_release: bool,
 }
 
@@ -96,6 +98,7 @@ impl ClientBuilder {
             retry: Arc::new(Exponential::default()),
             observer: None,
             lazy: false,
+            waits_out_quarantine: true,
             background_release: false,
         }
     }
@@ -294,6 +297,14 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether connecting waits for servers that are in [quarantine](ClientBuilder::quarantine), for as
+    /// long as that setting at most. A lazy client does so in its first call, unless that has a time
+    /// limit. Without the wait, a call that does not wait fails with [`Error::resumes_in`]. Default: `true`.
+    pub fn wait_out_quarantine(mut self, waits: bool) -> ClientBuilder {
+        self.waits_out_quarantine = waits;
+        self
+    }
+
     /// Makes the client and, unless it is lazy, connects to a majority. The other nodes join when they can.
     ///
     /// If too many servers have just started or lost their data, it logs a warning and waits out their
@@ -367,9 +378,13 @@ impl ClientBuilder {
         }
         let running = Running::start(settings, nodes, self.observer)?;
         let handle = Handle { running, retry: self.retry, shutdown: CancelToken::new() };
-        if !self.lazy {
+        if self.lazy {
+            handle.quorum().first_use.owes_wait.store(self.waits_out_quarantine, Relaxed);
+        } else {
             block_on(handle.quorum().connect())?;
-            block_on(quarantine::wait_out(handle.quorum()));
+            if self.waits_out_quarantine {
+                block_on(quarantine::wait_out(handle.quorum(), &|| None));
+            }
         }
         Ok(Client(Arc::new(handle)))
     }

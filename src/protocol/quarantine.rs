@@ -1,10 +1,11 @@
 //! Keeping newcomers out while too many nodes may have forgotten locks, and waiting for that to end.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use log::Level;
 
-use super::call::asker::Asker;
+use super::call::asker::{Asker, Cancellation};
 use super::error::Error;
 use super::heal;
 use super::host::Event;
@@ -76,18 +77,19 @@ pub(crate) async fn check(
     Err(quorum.unavailable(&what(), quorum.node_errors(quorum.everyone().iter().filter_map(cause))))
 }
 
-/// Waits until a lock can be won, and as long as the setting at most.
-pub(crate) async fn wait_out(quorum: &Quorum) {
-    let (host, mut has_said) = (&*quorum.host, false);
+/// Waits until a lock can be won, and as long as the setting at most. It is part of connecting.
+pub(crate) async fn wait_out(quorum: &Quorum, cancellation: Cancellation<'_>) {
+    let host = &*quorum.host;
     let deadline = host.now() + quorum.settings.quarantine;
-    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation: &|| None };
+    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation };
     while let Err(error) = check(&asker, Duration::ZERO, || "connecting waits".into()).await
         && let Some(left) = error.resumes_in().filter(|_| host.now() < deadline)
+        && cancellation().is_none()
     {
-        if !std::mem::replace(&mut has_said, true) {
+        if !quorum.first_use.is_announced.swap(true, Relaxed) {
             host.report(Event::Log(Level::Warn, format_args!("{error}")));
         }
-        pause(host, next_look(left), || false).await;
+        pause(host, next_look(left), || cancellation().is_some()).await;
     }
 }
 

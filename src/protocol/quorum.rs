@@ -42,7 +42,7 @@ pub(crate) struct Quorum {
     pub(super) turns: Arc<Turns>,
     /// When the client last looked at the nodes for its guards. One look serves them all.
     pub(super) last_look: Mutex<Option<Moment>>,
-    pub(super) first_use: FirstUse,
+    pub(crate) first_use: FirstUse,
     /// The latest release of a long lock that left no tombstone.
     pub(super) last_long_release: Mutex<Option<Arc<Round>>>,
     is_closed: AtomicBool,

@@ -49,7 +49,7 @@ fn dead_servers_are_each_named_and_are_not_busy() {
 /// Checks that the server's error is reported as that node's, for a client that is connected and for a new one.
 #[track_caller]
 fn reports(client: &Client, server: &Server, word: &str) {
-    let newcomer = patient([server.url()]).lazy(true).connect().unwrap();
+    let newcomer = patient([server.url()]).lazy(true).wait_out_quarantine(false).connect().unwrap();
     let error = client.mutex("job").try_lock().unwrap_err();
     assert_eq!(
         (error.kind(), kinds(&error)),

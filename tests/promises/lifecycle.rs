@@ -8,9 +8,10 @@ use crate::support::*;
 fn a_lazy_client_connects_at_its_first_call() {
     let mut servers = start(1);
     servers[0].kill().unwrap();
-    let client = trusting(servers.urls()).lazy(true).connect().unwrap();
+    let client = patient(servers.urls()).quarantine(secs(2)).lazy(true).connect().unwrap();
     servers[0].restart().unwrap();
     assert_eq!(servers[0].stat("total_connections_received"), 1);
+    // Connecting waits out the young server's quarantine.
     client.mutex("job").try_lock().unwrap().release().unwrap();
 }
 

@@ -19,7 +19,7 @@ fn a_new_client_gets_no_second_lock_through_a_restarted_node() {
     assert!(connect(&servers).mutex("job").try_lock().unwrap_err().is_busy());
     let links = servers.relays().unwrap();
     links[..2].iter().for_each(|link| link.cut());
-    let rival = hasty(urls(&links)).lazy(true).connect().unwrap();
+    let rival = hasty(urls(&links)).lazy(true).wait_out_quarantine(false).connect().unwrap();
     eventually("each node's trouble is named", || {
         kinds(&rival.mutex("job").try_lock().unwrap_err())
             == [NodeErrorKind::Timeout, NodeErrorKind::Timeout, NodeErrorKind::Restarted]
@@ -50,7 +50,12 @@ fn a_restarted_node_votes_again_after_the_quarantine_or_while_another_is_away_af
     servers[0].kill().unwrap();
     let before = Instant::now();
     servers[1].restart().unwrap();
-    let client = patient(servers.urls()).quarantine(secs(2)).lazy(true).connect().unwrap();
+    let client = patient(servers.urls())
+        .quarantine(secs(2))
+        .lazy(true)
+        .wait_out_quarantine(false)
+        .connect()
+        .unwrap();
 
     let guard = client.mutex("short").lease(secs(1)).lock().unwrap();
     assert!(before.elapsed() >= secs(2));
@@ -122,7 +127,11 @@ fn a_single_node_is_protected_unless_the_policy_is_off() {
         let mut server = Server::start().unwrap();
         let link = server.relay().unwrap();
         let mutex = |url| {
-            let builder = patient([url]).restart_policy(policy).quarantine(secs(3)).lazy(true);
+            let builder = patient([url])
+                .restart_policy(policy)
+                .quarantine(secs(3))
+                .lazy(true)
+                .wait_out_quarantine(false);
             builder.connect().unwrap().mutex("job").lease(secs(3)).auto_renew(false)
         };
         let first = mutex(link.url()).try_lock().unwrap();

@@ -146,7 +146,7 @@ fn an_address_from_behind_nat_is_named_when_it_fails_and_reached_through_the_map
     let builder = || hasty([format!("redis+sentinel://127.0.0.1:{}/locks", sentinel.port())]);
 
     inside.freeze().unwrap();
-    let client = builder().lazy(true).connect().unwrap();
+    let client = builder().lazy(true).wait_out_quarantine(false).connect().unwrap();
     mentions(
         client.mutex("job").try_lock().unwrap_err(),
         &format!("its primary {announced}: timed out"),

@@ -38,7 +38,7 @@ impl Connection {
                 "no nodes were given: use --nodes, --nodes-file or QLOCK_NODES (qlock sandbox starts some to try)",
             ));
         }
-        let builder = settings.builder()?.lazy(true);
+        let builder = settings.builder()?.lazy(true).wait_out_quarantine(false);
         if settings.tls_insecure == Some(true) && !nodes.verbose {
             note("warning: the servers' certificates are not checked");
         }

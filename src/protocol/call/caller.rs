@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::asker::Cancellation;
@@ -13,6 +14,7 @@ use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::terms::Terms;
+use crate::protocol::quarantine;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::join;
 
@@ -36,7 +38,20 @@ impl<G: Guard> Caller<'_, G> {
     pub(crate) async fn take(&self, target: &Arc<Target>, timeout: Duration) -> Result<G, Error> {
         let (quorum, asked) = (self.quorum, self.quorum.host.now());
         let bid = Bid { target, terms: &self.terms, label: self.label };
-        let grant = lock(quorum, &bid, timeout, self.policy, self.cancellation).await;
+        let owes_wait = quorum.first_use.owes_wait.load(Relaxed);
+        let call = || lock(quorum, &bid, timeout, self.policy, self.cancellation);
+        let mut grant = call().await;
+        // A lazy client connects in its first call, so it waits here unless the call has a time limit.
+        if owes_wait
+            && timeout.is_zero()
+            && grant.as_ref().is_err_and(|it| it.resumes_in().is_some())
+        {
+            quarantine::wait_out(quorum, self.cancellation).await;
+            grant = Box::pin(call()).await;
+            quorum.first_use.owes_wait.store(false, Relaxed);
+        } else if owes_wait && grant.is_ok() {
+            quorum.first_use.owes_wait.store(false, Relaxed);
+        }
         let grant = grant.inspect_err(|error| {
             let waited = quorum.host.now().since(asked);
             let timed_out = Some(waited).filter(|_| !timeout.is_zero() && waited >= timeout);

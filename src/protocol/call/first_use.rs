@@ -10,6 +10,10 @@ pub(crate) struct FirstUse {
     began: OnceLock<Moment>,
     pub(super) is_over: AtomicBool,
     not_before: AtomicI64,
+    /// Whether the client is lazy, and has yet to wait out a quarantine as connecting would have.
+    pub(crate) owes_wait: AtomicBool,
+    /// Whether that wait has been announced.
+    pub(crate) is_announced: AtomicBool,
 }
 
 impl FirstUse {

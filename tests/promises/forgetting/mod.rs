@@ -24,7 +24,7 @@ fn builder(servers: &[Server]) -> ClientBuilder {
 }
 
 fn builder_at(urls: impl IntoIterator<Item = String>) -> ClientBuilder {
-    patient(urls).quarantine(QUARANTINE).lazy(true)
+    patient(urls).quarantine(QUARANTINE).lazy(true).wait_out_quarantine(false)
 }
 
 fn client(servers: &[Server]) -> Client {

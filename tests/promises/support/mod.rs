@@ -77,7 +77,7 @@ pub fn trusting(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilde
 
 /// A client that reports a quarantine at its first call, where another would wait it out at connect.
 pub fn newcomer(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Client {
-    patient(urls).lazy(true).connect().unwrap()
+    patient(urls).lazy(true).wait_out_quarantine(false).connect().unwrap()
 }
 
 pub fn urls(relays: &[Relay]) -> Vec<String> {

@@ -28,7 +28,9 @@ pub async fn play(world: Rc<World>) {
         // A host whose clock is wrong makes yesterday's witness last one more day.
         if scene.has_wrong_clocks {
             let early = new_user();
-            if let Ok(guard) = early.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
+            if let Ok(guard) =
+                early.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await
+            {
                 let _ = guard.release(true).await;
             }
             early.process.close().await;
