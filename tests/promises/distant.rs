@@ -104,7 +104,7 @@ fn both_are_undone_if_they_run_after_their_timeout() {
 fn an_acquire_that_its_extend_overtook_is_not_sent_again_to_shorten_the_lease() {
     let servers = start(3);
     let (client, link) = far_from(&servers[2], &servers[..2], patient);
-    let loader = patient([servers[2].url()]).connect().unwrap().mutex("loader");
+    let loader = patient([servers[2].url()]).prefix("other:").connect().unwrap().mutex("loader");
     servers[2].run(&["SCRIPT", "FLUSH"]);
     let calls = servers[2].calls("evalsha");
 

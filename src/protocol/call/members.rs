@@ -13,9 +13,9 @@ use crate::protocol::vote::round::{Round, Votes};
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
-/// A won round gives a node that has not been heard from lately this part of the node timeout, up to
-/// this long. It may be the only node that knows of another list, and be further away than the rest.
-const GRACE: (u32, Duration) = (5, Duration::from_secs(1));
+/// A won round gives a node that has not been heard from lately its usual time, and this much more.
+/// It may be the only node that knows of another list, and be further away than the rest.
+const GRACE: Duration = Duration::from_millis(50);
 
 /// Waits until every node has connected or failed to. That is a node timeout at most for a list
 /// that is new to the nodes, and a moment for one that they know.
@@ -56,15 +56,15 @@ pub(super) async fn hear_out(
 ) -> Votes {
     let (quorum, now) = (asker.quorum, asker.quorum.host.now());
     let timeout = quorum.settings.node_timeout;
-    let grace = now.since(start).max(GRACE.1.min(timeout / GRACE.0));
     let mut end = now;
     for node in (round.tally().pending() & quorum.up()).iter() {
         let mut trust = lock(&quorum.trust);
         let Some(entry) = trust.entry(node) else { continue };
         if entry.listed_as.is_none() && !listing::is_known_to(&trust, node, quorum.nodes.len()) {
             end = end.max(start + timeout);
-        } else if entry.round_trip < grace && trust.is_newly_quiet(node, now - RELIED_ON) {
-            end = end.max(now + grace);
+        } else if entry.confirmed + RELIED_ON < now && start + entry.round_trip < now + 2 * GRACE {
+            let usual = start + entry.round_trip;
+            end = end.max(trust.await_quiet(node, usual + GRACE));
         }
     }
     match end > now {

@@ -47,8 +47,10 @@ pub(super) type Obstacle = (Vec<u8>, u64);
 /// Whether another round might win at once, without any holder leaving.
 pub(super) enum Redo {
     No,
-    /// Closed connections cost the majority, or a node must be told our list of nodes again.
+    /// Closed connections cost the majority.
     Now,
+    /// A node is passing from one list of nodes to another.
+    Relisted,
     /// Other slots of the semaphore look free.
     Slots(Offer),
 }
@@ -73,7 +75,7 @@ impl Miss {
                 true => Error::config(what),
                 false => Error::unavailable(what, Vec::new(), false),
             };
-            return Miss { error, busy: None, redo: Redo::Now };
+            return Miss { error, busy: None, redo: Redo::Relisted };
         }
         let (error, busy) = if votes.tally.is_split() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)

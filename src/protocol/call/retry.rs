@@ -20,6 +20,8 @@ use crate::protocol::vote::set::NodeSet;
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
 /// How often one attempt makes another round after a closed connection.
 const MOST_REDOS: u32 = 3;
+/// How often it does so for nodes that are changing their list, which each may do in its own time.
+const MOST_RELISTINGS: u32 = 8;
 /// Each split vote that gave up on a silent node makes the next wait this many times as long.
 const PATIENCE_GROWTH: u32 = 4;
 const MOST_PATIENCE: u32 = 1 << 20;
@@ -132,6 +134,7 @@ impl<'a> Retry<'a> {
         }
         match miss.redo {
             Redo::Now if self.redos < MOST_REDOS && !is_late => self.redos += 1,
+            Redo::Relisted if self.redos < MOST_RELISTINGS && !is_late => self.redos += 1,
             Redo::Slots(offer) if self.search.may_go_on() && !is_late => {
                 self.search.note(offer);
                 // In a crowd, those who are not in line would go on taking each other's slots.

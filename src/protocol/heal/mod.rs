@@ -82,7 +82,10 @@ pub(crate) fn is_holding_up(quorum: &Quorum) -> bool {
 pub(crate) fn may_copy(quorum: &Quorum, claim: &Claim) -> bool {
     let is_troubled = |node: usize| {
         let fill = lock(&quorum.trust).memory(node).map(|memory| memory.fill);
-        fill != Some(Fill::Filled) || !quorum.nodes[node].health.is_up()
+        match quorum.nodes[node].health.is_up() {
+            true => fill == Some(Fill::Lacking),
+            false => claim.reached().contains(node),
+        }
     };
     claim.longest_lease() > quorum.settings.quarantine
         && quorum.heals()

@@ -110,7 +110,7 @@ pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Mo
 fn end(quorum: &Quorum, claim: &Claim) -> NodeSet {
     // Any node may have been given a copy of a long lock.
     if quorum.heals() && claim.longest_lease() > quorum.settings.quarantine {
-        for node in quorum.those(|node| !node.backlog.is_long()).iter() {
+        for node in quorum.those(|node| node.health.is_up() && !node.backlog.is_long()).iter() {
             claim.reach(node, claim.longest_lease());
         }
     }

@@ -191,8 +191,11 @@ fn strangers(
             && member.stamp_id.as_deref() == trust.stamp_id(*node)
             && heard_since.is_none_or(|since| entry.confirmed >= since)
             && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
-            && (entry.met <= as_of
-                || (!has_namesake && entry.forgot.is_none_or(|(at, _)| at <= as_of)))
+            && match has_namesake {
+                // Without a `run_id`, old data that was put back looks as if it had always been there.
+                true => entry.met <= as_of && entry.greeting.run_id().is_some(),
+                false => entry.met <= as_of || entry.forgot.is_none_or(|(at, _)| at <= as_of),
+            }
     };
     ours.members.iter().enumerate().filter(is_stranger).map(|(node, _)| node).collect()
 }

@@ -22,8 +22,7 @@ pub(crate) struct Entry {
     pub(crate) confirmed: Moment,
     /// How long that reply took.
     pub(crate) round_trip: Duration,
-    /// The confirmation after which a round has already waited for the node.
-    quiet_since: Option<Moment>,
+    awaited_until: Option<Moment>,
     /// The list under which the lane has told the node that we lock.
     pub(crate) listed_as: Option<ListId>,
     /// The nodes that did not answer when this client copied to it what the others have.
@@ -147,7 +146,7 @@ impl Trust {
             forgot,
             confirmed: greeting.asked,
             round_trip: greeting.heard.since(greeting.asked),
-            quiet_since: None,
+            awaited_until: None,
             listed_as: same.filter(is_unaltered).and_then(|old| old.listed_as),
             missed: same.and_then(|old| old.missed),
             replaced: if replaced.is_some() {
@@ -187,9 +186,10 @@ impl Trust {
 
     /// Notes a reply that carried the stamp which we know, to a request that was sent at `asked`.
     pub(crate) fn confirm(&mut self, node: usize, asked: Moment, heard: Moment) {
-        self.entries[node]
-            .iter_mut()
-            .for_each(|entry| (entry.confirmed, entry.round_trip) = (asked, heard.since(asked)));
+        if let Some(entry) = &mut self.entries[node] {
+            (entry.confirmed, entry.round_trip, entry.awaited_until) =
+                (asked, heard.since(asked), None);
+        }
         if self.is_confirmation_awaited {
             self.wake_watchers();
         }
@@ -206,12 +206,10 @@ impl Trust {
         });
     }
 
-    /// Whether the node has not been heard from since `moment`, and this is the first time that we ask.
-    pub(crate) fn is_newly_quiet(&mut self, node: usize, moment: Moment) -> bool {
-        let quiet = self.entries[node].as_mut().filter(|entry| entry.confirmed < moment);
-        quiet.is_some_and(|entry| {
-            entry.quiet_since.replace(entry.confirmed) != Some(entry.confirmed)
-        })
+    /// Until when rounds wait for a node that has been quiet. The first round to ask sets that `end`,
+    /// and it stands until the node is heard from, so a frozen node delays locks only once.
+    pub(crate) fn await_quiet(&mut self, node: usize, end: Moment) -> Moment {
+        self.entries[node].as_mut().map_or(end, |entry| *entry.awaited_until.get_or_insert(end))
     }
 
     pub(crate) fn note_listing(&mut self, node: usize, list: Option<ListId>) {

@@ -159,6 +159,17 @@ impl World {
             && (self.unfilled() > 0 || self.majority_forgot.get().is_some_and(|at| at >= time))
     }
 
+    /// Takes every tombstone off the nodes.
+    pub fn forget_tombstones(&self) {
+        for node in &self.network.nodes {
+            let mut node = node.borrow_mut();
+            for key in node.keys().iter().filter(|key| key.contains(":ended:")) {
+                node.command(&["DEL", key]);
+                node.command(&["HDEL", HASH, &format!("ended:{key}")]);
+            }
+        }
+    }
+
     /// Takes a mutex off a node without a trace, as if the node had never had it.
     pub fn erase(&self, node: usize, name: &str) {
         let mut node = self.network.nodes[node].borrow_mut();

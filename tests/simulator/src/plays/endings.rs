@@ -203,6 +203,8 @@ impl Endings<'_> {
         sleep(Duration::from_micros(1)).await;
         held.iter().for_each(|lease| lease.post_release(quorum, true));
         user.process.close().await;
-        self.world.check_nothing_is_left(|_, _| false);
+        // A long lock whose release a node has failed leaves a tombstone.
+        self.world.check_nothing_is_left(|_, key| !failing.is_empty() && key.contains(":ended:"));
+        self.world.forget_tombstones();
     }
 }

@@ -107,25 +107,27 @@ pub async fn fail_over(world: &World, index: usize) {
 pub async fn evict(world: &World, nodes: &[usize], length: Duration) {
     let (end, pause) = (now() + length, ms(one_of(&[10, 100])));
     while now() < end {
-        let index = one_of(nodes);
-        let takes_hash = world.network.nodes[index].borrow().evicts_any_key
-            && percent(3)
-            && may_lose_data(world)
-            && may_forget(world, index);
-        let mut node = world.network.nodes[index].borrow_mut();
-        for key in
-            node.keys().iter().filter(|key| if *key == HASH { takes_hash } else { percent(40) })
-        {
-            note(About::Traffic, "evicted", format_args!("{key} on node {index}"));
-            node.command(&["DEL", key]);
-            node.evictions += 1;
-        }
-        drop(node);
-        if takes_hash {
-            note(About::Fault, "evicted the hash", format_args!("on node {index}"));
-            world.note_loss(index);
-        }
+        evict_some(world, one_of(nodes));
         sleep(up_to(pause)).await;
+    }
+}
+
+fn evict_some(world: &World, index: usize) {
+    let takes_hash = world.network.nodes[index].borrow().evicts_any_key
+        && percent(3)
+        && may_lose_data(world)
+        && may_forget(world, index);
+    let mut node = world.network.nodes[index].borrow_mut();
+    for key in node.keys().iter().filter(|key| if *key == HASH { takes_hash } else { percent(40) })
+    {
+        note(About::Traffic, "evicted", format_args!("{key} on node {index}"));
+        node.command(&["DEL", key]);
+        node.evictions += 1;
+    }
+    drop(node);
+    if takes_hash {
+        note(About::Fault, "evicted the hash", format_args!("on node {index}"));
+        world.note_loss(index);
     }
 }
 
