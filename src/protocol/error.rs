@@ -61,6 +61,9 @@ pub enum Loss {
     /// Someone forced its release.
     #[error("someone forced its release")]
     Forced,
+    /// A node that answered its acquire late said that clients with another list of nodes use it.
+    #[error("a node said too late that clients with another list of nodes use it")]
+    OtherList,
     /// It was turned into a string.
     #[error("it was handed over")]
     HandedOver,

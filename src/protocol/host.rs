@@ -47,7 +47,7 @@ pub(crate) enum Event<'a> {
     Callbacks(Vec<Callback>, &'a Error),
     NodeDown(NodeError),
     NodeUp(&'a Arc<str>),
-    /// A node has lost its data, so every lease must be looked at now.
-    DataLost,
+    /// Every lease must be looked at now, because a node has lost its data or disputes a lock.
+    LookAtLeases,
     Log(Level, fmt::Arguments<'a>),
 }

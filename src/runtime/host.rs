@@ -74,7 +74,7 @@ impl Host for Threads {
             }
             Event::NodeDown(error) => events.send(|| Notice::NodeDown(error)),
             Event::NodeUp(node) => events.send(|| Notice::NodeUp(Arc::clone(node))),
-            Event::DataLost => self.timer.wake_all(),
+            Event::LookAtLeases => self.timer.wake_all(),
             Event::Callbacks(callbacks, error) => self.notifier.call(callbacks, error),
             Event::Log(level, text) => journal::log(level, text),
         }

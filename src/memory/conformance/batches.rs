@@ -206,7 +206,7 @@ fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
         3 => papers.amend().state(&State::New),
         4 | 5 => {
             let (ours, theirs) = (random_list(random), [list(random_list(random))]);
-            papers.amend().lists(&[list(ours)], &theirs).put_out(&theirs, ours)
+            papers.amend().lists(&[list(ours)], &theirs).put_out(&theirs, ours, true)
         }
         _ => {
             let new = random.bool().then(|| Voucher::new(Uuid::from_u128(random.u128(..2)), None));

@@ -28,8 +28,7 @@ pub(super) async fn meet_all(asker: &Asker<'_>) {
     if quorum.first_use.is_over.load(Relaxed) {
         return;
     }
-    let size = quorum.nodes.len();
-    let limit = match (0..size).any(|node| listing::is_known_to(&lock(&quorum.trust), node, size)) {
+    let limit = match listing::is_known(&lock(&quorum.trust), quorum.nodes.len()) {
         true => STRAGGLERS.min(quorum.settings.node_timeout),
         false => quorum.settings.node_timeout,
     };
@@ -60,7 +59,7 @@ pub(super) async fn hear_out(
     for node in (round.tally().pending() & quorum.up()).iter() {
         let mut trust = lock(&quorum.trust);
         let Some(entry) = trust.entry(node) else { continue };
-        if entry.listed_as.is_none() && !listing::is_known_to(&trust, node, quorum.nodes.len()) {
+        if entry.listed_as.is_none() && !listing::is_unrivalled(&trust, node, quorum.nodes.len()) {
             end = end.max(start + timeout);
         } else if entry.confirmed + RELIED_ON < now && start + entry.round_trip < now + 2 * GRACE {
             let usual = start + entry.round_trip;

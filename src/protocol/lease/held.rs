@@ -1,7 +1,7 @@
 //! A lock that is held: how long it is valid, and how it ends. Its guard, its watches and the timer share it.
 
 use std::future::poll_fn;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -99,7 +99,8 @@ impl Lease {
     /// Why the lock is not held, if it is not. The clock decides, whether or not the timer has run.
     fn loss(&self, state: &State, time: &dyn Time) -> Option<Loss> {
         let lapse = if state.valid_until == self.not_after { Loss::MaxHold } else { Loss::Expired };
-        state.end.or_else(|| (time.now() >= state.valid_until).then_some(lapse))
+        let dispute = self.claim.is_disputed.load(SeqCst).then_some(Loss::OtherList);
+        state.end.or(dispute).or_else(|| (time.now() >= state.valid_until).then_some(lapse))
     }
 
     fn error(&self, state: &State, why: Loss) -> Error {

@@ -1,5 +1,6 @@
 //! What the timer does for one lease. None of it blocks.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::sync::lock;
 /// When a new lease first needs [`tick`].
 pub(crate) fn first_due(lease: &Lease, quorum: &Quorum) -> Moment {
     let state = lock(&lease.state);
-    match may_be_forgotten(quorum, state.asked) {
+    match lease.claim.is_disputed.load(SeqCst) || may_be_forgotten(quorum, state.asked) {
         true => state.asked,
         false => state.renew_at.min(state.valid_until).min(state.asked + lookout::period(quorum)),
     }

@@ -68,8 +68,9 @@ impl Listing {
             let ours = our_list(quorum, &greeting, wall);
             let lists = greeting.papers.lists();
             let strangers = |list: &List, since| {
-                let (_, age) = age(list);
-                let as_of = greeting.heard - age - 4 * quorum.settings.drift.over(age);
+                let ages = [greeting.papers.time.saturating_sub(list.as_of.0), age(list).1];
+                let as_of =
+                    ages.map(|age| greeting.heard - age - 4 * quorum.settings.drift.over(age));
                 strangers(quorum, &ours, list, as_of, since)
             };
             // What we know of our members may be older than what another client knew of its own. If
@@ -97,6 +98,15 @@ impl Listing {
                 let due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
                 return Ok(self.conclude(meetings, ours.id, due));
             }
+            // A list that has only just put ours out is about to have locks.
+            let (stamp, time) =
+                (&greeting.papers.stamp, greeting.papers.time + host.now().since(greeting.heard));
+            if let Some(theirs) = rivals.first()
+                && stamp.lists_put_out().contains(&ours.id)
+                && stamp.last_put_out().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
+            {
+                return Ok(Err(refusal(&ours, theirs)));
+            }
             kept.retain(|list| list.id != ours.id);
             let is_forgotten = |list: &List| age(list).0 > 2 * RENEWED_AFTER;
             let is_crowded = tidies && kept.len() >= FEW_LISTS;
@@ -112,12 +122,7 @@ impl Listing {
             let in_use = after.papers.in_use;
             meetings.take_in(after, ends).await?;
             if let Some(theirs) = rivals.iter().find(|list| Some(list.id) == in_use) {
-                let message = format!(
-                    "it has live locks of clients that list the nodes {theirs}, and this client lists \
-                     {ours}. A majority of one list need not share a node with a majority of the other, so \
-                     both could hold the same lock. Give all clients one list, and change it one node at a time"
-                );
-                return Ok(Err(Fault::new(NodeErrorKind::OtherList, message)));
+                return Ok(Err(refusal(&ours, theirs)));
             } else if meetings.papers().is_some_and(|papers| papers.has_lists(&kept)) {
                 return Ok(self.conclude(meetings, ours.id, host.now() + RENEWED_AFTER));
             }
@@ -144,6 +149,15 @@ impl Listing {
         lock(&quorum.trust).note_listing(meetings.index, Some(id));
         Ok(())
     }
+}
+
+fn refusal(ours: &List, theirs: &List) -> Fault {
+    let message = format!(
+        "it is in use by clients that list the nodes {theirs}, and this client lists {ours}. A majority \
+         of one list need not share a node with a majority of the other, so both could hold the same \
+         lock. Give all clients one list, and change it one node at a time"
+    );
+    Fault::new(NodeErrorKind::OtherList, message)
 }
 
 /// Why a grant does not count, on a node where another client has put a list out.
@@ -175,12 +189,12 @@ fn our_list(quorum: &Quorum, greeting: &Greeting, wall: Duration) -> List {
 
 /// The members of `ours` that are proven to be none of those of `theirs`, which was true at `as_of`.
 /// One that has lost its data since then may be any of them. So may one that has not been heard from
-/// since `heard_since`.
+/// since `heard_since`. A member that they spell alike needs more proof, so both clocks must give it.
 fn strangers(
     quorum: &Quorum,
     ours: &List,
     theirs: &List,
-    as_of: Moment,
+    [as_of, at_the_earliest]: [Moment; 2],
     heard_since: Option<Moment>,
 ) -> NodeSet {
     let trust = lock(&quorum.trust);
@@ -193,7 +207,7 @@ fn strangers(
             && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
             && match has_namesake {
                 // Without a `run_id`, old data that was put back looks as if it had always been there.
-                true => entry.met <= as_of && entry.greeting.run_id().is_some(),
+                true => entry.met <= at_the_earliest && entry.greeting.run_id().is_some(),
                 false => entry.met <= as_of || entry.forgot.is_none_or(|(at, _)| at <= as_of),
             }
     };
@@ -236,19 +250,29 @@ fn majorities_can_be_apart(one: usize, other: usize, shared: usize) -> bool {
     needs(one) + needs(other) <= shared
 }
 
-/// Whether the node already has a list that looks like ours, so that this is not its first use.
-pub(crate) fn is_known_to(trust: &Trust, node: usize, size: usize) -> bool {
-    let is_ours = |list: &List| {
-        let has = |id| list.members.iter().any(|member| member.stamp_id.as_deref() == Some(id));
-        let unknown = list.members.iter().filter(|member| member.stamp_id.is_none()).count();
-        let others = (0..size).filter_map(|node| trust.stamp_id(node)).filter(|id| !has(*id));
-        list.members.len() == size && others.count() <= unknown
-    };
+/// Whether any node already has a list that looks like ours, so that this is not its first use.
+pub(crate) fn is_known(trust: &Trust, size: usize) -> bool {
+    let mut entries = (0..size).filter_map(|node| trust.entry(node));
+    entries
+        .any(|it| it.greeting.papers.lists().iter().any(|list| looks_like_ours(trust, list, size)))
+}
+
+/// Whether the node has a list like ours and no other, so that it can have no objection.
+pub(crate) fn is_unrivalled(trust: &Trust, node: usize, size: usize) -> bool {
     trust.entry(node).is_some_and(|entry| {
-        let papers = &entry.greeting.papers;
-        let is_settled = papers.stamp.last_put_out().is_none_or(|at| at + RELIED_ON <= papers.time);
-        !entry.is_in_doubt && is_settled && papers.lists().iter().any(is_ours)
+        let (papers, lists) = (&entry.greeting.papers, entry.greeting.papers.lists());
+        !entry.is_in_doubt
+            && papers.stamp.last_put_out().is_none_or(|at| at + RELIED_ON <= papers.time)
+            && !lists.is_empty()
+            && lists.iter().all(|list| looks_like_ours(trust, list, size))
     })
+}
+
+fn looks_like_ours(trust: &Trust, list: &List, size: usize) -> bool {
+    let has = |id| list.members.iter().any(|member| member.stamp_id.as_deref() == Some(id));
+    let unknown = list.members.iter().filter(|member| member.stamp_id.is_none()).count();
+    let others = (0..size).filter_map(|node| trust.stamp_id(node)).filter(|id| !has(*id));
+    list.members.len() == size && others.count() <= unknown
 }
 
 #[cfg(test)]

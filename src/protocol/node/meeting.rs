@@ -315,7 +315,7 @@ impl<'a> Meetings<'a> {
                 "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
             );
             quorum.host.report(Event::Log(Level::Warn, text));
-            quorum.host.report(Event::DataLost);
+            quorum.host.report(Event::LookAtLeases);
         }
         Ok(())
     }

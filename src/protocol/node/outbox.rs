@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use log::Level;
 
@@ -210,6 +211,10 @@ impl<'a> Outbox<'a> {
         }
         heal::note_missed_release(self.quorum, self.index, &job.request);
         job.request.fail(self.index, fault.clone());
+        if fault.kind == NodeErrorKind::OtherList && job.request.is_acquire() {
+            job.request.claim.is_disputed.store(true, SeqCst);
+            self.quorum.host.report(Event::LookAtLeases);
+        }
     }
 
     /// Warns of the releases that a client which has closed will never deliver.

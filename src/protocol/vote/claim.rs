@@ -35,6 +35,8 @@ pub(crate) struct Claim {
     pub(crate) release_written: Written,
     /// Whether it is a long lock whose release needs a tombstone if any node fails it.
     pub(crate) lacks_tombstone: AtomicBool,
+    /// Whether a node has said that another list of nodes may be in use. That may come after the win.
+    pub(crate) is_disputed: AtomicBool,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
@@ -83,6 +85,7 @@ impl Claim {
             doubtful: SharedSet::default(),
             release_written: Written::default(),
             lacks_tombstone: AtomicBool::new(false),
+            is_disputed: AtomicBool::new(false),
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),

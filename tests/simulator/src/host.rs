@@ -128,7 +128,7 @@ impl host::Host for Host {
                 "node down",
                 format_args!("machine {}, node {error}", self.machine),
             ),
-            Event::DataLost => executor::wake_all(),
+            Event::LookAtLeases => executor::wake_all(),
             Event::Log(_, text) => history::trace(
                 About::Traffic,
                 format_args!("machine {} logs: {text}", self.machine),
