@@ -179,7 +179,7 @@ impl<E: Ends> Lane<'_, E> {
             }
             return;
         }
-        if self.meetings.greeting.as_ref().is_some_and(|greeting| greeting.heard >= began) {
+        if self.meetings.greeting.as_ref().is_some_and(|greeting| greeting.asked >= began) {
             self.answer_probes(|| Answer::Kept);
         }
         match self.stream().await {

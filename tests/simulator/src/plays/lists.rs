@@ -39,7 +39,8 @@ pub async fn play(world: Rc<World>) {
         }
         hosts.join().await;
 
-        sleep(ms(100)).await;
+        // A list that has just put another out counts as in use for a second.
+        sleep(ms(1100)).await;
         world.checker.borrow_mut().forget_tokens(1);
         let user = new_user(&world, 0, &first);
         match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
