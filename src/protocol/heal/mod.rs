@@ -95,11 +95,20 @@ pub(crate) fn may_copy(quorum: &Quorum, claim: &Claim) -> bool {
 /// Has the other nodes leave a tombstone, if `node` has failed the release of a long lock while it
 /// seemed well. Its key could otherwise be copied to a node that loses its data, and be a majority again.
 pub(crate) fn note_missed_release(quorum: &Quorum, node: usize, request: &Request) {
-    let (claim, Op::Release { not_before, .. }) = (&request.claim, &request.op) else { return };
+    let (claim, Op::Release { not_before, is_everywhere: true, .. }) =
+        (&request.claim, &request.op)
+    else {
+        return;
+    };
     if claim.lacks_tombstone.swap(false, SeqCst) {
         let others = claim.reached() - NodeSet::only(node);
         others.iter().for_each(|other| claim.doubtful.insert(other));
-        quorum.ask(others, claim, Op::Release { not_before: *not_before, spreads: false }, None);
+        quorum.ask(
+            others,
+            claim,
+            Op::Release { not_before: *not_before, spreads: false, is_everywhere: true },
+            None,
+        );
     }
 }
 

@@ -95,7 +95,7 @@ pub(super) fn post(
             claim.reach(node, keep);
         }
     }
-    let op = Op::Release { not_before, spreads: keep.is_some() };
+    let op = Op::Release { not_before, spreads: keep.is_some(), is_everywhere: true };
     let nodes = end(quorum, claim);
     quorum.ask(nodes, claim, op, heal::watch_release(quorum, claim, round).as_ref());
     quorum.freed.note(claim);
@@ -103,7 +103,12 @@ pub(super) fn post(
 
 /// Releases whatever is left of a lock. It does not wait.
 pub(super) fn discard(quorum: &Quorum, claim: &Arc<Claim>, not_before: Option<Moment>) {
-    quorum.ask(end(quorum, claim), claim, Op::Release { not_before, spreads: false }, None);
+    quorum.ask(
+        end(quorum, claim),
+        claim,
+        Op::Release { not_before, spreads: false, is_everywhere: true },
+        None,
+    );
 }
 
 /// Ends the claim, and returns the nodes that may have its key or its place.
@@ -114,7 +119,6 @@ fn end(quorum: &Quorum, claim: &Claim) -> NodeSet {
             claim.reach(node, claim.longest_lease());
         }
     }
-    claim.give_up();
     let reached = claim.end();
     debug_assert!((reached - quorum.everyone()).is_empty(), "it has reached only our nodes");
     if claim.place.is_some() { reached | quorum.up() } else { reached }

@@ -35,11 +35,10 @@ pub(super) fn item<'a>(
         Op::StepBack => {
             Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere: false }
         }
-        Op::Release { not_before, spreads } => {
+        Op::Release { not_before, spreads, is_everywhere } => {
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
             // It outlasts any extend's deadline, and the key that a guard string could resume. It also
             // shows that a key which is kept is only a mark.
-            let is_everywhere = claim.is_given_up();
             let needs_tombstone = claim.doubtful.get().contains(node)
                 || (is_everywhere && heal::may_copy(quorum, claim));
             let tombstone = match needs_tombstone {

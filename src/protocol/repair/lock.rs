@@ -189,7 +189,9 @@ impl Patient {
         let took = votes.tally.yes;
         let bury = |ending| match ending {
             Ending::Forced(reason) => Op::Revoke { reason: reason.into() },
-            Ending::Released => Op::Release { not_before: Some(end), spreads: false },
+            Ending::Released => {
+                Op::Release { not_before: Some(end), spreads: false, is_everywhere: true }
+            }
         };
         self.burial =
             holder.remarks.ending.map(|ending| Burial(Arc::clone(&self.claim), took, bury(ending)));

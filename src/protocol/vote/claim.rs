@@ -40,7 +40,6 @@ pub(crate) struct Claim {
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
-    is_given_up: AtomicBool,
 }
 
 /// A waiter's place in the queues. All its rounds share it.
@@ -89,7 +88,6 @@ impl Claim {
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),
-            is_given_up: AtomicBool::new(false),
         }
     }
 
@@ -101,15 +99,6 @@ impl Claim {
     /// One for a request that is about no name.
     pub(crate) fn about_nothing() -> Arc<Claim> {
         Claim::about(Arc::new(Target { names: [].into(), mode: Mode::Exclusive }))
-    }
-
-    /// From now on, a release of it is meant for every node, and is not the undo on one.
-    pub(crate) fn give_up(&self) {
-        self.is_given_up.store(true, SeqCst);
-    }
-
-    pub(crate) fn is_given_up(&self) -> bool {
-        self.is_given_up.load(SeqCst)
     }
 
     /// From now on, its requests keep or delete a note along with the key.

@@ -33,7 +33,8 @@ pub(crate) enum Op {
     Extend { lease: Duration, retakes_until: Option<Moment>, note: Option<Arc<str>> },
     /// Deletes the key, or lets it expire at `not_before` if that is still to come: if it `spreads`,
     /// also on a node that lacks the key. It ends the claim's place too.
-    Release { not_before: Option<Moment>, spreads: bool },
+    /// With `is_everywhere`, the holder is giving the lock up, and this is not the undo on one node.
+    Release { not_before: Option<Moment>, spreads: bool, is_everywhere: bool },
     /// Undoes an acquire, and keeps the claim's place if it has one.
     StepBack,
     /// Forbids the claim's renewal for as long as it has the key.
@@ -58,7 +59,8 @@ pub(crate) enum Op {
 
 impl Op {
     /// Gives back whatever an acquire took.
-    pub(crate) const UNDO: Op = Op::Release { not_before: None, spreads: false };
+    pub(crate) const UNDO: Op =
+        Op::Release { not_before: None, spreads: false, is_everywhere: false };
 }
 
 /// One operation, shared by the lanes of all nodes.

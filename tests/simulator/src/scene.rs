@@ -69,7 +69,7 @@ pub enum Want {
 pub enum Ambush {
     LateUndo,
     NewClient,
-    RollingRestart,
+    LostCounters,
     LateCounter,
     ForgottenGrant,
     LateSuccess,
@@ -149,7 +149,7 @@ impl Scene {
             54..68 => Play::Duel(one_of(&[
                 LateUndo,
                 NewClient,
-                RollingRestart,
+                LostCounters,
                 LateCounter,
                 ForgottenGrant,
                 LateSuccess,
@@ -226,7 +226,7 @@ impl Scene {
             has_extras: percent(40),
             may_subscribe: percent(88) || matches!(play, Play::Crowd(_)),
             drifts: percent(70),
-            has_wrong_clocks: percent(40) || play == Play::Duel(RollingRestart),
+            has_wrong_clocks: percent(40) || play == Play::Duel(LostCounters),
             turns: one_of(&[8, 60, usize::MAX, usize::MAX]),
             has_caches: is_storm && percent(20),
             lane_capacity: match play {

@@ -9,6 +9,7 @@ use crate::dice::{self, ms, percent};
 use crate::executor::{now, sleep, wake_all};
 use crate::format::target::Mode;
 use crate::history::{About, broken, note};
+use crate::network::Link;
 use crate::scene::QUARANTINE;
 use crate::server::Snapshot;
 use crate::user::{User, Wish};
@@ -76,18 +77,24 @@ pub async fn play(world: Rc<World>) {
             world.note_loss(node);
             wake_all();
         }
+        // Then only the nodes that missed the acquire may be left to keep the later hosts out.
+        let away = dice::some_of(dice::one_of(&[0, scene.minority()]), scene.nodes);
+        let cut_off = |change: fn(&mut Link)| {
+            for machine in 0..scene.machines {
+                away.iter().for_each(|node| network.change(machine, *node, change));
+            }
+        };
+        cut_off(|link| link.request_cuts += 1);
         while now() + QUARANTINE / 2 < began + DAY {
             let late = new_user();
-            if late.lock(wish).await.is_ok() {
-                broken(
-                    "min_hold",
-                    1,
-                    format!("the job ran again after {:?} of {DAY:?}", now() - began),
-                );
+            // The checker objects if that wins before the day is over.
+            if let Ok(guard) = late.lock(wish).await {
+                let _ = guard.release(false).await;
             }
             late.process.close().await;
             sleep(ms(1000)).await;
         }
+        cut_off(|link| link.request_cuts -= 1);
         sleep(QUARANTINE).await;
     }
 }

@@ -54,8 +54,9 @@ pub async fn play(world: Rc<World>) {
     }
     holder.process.life.is_frozen.set(true);
 
+    let flushes = one_of(&[0, 50, 100, 100]);
     for node in dice::some_of(scene.nodes, scene.nodes) {
-        if percent(50) {
+        if percent(flushes) {
             flush(&world, node)
         } else {
             restart(&world, node, Duration::ZERO).await

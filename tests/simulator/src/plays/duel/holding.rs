@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use super::{BOTH_WAYS, Duel, HOLDER, RIVAL};
 use crate::dice::{ms, percent, some_of, up_to};
-use crate::executor::{Group, now, sleep};
+use crate::executor::{Group, now, sleep, wake_all};
+use crate::format::target::Mode;
 use crate::jobs::Work;
 use crate::plays::forgetting::flush;
 use crate::protocol::once::job::Job;
 use crate::scene::{QUARANTINE, SHARED};
-use crate::user::User;
+use crate::user::{User, Wish};
 
 impl Duel<'_> {
     /// An acquire and its undo reach the common node when the holder has come to depend on that node.
@@ -44,16 +45,35 @@ impl Duel<'_> {
             .await;
     }
 
-    /// Between two holders, every node loses its counters in turn. The second misses the fastest clocks.
-    pub async fn rolling_restart(&self) {
+    /// The same with a lease that outlasts the quarantine, and a holder that cannot put its lock back.
+    pub async fn long_lease(&self) {
+        let lease = 3 * QUARANTINE;
+        let wish = |timeout| Wish::new(1, Mode::Exclusive, lease, timeout);
+        let holder = self.connected(HOLDER).await;
+        self.leave_junk(self.theirs, 1, self.moment);
+        let Ok(guard) = holder.lock(wish(Duration::ZERO)).await else { return };
+        holder.process.life.is_frozen.set(true);
+        self.wipe(self.common).await;
+        let contest = async {
+            self.job(self.connected(RIVAL).await, wish(2 * QUARANTINE), Duration::ZERO).join().await
+        };
+        self.cut(RIVAL, self.ours, BOTH_WAYS, contest).await;
+        holder.process.life.is_frozen.set(false);
+        wake_all();
+        let _ = guard.release(true).await;
+        holder.process.close().await;
+    }
+
+    /// Between two holders, every node loses its counters. The second misses the fastest clocks.
+    pub async fn lost_counters(&self) {
         self.job(self.connected(HOLDER).await, self.wish(Duration::ZERO), Duration::ZERO)
             .join()
             .await;
         for node in some_of(self.world.scene.nodes, self.world.scene.nodes) {
             self.wipe(node).await;
-            self.connected(HOLDER).await.process.close().await;
-            sleep(QUARANTINE + ms(1000)).await;
         }
+        self.connected(HOLDER).await.process.close().await;
+        sleep(QUARANTINE + ms(1000)).await;
         let contest = async {
             self.job(self.connected(RIVAL).await, self.wish(self.lease), Duration::ZERO)
                 .join()

@@ -67,8 +67,9 @@ pub async fn play(world: Rc<World>, ambush: Ambush) {
         );
         match ambush {
             Ambush::LateUndo => duel.late_undo().await,
+            Ambush::NewClient if percent(50) => duel.long_lease().await,
             Ambush::NewClient => duel.new_client().await,
-            Ambush::RollingRestart => duel.rolling_restart().await,
+            Ambush::LostCounters => duel.lost_counters().await,
             Ambush::LateCounter => duel.late_counter().await,
             Ambush::LateSuccess => duel.late_success().await,
             Ambush::LateExtend => duel.late_extend().await,
