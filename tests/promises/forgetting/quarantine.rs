@@ -123,7 +123,7 @@ fn connecting_and_a_call_that_may_wait_ride_out_a_quarantine() {
     servers[0].restart().unwrap();
     let mutex = builder(&servers).outage_timeout(ms(1)).connect().unwrap().mutex("waited for");
     let waiter = std::thread::spawn(move || mutex.lock().map(|_| began.elapsed()));
-    works(&builder(&servers).lazy(false).connect().unwrap());
+    works(&builder(&servers).lazy(false).wait_out_quarantine(true).connect().unwrap());
     assert!(began.elapsed() >= QUARANTINE && joined(waiter).unwrap() >= QUARANTINE);
 }
 
