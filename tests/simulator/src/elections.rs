@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::dice::{any_scale, below};
 use crate::executor::now;
 use crate::history::{About, broken, note};
 use crate::protocol::election::Watcher;
+use crate::protocol::lease::held::Lease;
 use crate::scene::ELECTION;
 use crate::user::{User, target};
 
@@ -24,31 +26,40 @@ pub struct Observer(Watcher, Cell<(u64, u64)>);
 impl User {
     /// Leads for a while, if it wins. Its values count up from 1.
     pub async fn campaign(&self, lease: Duration) {
-        let (User { world, process }, target) = (self, target(NAME));
-        let Ok(guard) = self.call(lease, async |caller| caller.take(&target, lease).await).await
-        else {
-            return;
-        };
+        let Some(guard) = self.win_election(lease).await else { return };
+        let host = &*self.process.host;
         for value in 1..=1 + below(3) as u64 {
-            note(
-                About::Names(ELECTION),
-                "proclaim",
-                format_args!("{value}, by {process}, token {}", guard.token),
-            );
-            world.terms.borrow_mut().0.entry(guard.token).or_default().0 = value;
-            guard.set_note("program", &value.to_string());
-            let began = now();
-            if guard.verify(&process.quorum).await.is_ok() {
-                world.terms.borrow_mut().0.entry(guard.token).or_default().1 = Some((value, began));
-            }
-            if guard.wait_lost(&*process.host, process.host.moment(now() + any_scale(lease))).await
-            {
+            self.proclaim(&guard, value).await;
+            if guard.wait_lost(host, host.moment(now() + any_scale(lease))).await {
                 break;
             }
         }
+        self.resign(&guard).await;
+    }
+
+    pub async fn win_election(&self, lease: Duration) -> Option<Rc<Lease>> {
+        self.call(lease, async |caller| caller.take(&target(NAME), lease).await).await.ok()
+    }
+
+    pub async fn proclaim(&self, guard: &Lease, value: u64) {
+        let (User { world, process }, token) = (self, guard.token);
+        note(
+            About::Names(ELECTION),
+            "proclaim",
+            format_args!("{value}, by {process}, token {token}"),
+        );
+        world.terms.borrow_mut().0.entry(token).or_default().0 = value;
+        guard.set_note("program", &value.to_string());
+        let began = now();
+        if guard.verify(&process.quorum).await.is_ok() {
+            world.terms.borrow_mut().0.entry(token).or_default().1 = Some((value, began));
+        }
+    }
+
+    pub async fn resign(&self, guard: &Lease) {
         // A node that misses the release may show any of its values, until the key expires.
-        world.terms.borrow_mut().0.entry(guard.token).or_default().1 = None;
-        let _ = guard.release(&process.quorum, true).await;
+        self.world.terms.borrow_mut().0.entry(guard.token).or_default().1 = None;
+        let _ = guard.release(&self.process.quorum, true).await;
     }
 
     pub async fn observe(&self) {

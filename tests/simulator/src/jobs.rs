@@ -146,7 +146,7 @@ impl User {
                 known.succeeded = recorded.as_ref().ok().map(|()| began).or(known.succeeded)
             });
             if world.was_wiped_since(began) {
-                world.jobs.borrow_mut().note_loss(&world.network);
+                world.forget_lost_jobs();
             }
             release_after_success(lease, quorum, waits_for_release).await;
         }

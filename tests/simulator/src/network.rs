@@ -232,7 +232,7 @@ impl Network {
                 node.update_info();
             }
             if packed[2..].starts_with(b"\r\n$4\r\nWAIT") {
-                let has_caught_up = dice::percent(95);
+                let has_caught_up = !node.is_replica_stuck && dice::percent(95);
                 node.replica =
                     has_caught_up.then(|| node.server.snapshot()).or(node.replica.take());
                 return Value::Int(has_caught_up.into());

@@ -45,6 +45,8 @@ pub struct Node {
     pub followed: u64,
     /// What its replica has confirmed.
     pub replica: Option<Snapshot>,
+    /// Whether its replica has stopped following it.
+    pub is_replica_stuck: bool,
     pub flushes: u32,
     pub evictions: u32,
     /// When it last lost data, and when its clock was last stepped.
@@ -68,6 +70,7 @@ impl Node {
             started: clock.read() - uptime,
             followed: 0,
             replica: None,
+            is_replica_stuck: false,
             flushes: 0,
             evictions: 0,
             wiped: None,

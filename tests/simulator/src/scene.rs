@@ -79,6 +79,11 @@ pub enum Ambush {
     LateStepBack,
     StrayPlace,
     FadingObstacle,
+    OutlastingLease,
+    StaleData,
+    EvictedGrant,
+    ForgottenSuccess,
+    StaleLeader,
 }
 
 /// What else is special about a run.
@@ -141,12 +146,12 @@ impl Scene {
                 Want::ManyNames,
                 Want::Renewals,
             ])),
-            5..42 => Play::Storm,
-            42..46 => Play::Outliving,
-            46..48 => Play::Lists,
-            48..51 => Play::Batch,
-            51..54 => Play::Rolling,
-            54..68 => Play::Duel(one_of(&[
+            5..36 => Play::Storm,
+            36..40 => Play::Outliving,
+            40..42 => Play::Lists,
+            42..45 => Play::Batch,
+            45..48 => Play::Rolling,
+            48..68 => Play::Duel(one_of(&[
                 LateUndo,
                 NewClient,
                 LostCounters,
@@ -159,6 +164,11 @@ impl Scene {
                 LateStepBack,
                 StrayPlace,
                 FadingObstacle,
+                OutlastingLease,
+                StaleData,
+                EvictedGrant,
+                ForgottenSuccess,
+                StaleLeader,
             ])),
             68..90 => Play::Steady,
             90..96 => Play::Race,

@@ -143,8 +143,15 @@ impl World {
         nodes[node].borrow_mut().wiped = Some(now());
         if 2 * self.unfilled() > nodes.len() {
             self.majority_forgot.set(Some(now()));
+            self.forget_lost_jobs();
         }
-        self.jobs.borrow_mut().note_loss(&self.network);
+    }
+
+    /// A rolling restart gives the clients time to save every record, so it excuses none.
+    pub fn forget_lost_jobs(&self) {
+        if self.scene.play != Play::Rolling {
+            self.jobs.borrow_mut().note_loss(&self.network);
+        }
     }
 
     fn unfilled(&self) -> usize {

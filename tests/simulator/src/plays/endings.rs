@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::forgetting::evict;
 use crate::dice::{below, ms, one_of, percent, some_of};
 use crate::executor::{now, sleep, wake_all};
 use crate::format::target::Mode;
@@ -161,6 +162,8 @@ impl Endings<'_> {
         let failing = some_of(below(self.world.scene.nodes), self.world.scene.nodes);
         breaker.force_after(1, false, || self.set_errors(&failing, Some("BUSY a script"))).await;
         self.set_errors(&failing, None);
+        let all = Vec::from_iter(0..self.world.scene.nodes);
+        evict(self.world, &all, ms(one_of(&[0, 2000]))).await;
         sleep(self.moment).await;
         guard.extend(None).await;
         let _ = guard.release(true).await;

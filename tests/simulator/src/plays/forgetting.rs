@@ -86,6 +86,11 @@ pub async fn restart(world: &World, index: usize, down_for: Duration) {
 pub async fn fail_over(world: &World, index: usize) {
     let node = &world.network.nodes[index];
     let older = if percent(70) { older_data(world, index).await } else { None };
+    if world.scene.twist == Twist::Replicated {
+        node.borrow_mut().is_replica_stuck = true;
+        sleep(up_to(ms(500))).await;
+        node.borrow_mut().is_replica_stuck = false;
+    }
     let older = older.or_else(|| node.borrow().replica.clone());
     if node.borrow().state != State::Up || !may_forget(world, index) {
         return;

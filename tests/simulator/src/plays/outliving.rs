@@ -44,6 +44,15 @@ pub async fn play(world: Rc<World>) {
         };
         sleep(ms(200) + up_to(ms(2000))).await;
 
+        if mode == Mode::Read {
+            // Another reader comes and goes.
+            let reader = new_user(1);
+            if let Ok(guard) = reader.lock(Wish::new(names, mode, lease, Duration::ZERO)).await {
+                let _ = guard.release(true).await;
+            }
+            reader.process.close().await;
+        }
+
         let (rival, end) = (Group::default(), now() + 2 * QUARANTINE);
         let (mut user, own_lease) = (new_user(1), ms(3000));
         let rival_mode = if mode == Mode::Read { Mode::Exclusive } else { mode };

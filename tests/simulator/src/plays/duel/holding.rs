@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{BOTH_WAYS, Duel, HOLDER, RIVAL};
-use crate::dice::{ms, percent, some_of, up_to};
-use crate::executor::{Group, now, sleep, wake_all};
-use crate::format::target::Mode;
+use crate::dice::{ms, percent, up_to};
+use crate::executor::{Group, now, sleep};
 use crate::jobs::Work;
 use crate::plays::forgetting::flush;
 use crate::protocol::once::job::Job;
 use crate::scene::{QUARANTINE, SHARED};
-use crate::user::{User, Wish};
+use crate::user::User;
 
 impl Duel<'_> {
     /// An acquire and its undo reach the common node when the holder has come to depend on that node.
@@ -45,33 +44,12 @@ impl Duel<'_> {
             .await;
     }
 
-    /// The same with a lease that outlasts the quarantine, and a holder that cannot put its lock back.
-    pub async fn long_lease(&self) {
-        let lease = 3 * QUARANTINE;
-        let wish = |timeout| Wish::new(1, Mode::Exclusive, lease, timeout);
-        let holder = self.connected(HOLDER).await;
-        self.leave_junk(self.theirs, 1, self.moment);
-        let Ok(guard) = holder.lock(wish(Duration::ZERO)).await else { return };
-        holder.process.life.is_frozen.set(true);
-        self.wipe(self.common).await;
-        let contest = async {
-            self.job(self.connected(RIVAL).await, wish(2 * QUARANTINE), Duration::ZERO).join().await
-        };
-        self.cut(RIVAL, self.ours, BOTH_WAYS, contest).await;
-        holder.process.life.is_frozen.set(false);
-        wake_all();
-        let _ = guard.release(true).await;
-        holder.process.close().await;
-    }
-
     /// Between two holders, every node loses its counters. The second misses the fastest clocks.
     pub async fn lost_counters(&self) {
         self.job(self.connected(HOLDER).await, self.wish(Duration::ZERO), Duration::ZERO)
             .join()
             .await;
-        for node in some_of(self.world.scene.nodes, self.world.scene.nodes) {
-            self.wipe(node).await;
-        }
+        (0..self.world.scene.nodes).for_each(|node| flush(self.world, node));
         self.connected(HOLDER).await.process.close().await;
         sleep(QUARANTINE + ms(1000)).await;
         let contest = async {
@@ -133,7 +111,7 @@ impl Duel<'_> {
             if let Some(guard) = rival.resume(letter).await {
                 let _ = guard.release(true).await;
             }
-            sleep(up_to(self.lease / 2)).await;
+            sleep(up_to(if percent(50) { self.lease / 2 } else { 3 * self.lease })).await;
         };
         self.cut(HOLDER, &[self.ours, &[self.common]].concat(), (1, 0), passing).await;
         holder.process.close().await;

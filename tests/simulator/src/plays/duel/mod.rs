@@ -1,6 +1,7 @@
 //! A holder and a rival, who share one node, meet an order of events that a storm seldom brings about.
 //! The seed chooses the nodes and the timing, and the usual promises are checked.
 
+mod forgetting;
 mod holding;
 mod waiting;
 
@@ -67,7 +68,13 @@ pub async fn play(world: Rc<World>, ambush: Ambush) {
         );
         match ambush {
             Ambush::LateUndo => duel.late_undo().await,
-            Ambush::NewClient if percent(50) => duel.long_lease().await,
+            Ambush::OutlastingLease => duel.long_lease().await,
+            Ambush::StaleData => duel.stale_data().await,
+            Ambush::EvictedGrant => duel.evicted_grant().await,
+            Ambush::ForgottenSuccess => {
+                duel.forgotten_success(&format!("job-{}", now().as_secs())).await
+            }
+            Ambush::StaleLeader => duel.stale_leader().await,
             Ambush::NewClient => duel.new_client().await,
             Ambush::LostCounters => duel.lost_counters().await,
             Ambush::LateCounter => duel.late_counter().await,

@@ -113,14 +113,14 @@ impl Duel<'_> {
     }
 
     /// The rival's guard, for which the holder has waited in vain. So the holder's next wait parks at once.
-    async fn held_against(&self, holder: &User, rival: &User) -> Option<Guard> {
+    pub(super) async fn held_against(&self, holder: &User, rival: &User) -> Option<Guard> {
         let guard = rival.lock(self.wish(Duration::ZERO)).await.ok()?;
         drop(holder.lock(self.wish(self.moment)).await);
         Some(guard)
     }
 
     /// Has the holder wait for a lock that it will not renew, until the common node has parked its acquire.
-    async fn park(&self, holder: User, lease: Duration) -> Group {
+    pub(super) async fn park(&self, holder: User, lease: Duration) -> Group {
         let mut wish = Wish::new(1, Mode::Exclusive, lease, lease);
         wish.terms.auto_renew = false;
         let holding = self.job(holder, wish, 2 * lease);
