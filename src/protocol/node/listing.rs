@@ -101,7 +101,7 @@ impl Listing {
             // A list that has only just put ours out is about to have locks.
             let (stamp, time) =
                 (&greeting.papers.stamp, greeting.papers.time + host.now().since(greeting.heard));
-            if let Some(theirs) = rivals.first()
+            if let Some(theirs) = rivals.iter().find(|list| age(list).0 < 3 * RELIED_ON)
                 && stamp.lists_put_out().contains(&ours.id)
                 && stamp.last_put_out().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
             {

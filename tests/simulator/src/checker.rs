@@ -58,6 +58,8 @@ pub struct Checker {
     pub repairs: Vec<(Duration, Duration)>,
     /// The calls whose guards were released with a `min_hold`, their ids, and when that ends.
     pub kept: Vec<(Call, Uuid, Duration)>,
+    /// Lists that are at odds take turns on nodes of their own, whose counters differ.
+    pub are_lists_at_odds: bool,
     /// When a steady scene has frozen a node.
     pub freezes: Vec<Duration>,
     /// When a shared name last changed in a way that may let a waiter in, and how often each has.
@@ -82,6 +84,7 @@ impl Checker {
             forced: BTreeMap::new(),
             repairs: Vec::new(),
             kept: Vec::new(),
+            are_lists_at_odds: false,
             freezes: Vec::new(),
             changed: Duration::ZERO,
             changes: Default::default(),
@@ -158,7 +161,9 @@ impl Checker {
     }
 
     pub fn granted(&mut self, call: &Call, lease: &Rc<Lease>) {
-        self.check_token(call, lease.token);
+        if !self.are_lists_at_odds {
+            self.check_token(call, lease.token);
+        }
         self.check_min_hold(call);
         if self.scene.play == Play::Steady {
             self.check_turn(call);

@@ -37,7 +37,7 @@ pub async fn play(world: Rc<World>) {
             early.process.close().await;
             sleep(DAY + ms(1000)).await;
         }
-        let (user, began) = (new_user(), now());
+        let user = new_user();
         let machine = user.process.host.machine;
         let (absent, is_junk) = (dice::some_of(scene.minority(), scene.nodes), percent(50));
         for node in absent.iter().copied() {
@@ -49,6 +49,7 @@ pub async fn play(world: Rc<World>) {
         let Ok(guard) = user.lock(wish).await else {
             return broken("someone wins", 1, "the first host of the day was refused".into());
         };
+        let began = now();
         sleep(ms(if is_junk { 200 } else { 0 })).await;
         if !is_junk || percent(50) {
             let _ = guard.release(true).await;
@@ -77,8 +78,9 @@ pub async fn play(world: Rc<World>) {
             world.note_loss(node);
             wake_all();
         }
-        // Then only the nodes that missed the acquire may be left to keep the later hosts out.
-        let away = dice::some_of(dice::one_of(&[0, scene.minority()]), scene.nodes);
+        // If the release could reach every node, those that missed the acquire must be enough by themselves.
+        let away =
+            dice::some_of(dice::one_of(&[0, usize::from(is_junk) * scene.minority()]), scene.nodes);
         let cut_off = |change: fn(&mut Link)| {
             for machine in 0..scene.machines {
                 away.iter().for_each(|node| network.change(machine, *node, change));

@@ -33,6 +33,7 @@ pub async fn play(world: Rc<World>) {
         );
 
         world.checker.borrow_mut().forget_tokens(1);
+        world.checker.borrow_mut().are_lists_at_odds = are_at_odds;
         let hosts = Group::default();
         for (machine, list) in [first.clone(), second].into_iter().enumerate() {
             hosts.spawn(None, contend(Rc::clone(&world), machine, list, are_at_odds));
@@ -59,10 +60,6 @@ fn new_user(world: &Rc<World>, machine: usize, list: &[usize]) -> User {
 async fn contend(world: Rc<World>, machine: usize, list: Vec<usize>, are_at_odds: bool) {
     let (mut user, pause) = (new_user(&world, machine, &list), ms(one_of(&[100, 1000, 3000])));
     for _ in 0..TURNS {
-        // Lists that are at odds take turns on nodes of their own, whose counters differ.
-        if are_at_odds {
-            world.checker.borrow_mut().forget_tokens(1);
-        }
         match user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await {
             Ok(guard) => {
                 sleep(any_scale(ms(2000))).await;

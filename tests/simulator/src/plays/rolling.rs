@@ -75,7 +75,7 @@ pub async fn play(world: Rc<World>) {
             user.process.close().await;
             sleep(QUARANTINE + ms(1000)).await;
             let user = new_user().await;
-            lock_both(&user).await;
+            let _ = user.lock(Wish::new(1, Mode::Exclusive, ms(3000), Duration::ZERO)).await;
             user.process.close().await;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{BOTH_WAYS, Duel, HOLDER, RIVAL};
+use super::{BOTH_WAYS, BYSTANDER, Duel, HOLDER, RIVAL};
 use crate::dice::{ms, percent};
 use crate::executor::{sleep, wake_all};
 use crate::format::target::Mode;
@@ -26,8 +26,11 @@ impl Duel<'_> {
         self.leave_junk(self.theirs, 1, self.moment);
         let Ok(guard) = holder.lock(wish(Duration::ZERO)).await else { return };
         holder.process.life.is_frozen.set(true);
-        self.wipe(self.common).await;
-        self.contest(self.connected(RIVAL).await, wish(2 * QUARANTINE)).await;
+        let contest = async {
+            self.wipe(self.common).await;
+            self.contest(self.connected(RIVAL).await, wish(2 * QUARANTINE)).await;
+        };
+        self.cut(BYSTANDER, self.ours, BOTH_WAYS, contest).await;
         holder.process.life.is_frozen.set(false);
         wake_all();
         let _ = guard.release(true).await;
@@ -57,6 +60,13 @@ impl Duel<'_> {
             self.world.note_loss(self.common);
             wake_all();
         }
+        let rival = match percent(50) {
+            true => rival,
+            false => {
+                rival.process.kill();
+                self.connected(RIVAL).await
+            }
+        };
         self.contest(rival, self.wish(self.lease / 2)).await;
         holding.join().await;
     }
@@ -86,7 +96,7 @@ impl Duel<'_> {
         self.wipe(self.common).await;
         // The bystander would fill the common node from the holder's side.
         let apart = self.cut(RIVAL, self.ours, BOTH_WAYS, attempt(RIVAL, 2 * QUARANTINE));
-        self.cut(super::BYSTANDER, self.ours, BOTH_WAYS, apart).await;
+        self.cut(BYSTANDER, self.ours, BOTH_WAYS, apart).await;
     }
 
     /// The leader's second value misses the rival's side, and the rival then hears only from that side

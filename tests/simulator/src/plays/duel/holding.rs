@@ -53,7 +53,7 @@ impl Duel<'_> {
         self.connected(HOLDER).await.process.close().await;
         sleep(QUARANTINE + ms(1000)).await;
         let contest = async {
-            self.job(self.connected(RIVAL).await, self.wish(self.lease), Duration::ZERO)
+            self.job(self.connected(RIVAL).await, self.wish(2 * QUARANTINE), Duration::ZERO)
                 .join()
                 .await
         };
