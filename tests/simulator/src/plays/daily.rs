@@ -97,6 +97,10 @@ pub async fn play(world: Rc<World>) {
             sleep(ms(1000)).await;
         }
         cut_off(|link| link.request_cuts -= 1);
-        sleep(QUARANTINE).await;
+        // A node that restarted out of reach begins its quarantine only when a client meets it.
+        let visitor = new_user();
+        let _ = visitor.process.quorum.connect().await;
+        visitor.process.close().await;
+        sleep(2 * QUARANTINE).await;
     }
 }
