@@ -68,7 +68,10 @@ impl Listing {
             let ours = our_list(quorum, &greeting, wall);
             let lists = greeting.papers.lists();
             let strangers = |list: &List, since| {
-                let ages = [greeting.papers.time.saturating_sub(list.as_of.0), age(list).1];
+                // The node's clock may have been set back. Ours is heeded unless it is wildly off.
+                let (by_node, most) =
+                    (greeting.papers.time.saturating_sub(list.as_of.0), age(list).1);
+                let ages = [if most < by_node + RENEWED_AFTER { most } else { by_node }, most];
                 let as_of =
                     ages.map(|age| greeting.heard - age - 4 * quorum.settings.drift.over(age));
                 strangers(quorum, &ours, list, as_of, since)
