@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
-use crate::flock::Flock;
+use crate::flock::{self, Flock};
 use crate::nodes::Nodes;
 use crate::recording::Recording;
 use crate::take::Wanted;
@@ -44,15 +44,6 @@ Examples:
   qlock run --permits 3 encode -c 'make video'     at most three at once
   qlock run --once-per 1d mail -- ./mail.sh        one success a day, on any host";
 
-const FLOCK: &str = "\
-The path is only the lock's name, so every host must spell it alike, and no file is touched. As with
-flock(1), a busy lock exits 1 in silence, and a command that cannot be run exits 69. Called through
-a link named flock, qlock does the same. --verbose prints what flock(1) does, and -v each step.
-
-Examples:
-  qlock flock -n /run/lock/backup ./backup.sh --full
-  qlock flock -w .5 /run/lock/report -c 'make report | mail ops'";
-
 const STEPS: &str = "\
 Nothing renews the lock between steps, and nothing stops a step that outlasts it.
 
@@ -77,7 +68,7 @@ pub enum Action {
     #[command(after_help = RUN)]
     Run(Run),
     /// Run a job under a lock, with the command line of flock(1)
-    #[command(after_help = FLOCK)]
+    #[command(after_help = flock::HELP)]
     Flock(Flock),
     /// Take a lock, and print a guard for extend and release
     #[command(after_help = STEPS)]

@@ -13,6 +13,15 @@ use crate::run::{Runner, Timing, after_release, in_shell};
 use crate::take::Wanted;
 use crate::usage::duration;
 
+pub const HELP: &str = "\
+The path is only the lock's name, so every host must spell it alike, and no file is touched. As with
+flock(1), a busy lock exits 1 in silence, and a command that cannot be run exits 69. Called through
+a link named flock, qlock does the same. --verbose prints what flock(1) does, and -v each step.
+
+Examples:
+  qlock flock -n /run/lock/backup ./backup.sh --full
+  qlock flock -w .5 /run/lock/report -c 'make report | mail ops'";
+
 #[derive(Args)]
 #[command(infer_long_args = true, version)]
 pub struct Flock {
