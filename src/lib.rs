@@ -25,6 +25,7 @@
 //! [quarantine](ClientBuilder::quarantine). [`ClientBuilder::init`] spares new servers that wait.
 //!
 //! # Features
+//! - `calendar`: jobs that are due once a day, week, month or year in a time zone, through jiff.
 //! - `cli`: the command `qlock`.
 //! - `memory`: the module `memory` and `Client::in_memory`, for unit tests that need no server.
 //! - `serde`: [`ClientSettings`] from a configuration file.
@@ -60,14 +61,19 @@ pub use crate::api::locks::mutex::Mutex;
 pub use crate::api::locks::reentrant::{ReentrantGuard, ReentrantMutex};
 pub use crate::api::locks::rwlock::{ReadLock, RwLock};
 pub use crate::api::locks::semaphore::Semaphore;
+#[cfg(feature = "calendar")]
+pub use crate::api::once::calendar::Period;
 pub use crate::api::once::each::OnceEach;
 pub use crate::api::once::one::Once;
+pub use crate::api::once::progress::Progress;
 pub use crate::api::once::run::Run;
+pub use crate::api::once::summary::{Summary, Unfinished};
 pub use crate::api::retry::{self, RetryPolicy};
 pub use crate::api::settings::fields::ClientSettings;
 pub use crate::api::watch::Watch;
 pub use crate::format::fault::{NodeError, NodeErrorKind};
 pub use crate::format::holder::Holder;
+pub use crate::format::reason::Reason;
 pub use crate::format::target::Mode;
 pub use crate::protocol::election::Leader;
 pub use crate::protocol::error::{Error, ErrorKind, Loss};
@@ -78,6 +84,7 @@ pub use crate::protocol::status::{NodeStatus, Status, Waiter};
 pub use crate::runtime::cancel::CancelToken;
 pub use crate::runtime::observer::Observer;
 pub use crate::transport::exam::NodeReport;
+pub use crate::transport::usage::RecordUsage;
 
 /// The manual's examples are compiled with the doctests.
 #[cfg(doctest)]

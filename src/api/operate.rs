@@ -1,17 +1,11 @@
 //! What a client offers whoever looks after the locks: seeing, breaking and repairing them.
 
-use std::sync::Arc;
-
 use super::client::Client;
 use super::force::ForceRelease;
-use super::locks::lock::Taker;
-use crate::format::target::{Mode, Target};
 use crate::protocol::error::Error;
 use crate::protocol::look::look;
-use crate::protocol::once::history::{History, history};
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::Status;
-use crate::protocol::time::join;
 use crate::runtime::park::block_on;
 use crate::runtime::survey;
 use crate::transport::exam::NodeReport;
@@ -66,30 +60,6 @@ impl Client {
         progress: impl FnMut(u64) + Send,
     ) -> Result<Vec<Status>, Error> {
         survey::list(&self.0.running.engine, pattern.as_ref(), progress)
-    }
-
-    /// The last runs of the [job](Client::once) `name`.
-    ///
-    /// # Errors
-    /// As for [`status`](Client::status). A record that is damaged is [`Unavailable`](crate::ErrorKind::Unavailable).
-    pub fn history(&self, name: impl AsRef<[u8]>) -> Result<History, Error> {
-        block_on(history(self.0.quorum(), &Taker::new(&self.0).target(name.as_ref())?))
-    }
-
-    /// The history of each job whose name matches the glob `pattern`, in the order of their names.
-    ///
-    /// # Errors
-    /// As for [`history`](Client::history).
-    pub fn histories(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<History>, Error> {
-        let read = async |name| {
-            history(self.0.quorum(), &Arc::new(Target::one(name, Mode::Exclusive))).await
-        };
-        let names = survey::jobs(&self.0.running.engine, pattern.as_ref())?;
-        let mut found = block_on(join(names.into_iter().map(read)))
-            .into_iter()
-            .collect::<Result<Vec<_>, _>>()?;
-        found.retain(|history| !history.runs().is_empty());
-        Ok(found)
     }
 
     /// Copies to each node what it lacks: the locks that a majority has, the highest fencing

@@ -57,7 +57,7 @@ pub(crate) enum Operation<'a> {
     StepBack,
     Revoke { tombstone: u64, frees: bool, reason: &'a str },
     Inspect,
-    ReadRuns,
+    ReadRuns { is_bounded: bool },
     WriteRuns { lines: &'a str, life: u64 },
     Counters { raised: &'a str, reads: bool },
     Scan { cursor: &'a str, longest_left_out: u64 },
@@ -232,7 +232,7 @@ impl Operation<'_> {
             Operation::StepBack => ("b", [0; 3]),
             Operation::Revoke { tombstone, frees, .. } => ("v", [tombstone, frees.into(), 0]),
             Operation::Inspect => ("i", [0; 3]),
-            Operation::ReadRuns => ("R", [0; 3]),
+            Operation::ReadRuns { is_bounded } => ("R", [is_bounded.into(), 0, 0]),
             Operation::WriteRuns { life, .. } => ("W", [life, 0, 0]),
             Operation::Counters { reads, .. } => {
                 ("C", [if reads { COUNTERS.into() } else { 0 }, 0, 0])
@@ -254,7 +254,7 @@ impl Item<'_> {
         match self.operation {
             Operation::Acquire { .. } => Expected::Grant,
             Operation::Inspect => Expected::Seen,
-            Operation::ReadRuns | Operation::Counters { .. } => Expected::Stored,
+            Operation::ReadRuns { .. } | Operation::Counters { .. } => Expected::Stored,
             Operation::Scan { .. } => Expected::Page,
             _ => Expected::Standing,
         }
@@ -276,7 +276,7 @@ impl Item<'_> {
     fn write(&self, keys: &Keys, key_words: &mut Words, arguments: &mut Words) {
         let (target, (letter, [first, second, third])) = (self.target, self.operation.spelled());
         let stored = match self.operation {
-            Operation::ReadRuns => Some((keys.runs(target.names[0].name()), "")),
+            Operation::ReadRuns { .. } => Some((keys.runs(target.names[0].name()), "")),
             Operation::WriteRuns { lines, .. } => Some((keys.runs(target.names[0].name()), lines)),
             Operation::Counters { raised: text, .. }
             | Operation::Scan { cursor: text, .. }

@@ -1,148 +1,184 @@
-//! A job's record of its runs. It is stored data: see `docs/keys.md`.
+//! A job's record: its runs, and its marks. It is stored data: see `docs/keys.md`.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
-use uuid::Uuid;
+use super::reason::{decode, encode};
+use super::run::Line;
 
-use super::holder::Process;
-
-const HEADER: &str = "qlr1\n";
+/// A record with the first header has no marks.
+const HEADERS: [&str; 2] = ["qlr1\n", "qlr2\n"];
 /// How many runs a record keeps, besides the last success.
 const MOST_RUNS: usize = 20;
+/// The most bytes of a checkpoint.
+pub(crate) const LONGEST_CHECKPOINT: usize = 4096;
 
-/// How far a run has got. Of two lines for one run, the greater stays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum State {
-    /// With its holder's id.
-    Started(Uuid),
-    /// With its end and its exit status.
-    Failed(Duration, Option<i32>),
-    Succeeded(Duration, Option<i32>),
-}
-
-/// One run. Times are since 1970, on the nodes' clocks.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Line {
-    pub(crate) token: u64,
-    pub(crate) state: State,
-    /// Tells the calls of one `once_each` from all others.
-    pub(crate) call: u64,
-    /// When the call began, which decides the run's period.
-    pub(crate) asked: Duration,
-    pub(crate) start: Duration,
-    /// `PID HOST`, and whatever a later release has added.
-    pub(crate) process: String,
-}
-
-/// Newest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Runs(pub(crate) Vec<Line>);
+pub(crate) struct Runs {
+    /// Newest first.
+    pub(crate) lines: Vec<Line>,
+    pub(crate) forgotten: Option<Forgotten>,
+    /// It is always the newest run's.
+    pub(crate) checkpoint: Option<Checkpoint>,
+}
 
-impl Line {
-    pub(crate) fn is_success(&self) -> bool {
-        matches!(self.state, State::Succeeded(..))
-    }
+/// No run up to this token counts. Of two such marks, the greater stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Forgotten {
+    pub(crate) token: u64,
+    /// If the run with that token had not ended, its success does count.
+    pub(crate) had_ended: bool,
+}
 
-    pub(crate) fn process(&self) -> Option<Process> {
-        Process::parse(&self.process)
-    }
-
-    fn write(&self) -> String {
-        let ended = |word, end: Duration, status: Option<i32>| {
-            (word, end.as_millis(), status.map_or("-".into(), |status| status.to_string()))
-        };
-        let (word, end, detail) = match self.state {
-            State::Started(id) => ("started", 0, id.simple().to_string()),
-            State::Failed(end, status) => ended("failed", end, status),
-            State::Succeeded(end, status) => ended("succeeded", end, status),
-        };
-        let Line { token, call, process, .. } = self;
-        let (asked, start) = (self.asked.as_millis(), self.start.as_millis());
-        format!("{token} {word} {call:x} {asked} {start} {end} {detail} {process}\n")
-    }
-
-    fn parse(text: &str) -> Option<Line> {
-        let fields: Vec<_> = text.strip_suffix('\n')?.splitn(8, ' ').collect();
-        let [token, word, call, asked, start, end, detail, process] = fields[..] else {
-            return None;
-        };
-        // A time beyond this would not fit every system's clock.
-        let time =
-            |text: &str| text.parse().ok().filter(|ms| *ms < 1 << 47).map(Duration::from_millis);
-        let status = || if detail == "-" { Some(None) } else { detail.parse().ok().map(Some) };
-        let line = Line {
-            token: token.parse().ok()?,
-            state: match word {
-                "started" => State::Started(Uuid::try_parse(detail).ok()?),
-                "failed" => State::Failed(time(end)?, status()?),
-                "succeeded" => State::Succeeded(time(end)?, status()?),
-                _ => return None,
-            },
-            call: u64::from_str_radix(call, 16).ok()?,
-            asked: time(asked)?,
-            start: time(start)?,
-            process: process.to_owned(),
-        };
-        line.process().map(|_| line)
-    }
+/// Where a run has got to. Of two, the greater stays.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Checkpoint {
+    pub(crate) token: u64,
+    /// It is 0 for the one that the run found, and counts the run's own from 1.
+    pub(crate) number: u64,
+    pub(crate) text: String,
 }
 
 impl Runs {
     /// `None` unless all of it can be read. No text at all is a record with no runs.
     pub(crate) fn parse(stored: &[u8]) -> Option<Runs> {
-        if stored.is_empty() {
-            return Some(Runs::default());
+        let (text, mut runs) = (str::from_utf8(stored).ok()?, Runs::default());
+        let lines = HEADERS.iter().find_map(|header| text.strip_prefix(header));
+        for line in lines.or(text.is_empty().then_some(""))?.split_inclusive('\n') {
+            let line = line.strip_suffix('\n')?;
+            match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+                [token, "forgotten", had_ended @ ("0" | "1")] => {
+                    let (token, had_ended) = (token.parse().ok()?, had_ended == "1");
+                    runs.forgotten = Some(Forgotten { token, had_ended });
+                }
+                [token, "checkpoint", number, text] => {
+                    let (token, number) = (token.parse().ok()?, number.parse().ok()?);
+                    runs.checkpoint = Some(Checkpoint { token, number, text: decode(text)? });
+                }
+                _ => runs.lines.push(Line::parse(line)?),
+            }
         }
-        let lines = str::from_utf8(stored).ok()?.strip_prefix(HEADER)?.split_inclusive('\n');
-        lines.map(Line::parse).collect::<Option<_>>().map(Runs)
+        Some(runs)
     }
 
     /// The lines, as `lua/runs.lua` takes them.
     pub(crate) fn write(&self) -> String {
-        self.0.iter().map(Line::write).collect()
+        let forgotten = self.forgotten.iter().map(|Forgotten { token, had_ended }| {
+            format!("{token} forgotten {}\n", u8::from(*had_ended))
+        });
+        let checkpoint = self.checkpoint.iter().map(|Checkpoint { token, number, text }| {
+            format!("{token} checkpoint {number} {}\n", encode(text))
+        });
+        self.lines.iter().map(Line::write).chain(forgotten).chain(checkpoint).collect()
     }
 
-    /// Merges lines in, as `lua/runs.lua` does.
+    /// Merges another record in, as `lua/runs.lua` does.
+    pub(crate) fn merge(&mut self, other: Runs) {
+        self.forgotten = self.forgotten.max(other.forgotten);
+        self.checkpoint = self.checkpoint.take().max(other.checkpoint);
+        self.add(other.lines);
+    }
+
+    /// Merges lines in. A success or a newer run ends the checkpoint.
     pub(crate) fn add(&mut self, lines: impl IntoIterator<Item = Line>) {
-        self.0.extend(lines);
-        self.0.sort_by_key(|line| Reverse((line.token, line.state)));
-        self.0.dedup_by_key(|line| line.token);
-        let last_success = self.0.iter().position(Line::is_success);
+        self.lines.extend(lines);
+        self.lines.sort_by_key(|line| Reverse((line.token, line.state)));
+        self.lines.dedup_by_key(|line| line.token);
+        let last_success = self.lines.iter().position(Line::is_success);
         let mut positions = 0..;
-        self.0.retain(|_| {
+        self.lines.retain(|_| {
             positions.next().is_some_and(|at| at < MOST_RUNS || Some(at) == last_success)
         });
+        let unfinished = self.lines.first().filter(|line| !line.is_success());
+        self.checkpoint.take_if(|it| unfinished.is_none_or(|line| line.token != it.token));
+    }
+
+    pub(crate) fn newest_token(&self) -> u64 {
+        self.lines.first().map_or(0, |line| line.token)
+    }
+
+    pub(crate) fn forgotten_token(&self) -> u64 {
+        self.forgotten.map_or(0, |mark| mark.token)
+    }
+
+    pub(crate) fn is_forgotten(&self, line: &Line) -> bool {
+        Some(Forgotten { token: line.token, had_ended: line.is_success() }) <= self.forgotten
+    }
+
+    /// The newest success, unless it has been forgotten.
+    pub(crate) fn last_success(&self) -> Option<&Line> {
+        self.lines.iter().find(|line| line.is_success()).filter(|line| !self.is_forgotten(line))
+    }
+
+    /// How many of the newest runs in a row have no success, are not forgotten and are `in_period`.
+    /// Those that were interrupted are left out.
+    ///
+    /// The lines may have been trimmed, so each also says how many came before it.
+    pub(crate) fn failures(&self, in_period: impl Fn(&Line) -> bool) -> u32 {
+        let counts =
+            |line: &&Line| !line.is_success() && !self.is_forgotten(line) && in_period(line);
+        let recent: Vec<_> = self.lines.iter().take_while(counts).collect();
+        recent.iter().rev().fold(0, |count: u32, line| {
+            let before = line.failures().filter(|(_, token)| *token == self.forgotten_token());
+            let count = count.max(before.map_or(0, |(before, _)| before));
+            count.saturating_add(u32::from(!line.is_interrupted()))
+        })
+    }
+
+    /// The time zone whose calendar the job follows.
+    pub(crate) fn zone(&self) -> Option<&str> {
+        self.lines.iter().find_map(Line::zone)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use proptest::prelude::*;
 
     use super::*;
+    use crate::format::reason::Reason;
+    use crate::format::run::State;
 
-    const STORED: &str = "qlr1\n9 started 1f 5 6 0 0123456789abcdef0123456789abcdef 42 web-1\n\
-        8 failed 1f 3 4 5 -9 42 web-1\n7 succeeded a 1 2 3 - 7 web-2 later fields\n";
+    const STORED: &str = "qlr2\n9 started 1f 5 6 0 0123456789abcdef0123456789abcdef 42 web-1\n\
+        8 failed 1f 3 4 5 137 42 web-1 zone=Asia/Tokyo failures=4,6 reason=signal:9\n\
+        7 succeeded a 1 2 3 - 7 web-2 later fields\n6 forgotten 1\n9 checkpoint 2 cm93IDUwMA\n";
 
-    #[test]
-    fn a_stored_record_is_read_whole_and_written_back_as_it_was() {
-        let runs = Runs::parse(STORED.as_bytes()).unwrap();
-        let ms = Duration::from_millis;
-        assert_eq!(runs.0[1].state, State::Failed(ms(5), Some(-9)));
-        assert_eq!((runs.0[1].call, runs.0[1].asked, runs.0[1].start), (31, ms(3), ms(4)));
-        assert_eq!(runs.0[2].state, State::Succeeded(ms(3), None));
-        assert_eq!(runs.0[2].process().unwrap().host, "web-2");
-        assert_eq!(HEADER.to_owned() + &runs.write(), STORED);
+    fn stored() -> Runs {
+        Runs::parse(STORED.as_bytes()).unwrap()
     }
 
     #[test]
-    fn the_last_success_outlasts_any_number_of_failures() {
-        let mut runs = Runs::parse(STORED.as_bytes()).unwrap();
-        let failure = runs.0[1].clone();
+    fn a_stored_record_is_read_whole_and_written_back_as_it_was() {
+        let (runs, ms) = (stored(), Duration::from_millis);
+        let [_, failure, success] = &runs.lines[..] else { panic!("{runs:?}") };
+        assert_eq!(failure.state, State::Failed(ms(5), Some(137)));
+        assert_eq!((failure.call, failure.asked, failure.start), (31, ms(3), ms(4)));
+        assert_eq!((failure.reason(), runs.zone()), (Some(Reason::Signal(9)), Some("Asia/Tokyo")));
+        assert_eq!(success.state, State::Succeeded(ms(3), None));
+        assert_eq!(success.process().unwrap().host, "web-2");
+        assert_eq!(runs.checkpoint.as_ref().unwrap().text, "row 500");
+        assert_eq!(runs.failures(|_| true), 6);
+        assert_eq!(HEADERS[1].to_owned() + &runs.write(), STORED);
+    }
+
+    #[test]
+    fn the_last_success_and_the_forgetting_outlast_any_number_of_failures() {
+        let mut runs = stored();
+        let failure = runs.lines[1].clone();
         runs.add((9..100).map(|token| Line { token, ..failure.clone() }));
-        let tokens: Vec<_> = runs.0.iter().map(|line| line.token).collect();
+        let tokens: Vec<_> = runs.lines.iter().map(|line| line.token).collect();
         assert_eq!(tokens, (80..100).rev().chain([7]).collect::<Vec<_>>());
+        assert_eq!((runs.forgotten_token(), runs.checkpoint), (6, None));
+    }
+
+    #[test]
+    fn a_run_that_was_under_way_when_the_job_was_forgotten_counts_only_if_it_succeeds() {
+        let mut runs =
+            Runs { forgotten: Some(Forgotten { token: 9, had_ended: false }), ..stored() };
+        assert_eq!((runs.last_success(), runs.failures(|_| true)), (None, 0));
+        runs.add([Line { token: 9, ..runs.lines[2].clone() }]);
+        assert_eq!(runs.last_success().map(|line| line.token), Some(9));
     }
 
     proptest! {
@@ -152,6 +188,13 @@ mod tests {
         fn a_record_that_is_cut_inside_a_line_cannot_be_read(cut in 1..STORED.len()) {
             let text = &STORED[..cut];
             prop_assert_eq!(Runs::parse(text.as_bytes()).is_some(), text.ends_with('\n'));
+        }
+
+        #[test]
+        fn any_text_comes_back_as_the_checkpoint(text in any::<String>()) {
+            let runs = Runs { checkpoint: Some(Checkpoint { token: 9, number: 1, text }), ..stored() };
+            let written = HEADERS[1].to_owned() + &runs.write();
+            prop_assert_eq!(Runs::parse(written.as_bytes()), Some(runs));
         }
     }
 }

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Cancelled,
     /// A setting or an argument is wrong. No lock was taken or changed.
     Config,
+    /// A job has failed as often as its [`attempts`](crate::Once::attempts) allow, and was not run.
+    OutOfAttempts,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,6 +45,8 @@ enum Cause {
     Cancelled(&'static str),
     #[error("{0}")]
     Config(String),
+    #[error("{0}")]
+    OutOfAttempts(String),
 }
 
 /// How a guard stopped holding its lock. See [`Error::loss`].
@@ -139,6 +143,10 @@ impl Error {
         Error(Box::new(Cause::Config(message.into())))
     }
 
+    pub(crate) fn out_of_attempts(message: String) -> Error {
+        Error(Box::new(Cause::OutOfAttempts(message)))
+    }
+
     /// Whether a later attempt might succeed.
     pub(crate) fn may_pass(&self) -> bool {
         matches!(*self.0, Cause::Busy { .. } | Cause::Unavailable { lasting: false, .. })
@@ -152,6 +160,7 @@ impl Error {
             Cause::Lost { .. } => ErrorKind::Lost,
             Cause::Cancelled(_) => ErrorKind::Cancelled,
             Cause::Config(_) => ErrorKind::Config,
+            Cause::OutOfAttempts(_) => ErrorKind::OutOfAttempts,
         }
     }
 
@@ -178,6 +187,11 @@ impl Error {
     /// Whether the kind is [`ErrorKind::Config`].
     pub fn is_config(&self) -> bool {
         self.kind() == ErrorKind::Config
+    }
+
+    /// Whether the kind is [`ErrorKind::OutOfAttempts`].
+    pub fn is_out_of_attempts(&self) -> bool {
+        self.kind() == ErrorKind::OutOfAttempts
     }
 
     /// Whether to take the lock again may succeed, with nothing changed and against nobody's will.
@@ -228,7 +242,7 @@ impl Error {
             Cause::Busy { nodes, .. }
             | Cause::Unavailable { nodes, .. }
             | Cause::Lost { nodes, .. } => nodes,
-            Cause::Cancelled(_) | Cause::Config(_) => &[],
+            Cause::Cancelled(_) | Cause::Config(_) | Cause::OutOfAttempts(_) => &[],
         }
     }
 }
@@ -254,7 +268,9 @@ impl From<Error> for io::Error {
             ErrorKind::Unavailable => io::ErrorKind::NotConnected,
             ErrorKind::Config => io::ErrorKind::InvalidInput,
             // Not `Interrupted`, which callers retry without looking.
-            ErrorKind::Lost | ErrorKind::Cancelled => io::ErrorKind::Other,
+            ErrorKind::Lost | ErrorKind::Cancelled | ErrorKind::OutOfAttempts => {
+                io::ErrorKind::Other
+            }
         };
         io::Error::new(kind, error)
     }

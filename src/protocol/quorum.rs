@@ -132,7 +132,7 @@ impl Quorum {
     }
 
     /// The time since 1970 that the clocks of a majority have reached.
-    pub(super) fn nodes_time(&self, now: Moment) -> Duration {
+    pub(crate) fn nodes_time(&self, now: Moment) -> Duration {
         clock::median(self.nodes.iter().map(|node| &node.clock), self.tally().majority(), now)
     }
 

@@ -28,6 +28,7 @@ use crate::protocol::{self, quarantine, repair};
 use crate::sync::lock;
 use crate::transport::exam::{Exam, NodeReport};
 use crate::transport::link::Link;
+use crate::transport::usage::{self, RecordUsage};
 use crate::transport::visit;
 
 /// How long a survey waits for a node to connect.
@@ -103,20 +104,28 @@ pub(crate) fn list(
 }
 
 /// The names that match `pattern` and have a record of runs, in order.
-pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<LockKey>, Error> {
-    let keys = &engine.options.keys;
+pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    let (keys, names) = (&engine.options.keys, Mutex::new(BTreeSet::new()));
     let pattern = keys.runs_pattern(pattern)?;
+    let add = |page: Vec<Vec<u8>>| {
+        lock(&names).extend(page.iter().filter_map(|key| Some(keys.runs_at(key)?.name().to_vec())));
+    };
     let found = survey(engine, Patience::Short, |_, link| {
-        let witnessed = visit::witnessed(link, keys, "runs:", &pattern)?;
-        let mut names: Vec<_> = witnessed.iter().filter_map(|key| keys.runs_at(key)).collect();
+        add(visit::witnessed(link, keys, "runs:", &pattern)?);
         visit::scan(link, &pattern, |_, page| {
-            names.extend(page.iter().filter_map(|key| keys.runs_at(key)));
+            add(page);
             Ok(())
-        })?;
-        Ok(names)
+        })
     });
     engine.quorum.require_majority("cannot list jobs", &found)?;
-    Ok(distinct(found.iter().flatten().flatten()))
+    Ok(Vec::from_iter(std::mem::take(&mut *lock(&names))))
+}
+
+pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
+    let found =
+        survey(engine, Patience::Short, |_, link| usage::measure(link, &engine.options.keys));
+    engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
+    Ok(found.into_iter().flatten().max_by_key(RecordUsage::bytes).unwrap_or_default())
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {

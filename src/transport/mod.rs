@@ -24,4 +24,5 @@ pub(crate) mod stream;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
 pub(crate) mod urls;
+pub(crate) mod usage;
 pub(crate) mod visit;

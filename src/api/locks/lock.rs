@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::waiting::{OnWait, reporting};
 use crate::api::guard::LockGuard;
 use crate::api::handle::Handle;
 use crate::api::retry::RetryPolicy;
@@ -26,6 +27,7 @@ pub(crate) struct Taker {
     pub(crate) program: Option<String>,
     pub(crate) retry: Option<Arc<dyn RetryPolicy>>,
     pub(crate) cancel: Option<CancelToken>,
+    pub(crate) on_wait: Option<OnWait>,
 }
 
 /// What to lock, and how. A bad name is reported when it is taken.
@@ -45,6 +47,7 @@ impl Taker {
             program: None,
             retry: None,
             cancel: None,
+            on_wait: None,
         }
     }
 
@@ -110,7 +113,18 @@ impl Lock {
 
     pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
         let target = self.target()?;
-        self.taker.call(async |caller| caller.take(target, timeout).await)
+        self.call(async |caller| caller.take(target, timeout).await)
+    }
+
+    /// As `Taker::call`, for a call that may wait for this lock.
+    pub(crate) fn call<T>(
+        &self,
+        call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let Some(on_wait) = &self.taker.on_wait else { return self.taker.call(call) };
+        let target = self.target()?;
+        self.taker
+            .call(async |caller| reporting(caller.quorum, target, on_wait, call(caller)).await)
     }
 }
 

@@ -75,6 +75,13 @@ macro_rules! settings {
             this
         }
 
+        /// Has a call that waits for over 200 ms tell `report` who holds the lock, and again when that
+        /// changes. It looks every 2 s, and `report` runs on the waiting thread. Default: it tells nobody.
+        pub fn on_wait(mut self, report: impl Fn(&crate::protocol::status::Status) + Send + Sync + 'static) -> Self {
+            self.$($taker).+.on_wait = Some(std::sync::Arc::new(report));
+            self
+        }
+
         /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
         pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
             self.$($taker).+.retry = Some(std::sync::Arc::new(policy));

@@ -9,3 +9,4 @@ pub(crate) mod mutex;
 pub(crate) mod reentrant;
 pub(crate) mod rwlock;
 pub(crate) mod semaphore;
+pub(crate) mod waiting;

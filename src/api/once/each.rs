@@ -4,14 +4,19 @@ use std::fmt;
 use std::iter::{Fuse, FusedIterator};
 use std::sync::Arc;
 
+use super::progress::Progress;
 use super::run::Run;
+use super::summary::Summary;
+use super::workers;
 use crate::api::guard::LockGuard;
 use crate::api::locks::lock::Taker;
 use crate::api::retry::Exponential;
+use crate::format::reason::Reason;
+use crate::format::target::Target;
 use crate::protocol::error::Error;
+use crate::protocol::once::attempt::Attempt;
 use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
-use crate::protocol::once::run::Attempt;
 use crate::runtime::park::block_on;
 
 /// The runs that fall to this worker, of a list that other workers go through too. See
@@ -21,16 +26,20 @@ use crate::runtime::park::block_on;
 /// waits until each has succeeded or is ours to take over. It offers no name twice. It takes ahead
 /// only as many names as it will offer in a few round trips, and dropping it frees those.
 ///
-/// A bad name or a damaged record is an error for that item, and the rest follow. An outage that
+/// A bad name, a damaged record or a job that is out of attempts is an error for that item, and the rest follow. An outage that
 /// outlasts the client's outage timeout, a cancellation or a bad setting is the last item.
 ///
 /// End each run before asking for the next. Two workers that both keep runs while they wait for more
-/// wait for each other. To have many at once, use [`next_batch`](OnceEach::next_batch).
+/// wait for each other. To have many at once, use [`run_on`](OnceEach::run_on) or
+/// [`next_batch`](OnceEach::next_batch).
 #[must_use = "nothing is taken until it is iterated"]
 pub struct OnceEach<I> {
     taker: Taker,
     job: Job,
     names: Fuse<I>,
+    /// What comes before each name.
+    list: Vec<u8>,
+    progress: Progress,
     /// It is made for the first item, which decides the period.
     each: Option<Each<LockGuard>>,
     has_bad_setting: bool,
@@ -47,9 +56,61 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
             taker,
             job: Job::default(),
             names: names.fuse(),
+            list: Vec::new(),
+            progress: Progress::default(),
             each: None,
             has_bad_setting: false,
         }
+    }
+
+    /// Gives the list a name. Each item is then done under the name `LIST:ITEM`, so that other lists
+    /// may have the same items.
+    pub fn named(mut self, list: impl AsRef<[u8]>) -> Self {
+        self.job.list_length = Some(list.as_ref().len());
+        self.list = [list.as_ref(), b":"].concat();
+        self
+    }
+
+    /// The counts of [`run_on`](OnceEach::run_on), for another thread to watch.
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Does `work` for each item that falls to this worker, on up to 1,024 `threads`, and records each result.
+    ///
+    /// An item that fails is tried again after the others, until it is out of [`attempts`](Self::attempts).
+    /// With no such limit it is tried once here. The names are read on the calling thread, which may
+    /// block for them, and about a thousand are read ahead.
+    ///
+    /// ```
+    /// # let client = quorumlock::Client::in_memory();
+    /// let list = client.once_each(["7", "8", "nine"]).named("billing").attempts(3);
+    /// let summary = list.run_on(8, |run| {
+    ///     let account: u32 = String::from_utf8_lossy(run.item()).parse()?;
+    ///     println!("billing {account}");
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(summary.unfinished()[0].item(), b"nine");
+    /// # Ok::<(), quorumlock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A bad setting, a cancellation, or an outage that outlasts the client's outage timeout. Work that
+    /// is under way is finished first. An item's own failure is no error, and is in the summary.
+    ///
+    /// # Panics
+    /// If `work` panics, once the other threads have finished their items.
+    pub fn run_on(
+        mut self,
+        threads: usize,
+        work: impl Fn(&Run) -> Result<(), Reason> + Sync,
+    ) -> Result<Summary, Error> {
+        self.job.check()?;
+        let items = self.names.by_ref().map(|item| {
+            target(&self.taker, &self.list, item.as_ref())
+                .map_err(|it| (item.as_ref().to_vec(), it))
+        });
+        workers::run(&self.taker, &self.job, &self.progress, items, threads, &work)
     }
 
     /// From one run up to `most`, and never over 2,048, for [`Run::succeed_all`]. It waits only while
@@ -58,12 +119,13 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         if self.has_bad_setting {
             return None;
         }
-        let (taker, job) = (&self.taker, self.job);
-        let mut names = self.names.by_ref().map(|name| taker.target(name.as_ref()));
+        let (taker, job) = (&self.taker, &self.job);
+        let mut names = self.names.by_ref().map(|name| target(taker, &self.list, name.as_ref()));
         let next = job.check().and_then(|()| {
             taker.call(async |caller| {
-                let each =
-                    self.each.get_or_insert_with(|| Each::new(Attempt::new(caller.quorum, job)));
+                let each = self
+                    .each
+                    .get_or_insert_with(|| Each::new(Attempt::new(caller.quorum, job.clone())));
                 Ok(each.next(caller, &mut names, most).await)
             })
         });
@@ -71,6 +133,10 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         let runs = next.unwrap_or_else(|error| Some(Err(error)))?;
         Some(runs.map(|runs| runs.into_iter().map(|run| Run::new(run, false)).collect()))
     }
+}
+
+fn target(taker: &Taker, list: &[u8], item: &[u8]) -> Result<Arc<Target>, Error> {
+    taker.target(&[list, item].concat())
 }
 
 impl<I: Iterator<Item: AsRef<[u8]>>> Iterator for OnceEach<I> {
@@ -85,7 +151,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> FusedIterator for OnceEach<I> {}
 
 impl<I> Drop for OnceEach<I> {
     fn drop(&mut self) {
-        if let Some(each) = self.each.take() {
+        if let Some(each) = &mut self.each {
             block_on(each.close(self.taker.handle.quorum()));
         }
     }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use crate::api::locks::lock::Lock;
 use crate::protocol::error::Error;
+use crate::protocol::once::attempt::Attempt;
 use crate::protocol::once::job::Job;
-use crate::protocol::once::run::Attempt;
 
 /// A job that one caller runs, and that the others skip once it has succeeded.
 ///
 /// A run holds the [`Mutex`](crate::Mutex) of the same name. There are never two at once, and none
-/// begins after [`succeed`](Run::succeed) has returned, while the nodes keep the record. A crash
+/// begins after [`succeed`](Run::succeed) has returned, until the job is [forgotten](crate::Client::forget). A crash
 /// before that means a second run, so this is not "exactly once".
 ///
 /// ```
@@ -44,6 +44,7 @@ impl Once {
     /// As for [`Mutex::lock`](crate::Mutex::lock). A record that too few nodes can give, or that is
     /// damaged, is [`Unavailable`](crate::ErrorKind::Unavailable), and never counts as "not done".
     /// Servers with an `allkeys-*` eviction policy and a memory limit cannot say that a job is not done.
+    /// [`OutOfAttempts`](crate::ErrorKind::OutOfAttempts) if it has failed too often.
     pub fn begin(&self) -> Result<Option<Run>, Error> {
         self.try_begin_for(Duration::MAX)
     }
@@ -62,8 +63,8 @@ impl Once {
     /// As for [`begin`](Once::begin). When the time is up, the last attempt's error.
     pub fn try_begin_for(&self, timeout: Duration) -> Result<Option<Run>, Error> {
         let (target, ()) = (self.0.target()?, self.1.check()?);
-        let run = self.0.taker.call(async |caller| {
-            Attempt::new(caller.quorum, self.1).begin(caller, target, timeout).await
+        let run = self.0.call(async |caller| {
+            Attempt::new(caller.quorum, self.1.clone()).begin(caller, target, timeout).await
         });
         Ok(run?.map(|run| Run::new(run, true)))
     }

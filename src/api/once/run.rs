@@ -4,10 +4,11 @@ use std::fmt;
 use std::ops::Deref;
 
 use crate::api::guard::LockGuard;
+use crate::format::reason::Reason;
 use crate::protocol::call::caller::Guard;
 use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
-use crate::protocol::once::run;
+use crate::protocol::once::run::{self, Ending};
 use crate::protocol::time::join;
 use crate::runtime::park::block_on;
 
@@ -51,16 +52,64 @@ impl Run {
     ///
     /// # Errors
     /// As for [`succeed`](Run::succeed), and then the lock has been released.
-    pub fn finish(mut self, exit_status: i32) -> Result<LockGuard, Error> {
+    pub fn finish(self, exit_status: i32) -> Result<LockGuard, Error> {
+        self.finish_with(if exit_status == 0 {
+            Ok(())
+        } else {
+            Err(Reason::ExitStatus(exit_status))
+        })
+    }
+
+    /// As [`finish`](Run::finish), for a program that may have ended in another way than by exiting.
+    ///
+    /// # Errors
+    /// As for [`finish`](Run::finish).
+    pub fn finish_with(mut self, result: Result<(), Reason>) -> Result<LockGuard, Error> {
+        let ending =
+            result.err().map_or(Ending::Success(Some(0)), |why| Ending::Failure(Some(why)));
         let run = self.take();
-        block_on(run.finish(run.guard.handle().quorum(), exit_status == 0, Some(exit_status)))?;
+        block_on(run.finish(run.guard.handle().quorum(), ending))?;
         Ok(run.guard)
+    }
+
+    /// Records a failure with a few words on why, which its [history](crate::PastRun::reason) keeps,
+    /// and releases the lock.
+    ///
+    /// # Errors
+    /// As for [`succeed`](Run::succeed).
+    pub fn fail(self, why: impl fmt::Display) -> Result<(), Error> {
+        self.finish_with(Err(Reason::Text(why.to_string()))).map(drop)
+    }
+
+    /// Stores up to 4,096 bytes that say how far the work has got. If this run does not succeed, the
+    /// next one in the same period finds them in [`last_checkpoint`](Run::last_checkpoint).
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if the lock is no longer ours, and then the work should stop.
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if no majority confirmed it, and then the next
+    /// run may find this text or the one before. [`Config`](crate::ErrorKind::Config) if it is too long.
+    pub fn checkpoint(&self, text: &str) -> Result<(), Error> {
+        block_on(self.inner().checkpoint(self.handle().quorum(), text))
+    }
+
+    /// The last [`checkpoint`](Run::checkpoint) that earlier attempts in this period have stored.
+    pub fn last_checkpoint(&self) -> Option<&str> {
+        self.inner().resumes_at.as_deref()
+    }
+
+    /// The job's name as the list gave it, without the list's own [name](crate::OnceEach::named).
+    pub fn item(&self) -> &[u8] {
+        self.inner().item()
+    }
+
+    fn inner(&self) -> &run::Run<LockGuard> {
+        self.run.as_ref().expect("a run that has ended is gone")
     }
 
     async fn succeeding(mut self) -> Result<(), Error> {
         let run = self.take();
         let quorum = run.guard.handle().quorum();
-        let recorded = run.finish(quorum, true, None).await;
+        let recorded = run.finish(quorum, Ending::Success(None)).await;
         release_after_success(run.guard.lease(), quorum, self.waits_for_release).await;
         recorded
     }
@@ -82,7 +131,7 @@ impl Deref for Run {
     type Target = LockGuard;
 
     fn deref(&self) -> &LockGuard {
-        &self.run.as_ref().expect("a run that has ended is gone").guard
+        &self.inner().guard
     }
 }
 

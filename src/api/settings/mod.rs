@@ -5,4 +5,4 @@ mod building;
 mod deserializing;
 mod environment;
 pub(crate) mod fields;
-mod text;
+pub(super) mod text;

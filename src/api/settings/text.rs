@@ -16,7 +16,7 @@ impl ClientSettings {
         let word = || text().map(str::to_ascii_lowercase);
         let path = || Some(text().map_or(value.into(), PathBuf::from));
         let span = || {
-            let form = "is not seconds, or a duration such as 500ms, 2m or 1h30m";
+            let form = "is not seconds, or a duration such as 500ms, 2m or 1h30m, with a small m for minutes";
             ClientSettings::parse_duration(text()?).map(Some).ok_or(form)
         };
         match name {
@@ -67,12 +67,17 @@ impl ClientSettings {
     }
 
     /// Reads a duration as the settings do: like `500ms`, `2m` or `1h30m`, or a number of seconds.
+    /// The unit `M` is refused, because it may mean minutes or months.
     pub fn parse_duration(text: &str) -> Option<Duration> {
         let text = text.trim();
         match text.parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            // To the parser a capital M is a month, which nobody who types 5M for a lock means.
+            Err(_) if has_ambiguous_unit(text) => None,
             Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
         }
     }
+}
+
+pub(in crate::api) fn has_ambiguous_unit(text: &str) -> bool {
+    text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M")
 }

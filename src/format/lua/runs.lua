@@ -1,24 +1,38 @@
--- A job's record: a header, and a line for each run, newest first, that starts with its token and state.
+-- A job's record: a header, a line for each run, newest first, and then its marks. Each line starts with
+-- a token and a word. The record is kept in the hash, as a witness, where nothing expires or is evicted.
+-- Its key has a copy of the runs, which is all that an earlier release reads and writes.
 
-local HEADER, MOST_RUNS = 'qlr1\n', 20
+local HEADER, COPY_HEADER, MOST_RUNS = 'qlr2\n', 'qlr1\n', 20
+
+-- A life in ms that is longer than LASTING has no end, and is stored as FOR_EVER.
+local LASTING, FOR_EVER = 3e12, 9e12
+-- How long the copy of such a record lasts.
+local COPY_LIFE = 35 * 86400000
 
 -- Of two lines for one run, the one that is further on stays.
 local PROGRESS = { started = 1, failed = 2, succeeded = 3 }
 
--- Merges the lines of a record, and keeps the newest and the last success.
+-- Of each of these marks, the one with the greatest token stays, and then that with the greatest number.
+local function merge_mark(marks, token, word, line)
+  local number, old = tonumber(string.match(line, '^%d+ %a+ (%d+)')), marks[word]
+  if not old or token > old.token or (token == old.token and number > old.number) then
+    marks[word] = { token = token, number = number, line = line .. '\n' }
+  end
+end
+
+-- Merges the lines of records. Returns those of the newest runs and the last success, and the marks.
 local function merge_runs(key, lines)
-  local tokens, best, states = {}, {}, {}
+  local tokens, best, states, marks = {}, {}, {}, {}
   for line in string.gmatch(lines, '[^\n]+') do
-    local token, state = string.match(line, '^(%d+) (%a+) ')
-    if not PROGRESS[state] then
-      error('ERR the record of runs at ' .. key .. ' cannot be read', 0)
-    end
+    local token, word = string.match(line, '^(%d+) (%a+) %x')
     token = tonumber(token)
-    if not best[token] then
-      tokens[#tokens + 1] = token
-    end
-    if PROGRESS[state] > (PROGRESS[states[token]] or 0) then
-      best[token], states[token] = line .. '\n', state
+    if word == 'forgotten' or word == 'checkpoint' then
+      merge_mark(marks, token, word, line)
+    elseif not PROGRESS[word] then
+      error('ERR the record of runs at ' .. key .. ' cannot be read', 0)
+    elseif PROGRESS[word] > (PROGRESS[states[token]] or 0) then
+      tokens[#tokens + 1] = not best[token] and token or nil
+      best[token], states[token] = line .. '\n', word
     end
   end
   table.sort(tokens)
@@ -29,55 +43,75 @@ local function merge_runs(key, lines)
       kept[#kept + 1], has_success = best[tokens[i]], has_success or is_success
     end
   end
-  return HEADER .. table.concat(kept)
+  -- Each run writes the checkpoint again under its own token, so one from an earlier run came too late.
+  local newest, checkpoint = tokens[#tokens], marks.checkpoint
+  local is_current = checkpoint and checkpoint.token == newest and states[newest] ~= 'succeeded'
+  return table.concat(kept), (marks.forgotten and marks.forgotten.line or '') .. (is_current and checkpoint.line or '')
 end
 
 local function lines_of(record)
   return record == '?' and record or string.sub(record, 1 + #HEADER)
 end
 
--- The record as its key and its witness have it between them, its ms left, and whether both have all of it.
-local function stored_runs(key)
-  local stored, witness = read(key), standing_witnesses('runs:' .. key)[1]
-  local is_record = type(stored) == 'string' and #stored < 65536 and string.sub(stored, 1, #HEADER) == HEADER
-  local left = math.max(call('PTTL', key), witness and witness.node_end - now() or 0)
-  if stored and not is_record then
+local function newest_token(lines)
+  return tonumber(string.match(lines, '^%d+')) or 0
+end
+
+-- The record as the hash and the copy have it between them, its ms left, and whether the hash has all
+-- of it. A copy from an earlier release has no end from now on, unless the caller `is_bounded`.
+local function stored_runs(key, is_bounded)
+  local copy, witness = read(key), standing_witnesses('runs:' .. key)[1]
+  local record, left = witness and witness.value or '', witness and witness.node_end - now() or 0
+  if not copy then
+    return record, left, true
+  elseif type(copy) ~= 'string' or #copy >= 65536 or string.sub(copy, 1, #HEADER) ~= COPY_HEADER then
     return '?', left, true
+  elseif witness and string.sub(record, 1 + #HEADER, #copy) == lines_of(copy) then
+    return record, left, true
   end
-  stored = stored or ''
-  if not witness or witness.value == stored then
-    return stored, left, witness or stored == ''
-  end
-  return merge_runs(key, lines_of(stored) .. lines_of(witness.value)), left, false
+  local is_adopted = not (witness or is_bounded or string.find(copy, '^qlr1\n[^\n]* keep='))
+  local copy_left = call('PTTL', key)
+  left = (is_adopted or copy_left < 0) and FOR_EVER or math.max(left, copy_left)
+  local runs, marks = merge_runs(key, lines_of(copy) .. lines_of(record))
+  return HEADER .. runs .. marks, left, false
 end
 
 local function store_runs(key, record, life)
-  local witness = read_witnesses('runs:' .. key)[1]
-  if witness then
-    witness.value = record
-    write_witnesses('runs:' .. key, { witness })
-  end
-  attest('runs:' .. key, record, life)
-  call('SET', key, record, 'PX', whole(life))
+  attest('runs:' .. key, record, life > LASTING and FOR_EVER or life, true)
 end
 
--- Reads a record. It gives one that lacks its key or its witness both again, if the caller may write.
---   reply: {the record, '' if there is none, or '?' if the key holds anything else; its ms left}
-local function read_runs(key)
-  local record, left, is_whole = stored_runs(key)
-  if not is_whole and left > 0 then
+-- Reads a record. What only the copy has goes into the hash, if the caller may write.
+--   arguments: nothing; 1 if the caller bounds how long the record is kept
+--   reply:     {the record, '' if there is none, or '?' if the key holds anything else; its ms left}
+local function read_runs(key, _, is_bounded)
+  local is_read, record, left, is_whole = pcall(stored_runs, key, is_bounded == '1')
+  if not is_read and not string.find(tostring(record), 'the record of runs at', 1, true) then
+    error(record, 0)
+  elseif not is_read then
+    return { '?', 0 }
+  elseif not is_whole and left > 0 then
     pcall(store_runs, key, record, left)
   end
   return { record, left }
 end
 
--- Merges lines into the record. It never shortens the record's life.
---   arguments: the lines, each with its line feed; the least life in ms
+-- Merges lines into the record. The newest run decides whether it has an end, and an end never comes nearer.
+--   arguments: the lines, newest first, each with its line feed; the least life in ms
 --   reply:     KEPT
-local function write_runs(key, lines, life)
-  local stored, left = stored_runs(key)
-  local record = stored == '' and HEADER .. lines or merge_runs(key, lines .. lines_of(stored))
-  store_runs(key, record, math.max(left, tonumber(life)))
+local function write_runs(key, lines, wanted)
+  wanted = tonumber(wanted)
+  local stored, left, is_whole = stored_runs(key, wanted <= LASTING)
+  local runs, marks = merge_runs(key, lines .. lines_of(stored))
+  local lead, life = newest_token(lines) - newest_token(lines_of(stored)), math.max(left, wanted)
+  if lead < 0 then
+    life = left
+  elseif lead > 0 and left > LASTING then
+    life = wanted
+  end
+  local record = HEADER .. runs .. marks
+  if life > 0 and not (is_whole and record == stored and (life == left or left > LASTING)) then
+    store_runs(key, record, life)
+    call('SET', key, COPY_HEADER .. runs, 'PX', whole(life > LASTING and COPY_LIFE or life))
+  end
   return KEPT
 end
-

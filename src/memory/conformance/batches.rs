@@ -122,8 +122,11 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
             frees: random.bool(),
             reason: random.choice(["", "stuck"]).unwrap(),
         },
-        19 => Operation::ReadRuns,
-        20..23 => Operation::WriteRuns { lines: random.choice(LINES).unwrap(), life: span },
+        19 => Operation::ReadRuns { is_bounded: random.bool() },
+        20..23 => Operation::WriteRuns {
+            lines: random.choice(LINES).unwrap(),
+            life: random.choice([span, 9 << 40]).unwrap(),
+        },
         23 => Operation::Counters {
             raised: "7 12 4095 1000000000000000 ",
             reads: random.u8(..20) == 0,

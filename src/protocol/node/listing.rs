@@ -72,8 +72,9 @@ impl Listing {
                 let (by_node, most) =
                     (greeting.papers.time.saturating_sub(list.as_of.0), age(list).1);
                 let ages = [if most < by_node + RENEWED_AFTER { most } else { by_node }, most];
+                // The node may have read its clock as soon as we asked, however late we heard of it.
                 let as_of =
-                    ages.map(|age| greeting.heard - age - 4 * quorum.settings.drift.over(age));
+                    ages.map(|age| greeting.asked - age - 4 * quorum.settings.drift.over(age));
                 strangers(quorum, &ours, list, as_of, since)
             };
             // What we know of our members may be older than what another client knew of its own. If
@@ -211,7 +212,7 @@ fn strangers(
             && match has_namesake {
                 // Without a `run_id`, old data that was put back looks as if it had always been there.
                 true => entry.met <= at_the_earliest && entry.greeting.run_id().is_some(),
-                false => entry.met <= as_of || entry.forgot.is_none_or(|(at, _)| at <= as_of),
+                false => entry.forgot.is_none() || entry.met - entry.head_start <= as_of,
             }
     };
     ours.members.iter().enumerate().filter(is_stranger).map(|(node, _)| node).collect()

@@ -286,7 +286,8 @@ impl<'a> Meetings<'a> {
         let is_sound = greeting.papers.refusal.is_none() || self.repair(&greeting).is_none();
         let Some(origin) = greeting.papers.origin().filter(|_| is_sound) else {
             let met = greeting.heard;
-            return Findings { greeting, met, forgot: Some((met, Lapse::Unknown)) };
+            let (forgot, head_start) = (Some((met, Lapse::Unknown)), Duration::ZERO);
+            return Findings { greeting, met, forgot, head_start };
         };
         let wall = self.wall_at(greeting.heard);
         let evidence =
@@ -300,7 +301,8 @@ impl<'a> Meetings<'a> {
         let (head_start, lapse) = age::head_start(policy, &greeting, &origin, info.as_ref());
         let forgot = (greeting.papers.state() != State::New)
             .then_some((age::met(&greeting, &origin, wall) - head_start, lapse));
-        Findings { met: age::met_by_both_clocks(&greeting, &origin, wall), greeting, forgot }
+        let met = age::met_by_both_clocks(&greeting, &origin, wall);
+        Findings { greeting, met, forgot, head_start }
     }
 
     /// Lets the node vote, unless its server already does under another name.

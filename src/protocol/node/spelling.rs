@@ -55,7 +55,7 @@ pub(super) fn item<'a>(
         }
         Op::Revoke { ref reason } => Operation::Revoke { tombstone: 1, frees: false, reason },
         Op::Inspect => Operation::Inspect,
-        Op::ReadRuns => Operation::ReadRuns,
+        Op::ReadRuns { is_bounded } => Operation::ReadRuns { is_bounded },
         Op::WriteRuns { ref lines, until } => Operation::WriteRuns { lines, life: left(until) },
         Op::Counters { ref raised, reads } => Operation::Counters { raised, reads },
         Op::Scan { ref cursor, longest_left_out } => {

@@ -18,6 +18,8 @@ pub(crate) struct Entry {
     /// When a client first met this data, and when the node may have lost what it had before.
     pub(crate) met: Moment,
     pub(crate) forgot: Option<(Moment, Lapse)>,
+    /// For how long it had certainly forgotten nothing when it was first met.
+    pub(crate) head_start: Duration,
     /// When a request was sent whose reply showed the same stamp.
     pub(crate) confirmed: Moment,
     /// How long that reply took.
@@ -52,6 +54,7 @@ pub(crate) struct Findings {
     pub(crate) greeting: Greeting,
     pub(crate) met: Moment,
     pub(crate) forgot: Option<(Moment, Lapse)>,
+    pub(crate) head_start: Duration,
 }
 
 /// Whether a node's data has been replaced, or the other node whose server it is.
@@ -112,7 +115,7 @@ impl Trust {
 
     /// Records what a lane has found out.
     pub(crate) fn admit(&mut self, node: usize, findings: Findings) -> Admitted {
-        let (Findings { greeting, mut met, mut forgot }, earlier) =
+        let (Findings { greeting, mut met, mut forgot, mut head_start }, earlier) =
             (findings, self.entries[node].take());
         let twin = self.entries.iter().position(|entry| {
             entry
@@ -127,14 +130,14 @@ impl Trust {
         let replaced = earlier.as_ref().filter(|_| same.is_none());
         if let Some(old) = same.filter(|_| id.is_some()) {
             // We have counted the time since on our own clock, which nobody steps.
-            met = old.met;
+            (met, head_start) = (old.met, old.head_start);
             forgot = forgot.and(old.forgot);
         } else if let Some(old) = replaced {
             // We saw the old data after the time that the papers give, so they are of older data
             // that was put back, or the server does not show what happened.
-            forgot = forgot.map(
-                |(at, how)| if at < old.confirmed { (now, Lapse::Emptied) } else { (at, how) },
-            );
+            if forgot.is_some_and(|(at, _)| at < old.confirmed) {
+                (forgot, met, head_start) = (Some((now, Lapse::Emptied)), now, Duration::ZERO);
+            }
             self.last_loss = Some(now);
         }
         // Whoever puts a list out alters the stamp's text.
@@ -144,6 +147,7 @@ impl Trust {
         self.entries[node] = Some(Entry {
             met,
             forgot,
+            head_start,
             confirmed: greeting.asked,
             round_trip: greeting.heard.since(greeting.asked),
             awaited_until: None,

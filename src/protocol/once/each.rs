@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::run::{Attempt, Run, Taken};
-use crate::format::runs::{Runs, State};
+use super::attempt::{Attempt, Found, Taken};
+use super::run::Run;
 use crate::format::target::Target;
 use crate::moment::Moment;
 use crate::protocol::call::caller::{Caller, Guard};
@@ -22,6 +22,27 @@ const STALE: Duration = Duration::from_millis(50);
 
 pub(crate) type Names<'a> = &'a mut dyn Iterator<Item = Result<Arc<Target>, Error>>;
 
+/// What has come of one step through the list.
+pub(crate) enum Step<G> {
+    /// There may be none yet.
+    Runs(Vec<Run<G>>),
+    /// One name cannot be run, and the rest go on. A bad name has no target.
+    Refused(Option<Arc<Target>>, Error),
+    /// Nothing more can be run.
+    Stopped(Error),
+    /// No name is left for now.
+    Exhausted,
+}
+
+/// How many names needed no run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spared {
+    /// Others have done them.
+    pub(crate) done: u64,
+    /// They came twice in the list.
+    pub(crate) repeated: u64,
+}
+
 pub(crate) struct Each<G> {
     attempt: Attempt,
     /// Names that come before the rest of the list.
@@ -30,15 +51,15 @@ pub(crate) struct Each<G> {
     passed: VecDeque<Arc<Target>>,
     tried_again: usize,
     taken: VecDeque<Taken<G>>,
-    /// Each is of one name, and the rest go on.
-    errors: VecDeque<Error>,
+    refused: VecDeque<(Option<Arc<Target>>, Error)>,
+    pub(crate) spared: Spared,
     /// How many names to take ahead, and how many to try for that.
     ahead: usize,
     reach: usize,
     /// When names were last taken, how long that took, and how many have been offered since.
     pace: (Moment, Duration, usize),
     is_outage: bool,
-    has_ended: bool,
+    is_stopped: bool,
 }
 
 impl<G: Guard> Each<G> {
@@ -49,12 +70,13 @@ impl<G: Guard> Each<G> {
             passed: VecDeque::new(),
             tried_again: 0,
             taken: VecDeque::new(),
-            errors: VecDeque::new(),
+            refused: VecDeque::new(),
+            spared: Spared::default(),
             ahead: 1,
             reach: 1,
             pace: (Moment::ORIGIN, Duration::ZERO, 0),
             is_outage: false,
-            has_ended: false,
+            is_stopped: false,
         }
     }
 
@@ -65,30 +87,58 @@ impl<G: Guard> Each<G> {
         names: Names<'_>,
         most: usize,
     ) -> Option<Result<Vec<Run<G>>, Error>> {
+        loop {
+            match self.step(caller, names, most).await {
+                Step::Runs(runs) if runs.is_empty() => {}
+                Step::Runs(runs) => return Some(Ok(runs)),
+                Step::Refused(_, error) | Step::Stopped(error) => return Some(Err(error)),
+                Step::Exhausted => return None,
+            }
+        }
+    }
+
+    /// As `next`, but it waits for a name that others have for one turn at most.
+    pub(crate) async fn step(
+        &mut self,
+        caller: &Caller<'_, G>,
+        names: Names<'_>,
+        most: usize,
+    ) -> Step<G> {
         let (quorum, most) = (caller.quorum, most.clamp(1, WINDOW));
         self.keep_pace(quorum);
-        while !self.has_ended {
-            if let Some(error) = (caller.cancellation)() {
-                return self.end(quorum, error);
-            } else if let Some(error) = self.errors.pop_front() {
-                return Some(Err(error));
-            }
-            let runs = self.offer(quorum, most);
-            if !runs.is_empty() {
-                return Some(Ok(runs));
-            }
-            let began = quorum.host.now();
-            if let Err(error) = self.take_more(caller, names, self.ahead.max(most)).await {
-                return self.end(quorum, error);
-            }
-            self.pace = (quorum.host.now(), quorum.host.now().since(began), 0);
+        if self.is_stopped {
+            return Step::Exhausted;
+        } else if let Some(error) = (caller.cancellation)() {
+            return self.stop(quorum, error);
+        } else if let Some((name, error)) = self.refused.pop_front() {
+            return Step::Refused(name, error);
+        } else if !self.taken.is_empty() {
+            return Step::Runs(self.offer(quorum, most).await);
         }
-        None
+        let began = quorum.host.now();
+        let had_more = self.take_more(caller, names, self.ahead.max(most)).await;
+        self.pace = (quorum.host.now(), quorum.host.now().since(began), 0);
+        match had_more {
+            Ok(true) => Step::Runs(Vec::new()),
+            Ok(false) => Step::Exhausted,
+            Err(error) => self.stop(quorum, error),
+        }
+    }
+
+    /// Has it return to a name whose run has failed, when the rest of the list is done.
+    pub(crate) fn put_off(&mut self, name: Arc<Target>) {
+        self.passed.push_back(name);
+    }
+
+    /// Whether another worker has done the job by now.
+    pub(crate) async fn is_done(&self, caller: &Caller<'_, G>, name: &Arc<Target>) -> bool {
+        matches!(self.attempt.look(caller, name).await, Ok(Found::Done))
     }
 
     /// Releases the names that were taken and not offered, and waits for that.
-    pub(crate) async fn close(self, quorum: &Quorum) {
+    pub(crate) async fn close(&mut self, quorum: &Quorum) {
         join(self.taken.iter().map(|taken| taken.guard.lease().release(quorum, false))).await;
+        self.taken.clear();
     }
 
     /// Releases those names from the one at `first` on, to be tried again.
@@ -99,34 +149,44 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    fn end<T>(&mut self, quorum: &Quorum, error: Error) -> Option<Result<T, Error>> {
+    fn stop(&mut self, quorum: &Quorum, error: Error) -> Step<G> {
         self.give_back(quorum, 0);
-        self.has_ended = true;
-        Some(Err(error))
+        self.is_stopped = true;
+        Step::Stopped(error)
     }
 
     /// Aims to take ahead as much work as lasts twice the time that taking it costs.
-    fn keep_pace(&mut self, quorum: &Quorum) {
+    pub(crate) fn keep_pace(&mut self, quorum: &Quorum) {
         let (taken_at, cost, offered) = self.pace;
         let worked = quorum.host.now().since(taken_at);
         if offered > 0 && (self.taken.is_empty() || worked > STALE + 8 * cost) {
             let fits = (2 * cost).as_nanos() * offered as u128 / worked.as_nanos().max(1);
             self.ahead = fits.clamp(1, (4 * offered).min(MOST_AHEAD) as u128) as usize;
             self.give_back(quorum, 0);
+            self.pace.2 = 0;
         }
     }
 
-    fn offer(&mut self, quorum: &Quorum, most: usize) -> Vec<Run<G>> {
-        let mut runs = Vec::new();
-        while runs.len() < most
+    async fn offer(&mut self, quorum: &Quorum, most: usize) -> Vec<Run<G>> {
+        let mut valid = Vec::new();
+        while valid.len() < most
             && let Some(taken) = self.taken.pop_front()
         {
             let lease = taken.guard.lease();
+            let name = Arc::clone(&lease.claim.target);
             if lease.valid_until(&*quorum.host).is_ok() {
-                runs.push(self.attempt.start(quorum, taken));
+                valid.push((name, taken));
             } else {
                 lease.post_release(quorum, false);
-                self.passed.push_back(Arc::clone(&lease.claim.target));
+                self.passed.push_back(name);
+            }
+        }
+        let (attempt, mut runs) = (&self.attempt, Vec::new());
+        let start = async |(name, taken)| (name, attempt.start(quorum, taken).await);
+        for (name, run) in join(valid.into_iter().map(start)).await {
+            match run {
+                Ok(run) => runs.push(run),
+                Err(error) => self.set_aside(name, error),
             }
         }
         self.pace.2 += runs.len();
@@ -134,48 +194,47 @@ impl<G: Guard> Each<G> {
     }
 
     /// Tries for the next names of the list. At its end, it returns to those that it passed over.
+    /// It tells whether there was any name left to try.
     async fn take_more(
         &mut self,
         caller: &Caller<'_, G>,
         names: Names<'_>,
         wanted: usize,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         if self.is_outage {
             return self.wait(caller, caller.quorum.settings.outage_timeout).await;
         }
         let count = self.reach.max(wanted);
         let mut page: Vec<_> = self.untried.drain(..count.min(self.untried.len())).collect();
         for name in names.take(count - page.len()) {
-            name.map_or_else(|error| self.errors.push_back(error), |name| page.push(name));
+            name.map_or_else(|error| self.refused.push_back((None, error)), |name| page.push(name));
         }
-        let is_return = page.is_empty() && self.errors.is_empty();
+        let is_return = page.is_empty() && self.refused.is_empty();
         if is_return && self.tried_again >= self.passed.len() {
             return self.wait(caller, TURN).await;
         } else if is_return {
             page.extend(self.passed.drain(..count.min(self.passed.len())));
             self.tried_again += page.len();
         }
-        let mut seen = BTreeSet::new();
+        let (mut seen, size) = (BTreeSet::new(), page.len());
         page.retain(|name| seen.insert(name.names[0].bytes.clone()));
+        self.spared.repeated += (size - page.len()) as u64;
         self.try_for(caller, page, is_return).await;
         self.give_back(caller.quorum, wanted);
         // Long stretches of names that are done, or others', are crossed in ever longer steps.
         self.reach = if self.taken.is_empty() { (2 * count).min(MOST_AHEAD) } else { 1 };
-        Ok(())
+        Ok(true)
     }
 
     /// Three round trips, however many names there are: the records, the locks, and the records again.
     async fn try_for(&mut self, caller: &Caller<'_, G>, page: Vec<Arc<Target>>, is_return: bool) {
-        let (attempt, mut free, mut won) = (self.attempt, Vec::new(), Vec::new());
-        let is_running =
-            |runs: &Runs| runs.0.first().is_some_and(|run| matches!(run.state, State::Started(_)));
-        let records = join(page.iter().map(|name| attempt.if_due(caller, name))).await;
+        let (mut free, mut won) = (Vec::new(), Vec::new());
+        let records = join(page.iter().map(|name| self.attempt.look(caller, name))).await;
         for (name, record) in page.into_iter().zip(records) {
-            match record {
-                Ok(None) => {}
-                Ok(Some(runs)) if is_running(&runs) && !is_return => self.passed.push_back(name),
-                Ok(Some(_)) => free.push(name),
-                Err(error) => self.set_aside(name, error),
+            match self.if_due(&name, record) {
+                Some(due) if due.may_be_running() && !is_return => self.passed.push_back(name),
+                Some(_) => free.push(name),
+                None => {}
             }
         }
         let guards = join(free.iter().map(|name| caller.take(name, Duration::ZERO))).await;
@@ -185,13 +244,23 @@ impl<G: Guard> Each<G> {
                 Err(error) => self.set_aside(name, error),
             }
         }
+        let attempt = &self.attempt;
         let confirm = async |(name, guard)| (name, attempt.confirm(caller, guard).await);
-        for (name, taken) in join(won.into_iter().map(confirm)).await {
-            match taken {
-                Ok(taken) => self.taken.extend(taken),
-                Err(error) => self.set_aside(name, error),
-            }
+        for (name, found) in join(won.into_iter().map(confirm)).await {
+            let taken = self.if_due(&name, found);
+            self.taken.extend(taken);
         }
+    }
+
+    /// Deals with a name that is not to be run now.
+    fn if_due<T>(&mut self, name: &Arc<Target>, found: Result<Found<T>, Error>) -> Option<T> {
+        match found {
+            Ok(Found::Due(due)) => return Some(due),
+            Ok(Found::Done) => self.spared.done += 1,
+            Ok(Found::Repeated) => self.spared.repeated += 1,
+            Err(error) => self.set_aside(Arc::clone(name), error),
+        }
+        None
     }
 
     fn set_aside(&mut self, name: Arc<Target>, error: Error) {
@@ -201,23 +270,24 @@ impl<G: Guard> Each<G> {
             self.is_outage = true;
             self.untried.push_back(name);
         } else {
-            self.errors.push_back(error);
+            self.refused.push_back((Some(name), error));
         }
     }
 
-    /// Stands in line for one name. That also rides out an outage, or reports it.
-    async fn wait(&mut self, caller: &Caller<'_, G>, timeout: Duration) -> Result<(), Error> {
+    /// Stands in line for one name, if any is left. That also rides out an outage, or reports it.
+    async fn wait(&mut self, caller: &Caller<'_, G>, timeout: Duration) -> Result<bool, Error> {
         let Some(name) = self.untried.pop_front().or_else(|| self.passed.pop_front()) else {
-            self.has_ended = true;
-            return Ok(());
+            return Ok(false);
         };
         let was_outage = std::mem::take(&mut self.is_outage);
         self.tried_again = 0;
         match self.attempt.take(caller, &name, timeout.max(TURN)).await {
-            Ok(taken) => self.taken.extend(taken),
             Err(error) if was_outage && error.is_unavailable() => return Err(error),
-            Err(error) => self.set_aside(name, error),
+            found => {
+                let taken = self.if_due(&name, found);
+                self.taken.extend(taken);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 }

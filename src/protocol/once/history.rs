@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::record;
+use super::job::FAR_AHEAD;
+use super::record::{self, Record, is_trusted};
 use crate::format::holder::Process;
-use crate::format::runs::{Line, State};
+use crate::format::reason::Reason;
+use crate::format::run::{Line, State};
+use crate::format::runs::Runs;
 use crate::format::target::Target;
 use crate::protocol::error::Error;
 use crate::protocol::look::look;
@@ -20,6 +23,8 @@ pub struct History {
     name: Vec<u8>,
     runs: Vec<PastRun>,
     read_at: SystemTime,
+    failed_attempts: u32,
+    record: Runs,
 }
 
 /// One run in a [`History`]. The getters do not escape control characters.
@@ -28,6 +33,8 @@ pub struct PastRun {
     line: Line,
     process: Process,
     state: RunState,
+    reason: Option<Reason>,
+    is_forgotten: bool,
 }
 
 /// What has become of a run.
@@ -38,47 +45,61 @@ pub enum RunState {
     Running,
     /// It said that it had succeeded.
     Succeeded,
-    /// It was dropped, or ended with an exit status other than 0.
+    /// It was dropped, or said that it had failed. See [`PastRun::reason`].
     Failed,
     /// Its lock ended with no result on record, as when its process is killed.
     Abandoned,
+    /// It was told to stop, so its work may be half done. It does not count as an attempt.
+    Interrupted,
 }
 
-pub(crate) async fn history(quorum: &Quorum, target: &Arc<Target>) -> Result<History, Error> {
+/// The record, and whether its newest run is under way.
+async fn read_settled(quorum: &Quorum, target: &Arc<Target>) -> Result<(Record, bool), Error> {
     let read = async || {
-        let record = record::read(quorum, target, |tally| {
-            tally.is_majority(tally.yes) || tally.is_complete()
-        })
-        .await;
+        let record = record::read(quorum, target, is_trusted, false).await;
         match record.votes.tally.reached() {
-            Some(true) => Ok(record.runs.0),
+            Some(true) => Ok(record),
             _ => Err(record.error(quorum, target)),
         }
     };
-    let (mut lines, mut gone) = (read().await?, u64::MAX);
-    if let Some(&Line { token, state: State::Started(id), .. }) = lines.first() {
-        let holds = |status: Status| {
-            status.holders().iter().any(|holder| holder.value().is_some_and(|value| value.id == id))
-        };
-        // A run whose lock has gone may have ended since the first read, and another may have begun.
-        (lines, gone) = match holds(look(quorum, &target.names[0]).await?) {
-            true => (lines, 0),
-            false => (read().await?, token),
-        };
+    let started = |record: &Record| record.runs.lines.first()?.holder();
+    let record = read().await?;
+    let Some(id) = started(&record) else { return Ok((record, false)) };
+    let holds = |status: Status| {
+        status.holders().iter().any(|holder| holder.value().is_some_and(|value| value.id == id))
+    };
+    if holds(look(quorum, &target.names[0]).await?) {
+        return Ok((record, true));
     }
-    let past = |(position, line): (usize, Line)| {
+    // A run whose lock has gone may have ended since the first read, and another may have begun.
+    let again = read().await?;
+    let is_running =
+        started(&again).is_some() && again.runs.newest_token() > record.runs.newest_token();
+    Ok((again, is_running))
+}
+
+pub(crate) async fn history(quorum: &Quorum, target: &Arc<Target>) -> Result<History, Error> {
+    let (Record { runs: record, .. }, is_running) = read_settled(quorum, target).await?;
+    let past = |(position, line): (usize, &Line)| {
         let state = match line.state {
             State::Succeeded(..) => RunState::Succeeded,
+            State::Failed(..) if line.is_interrupted() => RunState::Interrupted,
             State::Failed(..) => RunState::Failed,
-            State::Started(_) if position == 0 && line.token > gone => RunState::Running,
+            State::Started(_) if position == 0 && is_running => RunState::Running,
             State::Started(_) => RunState::Abandoned,
         };
-        Some(PastRun { process: line.process()?, line, state })
+        let is_forgotten = state != RunState::Running && record.is_forgotten(line);
+        let (process, reason) = (line.process()?, line.reason());
+        Some(PastRun { process, line: line.clone(), state, reason, is_forgotten })
     };
+    // Only the runs knew the job's period, so the newest one's own count is taken.
+    let failures = record.failures(|line| line.token == record.newest_token());
     Ok(History {
         name: target.names[0].name().to_vec(),
-        runs: lines.into_iter().enumerate().filter_map(past).collect(),
+        runs: record.lines.iter().enumerate().filter_map(past).collect(),
         read_at: SystemTime::UNIX_EPOCH + quorum.nodes_time(quorum.host.now()),
+        failed_attempts: failures.saturating_sub(is_running.into()),
+        record,
     })
 }
 
@@ -88,14 +109,16 @@ impl History {
         &self.name
     }
 
-    /// The runs, newest first. There are none if it has never run, or its record has expired.
+    /// The runs, newest first. There are none if it has never run, or its `keep` is over.
     pub fn runs(&self) -> &[PastRun] {
         &self.runs
     }
 
-    /// The newest run that succeeded.
+    /// The newest run that succeeded. There is none if that has been [forgotten](crate::Client::forget),
+    /// or lies over an hour in the future because the nodes' clocks were wrong.
     pub fn last_success(&self) -> Option<&PastRun> {
-        self.runs.iter().find(|run| run.state == RunState::Succeeded)
+        let success = self.runs.iter().find(|run| run.state == RunState::Succeeded);
+        success.filter(|run| !run.is_forgotten && run.started() <= self.read_at + FAR_AHEAD)
     }
 
     /// How long before this was read that run ended.
@@ -107,12 +130,48 @@ impl History {
     pub fn has_succeeded_within(&self, max_age: Duration) -> bool {
         self.since_last_success().is_some_and(|age| age <= max_age)
     }
+
+    /// How many runs have failed or were abandoned since the last success or forgetting, within the
+    /// period of the newest run.
+    pub fn failed_attempts(&self) -> u32 {
+        self.failed_attempts
+    }
+
+    /// The [checkpoint](crate::Run::checkpoint) of the newest run, unless that has succeeded.
+    pub fn checkpoint(&self) -> Option<&str> {
+        self.record.checkpoint.as_ref().map(|checkpoint| &*checkpoint.text)
+    }
+
+    /// The time zone whose calendar the job follows.
+    pub fn time_zone(&self) -> Option<&str> {
+        self.record.zone()
+    }
+
+    /// The name of its [list](crate::OnceEach::named), if the job is an item of one.
+    pub fn list(&self) -> Option<&[u8]> {
+        self.name.get(..self.record.lines.first()?.list_length()?)
+    }
+
+    /// The bytes of the job's name and its record's text. A server needs some more to store them.
+    pub fn stored_bytes(&self) -> usize {
+        self.name.len() + self.record.write().len()
+    }
 }
 
 impl PastRun {
     /// What has become of it.
     pub fn state(&self) -> RunState {
         self.state
+    }
+
+    /// Why it failed or was interrupted, if that is known.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.reason.as_ref()
+    }
+
+    /// Whether it no longer counts, because the job was [forgotten](crate::Client::forget) afterwards.
+    pub fn is_forgotten(&self) -> bool {
+        self.is_forgotten
     }
 
     /// The token of its lock.
@@ -140,7 +199,7 @@ impl PastRun {
         Some(SystemTime::UNIX_EPOCH + self.result()?.0)
     }
 
-    /// What it gave to [`Run::finish`](crate::Run::finish), if it ended in that way.
+    /// The exit status of its program, or the one that `qlock` gives for its [reason](PastRun::reason).
     pub fn exit_status(&self) -> Option<i32> {
         self.result()?.1
     }

@@ -10,6 +10,7 @@ use crate::format::target::Target;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
+use crate::protocol::time::pause;
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Enough, Round, Votes};
@@ -19,27 +20,31 @@ use crate::text::printable;
 
 /// For how long a node that is down is owed a line.
 const OWED: Duration = Duration::from_secs(60);
+/// The pause before lines that were not confirmed are written again.
+const REWRITE: Duration = Duration::from_millis(100);
 
 /// What the nodes that answered have between them.
 pub(in crate::protocol) struct Record {
     pub(in crate::protocol) runs: Runs,
-    /// When it expires.
-    until: Moment,
+    /// When it ends.
+    pub(super) until: Moment,
     /// The nodes that are known to have all of it.
     pub(in crate::protocol) whole: NodeSet,
     /// A node whose record cannot be read has failed.
     pub(in crate::protocol) votes: Votes,
 }
 
-/// Reads until the answers are `enough`, or no more will come.
+/// Reads until the answers are `enough`, or no more will come. A caller `is_bounded` if it has a `keep`.
 pub(in crate::protocol) async fn read(
     quorum: &Quorum,
     target: &Arc<Target>,
     enough: Enough,
+    is_bounded: bool,
 ) -> Record {
     let (host, start) = (&*quorum.host, quorum.host.now());
     let (round, deadline) = (quorum.round_since(Moment::NEVER), start + quorum.settings.patience());
-    quorum.ask(quorum.everyone(), &Claim::about(Arc::clone(target)), Op::ReadRuns, Some(&round));
+    let claim = Claim::about(Arc::clone(target));
+    quorum.ask(quorum.everyone(), &claim, Op::ReadRuns { is_bounded }, Some(&round));
     let record = Record::of(round.wait(host, enough, deadline).await, start);
     match enough(&record.votes.tally) {
         true => record,
@@ -54,11 +59,12 @@ pub(super) fn is_trusted(tally: &Tally) -> bool {
 
 impl Record {
     fn of(mut votes: Votes, start: Moment) -> Record {
-        let (mut runs, mut until, mut copies) = (Runs::default(), start, Vec::new());
+        let (mut runs, mut end, mut copies) = (Runs::default(), (0, start), Vec::new());
         for (node, text, left) in std::mem::take(&mut votes.stored) {
             if let Some(copy) = Runs::parse(&text) {
-                runs.add(copy.0.iter().cloned());
-                until = until.max(start + left);
+                runs.merge(copy.clone());
+                // A node that has missed the newest run does not know how long that wanted it kept.
+                end = end.max((copy.newest_token(), start + left));
                 copies.push((node, copy));
             } else {
                 let cause = "its record of the job's runs is damaged, or of a later format";
@@ -70,7 +76,13 @@ impl Record {
         }
         let whole =
             copies.iter().filter(|(_, copy)| *copy == runs).map(|(node, _)| *node).collect();
-        Record { runs, until, whole, votes }
+        Record { runs, until: end.1, whole, votes }
+    }
+
+    /// Whether it has every run that was ever confirmed.
+    pub(super) fn is_whole(&self) -> bool {
+        let tally = &self.votes.tally;
+        tally.is_majority(tally.yes) && tally.has_whole_record()
     }
 
     pub(super) fn error(&self, quorum: &Quorum, target: &Target) -> Error {
@@ -107,7 +119,7 @@ impl Record {
         target: &Arc<Target>,
         round: Option<&Arc<Round>>,
     ) {
-        let nodes = if self.runs.0.is_empty() {
+        let nodes = if self.runs.lines.is_empty() {
             NodeSet::default()
         } else {
             quorum.everyone() - self.whole
@@ -131,4 +143,32 @@ pub(super) fn write(
         claim.reach(node, owed);
     }
     quorum.ask(nodes, &claim, Op::WriteRuns { lines: runs.write().into(), until }, round);
+}
+
+/// Has a majority merge `runs` into their records, and rides out an outage for that while `may_go_on`.
+/// `what` is being recorded.
+pub(super) async fn store(
+    quorum: &Quorum,
+    target: &Arc<Target>,
+    (runs, until): (&Runs, Moment),
+    what: &str,
+    may_go_on: impl Fn() -> bool,
+) -> Result<(), Error> {
+    let host = &*quorum.host;
+    let give_up_at = host.now() + quorum.settings.outage_timeout;
+    loop {
+        let round = quorum.round_since(Moment::NEVER);
+        write(quorum, quorum.everyone(), target, runs, until, Some(&round));
+        let deadline = host.now() + quorum.settings.patience();
+        let votes = round.wait(host, |tally| tally.reached().is_some(), deadline).await;
+        if votes.tally.reached() == Some(true) {
+            return Ok(());
+        }
+        let what = format!("cannot record {what} of {target}");
+        let error = quorum.unavailable(&what, quorum.causes(&votes));
+        if !may_go_on() || !error.may_pass() || host.now() >= give_up_at {
+            return Err(error);
+        }
+        pause(host, REWRITE, || false).await;
+    }
 }

@@ -1,212 +1,116 @@
-//! One run of a job: look at the record, take the lock, look again, work, and write the result.
-//!
-//! A success is confirmed only if a majority has it while the lock is still valid, and a run begins
-//! only after a read that started once the lock was won. So no run begins after a confirmed success.
-//! A record that came with the grants would not do: a node may grant before the success reaches it.
+//! A run that has begun, and what it puts on record: its start, its checkpoints and its result.
 
-use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use super::job::Job;
-use super::record::{self, is_trusted};
-use crate::format::runs::{Line, Runs, State};
-use crate::format::target::Target;
+use super::record;
+use crate::format::invalid::check_length;
+use crate::format::reason::Reason;
+use crate::format::run::{Line, State};
+use crate::format::runs::{Checkpoint, LONGEST_CHECKPOINT, Runs};
 use crate::moment::Moment;
-use crate::protocol::call::asker::Asker;
-use crate::protocol::call::caller::{Caller, Guard};
-use crate::protocol::error::Error;
+use crate::protocol::call::caller::Guard;
+use crate::protocol::error::{Error, Loss};
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::pause;
-use crate::protocol::vote::round::Round;
+use crate::sync::lock;
 
-/// How often a call that waits starts again because the nodes failed just after they had granted.
-const MOST_RESTARTS: u32 = 3;
-/// The pause before a result that was not confirmed is written again.
-const REWRITE: Duration = Duration::from_millis(100);
-
-/// One call of `begin`, or one `once_each`.
-#[derive(Clone, Copy)]
-pub(crate) struct Attempt {
-    job: Job,
-    id: u64,
-    asked: Moment,
-}
-
-/// The lock of a job that is still to do.
-pub(super) struct Taken<G> {
-    pub(super) guard: G,
-    runs: Runs,
-}
-
-/// A run that has begun.
 pub(crate) struct Run<G> {
     pub(crate) guard: G,
-    /// The record as it was, which goes with the result to any node that has lost it meanwhile.
-    earlier: Runs,
-    line: Line,
-    keep: Duration,
+    /// Where the last attempt had got to.
+    pub(crate) resumes_at: Option<String>,
+    /// The whole record goes with each write, for any node that has lost it meanwhile.
+    runs: Mutex<Runs>,
+    pub(crate) line: Line,
+    keep: Option<Duration>,
 }
 
-impl Attempt {
-    pub(crate) fn new(quorum: &Quorum, job: Job) -> Attempt {
-        Attempt { job, id: quorum.host.new_id().as_u128() as u64, asked: quorum.host.now() }
-    }
-
-    /// Waits for the lock as a lock call does. `None` if the job is done.
-    pub(crate) async fn begin<G: Guard>(
-        &self,
-        caller: &Caller<'_, G>,
-        target: &Arc<Target>,
-        timeout: Duration,
-    ) -> Result<Option<Run<G>>, Error> {
-        let taken = self.take(caller, target, timeout).await?;
-        Ok(taken.map(|taken| self.start(caller.quorum, taken)))
-    }
-
-    pub(super) async fn take<G: Guard>(
-        &self,
-        caller: &Caller<'_, G>,
-        target: &Arc<Target>,
-        timeout: Duration,
-    ) -> Result<Option<Taken<G>>, Error> {
-        let host = &*caller.quorum.host;
-        let (deadline, mut restarts) = (host.now() + timeout, 0..MOST_RESTARTS);
-        // Hosts that only come to skip the job take no lock, and so are never in each other's way.
-        match self.if_due(caller, target).await {
-            Ok(None) => return Ok(None),
-            Err(error) if !error.may_pass() || timeout.is_zero() => return Err(error),
-            _ => {}
-        }
-        loop {
-            let guard = caller.take(target, deadline.since(host.now())).await?;
-            match self.confirm(caller, guard).await {
-                Err(error)
-                    if error.may_pass() && host.now() < deadline && restarts.next().is_some() => {}
-                taken => return taken,
-            }
-        }
-    }
-
-    /// The record, or `None` if it shows that this call has nothing to do.
-    pub(super) async fn if_due<G>(
-        &self,
-        caller: &Caller<'_, G>,
-        target: &Arc<Target>,
-    ) -> Result<Option<Runs>, Error> {
-        let Caller { quorum, cancellation, .. } = *caller;
-        cancellation().map_or(Ok(()), Err)?;
-        // The period is by the nodes' clocks.
-        let reached =
-            Asker { quorum, deadline: Moment::NEVER, cancellation }.reach_majority(target).await;
-        reached.map_err(|error| cancellation().unwrap_or(error))?;
-        let record = record::read(quorum, target, is_trusted).await;
-        let was_offered = record.runs.0.iter().any(|line| line.call == self.id);
-        if was_offered || self.job.is_done(&record.runs, quorum.nodes_time(self.asked)) {
-            record.write_back(quorum, target, None);
-            return Ok(None);
-        }
-        let tally = &record.votes.tally;
-        match tally.is_majority(tally.yes) && (self.job.is_repeated || tally.has_whole_record()) {
-            true => Ok(Some(record.runs)),
-            false => Err(record.error(quorum, target)),
-        }
-    }
-
-    /// Reads the record under the lock, and releases that unless the job is still to do.
-    pub(super) async fn confirm<G: Guard>(
-        &self,
-        caller: &Caller<'_, G>,
-        guard: G,
-    ) -> Result<Option<Taken<G>>, Error> {
-        let lease = guard.lease();
-        let read = self.if_due(caller, &lease.claim.target).await;
-        // A run under a lock that is lost might begin beside another, or after its success.
-        let lapse = || {
-            let what = format!("cannot begin {}: its lease ran out first", lease.claim.target);
-            Error::unavailable(what, Vec::new(), false)
-        };
-        match read {
-            Ok(Some(runs)) if lease.valid_until(&*caller.quorum.host).is_ok() => {
-                Ok(Some(Taken { guard, runs }))
-            }
-            read => {
-                let _ = lease.release(caller.quorum, false).await;
-                read?.map_or(Ok(None), |_| Err(lapse()))
-            }
-        }
-    }
-
-    /// Puts the run on record, and does not wait for that.
-    pub(super) fn start<G: Guard>(
-        &self,
-        quorum: &Quorum,
-        Taken { guard, runs }: Taken<G>,
-    ) -> Run<G> {
-        let line = Line {
-            token: guard.lease().token,
-            state: State::Started(guard.lease().claim.id),
-            call: self.id,
-            asked: quorum.nodes_time(self.asked),
-            start: quorum.nodes_time(quorum.host.now()),
-            process: quorum.settings.signature.process().to_owned(),
-        };
-        let run = Run { guard, earlier: runs, line, keep: self.job.keep() };
-        run.write(quorum, run.line.state, None);
-        run
-    }
+/// How a run has ended.
+pub(crate) enum Ending {
+    /// With its exit status, if it is a program.
+    Success(Option<i32>),
+    Failure(Option<Reason>),
 }
 
 impl<G: Guard> Run<G> {
-    fn write(&self, quorum: &Quorum, state: State, round: Option<&Arc<Round>>) {
-        let (mut runs, until) = (self.earlier.clone(), quorum.host.now() + self.keep);
-        runs.add([Line { state, ..self.line.clone() }]);
-        record::write(
-            quorum,
-            quorum.everyone(),
-            &self.guard.lease().claim.target,
-            &runs,
-            until,
-            round,
-        );
+    pub(super) fn new(guard: G, mut runs: Runs, line: Line, keep: Option<Duration>) -> Run<G> {
+        // Under our token it outranks whatever an earlier holder, which was paused, may still write.
+        let resumes_at = runs.checkpoint.take().map(|checkpoint| checkpoint.text);
+        runs.add([line.clone()]);
+        runs.checkpoint =
+            resumes_at.clone().map(|text| Checkpoint { token: line.token, number: 0, text });
+        Run { guard, resumes_at, runs: Mutex::new(runs), line, keep }
     }
 
-    fn end(&self, quorum: &Quorum) -> Duration {
-        quorum.nodes_time(quorum.host.now()).max(self.line.start)
+    /// The job's name, without that of its list.
+    pub(crate) fn item(&self) -> &[u8] {
+        let name = self.guard.lease().claim.target.names[0].name();
+        &name[self.line.list_length().map_or(0, |length| length + 1)..]
+    }
+
+    /// Gives a majority `text` for the next attempt.
+    pub(crate) async fn checkpoint(&self, quorum: &Quorum, text: &str) -> Result<(), Error> {
+        check_length("the checkpoint", text.as_bytes(), LONGEST_CHECKPOINT)?;
+        // After a forced release a guard looks valid until its next renewal, and another run may have begun.
+        self.guard.lease().verify(quorum).await?;
+        {
+            let checkpoint = &mut lock(&self.runs).checkpoint;
+            let number = checkpoint.as_ref().map_or(1, |last| last.number + 1);
+            *checkpoint = Some(Checkpoint { token: self.line.token, number, text: text.into() });
+        }
+        self.store(quorum, "the checkpoint").await
     }
 
     /// Records a failure, and does not wait. On each node the release comes no sooner.
     pub(crate) fn post_failure(&self, quorum: &Quorum) {
-        self.write(quorum, State::Failed(self.end(quorum), None), None);
+        let loss = self.guard.lease().valid_until(&*quorum.host).err().and_then(|it| it.loss());
+        let reason = |loss| if loss == Loss::MaxHold { Reason::MaxHold } else { Reason::LockLost };
+        self.post_result(quorum, Ending::Failure(loss.map(reason)));
     }
 
-    /// Gives a majority the result, and rides out an outage for that. It leaves the lock as it is.
+    pub(super) fn post_result(&self, quorum: &Quorum, ending: Ending) {
+        self.end(quorum, ending);
+        self.post(quorum);
+    }
+
+    /// Gives a majority the result. It leaves the lock as it is.
     ///
     /// Work that outlasted its lock is put on record too, and then the loss is the error.
-    pub(crate) async fn finish(
-        &self,
-        quorum: &Quorum,
-        has_succeeded: bool,
-        status: Option<i32>,
-    ) -> Result<(), Error> {
-        let (host, lease, end) = (&*quorum.host, self.guard.lease(), self.end(quorum));
-        let state =
-            if has_succeeded { State::Succeeded(end, status) } else { State::Failed(end, status) };
-        let give_up_at = host.now() + quorum.settings.outage_timeout;
-        loop {
-            let round = quorum.round_since(Moment::NEVER);
-            self.write(quorum, state, Some(&round));
-            let deadline = host.now() + quorum.settings.patience();
-            let votes = round.wait(host, |tally| tally.reached().is_some(), deadline).await;
-            let held = lease.valid_until(host).map(drop);
-            if votes.tally.reached() == Some(true) {
-                return held;
+    pub(crate) async fn finish(&self, quorum: &Quorum, ending: Ending) -> Result<(), Error> {
+        self.end(quorum, ending);
+        self.store(quorum, "the result").await
+    }
+
+    fn end(&self, quorum: &Quorum, ending: Ending) {
+        let mut line = self.line.clone();
+        let end = quorum.nodes_time(quorum.host.now()).max(line.start);
+        line.state = match &ending {
+            Ending::Success(status) => State::Succeeded(end, *status),
+            Ending::Failure(reason) => {
+                State::Failed(end, reason.as_ref().and_then(Reason::exit_status))
             }
-            let what = format!("cannot record the result of {}", lease.claim.target);
-            let error = quorum.unavailable(&what, quorum.causes(&votes));
-            if held.is_err() || !error.may_pass() || host.now() >= give_up_at {
-                return held.and(Err(error));
-            }
-            pause(host, REWRITE, || false).await;
+        };
+        if let Ending::Failure(Some(reason)) = &ending {
+            line.set_reason(reason);
         }
+        lock(&self.runs).add([line]);
+    }
+
+    fn until(&self, quorum: &Quorum) -> Moment {
+        self.keep.map_or(Moment::NEVER, |keep| quorum.host.now() + keep)
+    }
+
+    /// Sends the record as it is now, and does not wait.
+    pub(super) fn post(&self, quorum: &Quorum) {
+        let (target, runs) = (&self.guard.lease().claim.target, lock(&self.runs));
+        record::write(quorum, quorum.everyone(), target, &runs, self.until(quorum), None);
+    }
+
+    /// Sends the record as it is now. `what` is confirmed only if a majority has it while the lock is valid.
+    pub(super) async fn store(&self, quorum: &Quorum, what: &str) -> Result<(), Error> {
+        let (lease, runs) = (self.guard.lease(), lock(&self.runs).clone());
+        let held = || lease.valid_until(&*quorum.host).map(drop);
+        let (target, record) = (&lease.claim.target, (&runs, self.until(quorum)));
+        let stored = record::store(quorum, target, record, what, || held().is_ok()).await;
+        held().and(stored)
     }
 }

@@ -90,7 +90,7 @@ async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
 
 async fn runs(quorum: &Quorum, ledger: &Ledger<'_>, name: &LockKey) {
     let target = Arc::new(Target::one(name.clone(), Mode::Exclusive));
-    let record = record::read(quorum, &target, Tally::is_complete).await;
+    let record = record::read(quorum, &target, Tally::is_complete, false).await;
     ledger.blame_for(&record.votes);
     let round = quorum.round_since(Moment::NEVER);
     record.write_back(quorum, &target, Some(&round));

@@ -41,9 +41,11 @@ pub(crate) enum Op {
     Revoke { reason: Arc<str> },
     /// Reads who holds the name, and who waits.
     Inspect,
-    /// Reads the name's record of runs.
-    ReadRuns,
-    /// Merges lines into that record, and keeps it until then at least.
+    /// Reads the name's record of runs. One from an earlier release has no end from then on, unless
+    /// the caller `is_bounded` by a `keep`.
+    ReadRuns { is_bounded: bool },
+    /// Merges lines into that record, and keeps it until then at least. A time that is over a century
+    /// away is no end at all.
     WriteRuns { lines: Arc<str>, until: Moment },
     /// Raises these counters, and with `reads` reads them all.
     Counters { raised: Arc<str>, reads: bool },

@@ -1,57 +1,78 @@
-//! What a program does with work that is to be done once, and the promises of that.
+//! What a program does with work that is to be done once. The job's ledger checks each step.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::dice::{any_scale, ms, percent};
-use crate::executor::{now, sleep};
-use crate::format::target::Target;
+use crate::executor::{NEVER, now, sleep};
+use crate::format::reason::Reason;
+use crate::format::runs::Runs;
 use crate::history::{About, broken, note};
+use crate::ledger::{Breach, Forgetting, Ledger, PastRun};
 use crate::network::Network;
-use crate::process::Process;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
+use crate::protocol::once::attempt::Attempt;
 use crate::protocol::once::each::Each;
+use crate::protocol::once::forget::forget;
 use crate::protocol::once::job::Job;
-use crate::protocol::once::run::{Attempt, Run};
-use crate::protocol::time::join;
+use crate::protocol::once::run::{Ending, Run};
+use crate::protocol::time::{Time, join};
 use crate::scene::JOBS;
 use crate::user::{User, target};
 
-/// What is known of each job, by its name.
+/// Each job's ledger, by its name.
 #[derive(Default)]
-pub struct Jobs(BTreeMap<Vec<u8>, Known>);
+pub struct Jobs(BTreeMap<String, Ledger>);
 
-#[derive(Default)]
-struct Known {
-    /// Its last run.
-    run: Option<(Rc<Process>, Rc<Lease>)>,
-    /// Whether any run has done the work, confirmed or not.
-    has_worked: bool,
-    /// When a success that was confirmed began to be written.
-    succeeded: Option<Duration>,
+/// What the runs of a job are like.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub lease: Duration,
+    pub longest: Duration,
+    /// In how many of 100 runs it fails.
+    pub failures: u32,
+    /// The most checkpoints that a run stores.
+    pub checkpoints: usize,
 }
 
+/// A call's start, in true time and by the nodes' clocks.
+#[derive(Clone, Copy)]
+struct Called(Duration, Duration);
+
 impl Jobs {
-    /// A success that every node has forgotten promises nothing more.
     pub fn note_loss(&mut self, network: &Network) {
-        for (name, known) in self.0.iter_mut().filter(|(_, known)| known.succeeded.is_some()) {
-            if !network.nodes.iter().any(|node| node.borrow_mut().knows_success(name)) {
-                known.succeeded = None;
-            }
+        for (name, ledger) in &mut self.0 {
+            let mut left = Runs::default();
+            network.nodes.iter().for_each(|node| left.merge(node.borrow_mut().record(name)));
+            ledger.note_loss(&left);
         }
     }
 
     pub fn is_done(&self, name: &str) -> bool {
-        self.0.get(name.as_bytes()).is_some_and(|known| known.has_worked)
+        self.0.get(name).is_some_and(|ledger| ledger.runs.iter().any(|run| run.has_worked))
     }
 }
 
 impl User {
+    fn ledger<T>(&self, name: &str, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        change(self.world.jobs.borrow_mut().0.entry(name.into()).or_default())
+    }
+
+    fn judge(&self, name: &str, check: impl FnOnce(&mut Ledger) -> Breach) {
+        if let Err((promise, how)) = self.ledger(name, check) {
+            broken(promise, JOBS, format!("for {}, \"{name}\" {how}", self.process));
+        }
+    }
+
+    fn called(&self) -> Called {
+        self.world.look_at_fills();
+        Called(now(), self.process.quorum.nodes_time(self.process.host.now()))
+    }
+
     /// Attempts a job.
     pub async fn once(
         &self,
@@ -60,14 +81,28 @@ impl User {
         timeout: Duration,
         work: Work,
     ) -> Result<(), Error> {
-        let (target, quorum) = (target(name), &self.process.quorum);
+        let (target, quorum, called) = (target(name), &self.process.quorum, self.called());
         note(About::Names(JOBS), "attempt", format_args!("{name}, by {}", self.process));
+        let number =
+            self.ledger(name, |ledger| (ledger.calls.len(), ledger.calls.push(Some(NEVER))).0);
         let begin = async |caller: &Caller<'_, Rc<Lease>>| {
-            Attempt::new(quorum, job).begin(caller, &target, timeout).await
+            Attempt::new(quorum, job.clone()).begin(caller, &target, timeout).await
         };
-        match self.call(work.lease, begin).await? {
-            Some(run) => self.work(run, job, work, true).await,
-            None => self.skip(&target),
+        let begun = self.call(work.lease, begin).await;
+        // A start that was not confirmed may reach the nodes at any time.
+        let is_open = begun.as_ref().is_err_and(Error::is_unavailable);
+        let ended = if is_open { Some(NEVER) } else { matches!(begun, Ok(Some(_))).then(now) };
+        self.ledger(name, |ledger| ledger.calls[number] = ended);
+        match begun {
+            Ok(Some(run)) => self.work(run, &job, called, work, true).await,
+            Ok(None) => self.skip(name, &job, called),
+            Err(error) if error.is_out_of_attempts() => {
+                note(About::Names(JOBS), "out of attempts", format_args!("{error}"));
+                if !self.may_have_missed_forgetting(name, called) {
+                    self.judge(name, |ledger| ledger.check_refusal(&job, called.0));
+                }
+            }
+            Err(error) => return Err(error),
         }
         Ok(())
     }
@@ -80,14 +115,14 @@ impl User {
         batch: usize,
         work: Work,
     ) -> Result<(), Error> {
-        let (mut each, mut offered) =
-            (Each::new(Attempt::new(&self.process.quorum, job)), Vec::new());
+        let (attempt, called) = (Attempt::new(&self.process.quorum, job.clone()), self.called());
+        let (mut each, mut offered) = (Each::new(attempt), Vec::new());
         let mut list = names.iter().map(|name| Ok(target(name)));
         while let Some(runs) =
             self.call(work.lease, async |caller| each.next(caller, &mut list, batch).await).await
         {
             let runs = runs?;
-            for name in runs.iter().map(|run| run.guard.claim.target.to_string()) {
+            for name in runs.iter().map(name_of) {
                 if offered.contains(&name) {
                     broken(
                         "offered once",
@@ -97,88 +132,110 @@ impl User {
                 }
                 offered.push(name);
             }
-            join(runs.into_iter().map(|run| self.work(run, job, work, false))).await;
+            join(runs.into_iter().map(|run| self.work(run, &job, called, work, false))).await;
         }
-        let was_offered = |name: &&String| offered.contains(&format!("\"{name}\""));
-        names.iter().filter(|name| !was_offered(name)).for_each(|name| self.skip(&target(name)));
+        for name in names.iter().filter(|name| !offered.contains(name)) {
+            self.skip(name, &job, called);
+        }
         Ok(())
     }
 
-    fn skip(&self, target: &Arc<Target>) {
-        note(About::Names(JOBS), "skipped", format_args!("{target}, by {}", self.process));
-        let jobs = self.world.jobs.borrow();
-        if !jobs.0.get(target.names[0].name()).is_some_and(|known| known.has_worked) {
-            broken(
-                "no job is missed",
-                JOBS,
-                format!("{} skipped {target}, which is not done", self.process),
-            );
-        }
+    pub async fn forget(&self, name: &str) {
+        let (process, began) = (Rc::clone(&self.process), now());
+        note(About::Names(JOBS), "forget", format_args!("{name}, by {process}"));
+        let forgetting = Forgetting { process, began, ended: NEVER, is_confirmed: false };
+        let at = self.ledger(name, |it| (it.forgettings.len(), it.forgettings.push(forgetting)).0);
+        let outcome = forget(&self.process.quorum, &target(name)).await;
+        note(About::Names(JOBS), "forgot", format_args!("{name}: {outcome:?}"));
+        self.ledger(name, |ledger| {
+            let forgetting = &mut ledger.forgettings[at];
+            (forgetting.ended, forgetting.is_confirmed) = (now(), matches!(outcome, Ok(true)));
+        });
+        self.world.note_write_since(began);
     }
 
-    async fn work(&self, run: Run<Rc<Lease>>, job: Job, work: Work, waits_for_release: bool) {
-        let (User { world, process }, lease) = (self, &run.guard);
-        let (target, quorum) = (&lease.claim.target, &*process.quorum);
-        let with = |change: &dyn Fn(&mut Known)| {
-            change(world.jobs.borrow_mut().0.entry(target.names[0].name().to_vec()).or_default())
-        };
-        note(
-            About::Names(JOBS),
-            "run",
-            format_args!("{target}, by {process}, token {}", lease.token),
-        );
-        with(&|known| self.check_start(known, lease, job));
-        sleep(any_scale(work.longest)).await;
+    /// Whether the last forgetting may be known only to nodes that were out of reach.
+    fn may_have_missed_forgetting(&self, name: &str, called: Called) -> bool {
+        let began = self.ledger(name, |it| it.forgotten_before(called.0).map(|it| it.began));
+        began.is_some_and(|began| self.world.was_unfilled_since(called.0, began))
+    }
 
-        if percent(work.failures) {
-            note(About::Names(JOBS), "run failed", format_args!("{target}, token {}", lease.token));
-            drop_run(&run, quorum, waits_for_release);
-        } else {
-            with(&|known| known.has_worked = true);
-            let (began, recorded) = (now(), run.finish(quorum, true, None).await);
-            let what = if recorded.is_ok() { "run succeeded" } else { "run unconfirmed" };
+    fn skip(&self, name: &str, job: &Job, called: Called) {
+        note(About::Names(JOBS), "skipped", format_args!("{name}, by {}", self.process));
+        // The client's idea of the nodes' clocks may have changed during the call.
+        let (Called(end, by_nodes), slack) = (self.called(), ms(1000));
+        let earliest = by_nodes.saturating_sub(end - called.0).min(called.1).saturating_sub(slack);
+        let latest = by_nodes.max(called.1 + (end - called.0)) + slack;
+        let since =
+            if self.may_have_missed_forgetting(name, called) { Duration::ZERO } else { called.0 };
+        self.judge(name, |ledger| ledger.check_skip(job, since, [earliest, latest]));
+    }
+
+    async fn work(&self, run: Run<Rc<Lease>>, job: &Job, called: Called, work: Work, waits: bool) {
+        let (User { world, process }, lease, name) = (self, &run.guard, &name_of(&run));
+        let (quorum, token) = (&*process.quorum, lease.token);
+        let say = |what, outcome: &dyn std::fmt::Debug| {
             note(
                 About::Names(JOBS),
                 what,
-                format_args!("{target}, token {}: {recorded:?}", lease.token),
+                format_args!("{name}, by {process}, token {token}: {outcome:?}"),
             );
-            with(&|known| {
-                known.succeeded = recorded.as_ref().ok().map(|()| began).or(known.succeeded)
+        };
+        let with = |change: &dyn Fn(&mut PastRun)| {
+            self.ledger(name, |it| {
+                it.runs.iter_mut().filter(|run| run.line.token == token).for_each(change)
             });
-            if world.was_wiped_since(began) {
-                world.forget_lost_jobs();
+        };
+        let mark = |text: &str| {
+            text.split_once(' ')
+                .and_then(|(token, number)| token.parse().ok().zip(number.parse().ok()))
+        };
+        say("run", &(&run.line, &run.resumes_at));
+        let past = PastRun {
+            line: run.line.clone(),
+            called: called.0,
+            has_worked: false,
+            is_interrupted: false,
+            succeeded: None,
+            is_on_record: job.attempts.is_some(),
+            checkpoint: run.resumes_at.as_deref().and_then(mark),
+        };
+        self.judge(name, |ledger| ledger.start(job, (Rc::clone(process), Rc::clone(lease)), past));
+        world.note_write_since(called.0);
+
+        for number in (1..=work.checkpoints as u64).take_while(|_| percent(70)) {
+            sleep(any_scale(work.longest)).await;
+            let (began, stored) =
+                (now(), run.checkpoint(quorum, &format!("{token} {number}")).await);
+            say("checkpoint", &(number, &stored));
+            if stored.is_ok() {
+                with(&|run| (run.checkpoint, run.is_on_record) = (Some((token, number)), true));
             }
-            release_after_success(lease, quorum, waits_for_release).await;
+            world.note_write_since(began);
+        }
+        sleep(any_scale(work.longest)).await;
+
+        if !percent(work.failures) {
+            with(&|run| run.has_worked = true);
+            let (began, recorded) = (now(), run.finish(quorum, Ending::Success(None)).await);
+            say(if recorded.is_ok() { "run succeeded" } else { "run unconfirmed" }, &recorded);
+            if recorded.is_ok() {
+                with(&|run| (run.succeeded, run.is_on_record) = (Some((began, now())), true));
+            }
+            world.note_write_since(began);
+            release_after_success(lease, quorum, waits).await;
+        } else if job.attempts.is_some() && percent(30) {
+            with(&|run| run.is_interrupted = true);
+            let ending = Ending::Failure(Some(Reason::Interrupted(15)));
+            say("run interrupted", &run.finish(quorum, ending).await);
+        } else {
+            say("run failed", &());
+            drop_run(&run, quorum, waits);
         }
         self.drop_guard(lease).await;
     }
-
-    fn check_start(&self, known: &mut Known, lease: &Rc<Lease>, job: Job) {
-        let target = &lease.claim.target;
-        let is_at_work = |(process, lease): &(Rc<Process>, Rc<Lease>)| {
-            !process.life.is_killed.get() && !lease.remaining(&*process.host).is_zero()
-        };
-        let earlier = known.run.replace((Rc::clone(&self.process), Rc::clone(lease)));
-        if earlier.as_ref().is_some_and(is_at_work) {
-            broken("exclusion", JOBS, format!("{target} has two runs at once"));
-        }
-        // A record that has expired promises nothing.
-        let is_kept = |at: &Duration| now() + ms(200) < *at + job.keep.unwrap_or(Duration::MAX / 2);
-        if let Some(at) = known.succeeded.filter(is_kept) {
-            broken(
-                "once",
-                JOBS,
-                format!("{target} runs again, {:?} after its success", now() - at),
-            );
-        }
-    }
 }
 
-/// What the runs of a job are like.
-#[derive(Clone, Copy)]
-pub struct Work {
-    pub lease: Duration,
-    pub longest: Duration,
-    /// In how many of 100 runs it fails.
-    pub failures: u32,
+fn name_of(run: &Run<Rc<Lease>>) -> String {
+    String::from_utf8_lossy(run.item()).into_owned()
 }

@@ -29,6 +29,7 @@ mod executor;
 mod history;
 mod host;
 mod jobs;
+mod ledger;
 mod network;
 mod node;
 mod pipe;

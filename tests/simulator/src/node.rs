@@ -12,6 +12,7 @@ use crate::format::holder;
 use crate::format::keys::Keys;
 use crate::format::papers::{self, Papers};
 use crate::format::reply::{Contents, Reply};
+use crate::format::runs::Runs;
 use crate::pipe::Connection;
 use crate::scene;
 use crate::server::{Server, Snapshot};
@@ -158,15 +159,18 @@ impl Node {
         self.is_met() && !matches!(self.papers().state(), papers::State::Filling(_))
     }
 
-    /// Whether its record of the job `name`, or the witness of that, has a success.
-    pub fn knows_success(&mut self, name: &[u8]) -> bool {
-        let key = String::from_utf8_lossy(&scene::keys().runs(name)).into_owned();
-        let texts =
-            [self.command(&["GET", &key]), self.command(&["HGET", HASH, &format!("runs:{key}")])];
-        let has_success = |text: Value| {
-            redis::from_redis_value::<String>(text).is_ok_and(|text| text.contains(" succeeded "))
-        };
-        texts.into_iter().any(has_success)
+    /// Its record of the job `name`, as the hash and the copy have it between them.
+    pub fn record(&mut self, name: &str) -> Runs {
+        let key = String::from_utf8_lossy(&scene::keys().runs(name.as_bytes())).into_owned();
+        let mut runs = Runs::default();
+        for text in
+            [self.command(&["GET", &key]), self.command(&["HGET", HASH, &format!("runs:{key}")])]
+        {
+            let text = redis::from_redis_value::<String>(text).unwrap_or_default();
+            let record = text.find("qlr").and_then(|at| Runs::parse(&text.as_bytes()[at..]));
+            runs.merge(record.unwrap_or_default());
+        }
+        runs
     }
 
     /// The ids that have `name` here.

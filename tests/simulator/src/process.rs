@@ -44,12 +44,11 @@ impl Process {
         number: u32,
         network: &Rc<Network>,
         list: &[usize],
-        min_replicas: u8,
+        nodes: Vec<(Arc<str>, u8)>,
         host: Host,
         settings: Settings,
     ) -> Rc<Process> {
         let (host, count) = (Arc::new(host), list.len());
-        let nodes = list.iter().map(|node| (node.to_string().into(), min_replicas)).collect();
         let quorum = Rc::new(Quorum::new(Arc::clone(&host) as _, settings, nodes));
         let process = Process {
             number,

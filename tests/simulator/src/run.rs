@@ -9,7 +9,8 @@ use std::time::Duration;
 use crate::executor::{self, now};
 use crate::history::{self, About, History, broken};
 use crate::plays::{
-    batch, callers, crowd, daily, duel, endings, lists, outliving, race, rolling, steady, storm,
+    batch, callers, crowd, daily, duel, endings, jobs, lists, outliving, race, rolling, steady,
+    storm,
 };
 use crate::scene::{Play, Scene};
 use crate::world::World;
@@ -45,9 +46,12 @@ pub fn run(seed: u64, is_traced: bool) -> (String, History) {
 /// False if the play did not come to its end.
 fn play(world: Rc<World>) -> bool {
     let has_ended = Rc::new(Cell::new(false));
-    let ending = Rc::clone(&has_ended);
+    let (ending, idle) = (Rc::clone(&has_ended), Rc::clone(&world.idle));
     executor::spawn(None, async move {
-        if !matches!(world.scene.play, Play::Storm | Play::Batch | Play::Race | Play::Lists) {
+        if !matches!(
+            world.scene.play,
+            Play::Storm | Play::Batch | Play::Jobs | Play::Race | Play::Lists
+        ) {
             callers::first_use(&world).await;
         }
         match world.scene.play {
@@ -60,12 +64,13 @@ fn play(world: Rc<World>) -> bool {
             Play::Outliving => outliving::play(world).await,
             Play::Endings => endings::play(world).await,
             Play::Batch => batch::play(world).await,
+            Play::Jobs => jobs::play(world).await,
             Play::Rolling => rolling::play(world).await,
             Play::Daily => daily::play(world).await,
         }
         ending.set(true);
     });
-    executor::run(|| has_ended.get() || history::is_broken() || now() > LONGEST);
+    executor::run(|| has_ended.get() || history::is_broken() || now() > LONGEST + idle.get());
     has_ended.get()
 }
 

@@ -48,6 +48,8 @@ pub enum Play {
     Lists,
     /// Workers share a list while faults strike.
     Batch,
+    /// Hosts attempt a few jobs while faults strike. The jobs fail, resume, and are forgotten.
+    Jobs,
     /// Holders let go of their locks, and then exit, close their clients or meet a failing node.
     Endings,
     Duel(Ambush),
@@ -129,6 +131,8 @@ pub struct Scene {
     /// Whether some nodes may evict any key.
     pub has_caches: bool,
     pub lane_capacity: usize,
+    /// Whether each machine has names of its own for the nodes.
+    pub spells_apart: bool,
 }
 
 /// It covers every lease, extension and `min_hold` of a storm.
@@ -170,7 +174,8 @@ impl Scene {
                 ForgottenSuccess,
                 StaleLeader,
             ])),
-            68..90 => Play::Steady,
+            68..86 => Play::Steady,
+            86..90 => Play::Jobs,
             90..96 => Play::Race,
             96..98 => Play::Endings,
             _ => Play::Daily,
@@ -189,7 +194,9 @@ impl Scene {
         };
         let node_timeout = ms(if is_duel {
             500
-        } else if is_storm || matches!(play, Play::Batch | Play::Rolling | Play::Outliving) {
+        } else if is_storm
+            || matches!(play, Play::Batch | Play::Jobs | Play::Rolling | Play::Outliving)
+        {
             one_of(&[100, 250, 500])
         } else {
             one_of(&[500, 500, 15_000])
@@ -198,7 +205,7 @@ impl Scene {
             _ if twist == Twist::LongLease => vec![QUARANTINE],
             Play::Storm => (0..2).map(|_| ms(one_of(&[60, 150, 300, 600, 1000, 3000]))).collect(),
             Play::Crowd(_) => vec![ms(30_000)],
-            Play::Duel(_) | Play::Batch => vec![ms(one_of(&[600, 1000, 3000]))],
+            Play::Duel(_) | Play::Batch | Play::Jobs => vec![ms(one_of(&[600, 1000, 3000]))],
             // Full speed with a frozen node is promised only to a lease of two node timeouts.
             _ => vec![ms(one_of(&[3000, 30_000])).max(2 * node_timeout)],
         };
@@ -245,6 +252,7 @@ impl Scene {
                 Play::Endings if percent(20) => 8,
                 _ => 4096,
             },
+            spells_apart: percent(50),
         }
     }
 

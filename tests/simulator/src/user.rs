@@ -18,7 +18,7 @@ use crate::protocol::call::ballot::Bid;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::call::lock::lock;
 use crate::protocol::dropping::drop_guard;
-use crate::protocol::error::{Error, ErrorKind};
+use crate::protocol::error::{Error, ErrorKind, Loss};
 use crate::protocol::force::Force;
 use crate::protocol::lease::handover::{hand_over, resume};
 use crate::protocol::lease::held::Lease;
@@ -102,6 +102,8 @@ impl User {
         let (keys, nodes) = (keys(), &self.world.network.nodes);
         let all: BTreeSet<_> = nodes.iter().flat_map(|node| node.borrow_mut().keys()).collect();
         let locks: Vec<_> = all.iter().filter_map(|key| keys.lock_at(key.as_bytes())).collect();
+        let witnessed = nodes.iter().flat_map(|node| node.borrow_mut().witnessed());
+        let all: BTreeSet<_> = all.into_iter().chain(witnessed).collect();
         let records: Vec<_> = all.iter().filter_map(|key| keys.runs_at(key.as_bytes())).collect();
         note(About::Fault, "repair", format_args!("by {}", self.process));
         let number = self.world.checker.borrow().repairs.len();
@@ -267,6 +269,16 @@ impl Guard {
     fn note<T>(&self, what: &'static str, outcome: &Result<T, Error>) {
         let about = About::Names(self.call.names);
         match outcome {
+            Err(error)
+                if error.loss() == Some(Loss::OtherList)
+                    && self.user.world.scene.play != Play::Lists =>
+            {
+                broken(
+                    "true errors",
+                    self.call.names,
+                    format!("all have one list, and yet: {error}"),
+                )
+            }
             Ok(_) => note(about, what, format_args!("call {}", self.call.number)),
             Err(error) if error.is_lost() => {
                 note(about, "lost", format_args!("call {}: {error}", self.call.number))

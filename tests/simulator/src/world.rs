@@ -43,6 +43,10 @@ pub struct World {
     pub terms: RefCell<Terms>,
     /// When so many nodes last lacked their data at once that all of some majority did.
     majority_forgot: Cell<Option<Duration>>,
+    /// When a node was last seen to lack data.
+    last_unfilled: Cell<Duration>,
+    /// For how long the play lets time pass with no process at work.
+    pub idle: Rc<Cell<Duration>>,
     /// Set when the callers are to take their last turn.
     pub is_ending: Cell<bool>,
     /// How many waiters a steady scene has killed.
@@ -98,6 +102,8 @@ impl World {
             jobs: RefCell::default(),
             terms: RefCell::default(),
             majority_forgot: Cell::new(None),
+            last_unfilled: Cell::default(),
+            idle: Rc::default(),
             is_ending: Cell::new(false),
             kills: Cell::new(0),
             recovers_at: Cell::default(),
@@ -122,8 +128,13 @@ impl World {
             scene.may_subscribe,
         );
         let min_replicas = u8::from(scene.twist == Twist::Replicated);
+        let spell = |node| match scene.spells_apart {
+            true => format!("{node} as machine {machine} spells it"),
+            false => format!("{node}"),
+        };
+        let nodes = list.iter().map(|node| (spell(node).into(), min_replicas)).collect();
         let process =
-            Process::start(number, &self.network, list, min_replicas, host, scene.settings(number));
+            Process::start(number, &self.network, list, nodes, host, scene.settings(number));
         self.processes.borrow_mut()[machine] = Some(Rc::clone(&process));
         process
     }
@@ -148,9 +159,31 @@ impl World {
     }
 
     /// A rolling restart gives the clients time to save every record, so it excuses none.
-    pub fn forget_lost_jobs(&self) {
+    fn forget_lost_jobs(&self) {
         if self.scene.play != Play::Rolling {
             self.jobs.borrow_mut().note_loss(&self.network);
+        }
+    }
+
+    /// Notes that a write to a record, which began at `time`, is over. The nodes may have lost it already.
+    pub fn note_write_since(&self, time: Duration) {
+        if self.was_wiped_since(time) {
+            self.forget_lost_jobs();
+        }
+    }
+
+    /// Whether a node that lost its data after `lost_after` may still have lacked some of it at `time`.
+    pub fn was_unfilled_since(&self, time: Duration, lost_after: Duration) -> bool {
+        self.was_wiped_since(lost_after)
+            && (self.unfilled() > 0
+                || self.last_unfilled.get() >= time
+                || self.was_wiped_since(time))
+    }
+
+    /// Notes whether any node lacks data now.
+    pub fn look_at_fills(&self) {
+        if self.unfilled() > 0 {
+            self.last_unfilled.set(now());
         }
     }
 

@@ -37,8 +37,12 @@ fn list(shift: u64) -> Vec<String> {
 }
 
 async fn work(user: &User, shift: u64, failures: u32) -> Result<(), Error> {
-    let work =
-        Work { lease: user.world.scene.leases[0], longest: ms(one_of(&[1, 100, 1000])), failures };
+    let work = Work {
+        lease: user.world.scene.leases[0],
+        longest: ms(one_of(&[1, 100, 1000])),
+        failures,
+        checkpoints: 0,
+    };
     user.once_each(&list(shift), Job::default(), one_of(&[1, 1, 8]), work).await
 }
 

@@ -8,6 +8,7 @@ pub mod duel;
 pub mod endings;
 mod faults;
 mod forgetting;
+pub mod jobs;
 pub mod lists;
 pub mod outliving;
 pub mod race;

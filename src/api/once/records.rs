@@ -1,0 +1,72 @@
+//! What a client offers whoever looks after the jobs: reading their records, and making one due again.
+
+use crate::api::client::Client;
+use crate::api::locks::lock::Taker;
+use crate::protocol::error::Error;
+use crate::protocol::once::forget::forget;
+use crate::protocol::once::history::{History, history};
+use crate::protocol::time::{WINDOW, join};
+use crate::runtime::park::block_on;
+use crate::runtime::survey;
+use crate::transport::usage::RecordUsage;
+
+impl Client {
+    /// The last runs of the [job](Client::once) `name`.
+    ///
+    /// # Errors
+    /// As for [`status`](Client::status). A record that is damaged is [`Unavailable`](crate::ErrorKind::Unavailable).
+    pub fn history(&self, name: impl AsRef<[u8]>) -> Result<History, Error> {
+        block_on(history(self.0.quorum(), &Taker::new(&self.0).target(name.as_ref())?))
+    }
+
+    /// The history of each job whose name matches the glob `pattern`, in the order of their names.
+    ///
+    /// # Errors
+    /// As for [`history`](Client::history).
+    pub fn histories(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<History>, Error> {
+        let mut found = Vec::new();
+        self.for_each_history(pattern, |_, history| found.push(history))?;
+        found.into_iter().collect()
+    }
+
+    /// As [`histories`](Client::histories), for any number of jobs. `each` is given one name at a time,
+    /// with its history or with why that cannot be read.
+    ///
+    /// # Errors
+    /// As for [`status`](Client::status), if the jobs cannot be listed.
+    pub fn for_each_history(
+        &self,
+        pattern: impl AsRef<[u8]>,
+        mut each: impl FnMut(&[u8], Result<History, Error>),
+    ) -> Result<(), Error> {
+        let taker = Taker::new(&self.0);
+        let read = async |name: &Vec<u8>| history(self.0.quorum(), &taker.target(name)?).await;
+        for page in survey::jobs(&self.0.running.engine, pattern.as_ref())?.chunks(WINDOW) {
+            for (name, history) in page.iter().zip(block_on(join(page.iter().map(read)))) {
+                if !history.as_ref().is_ok_and(|history| history.runs().is_empty()) {
+                    each(name, history);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the [job](Client::once) `name` due again, with fresh attempts, and tells whether it had
+    /// any run to forget. Its history stays, and so does the checkpoint of a run that did not succeed.
+    ///
+    /// It takes no lock. A run that is under way goes on, and counts if it succeeds.
+    ///
+    /// # Errors
+    /// As for [`Once::begin`](crate::Once::begin), if the record cannot be read or written.
+    pub fn forget(&self, name: impl AsRef<[u8]>) -> Result<bool, Error> {
+        block_on(forget(self.0.quorum(), &Taker::new(&self.0).target(name.as_ref())?))
+    }
+
+    /// How much the jobs' records take, on the node that has most.
+    ///
+    /// # Errors
+    /// As for [`status`](Client::status).
+    pub fn record_usage(&self) -> Result<RecordUsage, Error> {
+        survey::record_usage(&self.0.running.engine)
+    }
+}

@@ -1,0 +1,143 @@
+//! One run's line in a job's record. It is stored data: see `docs/keys.md`.
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::holder::Process;
+use super::reason::Reason;
+
+/// How far a run has got. Of two lines for one run, the greater stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum State {
+    /// With its holder's id.
+    Started(Uuid),
+    /// With its end and its exit status.
+    Failed(Duration, Option<i32>),
+    Succeeded(Duration, Option<i32>),
+}
+
+/// One run. Times are since 1970, on the nodes' clocks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Line {
+    pub(crate) token: u64,
+    pub(crate) state: State,
+    /// Tells the calls of one `once_each` from all others.
+    pub(crate) call: u64,
+    /// When the call began, which decides the run's period.
+    pub(crate) asked: Duration,
+    pub(crate) start: Duration,
+    /// `PID HOST`, and then any fields of the form `NAME=VALUE`. Those that we do not know are kept.
+    pub(crate) rest: String,
+}
+
+impl Line {
+    pub(crate) fn is_success(&self) -> bool {
+        matches!(self.state, State::Succeeded(..))
+    }
+
+    /// The id of its holder, as long as it has no result.
+    pub(crate) fn holder(&self) -> Option<Uuid> {
+        if let State::Started(id) = self.state { Some(id) } else { None }
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        matches!(self.reason(), Some(Reason::Interrupted(_) | Reason::NotStarted))
+    }
+
+    pub(crate) fn process(&self) -> Option<Process> {
+        Process::parse(&self.rest)
+    }
+
+    /// Why it failed, if it said so.
+    pub(crate) fn reason(&self) -> Option<Reason> {
+        let State::Failed(_, status) = self.state else { return None };
+        self.field("reason").and_then(Reason::parse).or(status.map(Reason::ExitStatus))
+    }
+
+    pub(crate) fn set_reason(&mut self, reason: &Reason) {
+        self.set("reason", reason.write());
+    }
+
+    /// The time zone whose calendar the job follows.
+    pub(crate) fn zone(&self) -> Option<&str> {
+        self.field("zone")
+    }
+
+    pub(crate) fn set_zone(&mut self, zone: &str) {
+        self.set("zone", zone);
+    }
+
+    /// How many bytes at the start of the job's name are the name of its list.
+    pub(crate) fn list_length(&self) -> Option<usize> {
+        self.field("list")?.parse().ok()
+    }
+
+    pub(crate) fn set_list_length(&mut self, length: usize) {
+        self.set("list", length);
+    }
+
+    /// How many attempts had failed before this one, and the token up to which the job was then forgotten.
+    pub(super) fn failures(&self) -> Option<(u32, u64)> {
+        let (count, forgotten) = self.field("failures")?.split_once(',')?;
+        Some((count.parse().ok()?, forgotten.parse().ok()?))
+    }
+
+    pub(crate) fn set_failures(&mut self, count: u32, forgotten: u64) {
+        self.set("failures", format_args!("{count},{forgotten}"));
+    }
+
+    /// Says that the record has an end, which tells it from one of an earlier release.
+    pub(crate) fn set_keep(&mut self, keep: Duration) {
+        self.set("keep", keep.as_millis());
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.rest.split(' ').skip(2).find_map(|field| field.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    fn set(&mut self, name: &str, value: impl Display) {
+        let _ = write!(self.rest, " {name}={value}");
+    }
+
+    pub(super) fn write(&self) -> String {
+        let ended = |word, end: Duration, status: Option<i32>| {
+            (word, end.as_millis(), status.map_or("-".into(), |status| status.to_string()))
+        };
+        let (word, end, detail) = match self.state {
+            State::Started(id) => ("started", 0, id.simple().to_string()),
+            State::Failed(end, status) => ended("failed", end, status),
+            State::Succeeded(end, status) => ended("succeeded", end, status),
+        };
+        let Line { token, call, rest, .. } = self;
+        let (asked, start) = (self.asked.as_millis(), self.start.as_millis());
+        format!("{token} {word} {call:x} {asked} {start} {end} {detail} {rest}\n")
+    }
+
+    /// `text` has no line feed.
+    pub(super) fn parse(text: &str) -> Option<Line> {
+        let fields: Vec<_> = text.splitn(8, ' ').collect();
+        let [token, word, call, asked, start, end, detail, rest] = fields[..] else {
+            return None;
+        };
+        // A time beyond this would not fit every system's clock.
+        let time =
+            |text: &str| text.parse().ok().filter(|ms| *ms < 1 << 47).map(Duration::from_millis);
+        let status = || if detail == "-" { Some(None) } else { detail.parse().ok().map(Some) };
+        let line = Line {
+            token: token.parse().ok()?,
+            state: match word {
+                "started" => State::Started(Uuid::try_parse(detail).ok()?),
+                "failed" => State::Failed(time(end)?, status()?),
+                "succeeded" => State::Succeeded(time(end)?, status()?),
+                _ => return None,
+            },
+            call: u64::from_str_radix(call, 16).ok()?,
+            asked: time(asked)?,
+            start: time(start)?,
+            rest: rest.to_owned(),
+        };
+        line.process().map(|_| line)
+    }
+}

@@ -1,0 +1,237 @@
+//! The way to a run of a job: look at the record, take the lock, look again, and put the start on record.
+//!
+//! A success is confirmed only if a majority has it while the lock is still valid, and a run begins
+//! only after a read that started once the lock was won. So no run begins after a confirmed success.
+//! A record that came with the grants would not do: a node may grant before the success reaches it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::job::{Due, Job};
+use super::record::{self, is_trusted};
+use super::run::{Ending, Run};
+use crate::format::reason::Reason;
+use crate::format::run::{Line, State};
+use crate::format::target::Target;
+use crate::moment::Moment;
+use crate::protocol::call::asker::Asker;
+use crate::protocol::call::caller::{Caller, Guard};
+use crate::protocol::error::Error;
+use crate::protocol::quorum::Quorum;
+
+/// How often a call that waits starts again because the nodes failed just after they had granted.
+const MOST_RESTARTS: u32 = 3;
+
+/// One call of `begin`, or one `once_each`.
+pub(crate) struct Attempt {
+    job: Job,
+    id: u64,
+    asked: Moment,
+    /// Whether it may run a job again that it has run before, and that has failed.
+    tries_again: bool,
+}
+
+/// What a call finds of a job.
+pub(super) enum Found<T> {
+    /// It is still to do.
+    Due(T),
+    /// Another call has done it.
+    Done,
+    /// This call has had it before.
+    Repeated,
+}
+
+/// The lock of a job that is still to do.
+pub(super) struct Taken<G> {
+    pub(super) guard: G,
+    due: Due,
+}
+
+impl Attempt {
+    pub(crate) fn new(quorum: &Quorum, job: Job) -> Attempt {
+        let (id, asked) = (quorum.host.new_id().as_u128() as u64, quorum.host.now());
+        Attempt { job, id, asked, tries_again: false }
+    }
+
+    /// The same, but it runs a job that fails again and again, if there is a limit to that.
+    pub(crate) fn using_up_attempts(self) -> Attempt {
+        Attempt { tries_again: self.job.attempts.is_some(), ..self }
+    }
+
+    /// Waits for the lock as a lock call does. `None` if the job is done.
+    pub(crate) async fn begin<G: Guard>(
+        &self,
+        caller: &Caller<'_, G>,
+        target: &Arc<Target>,
+        timeout: Duration,
+    ) -> Result<Option<Run<G>>, Error> {
+        match self.take(caller, target, timeout).await? {
+            Found::Due(taken) => self.start(caller.quorum, taken).await.map(Some),
+            Found::Done | Found::Repeated => Ok(None),
+        }
+    }
+
+    pub(super) async fn take<G: Guard>(
+        &self,
+        caller: &Caller<'_, G>,
+        target: &Arc<Target>,
+        timeout: Duration,
+    ) -> Result<Found<Taken<G>>, Error> {
+        let host = &*caller.quorum.host;
+        let (deadline, mut restarts) = (host.now() + timeout, 0..MOST_RESTARTS);
+        // Hosts that only come to skip the job take no lock, and so are never in each other's way.
+        match self.look(caller, target).await {
+            Ok(Found::Done) => return Ok(Found::Done),
+            Ok(Found::Repeated) => return Ok(Found::Repeated),
+            Err(error) if !error.may_pass() || timeout.is_zero() => return Err(error),
+            _ => {}
+        }
+        loop {
+            let guard = caller.take(target, deadline.since(host.now())).await?;
+            match self.confirm(caller, guard).await {
+                Err(error)
+                    if error.may_pass() && host.now() < deadline && restarts.next().is_some() => {}
+                taken => return taken,
+            }
+        }
+    }
+
+    /// Reads the record without the lock. A job that is out of attempts is an error, unless its last
+    /// attempt may still be under way.
+    pub(super) async fn look<G>(
+        &self,
+        caller: &Caller<'_, G>,
+        target: &Arc<Target>,
+    ) -> Result<Found<Due>, Error> {
+        let found = self.read(caller, target).await?;
+        if let Found::Due(due) = &found
+            && !due.may_be_running()
+        {
+            self.check_attempts(target, due)?;
+        }
+        Ok(found)
+    }
+
+    async fn read<G>(
+        &self,
+        caller: &Caller<'_, G>,
+        target: &Arc<Target>,
+    ) -> Result<Found<Due>, Error> {
+        let Caller { quorum, cancellation, .. } = *caller;
+        cancellation().map_or(Ok(()), Err)?;
+        // The period is by the nodes' clocks.
+        let reached =
+            Asker { quorum, deadline: Moment::NEVER, cancellation }.reach_majority(target).await;
+        reached.map_err(|error| cancellation().unwrap_or(error))?;
+        let record = record::read(quorum, target, is_trusted, self.job.keep.is_some()).await;
+        let (runs, tally) = (&record.runs, &record.votes.tally);
+        let [asked, now] = [self.asked, quorum.host.now()].map(|at| quorum.nodes_time(at));
+        let is_ours = |line: &Line| line.call == self.id;
+        let is_repeated = !self.tries_again && runs.lines.iter().any(is_ours);
+        // A success alone may be a stale node's, which has not heard that it was forgotten.
+        let found = match self.job.due(runs.clone(), asked, now)? {
+            _ if !tally.is_majority(tally.yes) => return Err(record.error(quorum, target)),
+            None if runs.last_success().is_some_and(is_ours) => Found::Repeated,
+            None => Found::Done,
+            Some(_) if is_repeated => Found::Repeated,
+            Some(due) if record.is_whole() || self.job.is_repeated => return Ok(Found::Due(due)),
+            Some(_) => return Err(record.error(quorum, target)),
+        };
+        record.write_back(quorum, target, None);
+        Ok(found)
+    }
+
+    fn check_attempts(&self, target: &Target, due: &Due) -> Result<(), Error> {
+        if self.job.attempts.is_none_or(|limit| due.failures < limit) {
+            return Ok(());
+        }
+        let last = due.runs.lines.iter().find(|line| !line.is_interrupted());
+        let why = match last.map(|line| (line.reason(), line.state)) {
+            Some((Some(reason), _)) => format!(" (the last time: {reason})"),
+            Some((None, State::Started(_))) => " (the last run was abandoned)".into(),
+            _ => String::new(),
+        };
+        let times =
+            if due.failures == 1 { "once".into() } else { format!("{} times", due.failures) };
+        Err(Error::out_of_attempts(format!(
+            "job {target} is out of attempts: it has failed {times}{why}. Forget it to give it fresh ones"
+        )))
+    }
+
+    /// Reads the record under the lock, and releases that unless the job is still to do.
+    pub(super) async fn confirm<G: Guard>(
+        &self,
+        caller: &Caller<'_, G>,
+        guard: G,
+    ) -> Result<Found<Taken<G>>, Error> {
+        let (lease, quorum) = (guard.lease(), caller.quorum);
+        let target = &lease.claim.target;
+        let found = match self.read(caller, target).await {
+            // A run under a lock that is lost might begin beside another, or after its success.
+            Ok(Found::Due(_)) if lease.valid_until(&*quorum.host).is_err() => Err(lapse(target)),
+            Ok(Found::Due(due)) => match self.check_attempts(target, &due) {
+                Ok(()) => return Ok(Found::Due(Taken { guard, due })),
+                Err(error) => Err(error),
+            },
+            Ok(Found::Done) => Ok(Found::Done),
+            Ok(Found::Repeated) => Ok(Found::Repeated),
+            Err(error) => Err(error),
+        };
+        let _ = lease.release(quorum, false).await;
+        found
+    }
+
+    /// Puts the run on record. It waits for that only if attempts are limited, because work that
+    /// kills its process at once must count too.
+    pub(super) async fn start<G: Guard>(
+        &self,
+        quorum: &Quorum,
+        Taken { guard, due }: Taken<G>,
+    ) -> Result<Run<G>, Error> {
+        let line = self.line(quorum, &guard, &due);
+        let run = Run::new(guard, due.runs, line, self.job.keep());
+        if self.job.attempts.is_none() {
+            run.post(quorum);
+        } else if let Err(error) = run.store(quorum, "the start").await {
+            run.post_result(quorum, Ending::Failure(Some(Reason::NotStarted)));
+            let lease = run.guard.lease();
+            let _ = lease.release(quorum, false).await;
+            return Err(if error.is_lost() { lapse(&lease.claim.target) } else { error });
+        }
+        Ok(run)
+    }
+
+    fn line(&self, quorum: &Quorum, guard: &impl Guard, due: &Due) -> Line {
+        let mut line = Line {
+            token: guard.lease().token,
+            state: State::Started(guard.lease().claim.id),
+            call: self.id,
+            asked: due.asked,
+            start: quorum.nodes_time(quorum.host.now()),
+            rest: quorum.settings.signature.process().to_owned(),
+        };
+        if let Some(zone) = &due.zone {
+            line.set_zone(zone);
+        }
+        if let Some(length) = self.job.list_length {
+            line.set_list_length(length);
+        }
+        if let Some(keep) = self.job.keep() {
+            line.set_keep(keep);
+        }
+        if due.failures > 0 {
+            line.set_failures(due.failures, due.runs.forgotten_token());
+        }
+        line
+    }
+}
+
+impl Due {
+    pub(super) fn may_be_running(&self) -> bool {
+        self.runs.lines.first().is_some_and(|line| line.holder().is_some())
+    }
+}
+
+fn lapse(target: &Target) -> Error {
+    Error::unavailable(format!("cannot begin {target}: its lease ran out first"), Vec::new(), false)
+}

@@ -1,0 +1,54 @@
+//! Measuring the jobs' records on one server.
+
+use super::link::Link;
+use crate::format::fault::Fault;
+use crate::format::keys::Keys;
+
+/// How many fields of the hash are read. The rest are taken to be like them.
+const SAMPLE: u64 = 50_000;
+
+/// How much the jobs' records take on a node. Past 50,000 it is estimated from a sample.
+///
+/// Records that only an earlier release has read are left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RecordUsage {
+    count: u64,
+    bytes: u64,
+}
+
+impl RecordUsage {
+    /// How many jobs have a record.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The bytes of their names and texts. A server needs some more to store them.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+pub(crate) fn measure(link: &mut Link, keys: &Keys) -> Result<RecordUsage, Fault> {
+    // A user who may not ask for the size reads it all.
+    let size: Option<u64> = match link.query(redis::cmd("HLEN").arg(keys.hash())) {
+        Err(_) if !link.broken => None,
+        size => Some(size?),
+    };
+    let (mut cursor, mut seen, mut usage) = (0_u64, 0, RecordUsage::default());
+    loop {
+        let page: Vec<(Vec<u8>, Vec<u8>)>;
+        (cursor, page) =
+            link.query(redis::cmd("HSCAN").arg(keys.hash()).arg(cursor).arg("COUNT").arg(1000))?;
+        seen += page.len() as u64;
+        for (field, text) in page.iter().filter(|(field, _)| field.starts_with(b"runs:")) {
+            usage.count += 1;
+            usage.bytes += (field.len() + text.len()) as u64;
+        }
+        if cursor == 0 {
+            return Ok(usage);
+        } else if let Some(size) = size.filter(|_| seen >= SAMPLE) {
+            let scaled = |part: u64| part.saturating_mul(size) / seen;
+            return Ok(RecordUsage { count: scaled(usage.count), bytes: scaled(usage.bytes) });
+        }
+    }
+}
