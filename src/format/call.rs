@@ -141,7 +141,12 @@ impl Call {
             order.split_at(order.partition_point(|at| item(at).is_plain_release()));
         let plain =
             rest.iter().rev().map(item).take_while(|item| item.is_acquire() && item.is_plain());
-        let (others, acquires) = rest.split_at(rest.len() - plain.count());
+        let (released, acquired) = (releases.len(), order.len() - plain.count());
+        let numbers = |at: &(usize, Expected)| item(at).operation.spelled().1;
+        // Names may share a counter, so the highest token must be written last.
+        order[acquired..].sort_by_key(|at| numbers(at)[1]);
+        let (releases, others, acquires) =
+            (&order[..released], &order[released..acquired], &order[acquired..]);
 
         let room = 256 + 224 * items.len();
         let (mut key_words, mut arguments) = (Words::with_room(room), Words::with_room(room));
@@ -163,8 +168,13 @@ impl Call {
             arguments.joined(b"held:", &name.bytes);
         }
         for acquire in acquires.iter().map(item) {
-            let (_, [lease, proposal, _]) = acquire.operation.spelled();
-            arguments.text(acquire.value).number(lease).number(proposal);
+            arguments.text(acquire.value);
+        }
+        for [_, proposal, _] in acquires.iter().map(numbers) {
+            arguments.number(proposal);
+        }
+        for [lease, ..] in acquires.iter().map(numbers) {
+            arguments.number(lease);
         }
         others.iter().map(item).for_each(|item| item.write(keys, &mut key_words, &mut arguments));
         Call { keys: key_words, arguments, order }

@@ -5,8 +5,8 @@
 --              in the same order; the other operations' keys
 --   arguments: the counts of plain releases and plain acquires; the letters of chores (see
 --              chores.lua), or ''; the caller's wall clock in ms; the id of its list of
---              nodes; the releases' values; the acquires' counter fields, and then their witnesses'
---              fields; for each acquire its value, lease in ms and proposed token; the other
+--              nodes; the releases' values; the acquires' counter fields, then their witnesses' fields,
+--              their values, their proposed tokens, which rise, and their leases in ms; the other
 --              operations' arguments (see operations.lua)
 --   reply:     an array with one reply for each operation, in the order in which they ran; then the
 --              stamp, if it was asked for or a release found no key; then the chores' other replies
@@ -17,19 +17,24 @@ local releases, acquires, chores = ARGV[1] + 0, ARGV[2] + 0, ARGV[3]
 local plain, replies, stamp, now = releases + acquires, {}, nil, nil
 
 if releases > 0 then
-  local values, fields, count = redis.call('MGET', unpack(KEYS, 2, 1 + releases)), {}, 0
+  local values, count = redis.call('MGET', unpack(KEYS, 2, 1 + releases)), 0
+  local fields = { unpack(KEYS, 2, 1 + releases) }
   for i = 1, releases do
-    replies[i] = values[i] == ARGV[5 + i] and 1 or values[i] and 0
-    -- The keys to delete take the place of the values that have been read.
-    if replies[i] == 1 then
+    local value = values[i]
+    if value == ARGV[5 + i] then
+      -- The keys to delete take the place of the values that have been read.
       count = count + 1
-      values[count], fields[count] = KEYS[1 + i], 'held:' .. KEYS[1 + i]
+      local lock = fields[i]
+      replies[i], values[count], fields[count] = 1, lock, 'held:' .. lock
+    else
+      replies[i] = value and 0
     end
   end
-  local deleted = count > 0 and try('HDEL', KEYS[1], unpack(fields))
+  local deleted = count > 0 and try('HDEL', KEYS[1], unpack(fields, 1, count))
   deleted = type(deleted) == 'number' and try('DEL', unpack(values, 1, count)) or deleted
   local any_waiters = deleted and try('EXISTS', unpack(KEYS, 2 + plain, 1 + plain + releases)) ~= 0
-  for i = 1, releases do
+  local is_all_done = deleted == releases and not any_waiters
+  for i = 1, is_all_done and 0 or releases do
     local lock, queue = KEYS[1 + i], KEYS[1 + plain + i]
     if type(deleted) == 'table' then
       replies[i] = deleted
@@ -76,41 +81,42 @@ while ARGV[a] do
 end
 
 if acquires > 0 then
+  -- These come just before the first acquire's counter field, witness's field, value, token and lease.
+  local counters = 5 + releases
+  local witnesses, values, tokens, leases = counters + acquires, counters + 2 * acquires, counters + 3 * acquires, counters + 4 * acquires
   local any_waiters = try('EXISTS', unpack(KEYS, 2 + plain + releases, 1 + 2 * plain)) ~= 0
-  local fields, writes, count = try('HMGET', KEYS[1], 'stamp', unpack(ARGV, 6 + releases, 5 + plain + acquires)), {}, 0
-  local last_lease, terms
-  stamp = fields[1]
+  local stored = try('HMGET', KEYS[1], 'stamp', unpack(ARGV, counters + 1, values))
+  stamp = stored[1]
+  -- The table starts at its full size, because growing one is slow.
+  local writes, count, last_lease, terms = { unpack(ARGV, counters + 1, leases) }, 0, nil, nil
   local may_be_out = stamp and string.find(stamp, ARGV[5], 1, true)
-  -- The usual acquire has no waiters, no key and no witness, and a counter below its token that it alone uses.
-  for i = 1, acquires do
-    local n, a = releases + i, plain + acquires + 3 * i + 3
-    local field, counter, lease, token = ARGV[5 + n], fields[1 + i], ARGV[a + 1], ARGV[a + 2]
-    local is_granted = now and counter and #counter == #token and counter < token and not writes[field]
-      and not fields[1 + acquires + i] and not may_be_out
-      and not (any_waiters and try('EXISTS', KEYS[1 + plain + n]) ~= 0)
-      and try('SET', KEYS[1 + n], ARGV[a], 'NX', 'PX', lease)
-    is_granted = is_granted and is_granted.ok
-    if is_granted then
+  -- The usual acquire has no waiters, no key and no witness, and a counter below its token.
+  for i = 1, now and not may_be_out and acquires or 0 do
+    local counter, token, value, lease = stored[1 + i], ARGV[tokens + i], ARGV[values + i], ARGV[leases + i]
+    local granted = counter and #counter == #token and counter < token and not stored[1 + acquires + i]
+      and not (any_waiters and try('EXISTS', KEYS[1 + plain + releases + i]) ~= 0)
+      and try('SET', KEYS[1 + releases + i], value, 'NX', 'PX', lease)
+    if granted and granted.ok then
       if lease ~= last_lease then
-        last_lease, terms = lease, string.format('%.0f %.0f %s %s ', now + lease, ARGV[4] + lease, lease, ARGV[5])
+        local ends, wall_ends = now + lease, ARGV[4] + lease
+        -- This is quicker than '%.0f', and each part fits the integers of a 32-bit server.
+        terms = string.format('%d%06d %d%06d %s %s ', ends / 1e6, ends % 1e6, wall_ends / 1e6, wall_ends % 1e6, lease, ARGV[5])
+        last_lease = lease
       end
-      writes[count + 1], writes[count + 2] = field, token
-      writes[count + 3], writes[count + 4], count = ARGV[5 + acquires + n], terms .. ARGV[a], count + 4
-    end
-    replies[done + i] = is_granted and 0 or false
-    if i < acquires then
-      writes[field] = true
+      writes[count + 1], writes[count + 2] = ARGV[counters + i], token
+      writes[count + 3], writes[count + 4] = ARGV[witnesses + i], terms .. value
+      replies[done + i], count = 0, count + 4
     end
   end
-  local stored = count > 0 and try('HSET', KEYS[1], unpack(writes, 1, count))
-  for i = 1, acquires do
-    local n, a = releases + i, plain + acquires + 3 * i + 3
+  local written = count > 0 and try('HSET', KEYS[1], unpack(writes, 1, count))
+  local is_all_granted = count == 4 * acquires and type(written) == 'number'
+  for i = 1, is_all_granted and 0 or acquires do
     if not replies[done + i] then
-      local name = { lock = KEYS[1 + n], queue = KEYS[1 + plain + n], field = ARGV[5 + n] }
-      local claim = { mode = 'exclusive', value = ARGV[a], names = { name } }
-      replies[done + i] = general().perform('a', claim, ARGV[a + 1], ARGV[a + 2])
-    elseif type(stored) == 'table' then
-      replies[done + i] = stored
+      local name = { lock = KEYS[1 + releases + i], queue = KEYS[1 + plain + releases + i], field = ARGV[counters + i] }
+      local claim = { mode = 'exclusive', value = ARGV[values + i], names = { name } }
+      replies[done + i] = general().perform('a', claim, ARGV[leases + i], ARGV[tokens + i])
+    elseif type(written) == 'table' then
+      replies[done + i] = written
     end
   end
   done = done + acquires

@@ -59,13 +59,12 @@ pub(super) async fn acquire(
     };
     // A grant that nobody hears of would pass for a holder, and turn every contender away.
     let listens = queued.as_ref().is_some_and(|queued| queued.listens);
+    let span = parked::span(quorum, bid, news).filter(|_| listens);
     let form = Form {
         place: queued.as_ref().map(|queued| &queued.place),
         slots: if guess.is_some() { guess.as_slice() } else { limits.slots },
         is_unsure: limits.is_unsure,
-        park: bell
-            .filter(|_| listens)
-            .and_then(|bell| Some((parked::span(quorum, bid, news)?, bell))),
+        park: span.zip(bell),
     };
     let ballot = Ballot::post(quorum, bid, form);
     let mut votes = verdict(asker, &ballot, limits, bell).await;
@@ -77,7 +76,7 @@ pub(super) async fn acquire(
     match queued {
         Some(queued) if parked::may_stay(&votes.tally) => {
             let miss = ballot.miss(quorum, &votes);
-            queued.parked = Some(Parked::new(ballot, quorum.host.now()));
+            queued.parked = Some(Parked::new(ballot, span.unwrap_or_default(), quorum.host.now()));
             Err(Box::new(miss))
         }
         _ => ballot.close(asker, votes).await,

@@ -43,8 +43,9 @@ pub(crate) async fn lock(
         let ends = |parked: &mut Parked| {
             !matches!(step, Step::Rest(..)) || parked.has_grant(Waker::noop())
         };
-        if let Some(parked) = queued.as_mut().and_then(|queued| queued.parked.take_if(ends))
-            && let Some(grant) = parked.collect(&asker).await
+        if let Some(Queued { parked, bell, .. }) = &mut queued
+            && let Some(parked) = parked.take_if(ends)
+            && let Some(grant) = parked.collect(&asker, bell).await
         {
             break Ok(grant);
         }

@@ -8,8 +8,9 @@ use super::asker::Asker;
 use super::ballot::{Ballot, Bid, Grant};
 use crate::format::target::Mode;
 use crate::moment::Moment;
-use crate::protocol::node::bell::News;
+use crate::protocol::node::bell::{Bell, News};
 use crate::protocol::quorum::Quorum;
+use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::round::Enough;
 use crate::protocol::vote::tally::{Acquired, Tally};
 
@@ -25,6 +26,8 @@ const HAS_GRANT: Enough = |tally| !tally.unparked().yes.is_empty();
 pub(super) struct Parked {
     ballot: Ballot,
     grace: Duration,
+    /// From then on, the nodes may no longer have it.
+    ends: Moment,
 }
 
 /// For how long a waiter's next acquire may be parked.
@@ -51,8 +54,10 @@ pub(super) fn may_stay(tally: &Tally) -> bool {
 }
 
 impl Parked {
-    pub(super) fn new(ballot: Ballot, now: Moment) -> Parked {
-        Parked { grace: now.since(ballot.start).clamp(LEAST_GRACE, LONGEST), ballot }
+    /// The nodes were asked to keep the acquire for `span`.
+    pub(super) fn new(ballot: Ballot, span: Duration, now: Moment) -> Parked {
+        let grace = now.since(ballot.start).clamp(LEAST_GRACE, LONGEST);
+        Parked { grace, ends: ballot.start + span, ballot }
     }
 
     /// Whether any node has granted it. If not, the first to do so wakes `waker`.
@@ -61,14 +66,23 @@ impl Parked {
     }
 
     /// Ends it, as a grant if a majority has run it. Fewer grants would be in everyone's way.
-    pub(super) async fn collect(self, asker: &Asker<'_>) -> Option<Grant> {
+    pub(super) async fn collect(self, asker: &Asker<'_>, bell: &Bell) -> Option<Grant> {
         let (quorum, round) = (asker.quorum, &self.ballot.round);
         if !HAS_GRANT(&round.tally()) {
             self.undo(quorum);
             return None;
         }
         let is_won: Enough = |tally| tally.unparked().acquired() == Some(Acquired::Won);
-        let mut votes = asker.wait(round, is_won, quorum.host.now() + self.grace).await;
+        let (host, deadline) = (&*quorum.host, asker.deadline.min(quorum.host.now() + self.grace));
+        until(host, deadline, Awaited::Reply, |waker| {
+            // A node that no longer has the acquire only says that our turn has come.
+            let only_rang = bell.rung_by(waker) & round.tally().unparked().no;
+            round.has(is_won, waker)
+                || (host.now() >= self.ends && !only_rang.is_empty())
+                || (asker.cancellation)().is_some()
+        })
+        .await;
+        let mut votes = round.votes();
         votes.tally = votes.tally.unparked();
         self.ballot.close(asker, votes).await.ok()
     }

@@ -60,7 +60,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const USAGE: &str = "\
 usage: scripts/simulate --seed N [--trace]        one seed; --trace prints all that happens
        scripts/simulate --seeds A..B [--keep-going]   from A to just before B, on every core
-       scripts/simulate --seeds A..B --only TEXT      those whose scene has TEXT, such as Steady
+       scripts/simulate --seeds A..B --only TEXT [--keep-going]   those whose scene has TEXT, such as Steady
 It exits 1 if a promise is broken.";
 
 fn main() -> ExitCode {
@@ -78,7 +78,9 @@ fn main() -> ExitCode {
         ["--seeds", seeds] | ["--seeds", seeds, "--keep-going"] => {
             range(seeds).map(|seeds| many(seeds, "", words.len() > 2))
         }
-        ["--seeds", seeds, "--only", text] => range(seeds).map(|seeds| many(seeds, text, false)),
+        ["--seeds", seeds, "--only", text] | ["--seeds", seeds, "--only", text, "--keep-going"] => {
+            range(seeds).map(|seeds| many(seeds, text, words.len() > 4))
+        }
         ["--help" | "-h"] => {
             println!("{USAGE}");
             Some(true)

@@ -131,8 +131,6 @@ pub struct Scene {
     /// Whether some nodes may evict any key.
     pub has_caches: bool,
     pub lane_capacity: usize,
-    /// Whether each machine has names of its own for the nodes.
-    pub spells_apart: bool,
 }
 
 /// It covers every lease, extension and `min_hold` of a storm.
@@ -252,13 +250,17 @@ impl Scene {
                 Play::Endings if percent(20) => 8,
                 _ => 4096,
             },
-            spells_apart: percent(50),
         }
     }
 
     /// The most nodes that may be in trouble while a majority is not.
     pub fn minority(&self) -> usize {
         (self.nodes - 1) / 2
+    }
+
+    /// Whether each machine has names of its own for the nodes, as in two scenes of three.
+    pub fn spells_apart(&self) -> bool {
+        self.own_names != 40
     }
 
     pub fn longest_lease(&self) -> Duration {

@@ -128,7 +128,7 @@ impl World {
             scene.may_subscribe,
         );
         let min_replicas = u8::from(scene.twist == Twist::Replicated);
-        let spell = |node| match scene.spells_apart {
+        let spell = |node| match scene.spells_apart() {
             true => format!("{node} as machine {machine} spells it"),
             false => format!("{node}"),
         };
