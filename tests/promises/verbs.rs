@@ -59,6 +59,18 @@ fn min_hold_on_success_keeps_nothing_after_a_failure() {
 }
 
 #[test]
+fn with_lock_never_counts_an_err_as_a_success() {
+    let servers = start(1);
+    let mutex = connect(&servers).mutex("job").min_hold_on_success(HOUR);
+    let refusal = mutex.with_lock(|_| Err::<(), _>(io::Error::other("failed"))).unwrap_err();
+    assert_eq!(refusal.kind(), quorumlock::ErrorKind::Config);
+    mentions(refusal, "lock()?.run(work)");
+    assert!(!servers[0].has("job"));
+    assert_eq!(mutex.with_lock(|_| 7).unwrap().value, 7);
+    assert!(servers[0].pttl("job") > 3_000_000);
+}
+
+#[test]
 fn a_guard_knows_its_names_mode_and_slot_through_any_kind_of_lock() {
     fn describe(lock: impl Lockable) -> (Vec<u8>, Mode, Option<usize>) {
         let guard = lock.try_lock().unwrap();

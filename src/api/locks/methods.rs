@@ -1,5 +1,24 @@
 //! The methods that every kind of lock has, written once.
 
+use std::any::type_name;
+
+use crate::protocol::error::Error;
+use crate::protocol::lease::terms::Terms;
+
+/// Refuses work that returns a `Result` if only a success may keep the lock. `with_lock` takes work of
+/// any type and cannot look into its value, so it would count an `Err` as a success.
+pub(super) fn refuse_hidden_failure<T>(terms: &Terms) -> Result<(), Error> {
+    let without_parameters = |name: &'static str| name.split('<').next();
+    let is_result =
+        without_parameters(type_name::<T>()) == without_parameters(type_name::<Result<(), ()>>());
+    if terms.needs_success && is_result {
+        return Err(Error::config(
+            "min_hold_on_success cannot see whether the work of with_lock returned Ok or Err: take the guard, and give the work to its run method, as in lock()?.run(work)",
+        ));
+    }
+    Ok(())
+}
+
 /// The setters of anything that holds locks, for a type that has its `Taker` in this field.
 macro_rules! holding {
     ($($taker:tt).+) => {
@@ -67,8 +86,11 @@ macro_rules! settings {
         /// As [`min_hold`](Self::min_hold), but only after a success, so that failed work can be run again.
         ///
         /// A success is a call of `release` or `succeed`, an `Ok` from the work of
-        /// [`LockGuard::run`](crate::LockGuard::run), or any return from that of `with_lock`. A guard that
+        /// [`LockGuard::run`](crate::LockGuard::run), or a return from that of `with_lock`. A guard that
         /// is dropped, as by `?` or a panic, frees the lock. In a guard's string it becomes a plain `min_hold`.
+        ///
+        /// `with_lock` cannot tell an `Err` from an `Ok`, so with this setting it refuses work that returns
+        /// a `Result`. Give such work to `run`.
         pub fn min_hold_on_success(self, min_hold: std::time::Duration) -> Self {
             let mut this = self.min_hold(min_hold);
             this.$($taker).+.terms.needs_success = true;
@@ -133,6 +155,8 @@ macro_rules! verbs {
         /// # Errors
         #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), and then `work` has not run.")]
         /// [`Lost`](crate::ErrorKind::Lost) if the lock was lost before `work` could start.
+        /// [`Config`](crate::ErrorKind::Config) if `work` returns a `Result` and the lock has
+        /// [`min_hold_on_success`](Self::min_hold_on_success).
         /// Once it has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
         /// says whether the lock lasted. For work that can fail, see [`LockGuard::run`](crate::LockGuard::run).
         pub fn $with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
@@ -152,6 +176,7 @@ macro_rules! verbs {
         /// # Errors
         #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "). When the time is up, the last attempt's error.")]
         pub fn $try_with_for<T>(&self, timeout: std::time::Duration, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
+            crate::api::locks::methods::refuse_hidden_failure::<T>(&self.0.taker.terms)?;
             let guard = self.$try_for(timeout)?;
             guard.check()?;
             let value = work(&guard);
