@@ -63,6 +63,7 @@ pub use crate::api::locks::semaphore::Semaphore;
 pub use crate::api::once::each::OnceEach;
 pub use crate::api::once::one::Once;
 pub use crate::api::once::run::Run;
+pub use crate::api::publish::{PublishError, publish};
 pub use crate::api::retry::{self, RetryPolicy};
 pub use crate::api::settings::fields::ClientSettings;
 pub use crate::api::watch::Watch;
@@ -87,6 +88,10 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/connecting.md")]
 struct Connecting;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/fencing.md")]
+struct Fencing;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod nodes;
 pub(crate) mod once;
 mod operate;
 mod password_command;
+pub(crate) mod publish;
 pub mod retry;
 pub(crate) mod settings;
 pub(crate) mod watch;

@@ -16,6 +16,8 @@ mod election;
 mod errors;
 mod failover;
 mod fencing;
+#[cfg(target_os = "linux")]
+mod fencing_recipes;
 mod forcing;
 #[cfg(target_os = "linux")]
 mod forgetting;
@@ -39,6 +41,8 @@ mod out_of_memory;
 mod parking;
 mod processes;
 mod proxies;
+#[cfg(target_os = "linux")]
+mod publishing;
 mod queueing;
 mod reentrant;
 #[cfg(target_os = "linux")]

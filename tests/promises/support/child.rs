@@ -92,7 +92,7 @@ impl Drop for Child {
 
 /// A folder with `NAME.so`, built from the `NAME.c` beside this file.
 #[cfg(target_os = "linux")]
-fn build(name: &str) -> TempDir {
+pub fn build(name: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     let source = format!("{}/tests/promises/support/{name}.c", env!("CARGO_MANIFEST_DIR"));
     let built = Command::new("cc")

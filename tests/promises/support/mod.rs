@@ -3,6 +3,8 @@
 pub mod child;
 mod gateway;
 pub mod logs;
+#[cfg(target_os = "linux")]
+pub mod postgres;
 mod proxy;
 mod server;
 

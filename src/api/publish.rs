@@ -1,0 +1,324 @@
+//! Replacing a file in a way that a paused holder cannot spoil.
+//!
+//! A check followed by a rename is not enough, because the process may pause between the two. So each
+//! holder stages its file in a folder that is named for its token, and renames it out of there:
+//!
+//! ```text
+//! report.csv                     the target
+//! .report.csv.tokens/1700/       the mark of the holder with token 1700, which stays
+//! .report.csv.tokens/1700/UUID   its staged file, until the rename
+//! ```
+//!
+//! A holder first creates its staged file, then refuses if it sees a larger mark, and then removes the
+//! smaller marks. Of two holders, at least one therefore sees the other. Either the earlier one refuses,
+//! or the later one removes the earlier one's staged file, which leaves that one nothing to rename.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+use super::guard::LockGuard;
+
+/// The longest name of a target that leaves room for the rest of the name of its folder of marks.
+const LONGEST_NAME: usize = 240;
+
+/// Why a file was not [published](publish).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PublishError {
+    /// A later holder has published there, or has begun to. The target is as that holder left it.
+    #[error(
+        "{target:?} was not replaced: a later holder, with token {later_token}, has published there, and ours is {token}"
+    )]
+    #[non_exhaustive]
+    Superseded {
+        /// The file that was to be replaced.
+        target: PathBuf,
+        /// The token that was refused.
+        token: u64,
+        /// The later holder's token.
+        later_token: u64,
+    },
+    /// A file or a folder could not be read or written.
+    #[error("cannot {action} {path:?}: {error}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done, such as "read".
+        action: &'static str,
+        /// The file or folder that it was done to.
+        path: PathBuf,
+        /// What the system said.
+        error: io::Error,
+    },
+}
+
+impl PublishError {
+    /// Whether a later holder has been there, so that this one should stop.
+    pub fn is_superseded(&self) -> bool {
+        matches!(self, PublishError::Superseded { .. })
+    }
+}
+
+/// A failure of the system keeps its kind. The original is the `io::Error`'s inner error.
+impl From<PublishError> for io::Error {
+    fn from(error: PublishError) -> io::Error {
+        let kind = match &error {
+            PublishError::Superseded { .. } => ErrorKind::Other,
+            PublishError::Io { error, .. } => error.kind(),
+        };
+        io::Error::new(kind, error)
+    }
+}
+
+impl LockGuard {
+    /// Replaces `target` with a copy of `source`, unless a later holder has published there.
+    ///
+    /// This is [`publish`] with the guard's token. It asks no server, and is safe even if the lock is lost.
+    ///
+    /// ```
+    /// # let (client, folder) = (quorumlock::Client::in_memory(), tempfile::tempdir()?);
+    /// # let (draft, report) = (folder.path().join("draft"), folder.path().join("report"));
+    /// let guard = client.mutex("report").lock()?;
+    /// std::fs::write(&draft, "42 orders")?;
+    /// guard.publish(&draft, &report)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`publish`].
+    pub fn publish(
+        &self,
+        source: impl AsRef<Path>,
+        target: impl AsRef<Path>,
+    ) -> Result<(), PublishError> {
+        publish(self.fencing_token(), source, target)
+    }
+}
+
+/// Replaces `target` with a copy of `source`, unless a holder with a larger `token` has published there.
+///
+/// Readers see the old file or the whole new one, which is on the disk when this returns. It keeps the
+/// old file's permissions, and a first one gets those of `source`. `source` is left as it is, and may be
+/// on another file system. The last token is kept beside the target, in the folder `.NAME.tokens`.
+///
+/// # Errors
+/// [`Superseded`](PublishError::Superseded), or [`Io`](PublishError::Io). The target is then unchanged,
+/// unless only the last step failed, which flushes its folder to the disk.
+pub fn publish(
+    token: u64,
+    source: impl AsRef<Path>,
+    target: impl AsRef<Path>,
+) -> Result<(), PublishError> {
+    let (source, target) = (source.as_ref(), target.as_ref());
+    // Bad arguments are found before the mark is made, so that they shut no earlier holder out.
+    let (mut contents, of_source) = open_source(source).map_err(cannot("read", source))?;
+    let marks = Marks::beside(target).map_err(cannot("replace", target))?;
+    let replaced = replaced_file(target).map_err(cannot("replace", target))?;
+
+    let staged = marks.of(token).join(Uuid::new_v4().simple().to_string());
+    let mut replace = || {
+        marks.add(token)?;
+        let mut file = create(&staged, replaced.as_ref(), &of_source)
+            .map_err(cannot("write in", &marks.folder))?;
+        marks.refuse_if_superseded(token)?;
+        marks.remove(|mark| mark < token)?;
+        io::copy(&mut contents, &mut file)
+            .and_then(|_| file.sync_all())
+            .map_err(cannot("copy", source))?;
+        drop(file);
+        // No crash may leave the new file without its mark.
+        flush(&marks.folder)?;
+        flush(marks.parent)?;
+        fs::rename(&staged, target).map_err(cannot("replace", target))
+    };
+    let Err(error) = replace() else { return flush(marks.parent) };
+
+    let _ = fs::remove_file(&staged);
+    // Any step may have failed only because a later holder has removed our folder.
+    match marks.refuse_if_superseded(token) {
+        Err(refusal) if refusal.is_superseded() => {
+            let _ = marks.remove(|mark| mark <= token);
+            Err(refusal)
+        }
+        _ => Err(error),
+    }
+}
+
+/// The folder beside a target that has a mark for each holder that is publishing, or was the last to.
+struct Marks<'a> {
+    target: &'a Path,
+    /// The folder that the target is in.
+    parent: &'a Path,
+    folder: PathBuf,
+}
+
+impl Marks<'_> {
+    fn beside(target: &Path) -> io::Result<Marks<'_>> {
+        let is_last = |name: &&OsStr| {
+            target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
+        };
+        let Some(name) = target.file_name().filter(is_last) else {
+            return Err(invalid("the path must end in the name of a file"));
+        };
+        if name.len() > LONGEST_NAME {
+            return Err(invalid(&format!("its name is longer than {LONGEST_NAME} bytes")));
+        }
+        let parent = target.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let parent = parent.unwrap_or(Path::new("."));
+        let folder = parent.join(OsString::from_iter([".".as_ref(), name, ".tokens".as_ref()]));
+        Ok(Marks { target, parent, folder })
+    }
+
+    fn of(&self, token: u64) -> PathBuf {
+        self.folder.join(token.to_string())
+    }
+
+    fn add(&self, token: u64) -> Result<(), PublishError> {
+        let parent = fs::metadata(self.parent).map_err(cannot("write in", self.parent))?;
+        for folder in [&self.folder, &self.of(token)] {
+            create_folder(folder, &parent).map_err(cannot("create", folder))?;
+        }
+        Ok(())
+    }
+
+    /// The tokens that have a mark, from the smallest up.
+    fn list(&self) -> Result<Vec<u64>, PublishError> {
+        let mut tokens = Vec::new();
+        for entry in fs::read_dir(&self.folder).map_err(cannot("list", &self.folder))? {
+            let name = entry.map_err(cannot("list", &self.folder))?.file_name();
+            tokens.extend(name.to_str().and_then(|name| name.parse::<u64>().ok()));
+        }
+        tokens.sort_unstable();
+        Ok(tokens)
+    }
+
+    fn refuse_if_superseded(&self, token: u64) -> Result<(), PublishError> {
+        match self.list()?.pop() {
+            Some(later_token) if later_token > token => {
+                Err(PublishError::Superseded { target: self.target.into(), token, later_token })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Removes marks with their staged files. The smallest goes first, because a holder that is listing
+    /// the folder right now may miss a mark that goes, and must have lost its staged file by then.
+    fn remove(&self, is_outdated: impl Fn(u64) -> bool) -> Result<(), PublishError> {
+        for mark in self.list()?.into_iter().filter(|mark| is_outdated(*mark)) {
+            let folder = self.of(mark);
+            // Whoever has staged a file there since it was emptied will see a larger mark, and refuse.
+            let harmless = [ErrorKind::NotFound, ErrorKind::DirectoryNotEmpty];
+            match fs::remove_dir_all(&folder) {
+                Err(error) if harmless.contains(&error.kind()) => {}
+                removed => removed.map_err(cannot("remove", &folder))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> PublishError {
+    move |error| PublishError::Io { action, path: path.into(), error }
+}
+
+fn invalid(reason: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, reason)
+}
+
+fn open_source(source: &Path) -> io::Result<(File, Metadata)> {
+    let file = File::open(source)?;
+    match file.metadata()? {
+        metadata if metadata.is_dir() => Err(invalid("it is a folder, and not a file")),
+        metadata => Ok((file, metadata)),
+    }
+}
+
+/// The file that is at `target` now. A link counts as none, and is replaced as a rename would.
+fn replaced_file(target: &Path) -> io::Result<Option<Metadata>> {
+    match fs::symlink_metadata(target) {
+        Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
+        Ok(metadata) if metadata.is_symlink() => Ok(None),
+        Ok(_) => Err(invalid("it is a folder or a special file, and not a plain file")),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Creates the staged file, with the permissions that the target is to have.
+#[cfg(unix)]
+fn create(staged: &Path, replaced: Option<&Metadata>, source: &Metadata) -> io::Result<File> {
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+
+    // The permissions of a pipe say nothing about its contents.
+    let model = replaced.or(source.is_file().then_some(source));
+    let mode = model.map_or(0o666, |model| model.mode() & 0o777);
+    let file = File::options().write(true).create_new(true).mode(mode).open(staged)?;
+    if let Some(replaced) = replaced {
+        imitate(&file, replaced, mode);
+    }
+    Ok(file)
+}
+
+#[cfg(not(unix))]
+fn create(staged: &Path, _: Option<&Metadata>, _: &Metadata) -> io::Result<File> {
+    File::create_new(staged)
+}
+
+/// Creates a folder unless it is there. Whoever may write in the `parent` may write in it too.
+fn create_folder(folder: &Path, parent: &Metadata) -> io::Result<()> {
+    match fs::create_dir(folder) {
+        Ok(()) => share_like(folder, parent),
+        // A link would have us remove folders somewhere else.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            if fs::symlink_metadata(folder)?.is_dir() { Ok(()) } else { Err(error) }
+        }
+        Err(error) => Err(error),
+    }
+}
+
+#[cfg(unix)]
+fn share_like(folder: &Path, parent: &Metadata) -> io::Result<()> {
+    use std::os::unix::fs::MetadataExt;
+
+    // In a folder such as /tmp, users may not replace each other's files.
+    let is_sticky = parent.mode() & 0o1000 != 0;
+    let opened = File::open(folder)?;
+    // Another user may have put a link in its place by now.
+    let (found, named) = (opened.metadata()?, fs::symlink_metadata(folder)?);
+    if !is_sticky && named.is_dir() && (found.dev(), found.ino()) == (named.dev(), named.ino()) {
+        imitate(&opened, parent, parent.mode() & 0o2777 | 0o700);
+    }
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn share_like(_: &Path, _: &Metadata) -> io::Result<()> {
+    Ok(())
+}
+
+/// Gives `file` the owner and group of `model` and this `mode`, as far as the system allows.
+#[cfg(unix)]
+fn imitate(file: &File, model: &Metadata, mode: u32) {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+
+    if fchown(file, Some(model.uid()), Some(model.gid())).is_err() {
+        let _ = fchown(file, None, Some(model.gid()));
+    }
+    let _ = file.set_permissions(fs::Permissions::from_mode(mode));
+}
+
+/// Writes a folder's entries to the disk. Windows and some network file systems have no way to.
+fn flush(folder: &Path) -> Result<(), PublishError> {
+    if cfg!(not(unix)) {
+        return Ok(());
+    }
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        flushed => flushed.map_err(cannot("flush", folder)),
+    }
+}
