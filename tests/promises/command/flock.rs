@@ -1,6 +1,33 @@
 //! `qlock flock`, beside the system's flock(1).
 
+mod descriptors;
+mod examples;
+mod losses;
+mod names;
+
 use super::*;
+
+/// A host on which `flock` is a link to `qlock`.
+struct Linked(Host);
+
+impl Linked {
+    fn new(urls: Vec<String>) -> Linked {
+        let host = Host::new(urls);
+        fs::create_dir(host.file("bin")).unwrap();
+        std::os::unix::fs::symlink(QLOCK, host.file("bin/flock")).unwrap();
+        Linked(host)
+    }
+
+    fn start(&self, shell: &str, script: &str) -> Running {
+        let script = format!("PATH=$PWD/bin:$PATH\n{script}");
+        Running::start(self.0.program(shell).args(["-c", &script]))
+    }
+}
+
+/// The resolved absolute path of a file in the host's folder.
+fn path_of(host: &Host, file: &str) -> String {
+    format!("{}/{file}", host.file("").canonicalize().unwrap().display())
+}
 
 /// Runs each script with both, where `$F` is the command, and compares what the caller can see.
 fn alike(scripts: &[&str]) {
@@ -32,6 +59,8 @@ fn a_command_runs_as_under_the_systems_flock() {
         "$F --verbose lock -c true",
         "$F lock ./missing",
         "$F lock .",
+        "$F lock $F -u lock echo ran",
+        "$F -u lock ./missing",
         r#"echo '[ "$FLOCKER" != "$0" ] && exec env FLOCKER="$0" $F -en "$0" sh "$0" "$@"; echo $1' >s; sh s ran"#,
     ]);
 }
@@ -104,22 +133,22 @@ fn under_close_a_lost_lock_still_stops_the_whole_job() {
 }
 
 #[test]
-fn the_path_is_only_a_name_also_through_a_link() {
+fn the_options_of_later_versions_of_flock_lock_the_whole_file() {
     let servers = start(1);
     let host = Host::new(servers.urls());
-    std::os::unix::fs::symlink(QLOCK, host.file("flock")).unwrap();
-    assert_eq!(host.shell("./flock -n lock printenv QLOCK_NAME").quiet(), "lock\n");
-    assert!(!host.file("lock").exists());
-    let _guard = connect(&servers).mutex("/no/such/folder").lock().unwrap();
-    assert_eq!(host.shell("./flock -n /no/such/folder true").fails(1, "").err, "");
+    for options in ["--fcntl", "--start 4K --length 1MiB", "--fcntl --start=0x10 --length=2kB"] {
+        let line = format!("flock {options} lock qlock flock -n -E 9 --start 1 lock true");
+        host.run(&line).fails(9, "");
+    }
+    for size in ["some", "1Kb2", "99E", "1é", "K"] {
+        host.run(&format!("flock --start {size} lock true")).fails(64, "number of bytes");
+    }
 }
 
 #[test]
-fn what_cannot_work_across_machines_is_refused_with_our_way() {
+fn an_endless_wait_for_the_job_around_it_is_refused() {
     let servers = start(1);
     let host = Host::new(servers.urls());
-    for line in ["flock 9", "flock -n 200", "flock -u 9", "flock -u lock true"] {
-        host.run(line).fails(64, "qlock acquire");
-    }
     host.run("flock lock qlock flock lock true").fails(64, "nested");
+    host.shell("qlock flock $PWD/lock qlock flock 9 9>lock").fails(64, "nested");
 }

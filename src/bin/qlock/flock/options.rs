@@ -1,0 +1,156 @@
+//! flock(1)'s options, and what it prints. The doc comments of the options are the help text.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use crate::exit::{BUSY, Failure};
+use crate::output::{self, shown};
+use crate::run::in_shell;
+use crate::take::Wanted;
+use crate::usage::duration;
+
+pub const HELP: &str = "\
+A file is locked under its spelling and under its resolved absolute path, and is not created. With a
+descriptor number, the lock lasts until that descriptor is closed everywhere or -u is given, and the
+processes that have it open are stopped if the lock is lost. As with flock(1), a busy lock exits 1
+in silence, and a command that cannot be run exits 69. Called through a link named flock, qlock does
+the same. --verbose prints what flock(1) does, and -v each step.
+
+Examples:
+  qlock flock -n /run/lock/backup ./backup.sh --full
+  qlock flock -w .5 /run/lock/report -c 'make report | mail ops'
+  ( qlock flock -n 9 || exit; ./backup.sh ) 9>/run/lock/backup";
+
+#[derive(Args)]
+#[command(infer_long_args = true, version)]
+pub struct Flock {
+    /// Share the lock with other readers
+    #[arg(short, long, overrides_with_all = ["exclusive", "unlock"])]
+    pub shared: bool,
+    /// Hold the lock alone, which is the default
+    #[arg(short = 'x', short_alias = 'e', long, overrides_with_all = ["shared", "unlock"])]
+    exclusive: bool,
+    /// Release a descriptor's lock
+    #[arg(short, long, overrides_with_all = ["shared", "exclusive"])]
+    pub unlock: bool,
+    /// Do not wait
+    #[arg(short, long, aliases = ["nb", "nonblocking"])]
+    nonblock: bool,
+    /// Wait at most this long [default: for ever]
+    #[arg(short, long, visible_alias = "timeout", value_name = "SECONDS", value_parser = duration)]
+    wait: Option<Duration>,
+    /// The exit status when the lock is busy
+    #[arg(short = 'E', long, value_name = "N", default_value_t = 1)]
+    conflict_exit_code: u8,
+    /// Release the lock when the command itself exits, and leave its children alone
+    #[arg(short = 'o', long)]
+    pub close: bool,
+    /// Accepted, and changes nothing: qlock must stay, to renew the lock
+    #[arg(short = 'F', long, conflicts_with = "close")]
+    no_fork: bool,
+    /// Accepted, and changes nothing: there is only one kind of lock
+    #[arg(long)]
+    fcntl: bool,
+    /// Where a range of bytes starts; the whole file is locked all the same
+    #[arg(long, value_name = "OFFSET", value_parser = size, default_value = "0")]
+    pub start: u64,
+    /// How long that range is, where 0 means to the end
+    #[arg(long, value_name = "BYTES", value_parser = size, default_value = "0")]
+    pub length: u64,
+    /// How long the lock lasts without a renewal
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub lease: Duration,
+    #[arg(skip)]
+    pub is_verbose: bool,
+    /// A file, which need not exist, and then the job or -c STRING; or only a descriptor's number
+    #[arg(required = true, trailing_var_arg = true, value_name = "FILE COMMAND")]
+    pub words: Vec<OsString>,
+}
+
+/// The two ways to call flock(1).
+pub enum Form<'a> {
+    Command { file: &'a OsStr, words: Vec<OsString> },
+    Descriptor(RawFd),
+}
+
+impl Flock {
+    pub fn form(&self) -> Result<Form<'_>, Failure> {
+        match self.words.as_slice() {
+            [word] if let Some(number) = word.to_str().and_then(|word| word.parse().ok()) => {
+                Ok(Form::Descriptor(number))
+            }
+            [] | [_] => Err(Failure::usage(
+                "no command was given: use qlock flock FILE COMMAND, FILE -c STRING, or a descriptor's number",
+            )),
+            [file, option, rest @ ..] if option == "-c" || option == "--command" => match rest {
+                [script] => Ok(Form::Command { file, words: in_shell(script) }),
+                _ => {
+                    Err(Failure::usage("-c takes exactly one argument: put the command in quotes"))
+                }
+            },
+            [file, words @ ..] => Ok(Form::Command { file, words: words.to_vec() }),
+        }
+    }
+
+    /// How long to wait for the lock.
+    pub fn timeout(&self) -> Duration {
+        self.wanted(Vec::new()).timeout()
+    }
+
+    pub fn wanted(&self, names: Vec<OsString>) -> Wanted {
+        Wanted {
+            names,
+            nonblock: self.nonblock,
+            wait: self.wait,
+            conflict_exit_code: BUSY,
+            shared: self.shared,
+            lease: self.lease,
+            ..Wanted::default()
+        }
+    }
+
+    /// Turns a busy lock into flock(1)'s exit status, which comes with a message only under `--verbose`.
+    pub fn refusal(&self, failure: Failure) -> Failure {
+        if failure.code != BUSY {
+            return failure;
+        }
+        let what = if self.timeout().is_zero() { "failed" } else { "timeout while waiting" };
+        let message = format!("{what} to get lock: {}", failure.message);
+        Failure::new(self.conflict_exit_code, if self.is_verbose { &message } else { "" })
+    }
+
+    /// Under `--verbose`, prints how long it has taken to get the lock, and which program is run next.
+    pub fn report(&self, began: Instant, program: Option<&OsString>) {
+        if !self.is_verbose {
+            return;
+        }
+        let took = began.elapsed().as_secs_f64();
+        let mut lines = format!("flock: getting lock took {took:.6} seconds\n");
+        if let Some(program) = program {
+            lines += &format!("flock: executing {}\n", shown(program.as_encoded_bytes()));
+        }
+        let _ = output::write(lines.as_bytes());
+    }
+}
+
+/// A number of bytes. `K` and `KiB` stand for 1,024, `KB` for 1,000, and so on up to `E`.
+fn size(text: &str) -> Result<u64, String> {
+    let read = || {
+        let text = text.to_ascii_uppercase();
+        if let Some(digits) = text.strip_prefix("0X") {
+            return u64::from_str_radix(digits, 16).ok();
+        }
+        let Some(at) = text.find(char::is_alphabetic) else { return text.parse().ok() };
+        let power = "KMGTPE".find(text.get(at..=at)?)? + 1;
+        let base: u64 = match &text[at + 1..] {
+            "" | "IB" => 1024,
+            "B" => 1000,
+            _ => return None,
+        };
+        text[..at].parse::<u64>().ok()?.checked_mul(base.pow(power.try_into().ok()?))
+    };
+    read().ok_or_else(|| "expected a number of bytes, such as 512, 4K or 1MiB".into())
+}
