@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use quorumlock::testing::Servers;
-use quorumlock::{Client, Mode, RestartPolicy, RunState};
+use quorumlock::{Client, Mode, Reason, RestartPolicy, RunState};
 
 use crate::support::*;
 
@@ -48,6 +48,11 @@ const FINISHED: &str = "qlr1\n\
     12 succeeded 1f 1700000002000 1700000002001 1700000003000 0 42 web-1\n\
     11 failed 2e 1700000001000 1700000001001 1700000001500 3 43 web-2\n\
     10 started 3d 1700000000000 1700000000001 0 33333333333333333333333333333333 44 web-3\n";
+/// A record with marks, as a field of the hash holds it.
+const MARKED: &str = "10700000000000 10700000000000 9000000000000 00000000 qlr2\n\
+    13 failed 4c 1700000004000 1700000004001 1700000005000 137 42 web-1 zone=Asia/Tokyo list=1 failures=2,12 reason=signal:9\n\
+    12 succeeded 1f 1700000002000 1700000002001 1700000003000 0 42 web-1\n\
+    12 forgotten 1\n13 checkpoint 1 cm93IDUwMA\n";
 const UNFINISHED: &str =
     "qlr1\n11 failed 2e 1700000001000 1700000001001 1700000001500 - 43 web-2\n";
 
@@ -215,4 +220,19 @@ fn a_job_whose_stored_record_has_no_success_runs_and_keeps_its_history() {
     let history = client.history("job").unwrap();
     let states: Vec<_> = history.runs().iter().map(|run| run.state()).collect();
     assert_eq!(states, [RunState::Succeeded, RunState::Failed]);
+}
+
+#[test]
+fn a_stored_record_keeps_its_forgetting_its_attempts_and_its_checkpoint() {
+    let servers = start(3);
+    store(&servers, &["HSET", FENCE, "runs:app:__quorumlock__:runs:a:job", MARKED]);
+    let client = client(&servers);
+    let history = client.history("a:job").unwrap();
+    assert_eq!(history.runs()[0].reason(), Some(&Reason::Signal(9)));
+    assert_eq!((history.time_zone(), history.list()), (Some("Asia/Tokyo"), Some(&b"a"[..])));
+    assert!(client.once("a:job").attempts(3).try_begin().unwrap_err().is_out_of_attempts());
+    assert_eq!(
+        client.once("a:job").try_begin().unwrap().unwrap().last_checkpoint(),
+        Some("row 500")
+    );
 }

@@ -14,6 +14,7 @@ mod nesting;
 mod nodes;
 mod output;
 mod progress;
+mod publish;
 mod quarantine;
 mod recording;
 mod repair;
@@ -46,6 +47,7 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
     match action {
         Action::Run(run) => run::run(&nodes, &run),
         Action::Flock(flock) => flock::flock(&nodes, &flock),
+        Action::Publish(files) => publish::publish(&files),
         Action::Acquire(acquire) => steps::acquire(&nodes, &acquire),
         Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),
         Action::Release { guard } => steps::release(&nodes, &guard),

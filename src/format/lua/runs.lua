@@ -28,7 +28,7 @@ local function merge_runs(key, lines)
     token = tonumber(token)
     if word == 'forgotten' or word == 'checkpoint' then
       merge_mark(marks, token, word, line)
-    elseif not PROGRESS[word] then
+    elseif not PROGRESS[word] or not string.find(line, '^%d+ %a+ %x+ %d+ %d+ %d+ %S+ %d+ ') then
       error('ERR the record of runs at ' .. key .. ' cannot be read', 0)
     elseif PROGRESS[word] > (PROGRESS[states[token]] or 0) then
       tokens[#tokens + 1] = not best[token] and token or nil

@@ -20,6 +20,8 @@ use quorumlock::{Error, LockGuard};
 
 pub use self::runner::Runner;
 pub use self::schedule::Timing;
+#[cfg(target_os = "linux")]
+pub use self::{process::Process, process::listing, schedule::Deadlines, schedule::now};
 use crate::args::{MinHoldOn, Run};
 use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
