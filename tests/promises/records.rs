@@ -179,7 +179,7 @@ fn a_forgotten_success_is_brought_back_by_no_stale_node_and_no_repair() {
 
     let (host, _links) = partitioned(&servers, &[1, 2]);
     assert!(host.history("job").unwrap().last_success().is_none());
-    client.repair().unwrap();
+    assert!(client.repair().unwrap().is_complete());
     stored_everywhere(&servers, "forgotten");
     begin(&client.once("job")).fail("the redo failed").unwrap();
     begin(&host.once("job")).succeed().unwrap();
