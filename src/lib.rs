@@ -84,6 +84,7 @@ pub use crate::protocol::repair::report::{NodeRepair, Repair};
 pub use crate::protocol::status::{NodeStatus, Status, Waiter};
 pub use crate::runtime::cancel::CancelToken;
 pub use crate::runtime::observer::Observer;
+pub use crate::transport::cluster::ClusterReport;
 pub use crate::transport::exam::NodeReport;
 pub use crate::transport::usage::RecordUsage;
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::cluster;
 use crate::history::{Failed, Fault, History, SECOND, Victim};
 use crate::worker::QUARANTINE;
 
@@ -46,6 +47,12 @@ fn can_happen(history: &History, error: &Failed, (node, kind): &(usize, String))
         "Disconnected" if history.faults.iter().any(broke_a_read) => true,
         // This is also said of a healthy node that had not answered when the others had decided.
         "Timeout" => true,
+        // A cluster's members refuse a slot that is moving, or whose primary is missing.
+        "Unreachable" | "Disconnected" | "Restarted" | "Server" | "Replica"
+            if has_had(&cluster::KINDS) =>
+        {
+            true
+        }
         "Unreachable" | "Disconnected" => has_had(&["kill", "restart"]),
         "Restarted" => has_had(&["kill", "restart", "flush", "full eviction"]),
         _ => false,

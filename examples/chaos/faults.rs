@@ -6,12 +6,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use crate::history::{Fault, History, NODES, SECOND, Victim, WORKERS, now};
+use crate::history::{Fault, History, NODES, Victim, WORKERS, now};
 use crate::world::{self, World};
-use crate::{Failure, check, explain};
-
-/// How long each lock and each client get to make progress once a majority is back.
-const RECOVERY: u64 = 15 * SECOND;
+use crate::{Failure, explain};
 
 /// How far the servers' clocks are stepped, in seconds.
 const STEPS: (i64, i64) = (-2, 60);
@@ -50,17 +47,17 @@ struct Schedule<'a> {
 }
 
 /// Goes through rounds of faults until `time` has passed or the run `is_over`.
-pub fn strike(
-    world: &mut World,
+pub fn run(
     seed: u64,
     time: Duration,
     is_over: impl Fn(&History) -> bool,
-) -> Result<(), Failure> {
-    let began = Instant::now();
-    let mut schedule = Schedule { world, dice: Rng::with_seed(seed), ahead: 0, open: Vec::new() };
+) -> Result<History, Failure> {
+    let (mut world, began) = (World::start(seed, time)?, Instant::now());
+    let mut schedule =
+        Schedule { world: &mut world, dice: Rng::with_seed(seed), ahead: 0, open: Vec::new() };
     schedule.calm(&[])?;
     schedule.lose_keys()?;
-    while began.elapsed() < time && !is_over(schedule.world.history()?) {
+    while began.elapsed() < time && !is_over(schedule.world.clients.history()?) {
         // Each round has every kind of fault, so that a short run has too.
         let mut kinds = SMALL;
         schedule.dice.shuffle(&mut kinds);
@@ -76,7 +73,7 @@ pub fn strike(
         thread::sleep(Duration::from_micros(explain::AFTERMATH));
         schedule.lose_keys()?;
     }
-    Ok(())
+    world.clients.finish()
 }
 
 impl Schedule<'_> {
@@ -116,7 +113,9 @@ impl Schedule<'_> {
             "full eviction" => self.evict(node, "allkeys-lru")?,
             _ => {
                 let paused = &workers[..count.min(2)];
-                paused.iter().try_for_each(|worker| self.world.signal(*worker, Signal::STOP))?;
+                paused
+                    .iter()
+                    .try_for_each(|worker| self.world.clients.signal(*worker, Signal::STOP))?;
                 self.note(kind, paused.iter().copied().map(Victim::Worker).collect(), began);
                 return Ok(());
             }
@@ -146,7 +145,9 @@ impl Schedule<'_> {
         for mut fault in std::mem::take(&mut self.open) {
             for victim in &fault.victims {
                 match (*victim, fault.kind) {
-                    (Victim::Worker(worker), _) => self.world.signal(worker, Signal::CONT)?,
+                    (Victim::Worker(worker), _) => {
+                        self.world.clients.signal(worker, Signal::CONT)?
+                    }
                     (Victim::Node(node), "kill") => self.world.servers[node].restart()?,
                     (Victim::Node(node), "freeze") => self.world.servers[node].thaw()?,
                     _ => {}
@@ -155,7 +156,7 @@ impl Schedule<'_> {
             if !SUDDEN.contains(&fault.kind) {
                 fault.time.end = now();
             }
-            self.world.history()?.faults.push(fault);
+            self.world.clients.history()?.faults.push(fault);
         }
         Ok(())
     }
@@ -215,13 +216,7 @@ impl Schedule<'_> {
     /// Waits, with these nodes frozen, until every lock and every client has made progress.
     fn calm(&mut self, frozen: &[usize]) -> Result<(), Failure> {
         frozen.iter().try_for_each(|node| self.begin("freeze", *node))?;
-        let (began, known) = (now(), self.world.history()?.holds.len());
-        while now() < began + RECOVERY
-            && check::recovery(&self.world.history()?.holds[known..], &(began..now())).is_err()
-        {
-            thread::sleep(Duration::from_millis(50));
-        }
-        self.world.history()?.calms.push(began..now());
+        self.world.clients.await_progress()?;
         self.end()
     }
 }

@@ -2,6 +2,8 @@
 
 mod chart;
 mod check;
+mod clients;
+mod cluster;
 mod explain;
 mod faults;
 mod history;
@@ -31,6 +33,9 @@ struct Options {
     /// Chooses the faults and their order
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Use the five votes of one Redis Cluster, whose primaries are killed, failed over and resharded
+    #[arg(long)]
+    cluster: bool,
     /// End as soon as exclusion, permits, fencing or progress is broken
     #[arg(long)]
     fail_fast: bool,
@@ -45,13 +50,14 @@ fn main() -> Result<ExitCode, Failure> {
     }
     let options = Options::parse();
     fs::create_dir_all(&options.out)?;
-    let mut world = world::World::start(options.seed, options.time)?;
     // An error is judged only at the end, since the record that explains it may still be on its way.
     let is_final = |violation: &check::Violation| violation.promise != check::ERRORS;
     let is_over =
         |history: &History| options.fail_fast && check::violations(history).iter().any(is_final);
-    faults::strike(&mut world, options.seed, options.time, is_over)?;
-    let history = world.finish()?;
+    let history = match options.cluster {
+        true => cluster::run(options.seed, options.time, is_over)?,
+        false => faults::run(options.seed, options.time, is_over)?,
+    };
 
     let violations = check::violations(&history);
     fs::write(options.out.join("history.txt"), history.to_string())?;

@@ -137,7 +137,9 @@ impl Turn<'_> {
             return;
         }
         let cause = |cause: &NodeError| {
+            let vote = cause.node().split_once("/vote-").and_then(|(_, vote)| vote.parse().ok());
             let node = self.nodes.iter().position(|node| *node == cause.node());
+            let node = node.or(vote.map(|vote: usize| vote - 1));
             (node.expect("an error names only our nodes"), format!("{:?}", cause.kind()))
         };
         let failed = Failed {

@@ -351,7 +351,10 @@ impl ClientBuilder {
 
     pub(crate) fn connect_to(self, nodes: Vec<Endpoint>) -> Result<Client, Error> {
         let keys = Keys::new(self.prefix.clone())?;
-        self.start(keys, nodes)
+        match nodes.iter().any(|node| node.is_vote) {
+            true => self.start(keys.with_votes(nodes.len())?, nodes),
+            false => self.start(keys, nodes),
+        }
     }
 
     pub(super) fn start(self, keys: Keys, nodes: Vec<Endpoint>) -> Result<Client, Error> {

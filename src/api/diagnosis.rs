@@ -44,7 +44,7 @@ impl Client {
     /// Whether the node is several servers, and how the trial went.
     fn try_node(&self, node: usize) -> (bool, Result<(), NodeError>) {
         let engine = &self.0.running.engine;
-        let keys = engine.quorum.settings.keys.for_trial(Uuid::new_v4());
+        let keys = engine.quorum.nodes[node].keys.for_trial(Uuid::new_v4());
         let marks = Marks::leave(engine, node, &keys);
         let name = || engine.endpoints[node].name.clone();
         // A call would work or fail as the balancer pleases.

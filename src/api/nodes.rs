@@ -47,6 +47,7 @@ impl Nodes {
         let endpoint = |address: Address| Endpoint {
             name: Arc::clone(&address.name),
             min_replicas: address.min_replicas.unwrap_or(0),
+            is_vote: address.votes.is_some(),
             dial: Arc::new(address),
         };
         Ok(addresses.into_iter().map(endpoint).collect())

@@ -156,7 +156,7 @@ impl Call {
 
         let names = || releases.iter().chain(acquires).map(|at| &item(at).target.names[0]);
         for key in names().map(|name| &name.bytes).chain(names().map(|name| &name.queue)) {
-            key_words.text(key);
+            key_words.joined(keys.tagged(key));
         }
         for release in releases.iter().map(item) {
             arguments.text(release.value);
@@ -165,7 +165,8 @@ impl Call {
             arguments.number(name.counter);
         }
         for name in names().skip(releases.len()) {
-            arguments.joined(b"held:", &name.bytes);
+            let [prefix, tag, rest] = keys.tagged(&name.bytes);
+            arguments.joined([b"held:", prefix, tag, rest]);
         }
         for acquire in acquires.iter().map(item) {
             arguments.text(acquire.value);
@@ -300,7 +301,7 @@ impl Item<'_> {
             return;
         }
         if matches!(self.operation, Operation::Extend { .. }) && self.is_plain() {
-            key_words.text(&target.names[0].bytes).text(keys.tombstone(self.id));
+            key_words.joined(keys.tagged(&target.names[0].bytes)).text(keys.tombstone(self.id));
             arguments.text("x").text(self.value).number(first).number(second);
             return;
         }
@@ -321,7 +322,7 @@ impl Item<'_> {
         arguments.text(waiter).number(ticket).number(u8::from(is_subscribed));
         arguments.text(self.note.unwrap_or_default()).number(target.names.len());
         for name in &target.names {
-            key_words.text(&name.bytes).text(&name.queue);
+            key_words.joined(keys.tagged(&name.bytes)).joined(keys.tagged(&name.queue));
             if self.mode != Mode::Exclusive {
                 key_words.text(keys.shares(name));
             }
@@ -342,17 +343,17 @@ impl Words {
     }
 
     fn text(&mut self, word: impl AsRef<[u8]>) -> &mut Words {
-        self.joined(b"", word.as_ref())
+        self.joined([word.as_ref()])
     }
 
-    fn joined(&mut self, start: &[u8], end: &[u8]) -> &mut Words {
-        let mut digits = itoa::Buffer::new();
+    /// Adds one word, which is made of `parts`.
+    fn joined<const N: usize>(&mut self, parts: [&[u8]; N]) -> &mut Words {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
         self.bytes.push(b'$');
-        for part in
-            [digits.format(start.len() + end.len()).as_bytes(), b"\r\n", start, end, b"\r\n"]
-        {
-            self.bytes.extend_from_slice(part);
-        }
+        self.bytes.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+        self.bytes.extend_from_slice(b"\r\n");
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        self.bytes.extend_from_slice(b"\r\n");
         self.count += 1;
         self
     }

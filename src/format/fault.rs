@@ -41,7 +41,8 @@ pub enum NodeErrorKind {
     Duplicate,
     /// The server restarted, took over or was flushed recently, so its vote does not count yet.
     Restarted,
-    /// The server has live locks of clients whose list of nodes need not overlap with ours.
+    /// The server has live locks of clients whose list of nodes need not overlap with ours. Or it is
+    /// part of a cluster that is in use with another count of votes.
     OtherList,
     /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
     Unreplicated,

@@ -25,6 +25,10 @@ pub(crate) struct Role {
     pub(crate) tells_info: bool,
     pub(crate) has_run_the_script: bool,
     pub(crate) way: Way,
+    /// How many primaries its cluster has. That is asked only of a vote that has never been used.
+    pub(crate) primaries: Option<usize>,
+    /// How many nodes each list has under which clients lock there.
+    pub(crate) list_sizes: Vec<usize>,
 }
 
 /// How the client has found a server.

@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::invalid::{Invalid, check_length};
+use super::votes;
 
 /// In every helper key and in no lock's key, so the two never collide.
 const MARKER: &str = "__quorumlock__";
@@ -18,9 +19,13 @@ pub(crate) struct Keys {
     hash: Vec<u8>,
     /// How much of the prefix may hold the marker.
     reserved: usize,
+    /// The hash tag of each node, if the nodes are the votes of one cluster.
+    tags: &'static [&'static str],
+    /// One of those, in the keys of one node. It comes after the prefix.
+    tag: &'static str,
 }
 
-/// The keys of one name.
+/// The keys of one name. They are the same for every node, and lack its hash tag.
 #[derive(Clone, Debug)]
 pub(crate) struct LockKey {
     pub(crate) bytes: Vec<u8>,
@@ -34,15 +39,39 @@ impl Keys {
     pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
         check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
         check_unreserved("the key prefix", &prefix)?;
-        let mut keys = Keys { prefix, hash: Vec::new(), reserved: 0 };
+        let mut keys = Keys { prefix, hash: Vec::new(), reserved: 0, tags: &[], tag: "" };
         keys.hash = keys.helper("fence", b"");
         Ok(keys)
+    }
+
+    /// The keys of a client whose nodes are `count` votes of one cluster.
+    pub(crate) fn with_votes(self, count: usize) -> Result<Keys, Invalid> {
+        if self.prefix.contains(&b'{') {
+            return Err(Invalid::new(
+                "the key prefix has a {, so it may be a hash tag, which would put all votes on one primary: \
+                 with ?votes=, use a prefix that has no braces, or none",
+            ));
+        }
+        let tags =
+            votes::tags(count).ok_or_else(|| Invalid::new("a cluster gives 3 or 5 votes"))?;
+        Ok(Keys { tags, ..self })
+    }
+
+    /// The keys as the node at this position has them.
+    pub(crate) fn of_node(&self, node: usize) -> Keys {
+        let keys = Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() };
+        Keys { hash: keys.helper("fence", b""), ..keys }
+    }
+
+    /// How many votes the cluster gives, if the nodes are those.
+    pub(crate) fn votes(&self) -> Option<usize> {
+        Some(self.tags.len()).filter(|count| *count > 0)
     }
 
     /// Keys for a trial, counters too. All are helper keys of this prefix, so no lock is touched.
     pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
         let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
-        let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new() };
+        let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" };
         Keys { hash: keys.helper("fence", b""), ..keys }
     }
 
@@ -53,23 +82,23 @@ impl Keys {
         check_length("the lock name", name, LONGEST_NAME)?;
         let bytes = [&self.prefix, name].concat();
         check_unreserved("the lock name", &bytes[self.reserved..])?;
-        let queue = self.queue(name);
+        let queue = [&self.prefix, MARKER.as_bytes(), b":queue:", name].concat();
         Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
     }
 
     /// The name whose lock has this key, unless it is a helper key or could not be a lock's.
     pub(crate) fn lock_at(&self, key: &[u8]) -> Option<LockKey> {
-        self.lock(key.strip_prefix(self.prefix.as_slice())?).ok()
+        self.lock(key.strip_prefix(self.prefix.as_slice())?.strip_prefix(self.tag.as_bytes())?).ok()
     }
 
-    /// The other prefixes and names that make the same key.
+    /// The other prefixes and names that make the same key. There are none if a hash tag stands between.
     pub(crate) fn aliases(&self, key: &LockKey) -> Vec<(Keys, LockKey)> {
         let alias = |length: usize| {
             let keys = Keys::new(key.bytes[..length].to_vec()).ok()?;
             keys.lock(&key.bytes[length..]).ok().map(|key| (keys, key))
         };
         (0..key.bytes.len())
-            .filter(|length| *length != self.prefix.len())
+            .filter(|length| *length != self.prefix.len() && self.tags.is_empty())
             .filter_map(alias)
             .collect()
     }
@@ -85,22 +114,34 @@ impl Keys {
     }
 
     /// A `SCAN` pattern for the records of the names that match `pattern`.
-    pub(crate) fn runs_pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
-        glob(&self.runs(b""), pattern)
+    pub(crate) fn runs_pattern(&self, pattern: Glob<'_>) -> Vec<u8> {
+        pattern.after(&self.runs(b""))
     }
 
     /// A `SCAN` pattern for the keys of the names that match `pattern`.
-    pub(crate) fn pattern(&self, pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
-        glob(&self.prefix, pattern)
+    pub(crate) fn pattern(&self, pattern: Glob<'_>) -> Vec<u8> {
+        pattern.after(&self.start())
     }
 
     pub(crate) fn prefix(&self) -> &[u8] {
         &self.prefix
     }
 
-    /// Whether the prefix has a hash tag, which puts all keys in one slot of a cluster.
+    /// What every key starts with.
+    pub(crate) fn start(&self) -> Vec<u8> {
+        [&self.prefix, self.tag.as_bytes()].concat()
+    }
+
+    /// One of a name's keys as the node has it, in parts.
+    pub(super) fn tagged<'a>(&self, key: &'a [u8]) -> [&'a [u8]; 3] {
+        let (prefix, rest) = key.split_at(self.prefix.len().min(key.len()));
+        [prefix, self.tag.as_bytes(), rest]
+    }
+
+    /// Whether they have a hash tag, which puts them all in one slot of a cluster.
     pub(crate) fn have_one_slot(&self) -> bool {
-        let after = self.prefix.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
+        let start = self.start();
+        let after = start.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
         after.iter().position(|byte| *byte == b'}').is_some_and(|length| length > 0)
     }
 
@@ -135,7 +176,7 @@ impl Keys {
     }
 
     fn helper(&self, role: &str, of: &[u8]) -> Vec<u8> {
-        [&self.prefix, MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
+        [&self.prefix, self.tag.as_bytes(), MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
     }
 }
 
@@ -145,10 +186,19 @@ impl LockKey {
     }
 }
 
-/// A pattern that takes `start` as it is.
-fn glob(start: &[u8], pattern: &[u8]) -> Result<Vec<u8>, Invalid> {
-    check_length("the pattern", pattern, LONGEST_NAME)?;
-    Ok(start.iter().flat_map(|byte| [b'\\', *byte]).chain(pattern.iter().copied()).collect())
+/// A pattern for names.
+#[derive(Clone, Copy)]
+pub(crate) struct Glob<'a>(&'a [u8]);
+
+impl Glob<'_> {
+    pub(crate) fn new(pattern: &[u8]) -> Result<Glob<'_>, Invalid> {
+        check_length("the pattern", pattern, LONGEST_NAME).map(|()| Glob(pattern))
+    }
+
+    /// The pattern for keys that begin with `start`, which it takes as it is.
+    fn after(self, start: &[u8]) -> Vec<u8> {
+        start.iter().flat_map(|byte| [b'\\', *byte]).chain(self.0.iter().copied()).collect()
+    }
 }
 
 fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Invalid> {

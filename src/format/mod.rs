@@ -21,5 +21,6 @@ pub(crate) mod sift;
 pub(crate) mod stamp;
 pub(crate) mod target;
 pub(crate) mod unanswered;
+pub(crate) mod votes;
 pub(crate) mod voucher;
 pub(crate) mod wake_up;

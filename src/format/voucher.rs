@@ -56,5 +56,5 @@ impl Voucher {
 fn call(keys: &Keys, stamp_id: &str, wish: &str) -> Cmd {
     let mut call = cmd("EVAL");
     call.arg(include_str!("lua/voucher.lua")).arg(1).arg(HASH_OF_NO_PREFIX);
-    call.arg(keys.prefix()).arg(stamp_id).arg(wish).take()
+    call.arg(keys.start()).arg(stamp_id).arg(wish).take()
 }

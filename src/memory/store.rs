@@ -59,8 +59,12 @@ impl Store {
     /// # Panics
     /// If the system refuses the client's threads.
     pub fn client(&self) -> Client {
-        let node =
-            Endpoint { name: "memory".into(), min_replicas: 0, dial: Arc::new(self.way.clone()) };
+        let node = Endpoint {
+            name: "memory".into(),
+            min_replicas: 0,
+            is_vote: false,
+            dial: Arc::new(self.way.clone()),
+        };
         let builder = Client::builder([""; 0]).outage_timeout(OUTAGE_TIMEOUT).lazy(true);
         let client = builder.connect_to(vec![node]).expect("the client's threads start");
         let mut clients = lock(&self.clients);

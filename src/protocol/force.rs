@@ -23,7 +23,7 @@ const PAGE: usize = 200;
 /// A forced release whose holders are known, and have yet to be ended.
 pub(crate) struct Force<'a> {
     pub(crate) holders: Vec<Holder>,
-    calls: Vec<Call>,
+    name: LockKey,
     /// The other prefixes and names that spell the same key.
     aliases: Vec<(Keys, LockKey)>,
     wall: Duration,
@@ -50,8 +50,10 @@ impl<'a> Force<'a> {
         let holders: Vec<_> =
             status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
         let wall = quorum.host.wall();
-        let calls = calls(keys, wall, name, &holders, frees, reason)?;
-        Ok(Force { holders, calls, aliases: keys.aliases(&keys.lock(name)?), wall, frees, reason })
+        // A holder that cannot be ended is reported before any other is.
+        calls(keys, wall, name, &holders, frees, reason)?;
+        let name = keys.lock(name)?;
+        Ok(Force { holders, aliases: keys.aliases(&name), name, wall, frees, reason })
     }
 
     /// Ends the holders on every node, and returns them. It fails unless a majority has done that.
@@ -60,7 +62,7 @@ impl<'a> Force<'a> {
         quorum: &Quorum,
         survey: &impl Survey,
     ) -> Result<Vec<Holder>, Error> {
-        if !self.calls.is_empty() {
+        if !self.holders.is_empty() {
             let done = survey.on_every_node(&self).await;
             quorum.require_majority("cannot force a release", &done)?;
         }
@@ -71,18 +73,28 @@ impl<'a> Force<'a> {
 impl Errand for Force<'_> {
     type Answer = ();
 
-    async fn run(&self, node: &mut impl Visit) -> Result<(), Fault> {
-        for call in &self.calls {
-            node.run(call).await?.succeeded()?;
-        }
+    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<(), Fault> {
+        self.end_holders(node, keys, &self.name).await?;
         // A holder looks for its tombstone under its own prefix, which the key does not tell.
         let in_use = node.in_use(self.aliases.iter().map(|(keys, _)| keys)).await;
         let aliases = self.aliases.iter().zip(in_use.unwrap_or_default());
-        for ((keys, key), _) in aliases.filter(|(_, is_used)| *is_used) {
-            let calls = calls(keys, self.wall, key.name(), &self.holders, self.frees, self.reason);
-            for call in calls.iter().flatten() {
-                node.run(call).await?.succeeded()?;
-            }
+        for ((keys, name), _) in aliases.filter(|(_, is_used)| *is_used) {
+            self.end_holders(node, keys, name).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Force<'_> {
+    async fn end_holders(
+        &self,
+        node: &mut impl Visit,
+        keys: &Keys,
+        name: &LockKey,
+    ) -> Result<(), Fault> {
+        let calls = calls(keys, self.wall, name.name(), &self.holders, self.frees, self.reason);
+        for call in calls.iter().flatten() {
+            node.run(call).await?.succeeded()?;
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ async fn reach(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) -> Result<(
     let deadline = quorum.host.now() + 2 * quorum.settings.patience();
     let votes = round.wait(&*quorum.host, Tally::is_complete, deadline).await;
     let causes = quorum.causes(&votes);
-    quorum.refuse_duplicates(&causes)?;
+    quorum.refuse_wrong_list(&causes)?;
     if !votes.tally.is_majority(votes.tally.yes) {
         Err(quorum.unavailable("cannot init", causes))
     } else if !causes.is_empty() && !is_forced {
@@ -101,7 +101,7 @@ async fn traces(quorum: &Quorum, node: usize) -> Result<Traces, Error> {
         };
         traces.has_data |= !page.counters.is_empty() || !page.witnesses.is_empty();
         let mut locks = page.witnesses.iter().filter(|it| matches!(it.of, Witnessed::Lock(..)));
-        let name = locks.find_map(|witness| quorum.settings.keys.lock_at(&witness.key));
+        let name = locks.find_map(|witness| quorum.nodes[node].keys.lock_at(&witness.key));
         traces.live_lock = name.map(|name| printable(name.name()));
         if traces.live_lock.is_some() || page.next == FIRST_PAGE {
             return Ok(traces);

@@ -24,6 +24,7 @@ use super::vote::round::{Round, Votes};
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
+use crate::format::keys::Keys;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
 use crate::sync::lock;
@@ -51,6 +52,8 @@ pub(crate) struct Quorum {
 /// What callers and a node's lane both know of the node.
 pub(crate) struct Node {
     pub(crate) name: Arc<str>,
+    /// They differ from those of the settings only by a hash tag, on a cluster.
+    pub(crate) keys: Keys,
     pub(super) min_replicas: u8,
     pub(super) health: Health,
     pub(super) backlog: Backlog,
@@ -65,7 +68,8 @@ impl Quorum {
         settings: Settings,
         nodes: Vec<(Arc<str>, u8)>,
     ) -> Quorum {
-        let node = |(name, min_replicas): (Arc<str>, u8)| Node {
+        let node = |(index, (name, min_replicas)): (usize, (Arc<str>, u8))| Node {
+            keys: settings.keys.of_node(index),
             health: Health::new(Arc::clone(&name)),
             name,
             min_replicas,
@@ -74,8 +78,8 @@ impl Quorum {
             clock: NodeClock::new(settings.drift),
         };
         Quorum {
-            trust: Mutex::new(Trust::new(settings.restart_policy, nodes.len())),
-            nodes: nodes.into_iter().map(node).collect(),
+            trust: Mutex::new(Trust::new(&settings, nodes.len())),
+            nodes: nodes.into_iter().enumerate().map(node).collect(),
             wakes: Wakes::new(host.new_id()),
             proposer: Proposer::default(),
             freed: Freed::default(),
@@ -220,14 +224,22 @@ impl Quorum {
         let deadline = host.now() + self.settings.connect_timeout;
         round.wait(host, |tally| tally.reached().is_some(), deadline).await;
         let votes = round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
-        self.refuse_duplicates(&self.causes(&votes))?;
+        self.refuse_wrong_list(&self.causes(&votes))?;
         match votes.tally.reached() {
             Some(true) => Ok(()),
             _ => Err(self.unavailable("cannot connect", self.causes(&votes))),
         }
     }
 
-    pub(super) fn refuse_duplicates(&self, causes: &[NodeError]) -> Result<(), Error> {
+    /// Fails if a node says that the list of nodes is wrong. No majority outweighs that.
+    pub(super) fn refuse_wrong_list(&self, causes: &[NodeError]) -> Result<(), Error> {
+        let objects =
+            |cause: &&NodeError| cause.kind() == NodeErrorKind::OtherList && cause.is_lasting();
+        if let Some(objection) =
+            causes.iter().find(objects).filter(|_| self.settings.keys.votes().is_some())
+        {
+            return Err(Error::config(objection.to_string()));
+        }
         let twin = causes.iter().find(|cause| cause.kind() == NodeErrorKind::Duplicate);
         twin.map_or(Ok(()), |twin| {
             Err(Error::config(format!("a node is listed twice: {} {}", twin.node(), twin.cause())))

@@ -1,11 +1,13 @@
 //! Asking every node over a connection of its own, and waiting for all of them.
 
+use std::time::Duration;
+
 use super::error::Error;
 use super::quorum::Quorum;
 use super::status::Status;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
-use crate::format::keys::Keys;
+use crate::format::keys::{Keys, LockKey};
 use crate::format::reply::{Contents, Reply};
 
 /// A host's way to connect to every node anew.
@@ -18,7 +20,8 @@ pub(crate) trait Survey {
 pub(crate) trait Errand: Sync {
     type Answer: Send;
 
-    async fn run(&self, node: &mut impl Visit) -> Result<Self::Answer, Fault>;
+    /// `keys` are that node's.
+    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<Self::Answer, Fault>;
 }
 
 /// A survey's connection to one node.
@@ -32,13 +35,15 @@ pub(crate) trait Visit {
     ) -> Result<Vec<bool>, Fault>;
 }
 
-struct Inspection(Call);
+/// Reads a name, at this time on our wall clock.
+struct Inspection(LockKey, Duration);
 
 impl Errand for Inspection {
     type Answer = Contents;
 
-    async fn run(&self, node: &mut impl Visit) -> Result<Contents, Fault> {
-        Ok(node.run(&self.0).await?.contents()?.pop().unwrap_or_default())
+    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<Contents, Fault> {
+        let call = Call::inspect(keys, self.1, std::slice::from_ref(&self.0));
+        Ok(node.run(&call).await?.contents()?.pop().unwrap_or_default())
     }
 }
 
@@ -48,10 +53,8 @@ pub(crate) async fn status(
     survey: &impl Survey,
     name: &[u8],
 ) -> Result<Status, Error> {
-    let keys = &quorum.settings.keys;
-    let seen = survey
-        .on_every_node(&Inspection(Call::inspect(keys, quorum.host.wall(), &[keys.lock(name)?])))
-        .await;
+    let inspection = Inspection(quorum.settings.keys.lock(name)?, quorum.host.wall());
+    let seen = survey.on_every_node(&inspection).await;
     quorum.require_majority("cannot read the lock", &seen)?;
     Ok(Status::new(quorum, name, seen))
 }

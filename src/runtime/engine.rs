@@ -35,6 +35,8 @@ const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 pub(crate) struct Endpoint {
     pub(crate) name: Arc<str>,
     pub(crate) min_replicas: u8,
+    /// Whether the nodes are the votes of one cluster.
+    pub(crate) is_vote: bool,
     pub(crate) dial: Arc<dyn Dial>,
 }
 
@@ -43,7 +45,8 @@ pub(crate) struct Engine {
     pub(crate) quorum: Quorum,
     pub(crate) timer: Arc<Timer>,
     pub(crate) endpoints: Vec<Endpoint>,
-    pub(super) options: Arc<Options>,
+    /// For each node.
+    pub(super) options: Vec<Arc<Options>>,
     host: Arc<Threads>,
     /// Nothing is ever sent: the owner thread drops the sender when the client closes.
     pub(super) closed: Receiver<()>,
@@ -64,7 +67,7 @@ impl Engine {
     }
 
     fn connection(&self, node: usize) -> Connection<'_> {
-        Connection::new(&self.endpoints[node].dial, &self.options, &self.closed)
+        Connection::new(&self.endpoints[node].dial, &self.options[node], &self.closed)
     }
 
     /// The owner thread: it starts the workers, is the timer, and when that stops it stops them.
@@ -139,13 +142,14 @@ impl Running {
             events,
             timer: Arc::clone(&timer),
         });
-        let options = Arc::new(Options {
-            keys: settings.keys.clone(),
+        let options = |node| Options {
+            keys: settings.keys.of_node(node),
             connect_timeout: settings.connect_timeout,
             node_timeout: settings.node_timeout,
             judge: role::judge,
             turn: 0,
-        });
+        };
+        let options = (0..endpoints.len()).map(options).map(Arc::new).collect();
         let nodes =
             endpoints.iter().map(|node| (Arc::clone(&node.name), node.min_replicas)).collect();
         let quorum = Quorum::new(Arc::clone(&host) as _, settings, nodes);

@@ -16,7 +16,7 @@ use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::greeting::Greeting;
 use crate::format::holder::Holder;
-use crate::format::keys::{Keys, LockKey};
+use crate::format::keys::{Glob, Keys, LockKey};
 use crate::format::reply::Reply;
 use crate::protocol::error::Error;
 use crate::protocol::force::Force;
@@ -45,7 +45,7 @@ struct Connections<'a>(&'a Engine, Patience);
 
 impl Survey for Connections<'_> {
     async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
-        survey(self.0, self.1, |_, link| block_on(errand.run(link)))
+        survey(self.0, self.1, |_, link, keys| block_on(errand.run(link, keys)))
     }
 }
 
@@ -73,10 +73,9 @@ pub(crate) fn list(
     pattern: &[u8],
     progress: impl FnMut(u64) + Send,
 ) -> Result<Vec<Status>, Error> {
-    let (keys, progress) = (&engine.options.keys, Mutex::new((0, progress)));
-    let pattern = keys.pattern(pattern)?;
-    let mut found = survey(engine, Patience::Short, |_, link| {
-        let (mut found, mut count) = (HashMap::new(), 0);
+    let (glob, progress) = (Glob::new(pattern)?, Mutex::new((0, progress)));
+    let mut found = survey(engine, Patience::Short, |_, link, keys| {
+        let (pattern, mut found, mut count) = (keys.pattern(glob), HashMap::new(), 0);
         visit::scan(link, &pattern, |link, page| {
             found.extend(visit::locks(link, keys, &page)?);
             count += page.len() as u64;
@@ -105,12 +104,13 @@ pub(crate) fn list(
 
 /// The names that match `pattern` and have a record of runs, in order.
 pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-    let (keys, names) = (&engine.options.keys, Mutex::new(BTreeSet::new()));
-    let pattern = keys.runs_pattern(pattern)?;
-    let add = |page: Vec<Vec<u8>>| {
-        lock(&names).extend(page.iter().filter_map(|key| Some(keys.runs_at(key)?.name().to_vec())));
-    };
-    let found = survey(engine, Patience::Short, |_, link| {
+    let (glob, names) = (Glob::new(pattern)?, Mutex::new(BTreeSet::new()));
+    let found = survey(engine, Patience::Short, |_, link, keys| {
+        let add = |page: Vec<Vec<u8>>| {
+            let found = page.iter().filter_map(|key| Some(keys.runs_at(key)?.name().to_vec()));
+            lock(&names).extend(found);
+        };
+        let pattern = keys.runs_pattern(glob);
         add(visit::witnessed(link, keys, "runs:", &pattern)?);
         visit::scan(link, &pattern, |_, page| {
             add(page);
@@ -122,8 +122,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
 }
 
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
-    let found =
-        survey(engine, Patience::Short, |_, link| usage::measure(link, &engine.options.keys));
+    let found = survey(engine, Patience::Short, |_, link, keys| usage::measure(link, keys));
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
     Ok(found.into_iter().flatten().max_by_key(RecordUsage::bytes).unwrap_or_default())
 }
@@ -133,9 +132,9 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
 }
 
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
-    let (keys, quorum) = (&engine.options.keys, &engine.quorum);
-    let pattern = keys.pattern(b"*")?;
-    let found = survey(engine, Patience::Full, |_, link| {
+    let (glob, quorum) = (Glob::new(b"*")?, &engine.quorum);
+    let found = survey(engine, Patience::Full, |_, link, keys| {
+        let pattern = keys.pattern(glob);
         let (held, runs) = (
             visit::witnessed(link, keys, "held:", &pattern)?,
             visit::witnessed(link, keys, "runs:", &pattern)?,
@@ -177,8 +176,8 @@ pub(crate) fn force(
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
-    let reports = survey(engine, Patience::Full, |node, link| {
-        let (endpoint, options) = (&engine.endpoints[node], &*engine.options);
+    let reports = survey(engine, Patience::Full, |node, link, _| {
+        let (endpoint, options) = (&engine.endpoints[node], &*engine.options[node]);
         Exam { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name, |greeting, voucher| {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
@@ -196,7 +195,7 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
 fn survey<T: Send>(
     engine: &Engine,
     patience: Patience,
-    work: impl Fn(usize, &mut Link) -> Result<T, Fault> + Sync,
+    work: impl Fn(usize, &mut Link, &Keys) -> Result<T, Fault> + Sync,
 ) -> Vec<Result<T, NodeError>> {
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
@@ -206,11 +205,11 @@ fn survey<T: Send>(
         let start = |node: usize| {
             let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
-                let mut connection = Connection::new(&nodes[node].dial, options, given_up);
+                let mut connection = Connection::new(&nodes[node].dial, &options[node], given_up);
                 let session = connection.open(Duration::ZERO)?;
                 let _ = arriving.send(());
                 drop(arriving);
-                Ok((session.greeting.clone(), work(node, &mut session.link)?))
+                Ok((session.greeting.clone(), work(node, &mut session.link, &options[node].keys)?))
             })
         };
         let threads: Vec<_> = (0..nodes.len()).map(start).collect();
@@ -222,7 +221,9 @@ fn survey<T: Send>(
     let mut met: Vec<(usize, Greeting)> = Vec::new();
     let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {
         let unique = visit.and_then(|(greeting, answer)| {
-            if let Some((twin, _)) = met.iter().find(|(_, other)| other.is_twin_of(&greeting)) {
+            if let Some((twin, _)) = met.iter().find(|(_, other)| other.is_twin_of(&greeting))
+                && !nodes[node].is_vote
+            {
                 return Err(Fault::duplicate(&nodes[*twin].name));
             }
             met.push((node, greeting));
@@ -244,7 +245,7 @@ fn wait_for_connections(engine: &Engine, patience: Patience, arrivals: &Receiver
         }
         count += 1;
         if patience == Patience::Short && count == engine.endpoints.len() / 2 + 1 {
-            end = after(engine.options.node_timeout);
+            end = after(engine.quorum.settings.node_timeout);
         }
     }
 }

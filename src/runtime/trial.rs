@@ -39,7 +39,8 @@ impl Marks {
     pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
         let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
-            let options = Options { keys: keys.clone(), turn, ..Options::clone(&engine.options) };
+            let options =
+                Options { keys: keys.clone(), turn, ..Options::clone(&engine.options[node]) };
             let pool = Pool::new(Arc::clone(&engine.endpoints[node].dial), Arc::new(options))?;
             let mut connection = pool.check_out(&engine.closed, Duration::ZERO)?;
             let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();

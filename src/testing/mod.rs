@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cluster;
 mod process;
 mod relay;
 mod server;
@@ -26,6 +27,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::thread;
 
+pub use self::cluster::Cluster;
 pub use self::relay::Relay;
 pub use self::server::Server;
 

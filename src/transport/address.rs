@@ -1,8 +1,8 @@
 //! Where a node is, and how to sign in to it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
 use redis::{ConnectionAddr, ConnectionInfo};
 
@@ -25,6 +25,8 @@ pub(crate) struct Address {
     /// Where the password comes from, if the login has none.
     pub(crate) source: Option<Source>,
     pub(crate) min_replicas: Option<u8>,
+    /// How many nodes its cluster gives, if this is one of them.
+    pub(crate) votes: Option<usize>,
     pub(crate) map: Arc<AddressMap>,
     /// The name that the certificate must have, in place of the host's.
     pub(crate) server_name: Option<String>,
@@ -61,13 +63,15 @@ pub(super) struct Service {
     pub(super) login: Login,
 }
 
-/// What a node's earlier connections have shown.
+/// What a node's earlier connections have shown. The votes of one cluster share it.
 #[derive(Default)]
 pub(super) struct Learned {
     /// The host that last led to the primary.
     pub(super) host: AtomicUsize,
     pub(super) has_signed_in: AtomicBool,
     pub(super) dialect: Dialect,
+    /// The members of its cluster that others have pointed to, newest first. They outlive the URL's hosts.
+    pub(super) members: Mutex<Vec<Place>>,
 }
 
 impl Address {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use uuid::Uuid;
 
+use super::cluster::{ClusterReport, Members};
 use super::greeting::Options;
 use super::link::Link;
 use super::opening::Description;
@@ -56,6 +57,8 @@ pub struct NodeReport {
     /// Whether its address led to several servers with data of their own, each of which would grant
     /// the same lock. Only [`Client::diagnose`](crate::Client::diagnose) looks for that.
     pub is_balanced: bool,
+    /// The Redis Cluster that it is part of, if any.
+    pub cluster: Option<ClusterReport>,
 }
 
 pub(crate) struct Exam<'a> {
@@ -133,7 +136,23 @@ impl Exam<'_> {
         report.eviction_policy = text("maxmemory_policy");
         let fsync = self.ask::<(String, String)>(cmd("CONFIG").arg("GET").arg("appendfsync"))?;
         report.append_fsync = fsync.map(|(_, setting)| printable(setting));
+        if text("cluster_enabled").is_some_and(|flag| flag == "1") {
+            report.cluster = Some(self.read_cluster(facts.incarnation.run_id)?);
+        }
         Ok(())
+    }
+
+    fn read_cluster(&mut self, run_id: Option<String>) -> Result<ClusterReport, Fault> {
+        let members = self.ask(&Members::ask())?.map(Members);
+        let coverage = cmd("CONFIG").arg("GET").arg("cluster-require-full-coverage").take();
+        Ok(ClusterReport {
+            primary: members.as_ref().and_then(Members::own_address).or(run_id).unwrap_or_default(),
+            primaries: members.map(|members| members.primaries()),
+            requires_full_coverage: self
+                .ask::<(String, String)>(&coverage)?
+                .map(|(_, it)| it == "yes"),
+            is_vote: self.options.keys.votes().is_some(),
+        })
     }
 
     fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {

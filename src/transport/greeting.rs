@@ -5,6 +5,7 @@ use std::time::Duration;
 use redis::{Value, cmd};
 
 use super::address::Route;
+use super::cluster::Members;
 use super::link::Link;
 use super::login::Login;
 use super::opening::{Dialect, Opened, Opening, Unopened};
@@ -73,7 +74,14 @@ impl Greeter<'_> {
     fn admit(&self, opened: Opened) -> Result<Greeted, Fault> {
         let (Opened { mut link, description, reply, asked, heard }, options) =
             (opened, self.options);
+        // A cluster that is in use may lack a primary for a while, as when one is being replaced.
+        let is_new_vote = options.keys.votes().is_some()
+            && reply.as_ref().is_ok_and(|papers| papers.stamp.id().is_none());
+        let members = is_new_vote.then(|| link.query(&Members::ask()).ok().map(Members)).flatten();
+        let lists = reply.iter().filter(|_| options.keys.votes().is_some()).flat_map(Papers::lists);
         let role = Role {
+            primaries: members.map(|members| members.primaries()),
+            list_sizes: lists.map(|list| list.members.len()).collect(),
             mode: description.mode(),
             is_replica: description.is_replica(),
             tells_info: description.info.is_some(),

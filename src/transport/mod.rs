@@ -4,6 +4,7 @@ pub(crate) mod address;
 mod allowance;
 mod attempt;
 mod borrowed;
+pub(crate) mod cluster;
 pub(crate) mod exam;
 mod foreign;
 pub(crate) mod greeting;

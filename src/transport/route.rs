@@ -14,9 +14,12 @@ use super::race::{Rules, race};
 use super::sentinel::Sentinel;
 use super::session::Session;
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::sync::lock;
 
 /// A cluster's members may disagree for a moment, and so pass a client on more than once.
 const MOST_HOPS: usize = 3;
+/// How many of a cluster's members are remembered.
+const MOST_MEMBERS: usize = 5;
 
 impl Dial for Address {
     /// Of several hosts to start from, the last that worked is tried first.
@@ -27,6 +30,8 @@ impl Dial for Address {
         }
         let mut hosts = self.hosts.clone();
         hosts.rotate_left((self.learned.host.load(Relaxed) + options.turn) % self.hosts.len());
+        let members = lock(&self.learned.members).clone();
+        hosts.extend(members.into_iter().filter(|member| !self.hosts.contains(member)));
         // Members do not vouch for each other, so a second primary shows only if each is asked.
         let hears_all = matches!(self.route, Route::Members)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
@@ -34,7 +39,10 @@ impl Dial for Address {
         let found =
             race(hosts, rules, progress, move |host, progress| match &attempt.address.route {
                 Route::Sentinel(service) => through_sentinel(&attempt, host, service, progress),
-                _ => follow(&attempt, attempt.address.given(host), 0, progress),
+                _ if attempt.address.hosts.contains(host) => {
+                    follow(&attempt, attempt.address.given(host), 0, progress)
+                }
+                _ => follow(&attempt, attempt.address.announced(host), 0, progress),
             })?;
         let (host, session) = only_primary(found)?;
         let position = self.hosts.iter().position(|other| *other == host);
@@ -106,7 +114,14 @@ fn follow(
     let port = port.parse().map_err(|_| Fault::protocol())?;
     // An empty host means the same one.
     let owner = Place::new(if host.is_empty() { &server.place.host } else { host }, port);
-    go_to(attempt, "its member", &owner, hops + 1, progress)
+    let session = go_to(attempt, "its member", &owner, hops + 1, progress)?;
+    if attempt.address.votes.is_some() {
+        let mut members = lock(&attempt.address.learned.members);
+        members.retain(|member| *member != owner);
+        members.insert(0, owner);
+        members.truncate(MOST_MEMBERS);
+    }
+    Ok(session)
 }
 
 fn go_to(

@@ -10,6 +10,7 @@ use super::foreign;
 use super::login::{Login, Secret};
 use super::map::Place;
 use crate::format::invalid::{Invalid, MOST_NODES};
+use crate::format::votes;
 use crate::text::printable;
 
 const FORM: &str = "expected redis://[user:password@]host[:port][/database], rediss://…, \
@@ -84,10 +85,27 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
             )));
         }
     }
-    Ok(addresses)
+    match addresses.iter().find_map(|address| Some((address, address.votes?))) {
+        None => Ok(addresses),
+        Some((cluster, votes)) if count == 1 => {
+            let name = |vote| format!("{}/vote-{vote}", cluster.name).into();
+            Ok((1..=votes).map(|vote| Address { name: name(vote), ..cluster.clone() }).collect())
+        }
+        Some(_) => Err(Invalid::new(
+            "a URL with ?votes= gives all the nodes, so it must be the only one: put + between a cluster's hosts",
+        )),
+    }
 }
 
 fn parse(text: &str) -> Result<Address, &'static str> {
+    let address = parse_any(text)?;
+    match (address.votes, &address.route) {
+        (None, _) | (_, Route::Cluster) => Ok(address),
+        _ => Err("?votes= is for a Redis Cluster: give it as redis+cluster://HOST:PORT?votes=3"),
+    }
+}
+
+fn parse_any(text: &str) -> Result<Address, &'static str> {
     // The URL parser would drop a tab or a line end without a word, and so join two URLs.
     if text.contains(char::is_control) {
         return Err("it contains a control character");
@@ -149,7 +167,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
     let (is_socket, is_tls) =
         (url.scheme().ends_with("unix"), matches!(url.scheme(), "rediss" | "valkeys"));
     let is_known = |name: &str, value: &str| match name {
-        "protocol" | "min_replicas" => true,
+        "protocol" | "min_replicas" | "votes" => true,
         "db" | "user" | "pass" => is_socket,
         "sentinel_user" | "sentinel_pass" => service.is_some(),
         "tls_server_name" => is_tls && !value.contains('@'),
@@ -175,11 +193,14 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
     let min_replicas = options.get("min_replicas").map(|count| count.parse()).transpose();
     let min_replicas =
         min_replicas.map_err(|_| "its min_replicas is not a number from 0 to 255")?;
+    let is_possible = |count: &usize| votes::tags(*count).is_some();
+    let votes = options.get("votes").map(|count| count.parse().ok().filter(is_possible));
+    let votes = votes.map(|count| count.ok_or("its votes must be 3 or 5")).transpose()?;
     let plus_hint = url.query().is_some_and(|query| query.contains('+')).then_some(PLUS_IS_A_SPACE);
 
     let mut address = address_of(&url.into_connection_info().map_err(|_| FORM)?)?;
-    (address.min_replicas, address.server_name) =
-        (min_replicas, options.get("tls_server_name").cloned());
+    (address.min_replicas, address.votes, address.server_name) =
+        (min_replicas, votes, options.get("tls_server_name").cloned());
     address.login.hint = match &address.login {
         Login { username: Some(_), password: None, .. } if !is_socket => Some(NO_COLON),
         _ => plus_hint.filter(|_| is_socket),
@@ -225,6 +246,7 @@ fn address_of(server: &ConnectionInfo) -> Result<Address, &'static str> {
         },
         source: None,
         min_replicas: None,
+        votes: None,
         map: Arc::default(),
         server_name: None,
         #[cfg(feature = "tls")]

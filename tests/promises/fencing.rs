@@ -92,3 +92,26 @@ fn renewal_keeps_the_token() {
     guard.extend(secs(60)).unwrap();
     assert_eq!((guard.fencing_token(), servers[0].get("job")), (token, value));
 }
+
+#[test]
+fn one_nodes_wild_counter_stops_no_lock_and_spreads_to_no_other_node() {
+    let mut servers = start(3);
+    let client = patient(servers.urls()).quarantine(secs(1)).connect().unwrap();
+    voting(&client, &servers);
+    let mutex = client.mutex("job").lease(secs(1));
+    let token = || mutex.lock().unwrap().fencing_token();
+    eventually("the first node has the counter", || {
+        token();
+        servers[0].query::<usize>(&["HLEN", COUNTERS])
+            == servers[1].query::<usize>(&["HLEN", COUNTERS])
+    });
+    let wild = (1_u64 << 53) - 1000;
+    servers[0].set_counters(&wild.to_string());
+    assert!((0..50).all(|_| token() < 1 << 52));
+    assert!(client.repair().unwrap().is_complete());
+
+    servers[1].kill().unwrap();
+    mentions(mutex.try_lock().unwrap_err(), "which is damage");
+    servers[1].restart().unwrap();
+    assert!((0..50).all(|_| token() < 1 << 52));
+}

@@ -66,5 +66,6 @@ mod test_servers;
 mod tls;
 mod under_faults;
 mod verbs;
+mod votes;
 mod waiting;
 mod wake_ups;

@@ -4,7 +4,8 @@
 local function counter_of(field)
   local counter = tonumber(call('HGET', HASH, field) or '0')
   if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then
-    error('ERR fencing counter ' .. field .. ' is not a number below 2^53', 0)
+    error('ERR fencing counter ' .. field .. ' is not a number below 2^53: delete that field of the hash ' .. HASH
+      .. ' there, and run `qlock repair`', 0)
   end
   return counter
 end

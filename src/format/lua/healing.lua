@@ -16,7 +16,8 @@ local function scan(_, cursor, short)
     local field, stored = page[2][i], page[2][i + 1]
     local kind, key = string.match(field, '^(%w+):(.*)')
     local is_share = kind and string.find(kind, '^held%x%x$')
-    if string.find(field .. ' ' .. stored, '^%d+ %d+$') then
+    -- A counter this high is damage, and must not spread.
+    if string.find(field .. ' ' .. stored, '^%d+ %d+$') and stored + 0 < 8.5e15 then
       counters[#counters + 1] = field .. ' ' .. stored .. ' '
     elseif is_share or kind == 'held' or kind == 'ended' or kind == 'runs' then
       for _, witness in ipairs(standing_witnesses(field, stored)) do

@@ -33,7 +33,7 @@ pub(super) async fn page(
 ) -> Result<(), Setback> {
     let counters = Op::Counters { raised: page.counters.as_str().into(), reads: false };
     let counters = (!page.counters.is_empty()).then(|| (Claim::about_nothing(), counters));
-    let requests = page.witnesses.iter().filter_map(|witness| request(quorum, witness));
+    let requests = page.witnesses.iter().filter_map(|witness| request(quorum, source, witness));
     let give = async |(claim, op)| match op {
         Op::CopyLock { .. } => offer_lock(quorum, source, patient, &claim, op).await,
         op => ask(quorum, patient, &claim, op)
@@ -48,8 +48,8 @@ pub(super) async fn page(
 }
 
 /// `None` for what no client could have written.
-fn request(quorum: &Quorum, witness: &Witness) -> Option<(Arc<Claim>, Op)> {
-    let (keys, until) = (&quorum.settings.keys, quorum.host.now() + witness.left);
+fn request(quorum: &Quorum, source: usize, witness: &Witness) -> Option<(Arc<Claim>, Op)> {
+    let (keys, until) = (&quorum.nodes[source].keys, quorum.host.now() + witness.left);
     Some(match &witness.of {
         Witnessed::Lock(mode, holder) => {
             let target = Arc::new(Target::one(keys.lock_at(&witness.key)?, *mode));

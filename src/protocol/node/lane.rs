@@ -249,7 +249,7 @@ impl<E: Ends> Lane<'_, E> {
         let items = jobs
             .iter()
             .map(|job| spelling::item(&job.request, self.quorum, self.index, is_subscribed, now));
-        Call::new(&self.quorum.settings.keys, about, &items.collect::<Vec<_>>())
+        Call::new(&self.node.keys, about, &items.collect::<Vec<_>>())
     }
 
     fn send(&mut self, jobs: Vec<Job>, sent: Moment) -> Result<(), Fault> {

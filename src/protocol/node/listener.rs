@@ -64,7 +64,7 @@ async fn subscribe(
 ) -> Result<(), Fault> {
     let (wakes, health) = (&quorum.wakes, &quorum.nodes[node].health);
     let connections = health.connections();
-    let run_id = subscriber.subscribe(&quorum.settings.keys.channel(wakes.client)).await?;
+    let run_id = subscriber.subscribe(&quorum.nodes[node].keys.channel(wakes.client)).await?;
     // A subscription is of use only on the server that the lane talks to, and does not outlive a restart.
     let era = || lock(&quorum.trust).era_of(node, run_id.as_deref());
     let first = era();

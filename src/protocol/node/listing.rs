@@ -236,7 +236,7 @@ async fn confirm(
 ) -> Result<(), Fault> {
     let (quorum, host) = (meetings.quorum, &*meetings.quorum.host);
     quorum.probe_of(nodes - NodeSet::only(meetings.index));
-    let again = meetings.ask(ends, greeting, &Papers::ask(&quorum.settings.keys)).await?;
+    let again = meetings.ask(ends, greeting, &Papers::ask(meetings.keys())).await?;
     meetings.take_in(again, ends).await?;
     until(host, host.now() + quorum.settings.node_timeout, Awaited::Reply, |waker| {
         let (awaited, mut trust) = (nodes & quorum.up(), lock(&quorum.trust));

@@ -21,6 +21,7 @@ use super::trust::Findings;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::{self, Info};
+use crate::format::keys::Keys;
 use crate::format::papers::{Amendment, Papers, State};
 use crate::format::stamp::Stamp;
 use crate::format::voucher::Voucher;
@@ -99,6 +100,10 @@ impl<'a> Meetings<'a> {
         self.info().is_some_and(|info| info.keeps_scripts)
     }
 
+    pub(super) fn keys(&self) -> &'a Keys {
+        &self.quorum.nodes[self.index].keys
+    }
+
     pub(super) fn papers(&self) -> Option<&Papers> {
         Some(&self.greeting.as_ref()?.papers)
     }
@@ -155,7 +160,7 @@ impl<'a> Meetings<'a> {
                 Some(Info::read(&reply, greeting.papers.time).ok_or_else(Fault::moved)?);
         }
         if self.due >= Due::Rereading {
-            let call = Papers::ask(&self.quorum.settings.keys);
+            let call = Papers::ask(self.keys());
             greeting = self.ask(ends, &greeting, &call).await?;
         }
         for _ in 0..MOST_TRIES {
@@ -187,7 +192,7 @@ impl<'a> Meetings<'a> {
     }
 
     pub(super) fn packed(&self, amendment: &Amendment<'_>) -> Vec<u8> {
-        amendment.packed(&self.quorum.settings.keys, self.quorum.host.wall())
+        amendment.packed(self.keys(), self.quorum.host.wall())
     }
 
     /// Runs a call that gives the papers.
@@ -250,7 +255,7 @@ impl<'a> Meetings<'a> {
             return Ok(None);
         }
         let ours = declares.then(|| Voucher::new(host.new_id(), greeting.info.as_ref()));
-        let found = exchange(ends, &Voucher::ask(&settings.keys, id, ours.as_ref())).await?;
+        let found = exchange(ends, &Voucher::ask(self.keys(), id, ours.as_ref())).await?;
         let found = Voucher::read(found).filter(|found| Some(found) != self.void.as_ref());
 
         let is_read = self.evidence.as_ref().is_some_and(|(of, _)| of == id);
@@ -264,7 +269,7 @@ impl<'a> Meetings<'a> {
                 |(new, old): (&Info, &Info)| new.incarnation.has_succeeded(&old.incarnation);
             if info.as_ref().zip(greeting.info.as_ref()).is_some_and(is_another) {
                 greeting.info = info;
-                return Ok(Some(Papers::ask(&settings.keys)));
+                return Ok(Some(Papers::ask(self.keys())));
             } else if !is_read {
                 self.evidence = Some((id.to_owned(), info.clone()));
             }

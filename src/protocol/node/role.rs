@@ -14,7 +14,8 @@ pub(crate) fn judge(role: &Role, keys: &Keys) -> Result<(), Fault> {
         }
         Some("cluster") if !keys.have_one_slot() => {
             return unsuitable(&format!(
-                "is part of a Redis Cluster, where all our keys must share a slot: {USE_A_HASH_TAG}"
+                "is part of a Redis Cluster, where all our keys must share a slot: give the cluster as \
+                 redis+cluster://HOST:PORT?votes=3, or for one vote {USE_A_HASH_TAG}"
             ));
         }
         Some("standalone") if role.way == Way::Cluster => {
@@ -34,6 +35,30 @@ pub(crate) fn judge(role: &Role, keys: &Keys) -> Result<(), Fault> {
     if (mode == Some("cluster") || role.way != Way::Direct) && !role.tells_info {
         let message = "its user may not run INFO, without which a failover cannot be noticed";
         return Err(Fault::new(NodeErrorKind::Auth, message));
+    }
+    keys.votes().map_or(Ok(()), |votes| judge_votes(role, votes))
+}
+
+/// Fails if the cluster is too small for our count of `votes`, or is in use with another.
+fn judge_votes(role: &Role, votes: usize) -> Result<(), Fault> {
+    // Clients with other tags would not see our records, so this holds even while they have no lock.
+    if let Some(other) = role.list_sizes.iter().find(|size| **size != votes) {
+        let message = format!(
+            "the cluster is in use with ?votes={other} under this key prefix, and this client has \
+             ?votes={votes}. Give all clients the same count, or give this one another prefix"
+        );
+        return Err(Fault::new(NodeErrorKind::OtherList, message));
+    } else if let Some(primaries) = role.primaries.filter(|primaries| *primaries < votes) {
+        let cure = match primaries {
+            3.. => "use ?votes=3",
+            _ => {
+                "add primaries, or leave ?votes= out and set the key prefix to a hash tag, such as {locks}:"
+            }
+        };
+        let message = format!(
+            "?votes={votes} needs as many primaries, and the cluster has {primaries}: {cure}"
+        );
+        return Err(Fault::new(NodeErrorKind::Unsuitable, message));
     }
     Ok(())
 }

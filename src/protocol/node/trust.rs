@@ -8,6 +8,7 @@ use crate::format::greeting::Greeting;
 use crate::format::lists::ListId;
 use crate::format::papers::State;
 use crate::moment::Moment;
+use crate::protocol::settings::Settings;
 use crate::protocol::vote::set::NodeSet;
 
 /// One node.
@@ -41,6 +42,8 @@ pub(crate) struct Entry {
 #[derive(Debug)]
 pub(crate) struct Trust {
     policy: RestartPolicy,
+    /// The votes of a cluster have keys of their own, so two on one server are still two copies.
+    may_share_servers: bool,
     entries: Vec<Option<Entry>>,
     list: ListId,
     /// When this client last found that a node had lost its data.
@@ -61,10 +64,11 @@ pub(crate) struct Findings {
 pub(crate) type Admitted = Result<bool, usize>;
 
 impl Trust {
-    pub(crate) fn new(policy: RestartPolicy, size: usize) -> Trust {
+    pub(crate) fn new(settings: &Settings, size: usize) -> Trust {
         let entries = (0..size).map(|_| None).collect();
         Trust {
-            policy,
+            policy: settings.restart_policy,
+            may_share_servers: settings.keys.votes().is_some(),
             entries,
             list: ListId::default(),
             last_loss: None,
@@ -122,6 +126,7 @@ impl Trust {
                 .as_ref()
                 .is_some_and(|entry| !entry.is_duplicate && entry.greeting.is_twin_of(&greeting))
         });
+        let twin = twin.filter(|_| !self.may_share_servers);
         let (now, id) = (greeting.heard, greeting.papers.stamp.id());
         let is_same = |old: &&Entry| {
             old.greeting.run_id() == greeting.run_id() && old.greeting.papers.stamp.id() == id

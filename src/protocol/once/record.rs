@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::keys::Keys;
 use crate::format::runs::Runs;
 use crate::format::target::Target;
 use crate::moment::Moment;
@@ -59,8 +60,7 @@ pub(super) fn is_trusted(tally: &Tally) -> bool {
     (tally.is_majority(tally.yes) && tally.has_whole_record()) || tally.is_complete()
 }
 
-fn damaged(quorum: &Quorum, target: &Target) -> String {
-    let keys = &quorum.settings.keys;
+fn damaged(keys: &Keys, target: &Target) -> String {
     let (key, hash) = (printable(keys.runs(target.names[0].name())), printable(keys.hash()));
     format!(
         "its record of the job's runs is damaged, or of a later format. If no later release is in use, \
@@ -78,7 +78,7 @@ impl Record {
                 end = end.max((copy.newest_token(), start + left));
                 copies.push((node, copy));
             } else {
-                let cause = damaged(quorum, target);
+                let cause = damaged(&quorum.nodes[node].keys, target);
                 votes.faults.retain(|(other, _)| *other != node);
                 votes.faults.push((node, Fault::new(NodeErrorKind::Unsuitable, cause)));
                 votes.tally.yes = votes.tally.yes - NodeSet::only(node);

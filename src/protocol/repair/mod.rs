@@ -13,6 +13,7 @@ use super::once::record;
 use super::quorum::Quorum;
 use super::time::join;
 use super::vote::claim::Claim;
+use super::vote::fencing::WILD;
 use super::vote::request::Op;
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
@@ -22,8 +23,6 @@ use crate::moment::Moment;
 
 /// How many names are repaired side by side. Each may have many holders.
 const PAGE: usize = 256;
-/// The scripts refuse a counter from here on, so a node that has one must not pass it on.
-const BAD_COUNTER: u64 = (1 << 53) - 2;
 
 /// `locks` and `records` are the names that any node has a key for.
 pub(crate) async fn repair(
@@ -47,7 +46,7 @@ pub(crate) async fn repair(
     ledger.close()
 }
 
-/// Raises each node's counters to the highest that any has. That is safe at any time.
+/// Raises each node's counters to the highest that any has. That is safe at any time. A wild one is left out.
 async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
     let nothing = Claim::about_nothing();
     let ask = async |nodes: NodeSet, raised: String| {
@@ -66,7 +65,7 @@ async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
     let nodes: Vec<_> = stored.iter().map(|(node, text, _)| (*node, parse(text))).collect();
     let mut highest = BTreeMap::new();
     for (field, token) in nodes.iter().flat_map(|(_, counters)| counters) {
-        if *token < BAD_COUNTER {
+        if *token < WILD {
             highest
                 .entry(field)
                 .and_modify(|high: &mut u64| *high = *token.max(high))

@@ -15,6 +15,10 @@ const LATEST_CLOCK: u64 = 1 << 52;
 /// The scripts refuse a counter that has come to this.
 const LAST_TOKEN: u64 = (1 << 53) - 2;
 
+/// No clock and no use brings a counter this far, so one that a minority has is damage. If it spread, it
+/// would soon leave no token for its names on any node.
+pub(crate) const WILD: u64 = 8_500_000_000_000_000;
+
 /// Guesses a token above every counter, which saves a round trip when it is right.
 #[derive(Debug, Default)]
 pub(crate) struct Proposer {

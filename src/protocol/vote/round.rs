@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::fencing::Readings;
+use super::fencing::{Readings, WILD};
 use super::set::NodeSet;
 use super::tally::Tally;
 use crate::format::fault::{Fault, NodeErrorKind};
@@ -43,6 +43,8 @@ pub(crate) struct Votes {
     pub(crate) seen: Vec<(usize, Contents)>,
     pub(crate) stored: Vec<(usize, Vec<u8>, Duration)>,
     pub(crate) page: Option<Page>,
+    /// The nodes that have granted from a [wild](WILD) counter.
+    wild: NodeSet,
     /// The policy of a node that may evict any key.
     pub(crate) eviction_policy: Option<Arc<str>>,
     /// Why each failed or suspect node does not count.
@@ -60,6 +62,7 @@ impl Round {
             seen: Vec::new(),
             stored: Vec::new(),
             page: None,
+            wild: NodeSet::default(),
             eviction_policy: None,
             faults: Vec::new(),
         };
@@ -108,8 +111,10 @@ impl Round {
     pub(crate) fn cast_late(&self, node: usize, token: u64, memory: Option<&Memory>) {
         self.change(|votes| {
             votes.doubt(node, memory, self.horizon);
-            votes.tally.ran.insert(node);
-            votes.readings.add(node, token);
+            if token < WILD {
+                votes.tally.ran.insert(node);
+                votes.readings.add(node, token);
+            }
         });
     }
 
@@ -148,9 +153,30 @@ impl Votes {
         }
     }
 
+    /// A grant from a wild counter is a failure, unless a majority has such counters.
+    fn count_wild(&mut self, node: usize, token: u64) {
+        self.wild.insert(node);
+        if self.tally.is_majority(self.wild) {
+            (self.tally.yes, self.tally.failed) =
+                (self.tally.yes | self.wild, self.tally.failed - self.wild);
+            self.faults.retain(|(node, fault)| !self.wild.contains(*node) || !fault.is_lasting());
+        } else {
+            let message = format!(
+                "its fencing counter for this name has jumped to {token}, which is damage: `qlock doctor` \
+                 names the field to delete"
+            );
+            self.tally.failed.insert(node);
+            self.faults.push((node, Fault::new(NodeErrorKind::Unsuitable, message)));
+        }
+    }
+
     fn count(&mut self, node: usize, answer: Answer) {
         let tally = &mut self.tally;
         match answer {
+            Answer::Granted(token @ WILD..) => {
+                self.readings.add(node, token);
+                self.count_wild(node, token);
+            }
             Answer::Granted(token) => {
                 tally.yes.insert(node);
                 self.readings.add(node, token);

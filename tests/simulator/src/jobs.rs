@@ -21,6 +21,7 @@ use crate::protocol::once::forget::forget;
 use crate::protocol::once::job::Job;
 use crate::protocol::once::run::{Ending, Run};
 use crate::protocol::time::{Time, join};
+use crate::protocol::vote::fencing::WILD;
 use crate::scene::JOBS;
 use crate::user::{User, target};
 
@@ -191,6 +192,13 @@ impl User {
                 .and_then(|(token, number)| token.parse().ok().zip(number.parse().ok()))
         };
         say("run", &(&run.line, &run.resumes_at));
+        if token >= WILD {
+            broken(
+                "fencing",
+                JOBS,
+                format!("a wild counter has spread: {name} has the token {token}"),
+            );
+        }
         let past = PastRun {
             line: run.line.clone(),
             called: called.0,

@@ -124,7 +124,7 @@ impl Survey for Process {
         let visit = async |node: usize| {
             let mut socket = self.socket(node);
             let answer = match socket.greet(Duration::MAX).await {
-                Ok(_) => errand.run(&mut socket).await,
+                Ok(_) => errand.run(&mut socket, &self.quorum.nodes[node].keys).await,
                 Err(fault) => Err(fault),
             };
             answer.map_err(|fault| NodeError::new(self.quorum.nodes[node].name.clone(), fault))

@@ -263,6 +263,11 @@ impl Scene {
         self.own_names != 40
     }
 
+    /// Whether some of one node's fencing counters are just under 2^53.
+    pub fn has_wild_counters(&self) -> bool {
+        self.play == Play::Batch && self.nodes >= 3 && self.mixes_modes
+    }
+
     pub fn longest_lease(&self) -> Duration {
         self.leases.iter().copied().max().unwrap_or_default()
     }

@@ -97,6 +97,8 @@ impl Socket {
             tells_info: info.is_some(),
             has_run_the_script: papers.is_ok(),
             way: Way::Direct,
+            primaries: None,
+            list_sizes: Vec::new(),
         };
         role::judge(&role, &settings.keys)?;
         Ok(Greeting { info, papers: papers?, asked, heard: host.now() })

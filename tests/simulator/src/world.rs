@@ -89,6 +89,20 @@ impl World {
                 _ => run(),
             }),
         };
+        if scene.has_wild_counters() {
+            for item in 0..10 {
+                let field = scene::keys()
+                    .lock(format!("item-1-{item}").as_bytes())
+                    .expect("the name is good")
+                    .counter;
+                network.nodes[0].borrow_mut().command(&[
+                    "HSET",
+                    HASH,
+                    &field.to_string(),
+                    "9007199254740000",
+                ]);
+            }
+        }
         let clocks = |_| {
             let wrong = [EPOCH - DAY, EPOCH - ms(5000), EPOCH, EPOCH + ms(5000), EPOCH + DAY];
             let wall = if scene.has_wrong_clocks { dice::one_of(&wrong) } else { EPOCH };
