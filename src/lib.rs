@@ -42,6 +42,7 @@ mod format;
 pub mod memory;
 mod moment;
 mod protocol;
+mod random;
 mod runtime;
 mod sync;
 #[cfg(all(feature = "testing", unix))]

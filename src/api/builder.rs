@@ -22,13 +22,15 @@ use crate::protocol::quarantine;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::WINDOW;
 use crate::protocol::validity::{Drift, check_span};
+use crate::random;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::{Endpoint, Running};
 use crate::runtime::observer::Observer;
 use crate::runtime::park::block_on;
 use crate::text::printable;
 use crate::transport::login::Secret;
-use crate::transport::urls::{Given, split_list};
+use crate::transport::node_list::split_list;
+use crate::transport::urls::Given;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -105,7 +107,8 @@ impl ClientBuilder {
 
     /// Starts from a list of URLs, such as the text of a file.
     ///
-    /// Commas or line ends separate them, and a `#` that starts a word starts a comment.
+    /// Commas, spaces or line ends separate them, and a `#` that starts a word starts a comment. They
+    /// may be in quotes, and a line may start with `QLOCK_NODES=` or `export QLOCK_NODES=`.
     pub fn from_list(list: &str) -> ClientBuilder {
         Client::builder(split_list(list))
     }
@@ -371,6 +374,8 @@ impl ClientBuilder {
             background_release: self.background_release,
         };
         check_span("the quarantine", self.quarantine)?;
+
+        random::new_id().map_err(Error::system)?;
 
         let count = nodes.len();
         if count.is_multiple_of(2) {

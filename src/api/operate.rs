@@ -48,7 +48,8 @@ impl Client {
         Ok(found)
     }
 
-    /// As [`list`](Client::list), and also the names that are not held but have [`leftovers`](Status::leftovers).
+    /// As [`list`](Client::list), and also the names that are not held but have [`leftovers`](Status::leftovers),
+    /// or that cannot be read because of an [`overwritten_key`](Status::overwritten_key).
     ///
     /// After each page of keys, `progress` is told how many have matched so far.
     ///

@@ -18,9 +18,8 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use uuid::Uuid;
-
 use super::guard::LockGuard;
+use crate::random;
 
 /// The longest name of a target that leaves room for the rest of the name of its folder of marks.
 const LONGEST_NAME: usize = 240;
@@ -118,7 +117,8 @@ pub fn publish(
     let marks = Marks::beside(target).map_err(cannot("replace", target))?;
     let replaced = replaced_file(target).map_err(cannot("replace", target))?;
 
-    let staged = marks.of(token).join(Uuid::new_v4().simple().to_string());
+    let id = random::new_id().map_err(cannot("replace", target))?;
+    let staged = marks.of(token).join(id.simple().to_string());
     let mut replace = || {
         marks.add(token)?;
         let mut file = create(&staged, replaced.as_ref(), &of_source)

@@ -7,6 +7,7 @@ use std::{fmt, io};
 
 use redis::{RedisError, ServerError};
 
+use super::advice::Advice;
 use crate::text::{excerpt, printable};
 
 /// Why one node could not vote.
@@ -76,6 +77,22 @@ impl NodeError {
         &self.fault.message
     }
 
+    /// What to do about it, in whole sentences. There is none if the [`cause`](NodeError::cause) says
+    /// that itself, or if nothing is known to help.
+    pub fn advice(&self) -> Option<&'static str> {
+        self.fault.advice.map(Advice::text)
+    }
+
+    /// Whether another program has overwritten one of our keys on the node. The node goes on voting
+    /// for the names that do not need that key.
+    pub fn is_overwritten_key(&self) -> bool {
+        self.fault.is_overwritten_key()
+    }
+
+    pub(crate) fn is_refused_thread(&self) -> bool {
+        self.fault.advice == Some(Advice::NoThread)
+    }
+
     /// Which case this is.
     pub fn kind(&self) -> NodeErrorKind {
         self.fault.kind
@@ -89,6 +106,7 @@ pub(crate) struct Fault {
     pub(crate) kind: NodeErrorKind,
     message: Arc<str>,
     cure: Cure,
+    advice: Option<Advice>,
 }
 
 /// What may end a fault.
@@ -111,7 +129,33 @@ impl Fault {
 
         let is_lasting = matches!(kind, Auth | Tls | Unsuitable | Duplicate | OtherList | Protocol);
         let cure = if is_lasting { Cure::Settings } else { Cure::Waiting };
-        Fault { kind, message: message.into(), cure }
+        let advice = match kind {
+            Timeout => Some(Advice::Silent),
+            Replica => Some(Advice::Replica),
+            Duplicate => Some(Advice::Duplicate),
+            Unreplicated => Some(Advice::Unreplicated),
+            _ => None,
+        };
+        Fault { kind, message: message.into(), cure, advice }
+    }
+
+    /// The same fault, with this advice in place of any other.
+    pub(crate) fn advised(self, advice: Advice) -> Fault {
+        Fault { advice: Some(advice), ..self }
+    }
+
+    /// The same fault, said of a server whose address another has announced.
+    pub(crate) fn of_announced(self) -> Fault {
+        match self.advice {
+            Some(Advice::Unreachable | Advice::UnknownHost | Advice::Silent) => {
+                self.advised(Advice::Announced)
+            }
+            _ => self,
+        }
+    }
+
+    pub(crate) fn is_overwritten_key(&self) -> bool {
+        self.advice == Some(Advice::Overwritten)
     }
 
     /// The same fault, where waiting may cure it whatever its kind.
@@ -137,6 +181,7 @@ impl Fault {
 
     pub(crate) fn no_thread(cause: impl fmt::Display) -> Fault {
         Fault::new(NodeErrorKind::Overloaded, format!("cannot start a thread: {cause}"))
+            .advised(Advice::NoThread)
     }
 
     /// Like a closed connection, it calls for a new one and says nothing of the node's health.
@@ -176,6 +221,7 @@ impl Fault {
 
     pub(crate) fn protocol() -> Fault {
         Fault::new(NodeErrorKind::Protocol, "unexpected reply (is this a Redis server?)")
+            .advised(Advice::NotRedis)
     }
 
     /// Whether it will last until someone changes a setting.
@@ -208,18 +254,17 @@ impl From<RedisError> for Fault {
         if error.is_timeout() {
             return Fault::timeout();
         }
-        let kind = match io_kind(&error) {
+        let words = || excerpt(&error.to_string());
+        match io_kind(&error) {
             Some(
                 UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe | Interrupted,
-            ) => {
-                return Fault::new(NodeErrorKind::Disconnected, "the connection was closed");
-            }
+            ) => Fault::new(NodeErrorKind::Disconnected, "the connection was closed")
+                .advised(Advice::ServerLog),
             // This is how rustls reports a certificate that either side refused.
-            Some(InvalidData) => NodeErrorKind::Tls,
-            None if error.kind() == redis::ErrorKind::Parse => return Fault::protocol(),
-            _ => NodeErrorKind::Unreachable,
-        };
-        Fault::new(kind, excerpt(&error.to_string()))
+            Some(InvalidData) => Fault::new(NodeErrorKind::Tls, words()),
+            None if error.kind() == redis::ErrorKind::Parse => Fault::protocol(),
+            _ => Fault::new(NodeErrorKind::Unreachable, words()).advised(Advice::Unreachable),
+        }
     }
 }
 
@@ -248,9 +293,15 @@ impl From<&ServerError> for Fault {
         };
         let ends_connection = error.code() == "NOAUTH"
             || (kind == NodeErrorKind::Server && says(&["READONLY", "MASTERDOWN"]));
+        let advice = Advice::for_code(error.code()).or(match kind {
+            NodeErrorKind::Auth => Some(Advice::Rights),
+            NodeErrorKind::Unsuitable if is_unknown => Some(Advice::NoScripts),
+            NodeErrorKind::Unsuitable if !is_sharded => Some(Advice::Database),
+            _ => None,
+        });
         // The server quotes the arguments of a command that it does not know, AUTH's too.
         let text = text.split(", with args").next().unwrap_or_default();
-        let fault = Fault::new(kind, excerpt(text.trim_end()));
+        let fault = Fault { advice, ..Fault::new(kind, excerpt(text.trim_end())) };
         match (ends_connection, is_sharded) {
             (true, _) => Fault { cure: Cure::NewConnection, ..fault },
             (false, true) => fault.with_hint(USE_A_HASH_TAG),

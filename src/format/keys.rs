@@ -10,7 +10,7 @@ const MARKER: &str = "__quorumlock__";
 pub(super) const HASH_OF_NO_PREFIX: &str = "__quorumlock__:fence";
 const LONGEST_NAME: usize = 1024;
 const LONGEST_PREFIX: usize = 256;
-pub(super) const COUNTERS: u32 = 4096;
+pub(crate) const COUNTERS: u32 = 4096;
 
 /// Makes the keys under one prefix.
 #[derive(Clone, Debug)]

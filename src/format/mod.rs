@@ -1,5 +1,6 @@
 //! What is stored and what is sent: keys, values, guard strings, the script, its calls and replies.
 
+pub(crate) mod advice;
 pub(crate) mod call;
 pub(crate) mod fault;
 pub(crate) mod greeting;

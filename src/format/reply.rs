@@ -147,12 +147,17 @@ pub(super) fn time(micros: Value) -> Result<Duration, Fault> {
 impl Reply {
     /// What a call of inspections saw. It fails if any operation did.
     pub(crate) fn contents(self) -> Result<Vec<Contents>, Fault> {
+        self.contents_of_each().collect()
+    }
+
+    /// The same, with a result for each inspection.
+    pub(crate) fn contents_of_each(self) -> impl Iterator<Item = Result<Contents, Fault>> {
         let seen = |answer| match answer {
             Answer::Seen(contents) => Ok(*contents),
             Answer::Failed(fault) => Err(fault),
             _ => Err(Fault::protocol()),
         };
-        self.answers.into_iter().map(seen).collect()
+        self.answers.into_iter().map(seen)
     }
 
     /// Fails if any operation did.

@@ -16,12 +16,12 @@ pub(crate) fn call(keys: &Keys, page: &[Vec<u8>]) -> Vec<u8> {
 
 /// The position of each key that may be a lock, and the key if there is no more to learn of it.
 pub(crate) fn read(reply: Value) -> Result<Vec<(usize, Option<Occupant>)>, Fault> {
-    let found: Vec<Value> =
-        redis::from_redis_value(accepted(reply)?).map_err(|_| Fault::protocol())?;
-    let one = |found| {
-        let (at, key_type, pttl): (_, String, _) =
-            redis::from_redis_value(found).map_err(|_| Fault::protocol())?;
-        Ok((at, occupant(key_type, Vec::new(), pttl).filter(|key| !key.key_type.is_empty())))
+    let text: String = redis::from_redis_value(accepted(reply)?).map_err(|_| Fault::protocol())?;
+    let words: Vec<_> = text.split_ascii_whitespace().collect();
+    let one = |words: &[&str]| {
+        let [at, key_type, pttl] = *words else { return None };
+        let key = occupant(key_type.into(), Vec::new(), pttl.parse().ok()?);
+        Some((at.parse().ok()?, key.filter(|_| key_type != "-")))
     };
-    found.into_iter().map(one).collect()
+    words.chunks(3).map(one).collect::<Option<_>>().ok_or_else(Fault::protocol)
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::format::fault::NodeError;
+use crate::format::advice::Advice;
+use crate::format::fault::{Fault, NodeError};
 use crate::format::holder::Holder;
 use crate::format::invalid::Invalid;
 use crate::text::printable;
@@ -35,11 +36,14 @@ pub enum ErrorKind {
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum Cause {
-    #[error("lock {name} is busy: {in_the_way}")]
+    #[error("lock {name} is busy: {in_the_way}{}", in_the_way.advice())]
     Busy { name: String, in_the_way: InTheWay, nodes: Vec<NodeError> },
-    #[error("{what}{}", Causes(nodes))]
+    #[error("{what}{}", Causes(nodes, None))]
     Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool, resumes_in: Option<Duration> },
-    #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes))]
+    /// It is of the kind `Unavailable`.
+    #[error("{0}")]
+    System(String),
+    #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes, why.advice()))]
     Lost { name: String, why: Loss, reason: String, nodes: Vec<NodeError> },
     #[error("{0}")]
     Cancelled(&'static str),
@@ -90,15 +94,48 @@ pub(crate) enum InTheWay {
     Unknown,
 }
 
+impl Loss {
+    fn advice(self) -> Option<&'static str> {
+        match self {
+            Loss::Expired => Some(
+                "Someone else may have it now. If the work or a pause can take that long, ask for a longer lease.",
+            ),
+            Loss::Gone => Some(
+                "Someone else may have it now. `qlock doctor` shows whether the servers lost their data.",
+            ),
+            _ => None,
+        }
+    }
+}
+
+impl InTheWay {
+    fn advice(&self) -> &'static str {
+        match self {
+            InTheWay::Holder(holder) if holder.is_foreign() => {
+                ". If that key is not a lock, choose another name or set a key prefix."
+            }
+            _ => "",
+        }
+    }
+}
+
 fn because(reason: &str) -> String {
     if reason.is_empty() { String::new() } else { format!(" ({})", printable(reason)) }
 }
 
-struct Causes<'a>(&'a [NodeError]);
+/// Each node's cause, and then each piece of advice once. Advice on the whole error comes first.
+struct Causes<'a>(&'a [NodeError], Option<&'static str>);
 
 impl fmt::Display for Causes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|node| write!(f, "; {node}"))
+        self.0.iter().try_for_each(|node| write!(f, "; {node}"))?;
+        let mut given = Vec::new();
+        for advice in self.1.into_iter().chain(self.0.iter().filter_map(NodeError::advice)) {
+            if !given.contains(&advice) {
+                given.push(advice);
+            }
+        }
+        if given.is_empty() { Ok(()) } else { write!(f, ". {}", given.join(" ")) }
     }
 }
 
@@ -123,6 +160,15 @@ impl Error {
     /// `lasting` says that waiting cannot help.
     pub(crate) fn unavailable(what: String, nodes: Vec<NodeError>, lasting: bool) -> Error {
         Error(Box::new(Cause::Unavailable { what, nodes, lasting, resumes_in: None }))
+    }
+
+    /// For something that this machine's operating system has refused.
+    pub(crate) fn system(cause: impl fmt::Display) -> Error {
+        Error(Box::new(Cause::System(cause.to_string())))
+    }
+
+    pub(crate) fn no_thread(cause: io::Error) -> Error {
+        Error::system(format_args!("{}. {}", Fault::no_thread(cause), Advice::NoThread.text()))
     }
 
     /// For nodes that answer, but are in a quarantine which has so much `left`.
@@ -156,7 +202,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match *self.0 {
             Cause::Busy { .. } => ErrorKind::Busy,
-            Cause::Unavailable { .. } => ErrorKind::Unavailable,
+            Cause::Unavailable { .. } | Cause::System(_) => ErrorKind::Unavailable,
             Cause::Lost { .. } => ErrorKind::Lost,
             Cause::Cancelled(_) => ErrorKind::Cancelled,
             Cause::Config(_) => ErrorKind::Config,
@@ -192,6 +238,16 @@ impl Error {
     /// Whether the kind is [`ErrorKind::OutOfAttempts`].
     pub fn is_out_of_attempts(&self) -> bool {
         self.kind() == ErrorKind::OutOfAttempts
+    }
+
+    /// Whether the trouble is on this machine, whose operating system refused a thread or random
+    /// numbers. The kind is then [`ErrorKind::Unavailable`], though the servers may be well.
+    pub fn is_system_refusal(&self) -> bool {
+        match &*self.0 {
+            Cause::System(_) => true,
+            Cause::Unavailable { nodes, .. } => nodes.iter().any(NodeError::is_refused_thread),
+            _ => false,
+        }
     }
 
     /// Whether to take the lock again may succeed, with nothing changed and against nobody's will.
@@ -242,7 +298,9 @@ impl Error {
             Cause::Busy { nodes, .. }
             | Cause::Unavailable { nodes, .. }
             | Cause::Lost { nodes, .. } => nodes,
-            Cause::Cancelled(_) | Cause::Config(_) | Cause::OutOfAttempts(_) => &[],
+            Cause::System(_) | Cause::Cancelled(_) | Cause::Config(_) | Cause::OutOfAttempts(_) => {
+                &[]
+            }
         }
     }
 }

@@ -242,7 +242,9 @@ impl Quorum {
         }
         let twin = causes.iter().find(|cause| cause.kind() == NodeErrorKind::Duplicate);
         twin.map_or(Ok(()), |twin| {
-            Err(Error::config(format!("a node is listed twice: {} {}", twin.node(), twin.cause())))
+            let (node, cause, advice) =
+                (twin.node(), twin.cause(), twin.advice().unwrap_or_default());
+            Err(Error::config(format!("a node is listed twice: {node} {cause}. {advice}")))
         })
     }
 

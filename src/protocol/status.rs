@@ -145,6 +145,12 @@ impl Status {
         &self.nodes
     }
 
+    /// The error of the first node on which another program has overwritten one of this name's keys.
+    /// Such a node cannot say who holds the name.
+    pub fn overwritten_key(&self) -> Option<&NodeError> {
+        self.nodes.iter().filter_map(NodeStatus::error).find(|error| error.is_overwritten_key())
+    }
+
     /// The nodes that have `holder`.
     pub fn nodes_of(&self, holder: &Holder) -> Vec<&str> {
         let is_same = |other: &Holder| {

@@ -15,7 +15,6 @@ use super::observer::{Events, Observer};
 use super::park::block_on;
 use super::timer::{Held, Timer};
 use crate::clock;
-use crate::format::fault::Fault;
 use crate::protocol::error::Error;
 use crate::protocol::heal;
 use crate::protocol::lease::held::Lease;
@@ -166,9 +165,7 @@ impl Running {
             report.recv().unwrap_or(Ok(()))?;
             Ok(Running { engine, owner: Mutex::new(Some(owner)), report })
         });
-        started.map_err(|error| {
-            Error::unavailable(Fault::no_thread(error).to_string(), Vec::new(), true)
-        })
+        started.map_err(Error::no_thread)
     }
 
     /// Stops the threads, and waits within a bound for them to deliver the last releases.

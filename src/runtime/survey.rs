@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, after, bounded, never, select};
 use uuid::Uuid;
 
 use super::connection::Connection;
-use super::engine::Engine;
+use super::engine::{Endpoint, Engine};
 use super::park::block_on;
 use super::scoped::joined;
 use crate::format::call::Call;
@@ -17,7 +17,7 @@ use crate::format::fault::{Fault, NodeError};
 use crate::format::greeting::Greeting;
 use crate::format::holder::Holder;
 use crate::format::keys::{Glob, Keys, LockKey};
-use crate::format::reply::Reply;
+use crate::format::reply::{Contents, Reply};
 use crate::protocol::error::Error;
 use crate::protocol::force::Force;
 use crate::protocol::look::catch_up;
@@ -93,13 +93,18 @@ pub(crate) fn list(
     engine.quorum.require_majority("cannot list locks", &found)?;
     let names: BTreeSet<_> = found.iter().flatten().flat_map(HashMap::keys).cloned().collect();
     let statuses = names.iter().map(|name| {
-        let contents = |node: &mut Result<HashMap<_, _>, NodeError>| match node {
-            Ok(names) => Ok(names.remove(name).unwrap_or_default()),
-            Err(error) => Err(error.clone()),
+        let contents = |(node, names): (&Endpoint, &mut Result<HashMap<_, _>, NodeError>)| {
+            let seen = names.as_mut().map_err(|error| error.clone())?.remove(name);
+            let seen = seen.unwrap_or_else(|| Ok(Contents::default()));
+            seen.map_err(|fault| NodeError::new(node.name.clone(), fault))
         };
-        Status::new(&engine.quorum, name, found.iter_mut().map(contents).collect())
+        let seen = engine.endpoints.iter().zip(&mut found).map(contents).collect();
+        Status::new(&engine.quorum, name, seen)
     });
-    Ok(statuses.filter(|status| status.is_held() || !status.leftovers().is_empty()).collect())
+    let is_of_note = |status: &Status| {
+        status.is_held() || !status.leftovers().is_empty() || status.overwritten_key().is_some()
+    };
+    Ok(statuses.filter(is_of_note).collect())
 }
 
 /// The names that match `pattern` and have a record of runs, in order.
@@ -143,8 +148,10 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
         let mut records: Vec<_> = runs.iter().filter_map(|key| keys.runs_at(key)).collect();
         visit::scan(link, &pattern, |link, page| {
             let ours = visit::locks(link, keys, &page)?.into_iter();
-            let ours =
-                ours.filter(|(_, seen)| seen.key.as_ref().is_some_and(|key| !key.value.is_empty()));
+            // A name that cannot be read is kept, so that the report says why.
+            let is_ours =
+                |seen: &Contents| seen.key.as_ref().is_some_and(|key| !key.value.is_empty());
+            let ours = ours.filter(|(_, seen)| seen.as_ref().map_or(true, is_ours));
             locks.extend(ours.flat_map(|(name, _)| keys.lock(&name)));
             records.extend(page.iter().filter_map(|key| keys.runs_at(key)));
             Ok(())

@@ -1,5 +1,6 @@
 //! What a server says of its fitness for locking.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, Value, cmd};
@@ -15,6 +16,7 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::Info;
+use crate::format::keys::COUNTERS;
 use crate::format::papers::Papers;
 use crate::format::replicas;
 use crate::format::reply::accepted;
@@ -41,10 +43,22 @@ pub struct NodeReport {
     pub append_only: Option<bool>,
     /// Its `appendfsync` setting.
     pub append_fsync: Option<String>,
+    /// Its `no-appendfsync-on-rewrite` setting, which suspends `appendfsync` while it saves.
+    pub skips_fsync_while_saving: Option<bool>,
+    /// Whether its `save` setting has it write snapshots.
+    pub saves_snapshots: Option<bool>,
+    /// Its `maxmemory` setting, in bytes. With 0 it has no limit, and evicts nothing whatever its policy.
+    pub memory_limit: Option<u64>,
     /// Its `maxmemory-policy` setting.
     pub eviction_policy: Option<String>,
-    /// Whether it has a memory limit and a policy that may evict any key. Such a node cannot say that a job is not done.
+    /// Whether it is known to have a memory limit and a policy that may evict any key. Such a node cannot
+    /// say that a job is not done.
     pub evicts_any_key: bool,
+    /// The key of the hash that has its fencing counters, with control characters escaped.
+    pub counters_key: String,
+    /// The fields of that hash whose counter is not a whole number, or is 8.5e15 or more. The node
+    /// cannot vote on the names that share such a counter.
+    pub wild_counters: Vec<u32>,
     /// How many seconds its clock is ahead of ours.
     pub clock_offset: Option<f64>,
     /// The commands that we use and its ACL or its proxy denies, in upper case.
@@ -86,6 +100,7 @@ impl Exam<'_> {
         let voucher =
             self.ask(&Voucher::peek(keys, greeting.papers.stamp.id().unwrap_or_default()))?;
         report.quarantine_left = foresee(&greeting, voucher.and_then(Voucher::read).as_ref());
+        self.check_counters(&mut report)?;
         self.try_rights(&mut report)?;
         Ok(report)
     }
@@ -134,11 +149,32 @@ impl Exam<'_> {
         report.uptime = info.get("uptime_in_seconds").map(Duration::from_secs);
         report.append_only = text("aof_enabled").map(|flag| flag == "1");
         report.eviction_policy = text("maxmemory_policy");
-        let fsync = self.ask::<(String, String)>(cmd("CONFIG").arg("GET").arg("appendfsync"))?;
-        report.append_fsync = fsync.map(|(_, setting)| printable(setting));
+        report.memory_limit = info.get("maxmemory");
+        self.read_persistence(report)?;
         if text("cluster_enabled").is_some_and(|flag| flag == "1") {
             report.cluster = Some(self.read_cluster(facts.incarnation.run_id)?);
         }
+        Ok(())
+    }
+
+    /// Only `CONFIG` tells these settings, and most managed services refuse it.
+    fn read_persistence(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
+        let mut settings =
+            |pattern| self.ask::<BTreeMap<String, String>>(cmd("CONFIG").arg("GET").arg(pattern));
+        let Some(fsync) = settings("*appendfsync*")? else { return Ok(()) };
+        report.append_fsync = fsync.get("appendfsync").map(printable);
+        report.skips_fsync_while_saving =
+            fsync.get("no-appendfsync-on-rewrite").map(|flag| flag == "yes");
+        report.saves_snapshots =
+            settings("save")?.and_then(|found| Some(!found.get("save")?.is_empty()));
+        Ok(())
+    }
+
+    fn check_counters(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
+        let (hash, mut script) = (self.options.keys.hash(), cmd("EVAL"));
+        script.arg(include_str!("../format/lua/wild.lua")).arg(1).arg(hash).arg(COUNTERS);
+        report.counters_key = printable(hash);
+        report.wild_counters = self.ask(&script)?.unwrap_or_default();
         Ok(())
     }
 

@@ -11,8 +11,40 @@ const SENTINEL: &str =
 const TUNING: &str = "it has an option of another client after its ?: leave that out, and use the \
     settings node_timeout and connect_timeout; or percent-encode the ? if it is part of a password";
 
+/// Advice for a list of nodes that was split where its writer did not mean it to be, or is no list.
+pub(super) fn list(urls: &[&str]) -> Option<&'static str> {
+    let next = urls.iter().skip(1).map(Some).chain([None]);
+    urls.iter().zip(next).find_map(|(url, next)| {
+        variable(url).or_else(|| connection_string(url)).or_else(|| cluster(url, next.copied()))
+    })
+}
+
+/// Advice for a line such as `export QLOCK_PREFIX=…`, which must not be passed over in silence.
+fn variable(line: &str) -> Option<&'static str> {
+    let (name, _) = line.strip_prefix("export ").unwrap_or(line).trim_start().split_once('=')?;
+    let is_variable = name.contains('_')
+        && name.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_');
+    is_variable.then_some(
+        "the list of nodes has a line that sets a variable, as NAME=value: keep only the URLs in it, \
+        and give each other setting as a flag or in the environment",
+    )
+}
+
+/// Advice for `redis+cluster://a:1,b:2`, whether or not a list has split it before the `next` node.
+fn cluster(url: &str, next: Option<&str>) -> Option<&'static str> {
+    let (scheme, rest) = url.split_once("://")?;
+    let hosts = rest.rsplit('@').next()?;
+    let goes_on =
+        !hosts.contains(['+', '/', '?']) && next.is_some_and(|next| !next.contains("://"));
+    (scheme.to_ascii_lowercase().ends_with("+cluster") && (hosts.contains(',') || goes_on)).then_some(
+        "a comma starts another node, so write + between a cluster's hosts, as in \
+        redis+cluster://host:port+host:port?votes=3, and a comma in its password as %2C. If the next \
+        host is a server of its own, put redis:// before it",
+    )
+}
+
 /// Advice for `host:port,password=…,ssl=true`, which a list has by now split at its commas.
-pub(super) fn connection_string(url: &str) -> Option<&'static str> {
+fn connection_string(url: &str) -> Option<&'static str> {
     let is_option = |part: &str| {
         part.trim().split_once('=').is_some_and(|(name, _)| {
             !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphabetic())
@@ -30,6 +62,7 @@ pub(super) fn connection_string(url: &str) -> Option<&'static str> {
 /// Advice for a scheme that is not ours.
 pub(super) fn scheme(scheme: &str) -> Option<&'static str> {
     match scheme {
+        "tcp" => Some("write redis:// in place of tcp://, or rediss:// if the server has TLS"),
         _ if scheme.contains("sentinel") => Some(SENTINEL),
         _ if scheme.contains("socket") => Some("a Unix socket is unix:///path here"),
         _ if scheme.contains("tls") || scheme.contains("ssl") => Some(TLS),

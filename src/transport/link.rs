@@ -6,10 +6,14 @@ use super::login::{Login, Secret};
 use super::redaction::hide_password;
 use super::stream::Stream;
 use crate::clock;
+use crate::format::advice::Advice;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::{Reply, accepted};
 use crate::moment::Moment;
+
+const HEROKU: &str = "the user h in Heroku's older URLs is only a placeholder: leave it out, as in \
+    redis://:password@host";
 
 pub(crate) struct Link {
     pub(crate) stream: Box<dyn Stream>,
@@ -87,11 +91,19 @@ impl Link {
 fn sign_in_fault(fault: Fault, login: &Login) -> Fault {
     let fault = match fault.to_string() {
         // A server that has no password refuses one with a plain `ERR`.
-        text if text.contains("password") => Fault::new(NodeErrorKind::Auth, text),
+        text if text.contains("without any password") => Fault::new(
+            NodeErrorKind::Auth,
+            "it was given a password, and has none: leave the password out, or set one on the server",
+        ),
+        text if text.contains("password") => {
+            Fault::new(NodeErrorKind::Auth, text).advised(Advice::WrongLogin)
+        }
         _ => fault,
     };
     let is_padded = login.password.as_ref().is_some_and(|word| word.0.trim() != word.0);
-    match login.hint.or(is_padded.then_some("the password starts or ends with a space")) {
+    let is_herokus = login.username.as_ref().is_some_and(|name| name.0 == "h");
+    let hint = login.hint.or(is_padded.then_some("the password starts or ends with a space"));
+    match hint.or(is_herokus.then_some(HEROKU)) {
         Some(hint) if fault.kind == NodeErrorKind::Auth => fault.with_hint(hint),
         _ => fault,
     }

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::map::Place;
 use crate::clock;
+use crate::format::advice::Advice;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
 
@@ -19,14 +20,16 @@ const BRIEFLY: Duration = Duration::from_millis(5);
 
 /// The addresses of `place`, in the system's order.
 pub(super) fn addresses(place: &Place) -> Result<Vec<SocketAddr>, Fault> {
-    let mut found = Vec::new();
-    for address in (place.host.as_str(), place.port).to_socket_addrs()? {
+    let (mut found, unknown) =
+        (Vec::new(), |error| Fault::from(error).advised(Advice::UnknownHost));
+    for address in (place.host.as_str(), place.port).to_socket_addrs().map_err(unknown)? {
         if !found.contains(&address) && found.len() < MOST_ADDRESSES {
             found.push(address);
         }
     }
     match found.is_empty() {
-        true => Err(Fault::new(NodeErrorKind::Unreachable, "its name has no address")),
+        true => Err(Fault::new(NodeErrorKind::Unreachable, "its name has no address")
+            .advised(Advice::UnknownHost)),
         false => Ok(found),
     }
 }

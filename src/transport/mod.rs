@@ -12,6 +12,7 @@ pub(crate) mod link;
 pub(crate) mod login;
 mod lookup;
 pub(crate) mod map;
+pub(crate) mod node_list;
 mod opening;
 pub(crate) mod pool;
 pub(crate) mod progress;

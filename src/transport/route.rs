@@ -136,7 +136,9 @@ fn go_to(
         place if place == announced => format!("{role} {place}"),
         place => format!("{role} {announced}, mapped to {place}"),
     };
-    progress.at(&part, |progress| follow(attempt, server, hops, progress))
+    progress
+        .at(&part, |progress| follow(attempt, server, hops, progress))
+        .map_err(Fault::of_announced)
 }
 
 fn through_sentinel(

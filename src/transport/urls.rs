@@ -9,6 +9,7 @@ use super::address::{Address, Route, Service, Way};
 use super::foreign;
 use super::login::{Login, Secret};
 use super::map::Place;
+use super::node_list::trim;
 use crate::format::invalid::{Invalid, MOST_NODES};
 use crate::format::votes;
 use crate::text::printable;
@@ -23,6 +24,8 @@ const MOST_HOSTS: usize = 64;
 
 const PLUS_IS_A_SPACE: &str = "after the ? of a URL, + stands for a space: write a + as %2B";
 const NO_COLON: &str = "redis://word@host names a user: a password alone is redis://:password@host";
+const NO_TLS: &str = "it asks for TLS, and quorumlock was built without its `tls` feature: add \
+    features = [\"tls\"] to quorumlock's line in Cargo.toml";
 
 /// A node as the user gave it.
 #[derive(Clone)]
@@ -31,33 +34,13 @@ pub(crate) enum Given {
     Client(Box<ConnectionInfo>),
 }
 
-/// Splits a list of URLs at commas and line ends. A `#` that starts a word starts a comment.
-pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
-    let lines = list.split(['\r', '\n']).map(trim).map(|line| {
-        // In `redis://user:1 #2@host` it is part of a password, and the URL must be refused whole.
-        let starts_comment = |at: &usize| {
-            let word = line[*at..].split(char::is_whitespace).next().unwrap_or_default();
-            *at == 0 || (line[..*at].ends_with(char::is_whitespace) && !word.contains('@'))
-        };
-        line.match_indices('#')
-            .map(|(at, _)| at)
-            .find(starts_comment)
-            .map_or(line, |at| &line[..at])
-    });
-    lines.flat_map(|line| line.split(',')).map(trim).filter(|url| !url.is_empty())
-}
-
-fn trim(url: &str) -> &str {
-    url.trim_start_matches('\u{feff}').trim()
-}
-
 /// Reads the URLs of all nodes.
 pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
-    let advice = nodes.iter().find_map(|node| match node {
-        Given::Url(url) => foreign::connection_string(&url.0),
+    let urls = nodes.iter().filter_map(|node| match node {
+        Given::Url(url) => Some(trim(&url.0)),
         Given::Client(_) => None,
     });
-    advice.map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
+    foreign::list(&Vec::from_iter(urls)).map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
     let count = nodes.len();
     if count == 0 {
         return Err(Invalid::new("no nodes were given: list the URL of each Redis server"));
@@ -73,7 +56,8 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
             Given::Client(client) => address_of(client),
         };
         address.map_err(|cause| {
-            Invalid::new(format!("the URL of node {position} of {count} is malformed: {cause}"))
+            let state = if cause == NO_TLS { "cannot be used" } else { "is malformed" };
+            Invalid::new(format!("the URL of node {position} of {count} {state}: {cause}"))
         })
     });
     let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
@@ -182,7 +166,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
         return Err(foreign::option(name, value).filter(|_| !name.contains('@')).unwrap_or(FORM));
     }
     if is_tls && !cfg!(feature = "tls") {
-        return Err("it asks for TLS, and quorumlock was built without its `tls` feature");
+        return Err(NO_TLS);
     }
     if url.host_str().is_some_and(|host| host.contains([',', ';', '+'])) {
         return Err("it holds more than one host; give each node as a URL of its own");
@@ -260,6 +244,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::transport::node_list::split_list;
 
     fn names(list: &str) -> Result<Vec<String>, Invalid> {
         let urls: Vec<_> = split_list(list).map(|url| Given::Url(Secret(url.to_owned()))).collect();
@@ -281,9 +266,7 @@ mod tests {
 
     #[test]
     fn two_urls_run_together_are_refused() {
-        for list in
-            ["redis://a redis://b", "redis://a;redis://b", "a:1 b:2", "redis://a\tb", "redis://a;b"]
-        {
+        for list in ["redis://a b", "redis://a;redis://b", "redis://a\tb", "redis://a;b"] {
             assert!(names(list).is_err(), "{list:?}");
         }
     }

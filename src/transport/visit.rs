@@ -14,6 +14,9 @@ const SCANNED: (usize, usize) = (200, 10_000);
 const SIFTED: usize = 1000;
 const INSPECTED: usize = 250;
 
+/// A name, and what one server has of it. That is a fault if one of its keys has been overwritten.
+pub(crate) type Found = (Vec<u8>, Result<Contents, Fault>);
+
 /// Gives `each` the keys that match a `SCAN` pattern, a page at a time.
 pub(crate) fn scan(
     link: &mut Link,
@@ -59,11 +62,7 @@ pub(crate) fn witnessed(
 }
 
 /// The names among `page` that may be locks, and what the server has of each.
-pub(crate) fn locks(
-    link: &mut Link,
-    keys: &Keys,
-    page: &[Vec<u8>],
-) -> Result<Vec<(Vec<u8>, Contents)>, Fault> {
+pub(crate) fn locks(link: &mut Link, keys: &Keys, page: &[Vec<u8>]) -> Result<Vec<Found>, Fault> {
     let (mut found, mut ours) = (Vec::new(), Vec::new());
     page.chunks(SIFTED).try_for_each(|part| link.send(&sift::call(keys, part)))?;
     let replies: Vec<_> = page.chunks(SIFTED).map(|_| link.receive()).collect::<Result<_, _>>()?;
@@ -72,7 +71,7 @@ pub(crate) fn locks(
             match (part.get(at).and_then(|key| keys.lock_at(key)), key) {
                 (Some(name), None) => ours.push(name),
                 (Some(name), key) => {
-                    found.push((name.name().to_vec(), Contents { key, ..Contents::default() }))
+                    found.push((name.name().to_vec(), Ok(Contents { key, ..Contents::default() })))
                 }
                 (None, _) => {}
             }
@@ -87,11 +86,16 @@ pub(crate) fn inspect(
     link: &mut Link,
     keys: &Keys,
     names: &[LockKey],
-) -> Result<Vec<(Vec<u8>, Contents)>, Fault> {
+) -> Result<Vec<Found>, Fault> {
     let mut found = Vec::new();
     for names in names.chunks(INSPECTED) {
-        let contents = link.run(&Call::inspect(keys, clock::wall(), names))?.contents()?;
-        found.extend(names.iter().map(|name| name.name().to_vec()).zip(contents));
+        let reply = link.run(&Call::inspect(keys, clock::wall(), names))?;
+        for (name, contents) in names.iter().zip(reply.contents_of_each()) {
+            match contents {
+                Err(fault) if !fault.is_overwritten_key() => return Err(fault),
+                contents => found.push((name.name().to_vec(), contents)),
+            }
+        }
     }
     Ok(found)
 }

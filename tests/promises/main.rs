@@ -4,6 +4,7 @@ mod access;
 mod acl;
 #[cfg(target_os = "linux")]
 mod addresses;
+mod advice;
 mod background_release;
 mod bad_replies;
 mod cluster;
@@ -39,6 +40,7 @@ mod once_each;
 mod once_threads;
 mod other_clients;
 mod out_of_memory;
+mod overwritten_keys;
 mod parking;
 mod processes;
 mod proxies;

@@ -5,8 +5,8 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, unbounded};
 
@@ -59,7 +59,7 @@ pub(super) fn run(
         for _ in 0..threads {
             let (to_do, tell) = (to_do.clone(), tell.clone());
             let worker = move || serve(&to_do, &tell, work);
-            thread::Builder::new().spawn_scoped(scope, worker).map_err(no_thread)?;
+            thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::no_thread)?;
         }
         drop(tell);
         let attempt = Attempt::new(taker.handle.quorum(), job.clone()).using_up_attempts();
@@ -76,7 +76,7 @@ pub(super) fn run(
         };
         let dispatcher = thread::Builder::new()
             .spawn_scoped(scope, move || dispatcher.run(runs, threads))
-            .map_err(no_thread)?;
+            .map_err(Error::no_thread)?;
         let is_read = items.all(|item| {
             progress.change(|counts| counts.read += 1);
             feed.send(item).is_ok()
@@ -85,10 +85,6 @@ pub(super) fn run(
         drop(feed);
         dispatcher.join().unwrap_or_else(|panic| resume_unwind(panic))
     })
-}
-
-fn no_thread(error: io::Error) -> Error {
-    Error::unavailable(format!("the system refused a thread: {error}"), Vec::new(), false)
 }
 
 /// One worker.

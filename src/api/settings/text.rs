@@ -73,7 +73,22 @@ impl ClientSettings {
         match text.parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             Err(_) if has_ambiguous_unit(text) => None,
-            Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+            Err(_) => sum_of_terms(&text.to_lowercase()),
+        }
+    }
+}
+
+/// `humantime` panics on some sums that overflow, so it is given one term at a time.
+fn sum_of_terms(mut text: &str) -> Option<Duration> {
+    let mut sum = Duration::ZERO;
+    loop {
+        let unit = text.find(char::is_alphabetic)?;
+        let next = text[unit..].find(|digit: char| digit.is_ascii_digit());
+        let term;
+        (term, text) = text.split_at(next.map_or(text.len(), |next| unit + next));
+        sum = sum.checked_add(humantime::parse_duration(term).ok()?)?;
+        if text.is_empty() {
+            return Some(sum);
         }
     }
 }

@@ -12,6 +12,16 @@ local rare
 local function perform(letter, subject, first, second, third)
   rare = rare or not operations[letter] and rare_operations()
   local ok, reply = pcall(operations[letter] or rare[letter], subject, first, second, third)
+  -- The server's own words do not say which key is of the wrong type.
+  local is_mistyped = not ok and string.find(type(reply) == 'table' and reply.err or tostring(reply), 'WRONGTYPE', 1, true)
+  for i = 1, is_mistyped and subject.names and #subject.names or 0 do
+    for _, key in pairs({ subject.names[i].queue, subject.names[i].shares }) do
+      local size = key and redis.pcall('ZCARD', key)
+      if type(size) == 'table' and string.find(size.err, 'WRONGTYPE', 1, true) then
+        return { err = 'WRONGTYPE this key is not a sorted set: ' .. key }
+      end
+    end
+  end
   return (ok or type(reply) == 'table') and reply or { err = reply }
 end
 

@@ -1,19 +1,52 @@
 -- A script of its own. It picks what may be a lock from many keys, cheaply, and reads no long value.
---   keys:      any keys under the prefix
+--   keys:      up to 1,000 keys under the prefix
 --   arguments: the length of the prefix; what comes before a name in its queue's key
---   reply:     for each key that may be a lock: its position from 0; its type if it is another
---              program's and nobody waits for it, or else ''; its PTTL
+--   reply:     one text, with three words for each key that may be a lock: its position from 0; its
+--              type if it is another program's and nobody waits for it, or else '-'; its PTTL
 
-local try, found = redis.pcall, {}
-for i, key in ipairs(KEYS) do
-  local left, size = redis.call('PTTL', key), try('STRLEN', key)
+local call, try, KEYS = redis.call, redis.pcall, KEYS
+
+-- One command reads all the values whose size could be that of ours.
+local sizes, readable, count = {}, {}, 0
+for i = 1, #KEYS do
   -- An error is a table. It comes from a key of another type, or from a right that is missing.
-  local value = (type(size) == 'table' or (size >= #'ql1 readers' and size <= 1024)) and try('GET', key)
-  local is_ours = type(value) == 'string' and string.find(value, '^ql%d+ ')
-  if is_ours or left >= 0 then
-    local kind = type(value) == 'table' and (try('TYPE', key).ok or 'non-string') or 'string'
-    local is_plain = not is_ours and try('EXISTS', ARGV[2] .. string.sub(key, ARGV[1] + 1)) == 0
-    found[#found + 1] = { i - 1, is_plain and kind or '', left }
+  local size = try('STRLEN', KEYS[i])
+  sizes[i] = size
+  if type(size) == 'table' or (size >= #'ql1 readers' and size <= 1024) then
+    count = count + 1
+    readable[count] = KEYS[i]
   end
 end
-return found
+local values = count > 0 and call('MGET', unpack(readable))
+
+local found, queues, waited_for, read = {}, {}, {}, 0
+local queue_start, name_start = ARGV[2], ARGV[1] + 1
+for i = 1, #KEYS do
+  local key, value = KEYS[i], nil
+  if readable[read + 1] == key then
+    read = read + 1
+    value = values[read]
+  end
+  local left, is_ours = call('PTTL', key), value and string.find(value, '^ql%d+ ')
+  if is_ours or left >= 0 then
+    local entry = { i - 1, '-', left }
+    if not is_ours then
+      entry[2] = type(sizes[i]) == 'table' and not value and (try('TYPE', key).ok or 'non-string') or 'string'
+      local at = #queues + 1
+      queues[at], waited_for[at] = queue_start .. string.sub(key, name_start), entry
+    end
+    found[#found + 1] = entry
+  end
+end
+
+-- Usually nobody waits for any of them, and one command shows that.
+local any_waiters = #queues > 0 and try('EXISTS', unpack(queues)) ~= 0
+for i = 1, any_waiters and #queues or 0 do
+  if try('EXISTS', queues[i]) ~= 0 then
+    waited_for[i][2] = '-'
+  end
+end
+for i, entry in ipairs(found) do
+  found[i] = string.format('%d %s %.0f', entry[1], entry[2], entry[3])
+end
+return table.concat(found, ' ')

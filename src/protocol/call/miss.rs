@@ -132,7 +132,9 @@ fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Bu
         && ours != theirs
     {
         let message = format!(
-            "semaphore {target} is in use with {theirs} permits, and not {ours}: all its users must agree"
+            "semaphore {target} is in use with {theirs} permits, and not {ours}: all its users must \
+             agree. To change the size, give every user the new one, which works once the last holder \
+             of the old size has released. Do not force a release, because its holders may still be at work"
         );
         return (Error::config(message), None);
     }
