@@ -9,6 +9,7 @@ mod contention;
 mod costs;
 mod crowds;
 mod deaths;
+mod each;
 mod etcd;
 mod report;
 mod scale;
@@ -40,6 +41,7 @@ fn main() -> Result<ExitCode, Failure> {
         ("command", &command::run),
         ("scale", &scale::run),
         ("batch", &batch::run),
+        ("each", &each::run),
     ];
     let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {

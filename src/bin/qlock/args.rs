@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use crate::flock::{self, Flock};
 use crate::nodes::Nodes;
-use crate::recording::Recording;
+use crate::recording::{Recording, Rules};
 use crate::take::Wanted;
 use crate::usage::duration;
 
@@ -17,32 +17,53 @@ Examples:
   qlock sandbox                          start servers to try things on
   export QLOCK_NODES=a:6379,b:6379,c:6379
   qlock run backup -- ./backup.sh        wait for the lock, then run the job
+  qlock each thumbs -- ./thumb.sh <list  share a list with other hosts
   qlock list --older-than 1h             find stuck jobs
   qlock doctor                           check the servers
 
 A duration is like 500ms, 90s, 2m or 1h30m. A bare number is seconds.
 
 Exit status:
-  the job's own, or 128 + its signal
-  1    doctor found locking unsafe, check no recent success, or flock a busy lock
+  the job's own; if a signal killed it, qlock dies by the same, which a shell shows as 128 + its number
+  1    each left items undone, doctor found locking unsafe, check no recent success, or flock a busy lock
   64   bad usage or settings
   69   no majority of the nodes can vote, or repair missed a node
   71   the system refused a process, a thread or a write
   75   the lock is busy
   76   the lock was lost
+  77   the job is out of attempts
   124  --max-hold was reached
   126  the command cannot be run
   127  the command was not found";
 
 const RUN: &str = "\
-The job gets QLOCK_NAME and QLOCK_FENCING_TOKEN. If the lock cannot be renewed, the command and
-all its descendants get TERM, and KILL after the grace, before anyone else can have the lock.
+The job gets QLOCK_NAME and QLOCK_FENCING_TOKEN, and with --permits QLOCK_SLOT. If the lock cannot
+be renewed, the command and all its descendants get TERM, and KILL after the grace, before anyone
+else can have the lock.
 
 Examples:
   qlock run -n backup -- ./backup.sh               exit 75 if it is running elsewhere
   qlock run -w 10m db web -- ./deploy.sh           take two names, within ten minutes
   qlock run --permits 3 encode -c 'make video'     at most three at once
   qlock run --once-per 1d mail -- ./mail.sh        one success a day, on any host";
+
+const EACH: &str = "\
+Start it on any number of hosts, with the same list. Each item is a whole job, as under run, and
+one that has succeeded is never run again. An item is always one argument, and no shell reads it.
+The exit status is 0 only if every item has succeeded, here or elsewhere.
+
+Examples:
+  ls *.mov | qlock each encode -j 4 -- ffmpeg -i {} {}.mp4
+  qlock each billing --once-per 1month --attempts 3 -- ./bill.sh <accounts.txt";
+
+const CHECKPOINT: &str = "\
+It works in a job that keeps a record, and needs no options for the nodes. It exits 76 once the
+job's lock is lost. A success clears the checkpoint.
+
+Example:
+  for page in $(seq \"${QLOCK_CHECKPOINT:-1}\" 500); do
+    ./export.sh \"$page\" && qlock checkpoint $((page + 1)) || exit
+  done";
 
 const STEPS: &str = "\
 Nothing renews the lock between steps, and nothing stops a step that outlasts it.
@@ -67,6 +88,16 @@ pub enum Action {
     /// Run a job while holding a lock
     #[command(after_help = RUN)]
     Run(Run),
+    /// Do each line of the input once, sharing the list with any other hosts
+    #[command(after_help = EACH)]
+    Each(Each),
+    /// Inside a job, store how far it has come, for its next attempt
+    #[command(after_help = CHECKPOINT)]
+    Checkpoint {
+        /// What the next attempt finds in QLOCK_CHECKPOINT, up to 4096 bytes
+        #[arg(allow_hyphen_values = true)]
+        text: OsString,
+    },
     /// Run a job under a lock, with the command line of flock(1)
     #[command(after_help = flock::HELP)]
     Flock(Flock),
@@ -128,6 +159,25 @@ pub enum Action {
         /// A glob for the names
         #[arg(default_value = "*")]
         pattern: OsString,
+    },
+    /// List the jobs that have a record, and how each has fared
+    #[command(
+        after_help = "Example:\n  qlock jobs 'billing:*' --json | jq -r '.[] | select(.result == \"failed\").name'"
+    )]
+    Jobs {
+        /// A glob for the names
+        #[arg(default_value = "*")]
+        pattern: OsString,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a job due again, with fresh attempts; its history stays
+    #[command(after_help = "Example:\n  qlock forget billing:1042")]
+    Forget {
+        /// The job's name, or JOB:ITEM for an item of a list
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<OsString>,
     },
     /// Show the last runs of a job that ran with --once, --once-per or --record
     #[command(after_help = "Example:\n  qlock history digest --json | jq '.[0].exit_status'")]
@@ -196,17 +246,52 @@ pub struct Run {
     /// After which jobs --min-hold applies; failure backs off after a failed one
     #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "success")]
     pub min_hold_on: MinHoldOn,
-    /// Stop the job after this long, and exit 124
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub max_hold: Option<Duration>,
-    /// The time from TERM to KILL, up to half the lease [default: a sixth of it]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub grace: Option<Duration>,
+    #[command(flatten)]
+    pub limits: Limits,
     /// Run this with $SHELL -c
     #[arg(short = 'c', long = "command", value_name = "STRING", conflicts_with = "command")]
     pub script: Option<OsString>,
     /// The job and its arguments
     #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+/// When a job is over.
+#[derive(Args)]
+pub struct Limits {
+    /// Stop a job after this long, with the status 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub max_hold: Option<Duration>,
+    /// The time from TERM to KILL, up to half the lease [default: a sixth of it]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub grace: Option<Duration>,
+    /// Release the lock when the command itself exits, and leave its children alone
+    #[arg(short = 'o', long)]
+    pub close: bool,
+}
+
+#[derive(Args)]
+pub struct Each {
+    /// The list's name; each item is done once under the name JOB:ITEM
+    pub job: OsString,
+    /// How many items run at once on this host
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub jobs: u16,
+    /// Items end with a NUL, as from find -print0, and not with a new line
+    #[arg(short = '0', long)]
+    pub null: bool,
+    #[command(flatten)]
+    pub rules: Rules,
+    /// How long an item's lock lasts without a renewal
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub lease: Duration,
+    /// What others see beside the holder's host and pid
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    #[command(flatten)]
+    pub limits: Limits,
+    /// The command and its arguments; {} stands for the item, which otherwise comes last
+    #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
 

@@ -6,11 +6,13 @@ use quorumlock::{Error, ErrorKind};
 
 pub const UNSAFE: u8 = 1;
 pub const OVERDUE: u8 = 1;
+pub const UNFINISHED: u8 = 1;
 pub const USAGE: u8 = 64;
 pub const UNAVAILABLE: u8 = 69;
 pub const SYSTEM: u8 = 71;
 pub const BUSY: u8 = 75;
 pub const LOST: u8 = 76;
+pub const OUT_OF_ATTEMPTS: u8 = 77;
 pub const MAX_HOLD: u8 = 124;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
@@ -25,6 +27,8 @@ pub type Exit = Result<u8, Failure>;
 pub struct Failure {
     pub code: u8,
     pub message: String,
+    /// The signal that this process is to die by, if it can. A shell shows that as the `code`.
+    pub signal: Option<i32>,
 }
 
 pub fn by_signal(number: i32) -> u8 {
@@ -39,7 +43,11 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 
 impl Failure {
     pub fn new(code: u8, message: impl Into<String>) -> Failure {
-        Failure { code, message: message.into() }
+        Failure { code, message: message.into(), signal: None }
+    }
+
+    pub fn by_signal(number: i32) -> Failure {
+        Failure { code: by_signal(number), message: String::new(), signal: Some(number) }
     }
 
     pub fn usage(message: impl Into<String>) -> Failure {
@@ -49,9 +57,16 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
+        Failure::from(&error)
+    }
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Failure {
         let code = match error.kind() {
             ErrorKind::Busy => BUSY,
             ErrorKind::Lost => LOST,
+            ErrorKind::OutOfAttempts => OUT_OF_ATTEMPTS,
             ErrorKind::Config => USAGE,
             _ if error.to_string().contains(NO_THREAD) => SYSTEM,
             _ => UNAVAILABLE,

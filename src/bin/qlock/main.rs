@@ -4,10 +4,13 @@
 compile_error!("qlock needs Unix process groups and signals");
 
 mod args;
+mod checkpoint;
 mod connect;
 mod doctor;
+mod each;
 mod exit;
 mod flock;
+mod forget;
 mod inspect;
 mod manual;
 mod nesting;
@@ -20,6 +23,7 @@ mod repair;
 mod run;
 mod sandbox;
 mod signals;
+mod standby;
 mod steps;
 mod take;
 mod trace;
@@ -34,9 +38,15 @@ fn main() -> ExitCode {
     if let Some(line) = run::duty::line() {
         return run::duty::watch(line);
     }
+    if let Some(code) = run::sentry::stand() {
+        return code;
+    }
     ExitCode::from(usage::parse().and_then(act).unwrap_or_else(|failure| {
         if !failure.message.is_empty() {
             output::note(&failure.message);
+        }
+        if let Some(signal) = failure.signal {
+            signals::die_by(signal);
         }
         failure.code
     }))
@@ -45,6 +55,10 @@ fn main() -> ExitCode {
 fn act(Arguments { nodes, action }: Arguments) -> Exit {
     match action {
         Action::Run(run) => run::run(&nodes, &run),
+        Action::Each(each) => each::each(&nodes, &each),
+        Action::Checkpoint { text } => checkpoint::checkpoint(&text),
+        Action::Forget { names } => forget::forget(&nodes, &names),
+        Action::Jobs { pattern, json } => inspect::jobs::jobs(&nodes, &pattern, json),
         Action::Flock(flock) => flock::flock(&nodes, &flock),
         Action::Acquire(acquire) => steps::acquire(&nodes, &acquire),
         Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),

@@ -10,11 +10,14 @@ use nix::libc;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, raise, signal};
 use quorumlock::CancelToken;
+use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::exit::{Failure, by_signal, spawn};
+use crate::exit::{Failure, spawn};
 
 /// Those that end a wait, and that a job is sent.
 pub const ENDING: [Signal; 6] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
+/// Those that tell a job to stop. It is not done then, whatever it exits with.
+pub const INTERRUPTING: [Signal; 3] = [SIGTERM, SIGINT, SIGQUIT];
 pub const STOPPING: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
 pub struct Signals {
@@ -94,7 +97,7 @@ impl Signals {
     /// Fails as a process that was ended by a signal, if one has come.
     pub fn check(&self) -> Result<(), Failure> {
         match self.received.try_iter().find(|signal| ENDING.contains(signal)) {
-            Some(signal) => Err(Failure::new(by_signal(signal as i32), "")),
+            Some(signal) => Err(Failure::by_signal(signal as i32)),
             None => Ok(()),
         }
     }
@@ -104,6 +107,29 @@ impl Signals {
 pub fn suffer(signal: Signal) {
     let only = SigSet::from(signal);
     let _ = raise(signal).and_then(|()| only.thread_unblock()).and_then(|()| only.thread_block());
+}
+
+/// Ends this process by a signal, so that its parent sees what it would have seen of the job.
+///
+/// It returns if the signal cannot end us, as when we are the first process of a container.
+pub fn die_by(number: i32) {
+    let Ok(signal) = Signal::try_from(number) else { return };
+    // A core dump of ours would hold the passwords, and might replace the job's.
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    let _ = set(signal, SigHandler::SigDfl);
+    suffer(signal);
+}
+
+/// Whether a blocked signal has come, and has not been taken.
+#[expect(unsafe_code, reason = "no safe call reads the pending signals")]
+pub fn is_pending(signal: Signal) -> bool {
+    // SAFETY: zeroes are a valid `sigset_t`, which the first call only writes and the second only reads.
+    unsafe {
+        let mut pending: libc::sigset_t = mem::zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal as i32) == 1
+    }
 }
 
 #[expect(unsafe_code, reason = "no safe call ignores a signal, or stops ignoring it")]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 use crossbeam_channel::{Sender, bounded};
-use quorumlock::{Client, Error, LockGuard, Run};
+use quorumlock::{Client, Error, LockGuard, Reason, Run};
 
 use crate::exit::{BUSY, Failure};
 use crate::inspect::text::described;
@@ -17,6 +17,7 @@ use crate::output::{is_tracing, note, shown};
 use crate::quarantine::ride_out;
 use crate::recording::Recording;
 use crate::signals::Signals;
+use crate::standby::stand_by;
 use crate::usage::duration;
 
 /// The most bytes of its name that a holder's note keeps.
@@ -34,6 +35,9 @@ pub struct Wanted {
     /// Wait at most this long [default: for ever]
     #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
     pub wait: Option<Duration>,
+    /// Go on waiting through any outage of the servers
+    #[arg(long, conflicts_with = "nonblock")]
+    pub standby: bool,
     /// The exit status when the lock is busy; if it is 0, nothing is printed
     #[arg(short = 'E', long, value_name = "N", default_value_t = BUSY)]
     pub conflict_exit_code: u8,
@@ -71,20 +75,23 @@ pub enum Purpose<'a> {
     Steps,
 }
 
+/// What others see of a job's command.
+pub fn program_name(program: &OsStr) -> String {
+    let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+    name[..name.floor_char_boundary(LONGEST_PROGRAM)].to_owned()
+}
+
 /// Gives any kind of lock the options that they share.
 macro_rules! configured {
     ($lock:expr, $request:expr) => {{
         let Request { wanted, purpose, signals, .. } = *$request;
         let (renews, program) = match purpose {
-            Purpose::Job(program) => (true, Path::new(program).file_name().unwrap_or(program)),
+            Purpose::Job(program) => (true, program),
             Purpose::Steps => (false, "qlock acquire".as_ref()),
         };
         let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
         let lock = lock.label(wanted.label.clone().unwrap_or_default());
-        let program = program.to_string_lossy();
-        let lock = lock
-            .program(&program[..program.floor_char_boundary(LONGEST_PROGRAM)])
-            .cancel_on(&signals.ended);
+        let lock = lock.program(&program_name(program)).cancel_on(&signals.ended);
         wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
     }};
 }
@@ -110,7 +117,7 @@ impl Request<'_> {
     pub fn lock_within(&self, timeout: Duration) -> Result<LockGuard, Failure> {
         let client = self.client;
         let names: Vec<_> = self.wanted.names.iter().map(|name| name.as_encoded_bytes()).collect();
-        let ask = || match self.wanted.permits {
+        let ask = |timeout| match self.wanted.permits {
             Some(permits) => {
                 configured!(client.semaphore(names[0], permits), self).try_lock_for(timeout)
             }
@@ -129,29 +136,31 @@ impl Request<'_> {
         };
         self.refuse_nesting()?;
         let job = recording.apply(configured!(self.client.once(name.as_encoded_bytes()), self));
-        let (timeout, give_up) = (self.wanted.timeout(), |run: Option<Run>, code: u8| {
-            let _ = run.map(|run| run.finish(code.into()).and_then(LockGuard::release_now));
+        let (timeout, give_up) = (self.wanted.timeout(), |run: Option<Run>, signal| {
+            let ended = run.map(|run| run.finish_with(Err(Reason::Interrupted(signal))));
+            let _ = ended.map(|guard| guard.and_then(LockGuard::release_now));
         });
-        self.wait(timeout, || job.try_begin_for(timeout), give_up)
+        self.wait(timeout, |timeout| job.try_begin_for(timeout), give_up)
     }
 
-    /// If a signal has come meanwhile, what was taken goes to `give_up`, with our exit status.
+    /// If a signal has come meanwhile, what was taken goes to `give_up`, with the signal.
     fn wait<T>(
         &self,
         timeout: Duration,
-        ask: impl Fn() -> Result<T, Error>,
-        give_up: impl FnOnce(T, u8),
+        ask: impl Fn(Duration) -> Result<T, Error>,
+        give_up: impl FnOnce(T, i32),
     ) -> Result<T, Failure> {
         let is_watched = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
         let narrator = is_watched.then(|| narrate(self.client, &self.wanted.names));
         let taken = match timeout.is_zero() {
-            true => ride_out(self.client, self.signals, self.wanted.wait, ask),
-            false => ask(),
+            true => ride_out(self.client, self.signals, self.wanted.wait, || ask(timeout)),
+            false if self.wanted.standby => stand_by(self.signals, timeout, ask),
+            false => ask(timeout),
         };
         drop(narrator);
 
         if let Err(failure) = self.signals.check() {
-            let _ = taken.map(|taken| give_up(taken, failure.code));
+            let _ = taken.map(|taken| give_up(taken, failure.signal.unwrap_or_default()));
             return Err(failure);
         }
         taken.map_err(|error| match self.wanted.conflict_exit_code {

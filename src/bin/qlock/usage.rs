@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
+use quorumlock::{Error, Period};
 
 use crate::args::{Action, Arguments};
 use crate::exit::{Failure, USAGE};
@@ -82,12 +83,19 @@ fn hide_passwords(message: &str) -> String {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
+    // Some programs read a capital M as months, and others as minutes.
+    if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("M is ambiguous: write m for minutes, or month for months".into());
+    }
     let parsed = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // To the parser a capital M is a month, which nobody who types 5M for a lock means.
         Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
     };
     parsed.ok_or_else(|| "expected seconds, or a duration such as 500ms, 2m or 1h30m".into())
+}
+
+pub fn period(text: &str) -> Result<Period, String> {
+    text.parse().map_err(|error: Error| error.to_string())
 }
 
 #[cfg(test)]
@@ -101,13 +109,13 @@ mod tests {
             ("0.25", 250),
             (" 500ms", 500),
             ("1.5s", 1500),
-            ("2M", 120_000),
+            ("2MIN", 120_000),
             ("1m 1S", 61_000),
         ];
         for (text, millis) in cases {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for text in ["", "-1", "inf", "nan", "1e99", "soon", "5x", "1,5"] {
+        for text in ["", "-1", "inf", "nan", "1e99", "soon", "5x", "1,5", "1M", "1h 5M"] {
             assert!(duration(text).is_err(), "{text}");
         }
     }

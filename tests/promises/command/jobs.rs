@@ -21,15 +21,59 @@ fn a_job_runs_under_the_lock_and_success_prints_nothing() {
 }
 
 #[test]
-fn the_exit_status_is_the_jobs_own_or_128_plus_its_signal() {
+fn the_exit_status_is_the_jobs_own() {
     let servers = start(1);
     let host = Host::new(servers.urls());
-    for (script, code) in
-        [("exit 3", 3), ("exit 255", 255), ("kill -9 $$", 137), ("kill -INT $$", 130)]
-    {
-        let ended = host.job("-n job", script).end();
-        assert_eq!((ended.code, &*ended.err), (Some(code), ""));
+    for code in [3, 143, 255] {
+        assert_eq!(host.job("-n job", &format!("exit {code}")).end().exits(code), "");
     }
+}
+
+#[test]
+fn it_dies_by_the_signal_that_killed_the_job_after_the_release_and_dumps_no_core() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    use Signal as S;
+    for signal in [S::TERM, S::KILL, S::PIPE, S::SEGV, S::ABORT] {
+        let job = format!("ulimit -c 0; kill -{} $$", signal.as_raw());
+        let script = "ulimit -c \"$(ulimit -H -c)\"; exec qlock run -n job -c \"$0\"";
+        let status = host.program("sh").args(["-c", script, &job]).status().unwrap();
+        assert_eq!((status.signal(), status.core_dumped()), (Some(signal.as_raw()), false));
+        assert!(!servers[0].has("job"));
+    }
+    // No signal of its own can end a container's first process.
+    host.shell(&format!("{} qlock run -n job -c 'kill $$'", NAMESPACES[1])).exits(143);
+}
+
+#[test]
+fn a_job_is_told_which_permit_it_has() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let first = host.job("pool --permits 2", &format!("echo $QLOCK_SLOT >>slots; {UNTIL_TOLD}"));
+    host.line("started");
+    let script = "echo $QLOCK_SLOT >>slots; qlock run inner -c 'echo ${QLOCK_SLOT-unset}'";
+    assert_eq!(host.job("pool --permits 2", script).end().quiet(), "unset\n");
+    assert_eq!(host.sorted("slots"), ["0", "1"]);
+    host.write("end", "");
+    first.end().quiet();
+}
+
+#[test]
+fn it_says_what_it_waits_for_when_the_command_has_ended_and_with_close_it_does_not_wait() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let script = "nohup sleep 60 >/dev/null 2>&1 </dev/null & echo $! >started";
+    let end_child = || host.shell(&format!("kill {}", host.line("started"))).quiet();
+    let job = host.job("job", script);
+    let child = format!("sleep (pid {})", host.line("started"));
+    eventually("it names the child", || job.written("err").contains(&child));
+    assert!(servers[0].has("job"));
+    end_child();
+    mentions(job.end().exits(0), "With -o");
+
+    host.job("job -o", script).end().quiet();
+    assert!(!servers[0].has("job"));
+    end_child();
 }
 
 #[test]
@@ -125,12 +169,13 @@ fn a_signal_to_the_jobs_parent_comes_back_to_the_job() {
 }
 
 #[test]
-fn a_program_that_is_taken_for_a_name_is_locked_with_a_warning() {
+fn a_program_that_is_taken_for_a_name_is_refused() {
     let servers = start(1);
     let host = Host::new(servers.urls());
-    let ended = host.shell("qlock run demo bash -c 'echo $QLOCK_NAME'");
-    assert_eq!((ended.code, &*ended.out), (Some(0), "demo bash\n"));
-    mentions(ended.err, "\"bash\" is taken as a lock's name. To run it, put -- before it");
+    for line in ["bash -c 'echo ran'", "sh -ec 'echo ran'", "/bin/sh --command='echo ran'"] {
+        host.shell(&format!("qlock run demo {line}")).fails(64, "To run it, put -- before it");
+    }
+    assert_eq!(servers[0].keys(), [""; 0]);
     for line in ["run -c true demo bash", "run bash demo -c true", "run demo bash -- true"] {
         host.run(line).quiet();
     }
@@ -164,7 +209,7 @@ fn a_signal_ends_a_wait_and_leaves_the_queue() {
     let waiter = host.job("job", "echo ran");
     queued(&client, "job", 1);
     waiter.signal(Signal::TERM);
-    assert_eq!(waiter.end().fails(143, "").err, "");
+    assert_eq!(waiter.end().died_by(Signal::TERM).err, "");
     assert_eq!(servers[0].places("job"), []);
 }
 

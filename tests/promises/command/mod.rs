@@ -1,7 +1,11 @@
 //! `qlock`, through the real binary.
 
 mod breaking;
+mod checkpoints;
 mod doctor;
+mod each;
+mod each_input;
+mod each_stopping;
 mod flock;
 mod forgetting;
 mod input;
@@ -10,7 +14,9 @@ mod jobs;
 mod manual;
 mod metrics;
 mod once;
+mod operating;
 mod options;
+mod periods;
 mod recipes;
 mod repairing;
 mod steps;
@@ -21,7 +27,7 @@ mod whole_job;
 
 use std::ffi::OsStr;
 use std::io::Write;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
@@ -44,10 +50,11 @@ pub struct Host {
     nodes: String,
 }
 
-/// A command that has ended. One that a signal killed has no `code`.
+/// A command that has ended. One that a `signal` killed has no `code`.
 #[derive(Debug)]
 pub struct Ended {
     pub code: Option<i32>,
+    pub signal: Option<i32>,
     pub out: String,
     pub err: String,
 }
@@ -108,6 +115,32 @@ impl Host {
         )
     }
 
+    /// Starts `qlock each` on a `list`, with the words of `options` and a script whose `$1` is the item.
+    fn each(&self, options: &str, script: &str, list: impl AsRef<[u8]>) -> Running {
+        self.each_waiting(options, script).feed(list.as_ref())
+    }
+
+    /// The same, with an input that stays open.
+    fn each_waiting(&self, options: &str, script: &str) -> Running {
+        let options = ["each", "--node-timeout", "10s"].into_iter().chain(options.split(' '));
+        self.qlock(&options.chain(["--", "sh", "-c", script, "sh"]).collect::<Vec<_>>())
+    }
+
+    /// The lines of a file, in order of their bytes.
+    fn sorted(&self, name: &str) -> Vec<String> {
+        let mut lines: Vec<_> = self.read(name).lines().map(String::from).collect();
+        lines.sort_unstable();
+        lines
+    }
+
+    /// The result and the exit status of each run of a job, newest first.
+    fn history(&self, name: &str) -> Vec<String> {
+        let runs = self.run(&format!("history {name} --json")).json();
+        let runs = runs.as_array().unwrap().iter();
+        runs.map(|run| format!("{} {}", run["result"].as_str().unwrap(), run["exit_status"]))
+            .collect()
+    }
+
     #[track_caller]
     pub fn shell(&self, script: &str) -> Ended {
         Running::start(self.program("sh").args(["-c", script])).end()
@@ -127,6 +160,11 @@ impl Running {
         self
     }
 
+    /// Gives it more input, and leaves that open.
+    fn send(&mut self, input: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    }
+
     fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -138,8 +176,13 @@ impl Running {
     #[track_caller]
     pub fn end(mut self) -> Ended {
         eventually("the command ends", || self.child.try_wait().unwrap().is_some());
-        let code = self.child.wait().unwrap().code();
-        Ended { code, out: self.written("out"), err: self.written("err") }
+        let status = self.child.wait().unwrap();
+        Ended {
+            code: status.code(),
+            signal: status.signal(),
+            out: self.written("out"),
+            err: self.written("err"),
+        }
     }
 }
 
@@ -156,6 +199,19 @@ impl Ended {
     pub fn quiet(self) -> String {
         assert_eq!((self.code, &*self.err), (Some(0), ""), "{self:?}");
         self.out
+    }
+
+    /// Checks the status, and returns standard error.
+    #[track_caller]
+    fn exits(self, code: i32) -> String {
+        assert_eq!(self.code, Some(code), "{self:?}");
+        self.err
+    }
+
+    #[track_caller]
+    fn died_by(self, signal: Signal) -> Ended {
+        assert_eq!(self.signal, Some(signal.as_raw()), "{self:?}");
+        self
     }
 
     /// Checks a failure's status and message, and that standard output is left to the job.

@@ -5,13 +5,6 @@ use serde_json::json;
 use super::metrics::{alerts, scrape};
 use super::*;
 
-/// The result and the exit status of each run, newest first.
-fn history(host: &Host, name: &str) -> Vec<String> {
-    let runs = host.run(&format!("history {name} --json")).json();
-    let runs = runs.as_array().unwrap().iter();
-    runs.map(|run| format!("{} {}", run["result"].as_str().unwrap(), run["exit_status"])).collect()
-}
-
 #[test]
 fn of_many_hosts_one_takes_over_a_failed_job_and_the_rest_skip_it() {
     let servers = start(3);
@@ -22,7 +15,7 @@ fn of_many_hosts_one_takes_over_a_failed_job_and_the_rest_skip_it() {
     codes.sort_unstable();
     assert_eq!(codes, [0, 0, 0, 0, 0, 3]);
     assert_eq!(host.run("run -n --once job -- echo ran").quiet(), "");
-    assert_eq!(history(&host, "job"), ["succeeded 0", "failed 3"]);
+    assert_eq!(host.history("job"), ["succeeded 0", "failed 3"]);
 
     let (log, runs) = (host.read("log"), host.run("history job --json").json());
     assert_eq!(log, format!("{}\n{}\n", runs[1]["fencing_token"], runs[0]["fencing_token"]));
@@ -37,12 +30,45 @@ fn a_run_that_is_killed_or_stopped_is_no_success() {
     let polite = format!("exec 2>&-; trap 'exit 0' TERM; {UNTIL_TOLD}");
     let job = host.job("job --once --lease 3s", &polite);
     host.line("started");
-    assert_eq!(history(&host, "job"), ["running null"]);
+    assert_eq!(host.history("job"), ["running null"]);
     host.run("run -n --once job -- true").fails(75, "busy");
     job.signal(Signal::KILL);
     host.job("job --once --max-hold 0.5", &polite).end().fails(124, "--max-hold");
     host.run("run --once job -- ./missing").fails(127, "missing");
-    assert_eq!(history(&host, "job"), ["failed 127", "failed 124", "abandoned null"]);
+    assert_eq!(host.history("job"), ["failed 127", "failed 124", "abandoned null"]);
+}
+
+#[test]
+fn a_job_that_was_told_to_stop_is_interrupted_whatever_it_exits_with() {
+    let servers = start(1);
+    let polite = format!("exec 2>&-; ulimit -c 0; trap 'exit 0' TERM INT QUIT; {UNTIL_TOLD}");
+    let options = "run -n job --once --attempts 1 --min-hold 1h -c".split(' ');
+    let words: Vec<_> =
+        ["--default-signal", QLOCK].into_iter().chain(options).chain([&*polite]).collect();
+    for signal in [Signal::TERM, Signal::INT, Signal::QUIT] {
+        let host = Host::new(servers.urls());
+        let job = Running::start(host.program("env").args(&words));
+        host.line("started");
+        job.signal(signal);
+        mentions(job.end().exits(0), "recorded as interrupted");
+    }
+    let host = Host::new(servers.urls());
+    assert_eq!(host.history("job"), ["interrupted 131", "interrupted 130", "interrupted 143"]);
+    // A service manager may signal the watcher and the job by themselves.
+    host.job("job --once", "trap '' TERM; kill $PPID").end().exits(0);
+    assert_eq!(host.history("job")[0], "interrupted 143");
+    assert_eq!(host.run("run -n job --once --attempts 1 -- echo ran").quiet(), "ran\n");
+}
+
+#[test]
+fn a_job_that_handles_a_signal_that_does_not_mean_stop_can_succeed() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let job = host.job("job --once", &format!("exec 2>&-; trap 'exit 0' USR1; {UNTIL_TOLD}"));
+    host.line("started");
+    job.signal(Signal::USR1);
+    job.end().quiet();
+    assert_eq!(host.history("job"), ["succeeded 0"]);
 }
 
 #[test]
@@ -94,7 +120,13 @@ fn a_record_that_cannot_be_read_is_never_taken_for_not_done() {
     for line in ["run -n -E 0 --once job -- echo ran", "history job", "check job --max-age 1h"] {
         host.run(line).fails(69, "job");
     }
-    assert_eq!(scrape(&host)["qlock_up"], 0.0);
+    host.run("run --once other -- true").quiet();
+    let series = scrape(&host);
+    assert_eq!([series["qlock_up"], series[r#"qlock_job_failed{name="other"}"#]], [0.0, 0.0]);
+    let jobs = host.run("jobs --json");
+    assert_eq!([&jobs.json()[0]["result"], &jobs.json()[1]["result"]], ["unreadable", "succeeded"]);
+    mentions(jobs.exits(69), "1 of the records cannot be read");
+    mentions(host.run("doctor").out, "cannot be read, such as that of \"job\"");
 }
 
 #[test]
@@ -108,6 +140,13 @@ fn options_that_do_not_go_with_a_record_exit_64() {
         ("run a --keep 1h -- true", "--once"),
         ("run a --once-per 0 -- true", "period"),
         ("run a --once -- qlock run a --once -- true", "nested"),
+        ("run a --attempts 3 -- true", "--once"),
+        ("run a --once --attempts 0 -- true", "--attempts"),
+        ("run a --once --time-zone UTC -- true", "--once-per"),
+        ("run a --once-per 1d --time-zone Mars/Olympus -- true", "time zone"),
+        ("run a --once-per 1M -- true", "ambiguous"),
+        ("run a --once --keep 1M -- true", "ambiguous"),
+        ("check a --max-age 1M", "ambiguous"),
         ("check a", "--max-age"),
     ] {
         host.run(line).fails(64, cause);

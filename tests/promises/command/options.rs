@@ -88,6 +88,8 @@ fn bad_usage_exits_64_with_the_cause_and_takes_nothing() {
         ("run  -- true", "name is empty"),
         ("run job --lease 0 -- true", "too short"),
         ("run job --lease soon -- true", "such as 500ms"),
+        ("run job --lease 5M -- true", "ambiguous"),
+        ("run job -n --standby -- true", "--standby"),
         ("run job --lease 31d -- true", "30 days"),
         ("run job --lease 10s --grace 40s -- true", "needs --lease 1m20s"),
         ("run job --max-hold 0 -- true", "--max-hold is 0"),

@@ -58,10 +58,52 @@ fn the_services_standby_takes_over_when_the_first_is_stopped() {
     queued(&connect(&servers), "scheduler", 1);
     assert_eq!(hosts[1].read("started"), "");
     first.signal(Signal::TERM);
-    assert_eq!(first.end().code, Some(143));
+    // systemd takes a death by TERM for a clean stop, and the status 143 for a failure.
+    first.end().died_by(Signal::TERM);
     hosts[1].line("started");
     hosts[1].write("end", "");
     standby.end().quiet();
+}
+
+#[test]
+fn the_services_standby_outlasts_an_outage_and_stops_cleanly_in_one() {
+    let servers = start(1);
+    let link = servers[0].relay().unwrap();
+    let unit = blocks(MANUAL, "ini")[0];
+    let command = local(unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap());
+    let host = host_with(vec![link.url()], &[("scheduler", "echo ran")]);
+    let words = ["--outage-timeout", "0.2"].into_iter().chain(command.split(' ').skip(1));
+    let words: Vec<_> = words.collect();
+    link.cut();
+    let [stopped, standby] = [(); 2].map(|()| host.qlock(&words));
+    for job in [&stopped, &standby] {
+        eventually("the outage has timed out", || job.written("err").contains("standing by"));
+    }
+    stopped.signal(Signal::TERM);
+    stopped.end().died_by(Signal::TERM);
+    host.run("run job --standby -w 1 --outage-timeout 0.2 -- true").fails(69, "job");
+    link.heal();
+    let ended = standby.end();
+    assert_eq!((ended.code, &*ended.out), (Some(0), "ran\n"));
+}
+
+#[test]
+fn the_export_goes_on_from_its_checkpoint_and_the_list_encodes_each_video_once() {
+    let servers = start(1);
+    let recipe =
+        |word| blocks(MANUAL, "sh").into_iter().find(|block| block.contains(word)).unwrap();
+    let page = "echo $1 >>log; [ $(wc -l <log) != 3 ]";
+    let host =
+        host_with(servers.urls(), &[("export-page", page), ("encode", r#"cat "$1" >>"$2""#)]);
+    let export = recipe("qlock checkpoint").replace("500", "4");
+    assert_eq!([(); 3].map(|()| host.shell(&export).code.unwrap()), [1, 0, 0]);
+    assert_eq!(host.read("log"), "1\n2\n3\n3\n4\n");
+
+    host.write("a b.mov", "film");
+    for _ in 0..2 {
+        host.shell(&recipe("qlock each").replace("/mnt/videos", ".")).exits(0);
+    }
+    assert_eq!(host.read("a b.mov.mp4"), "film");
 }
 
 #[test]

@@ -140,6 +140,51 @@ fn a_job_that_handles_ctrl_c_gets_it_once_and_goes_on() {
 }
 
 #[test]
+fn a_job_that_exits_0_on_ctrl_c_is_recorded_as_interrupted() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("job", "trap 'exit 0' INT; echo $$ >started; read line");
+    let mut user = Session::open(&host);
+    user.types("qlock run --once job -- sh job\n");
+    let group = host.line("started");
+    eventually("the sentry has joined the job", || {
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().flat_map(|it| it.file_name().into_string());
+        pids.filter(|pid| about(pid, "NSpgid") == group).count() == 2
+    });
+    user.types("\x03").sees("recorded as interrupted").ends_with(0);
+    user.types("qlock run --once job -- sh job\nline\n").ends_with(0);
+    assert_eq!(host.history("job"), ["succeeded 0", "interrupted 130"]);
+}
+
+#[test]
+fn each_shows_its_progress_and_ctrl_z_and_ctrl_c_reach_its_items() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("job", "case $1 in 1|2) ;; 3) exit 1;; *) echo $$ >started; exec sleep 60; esac");
+    let mut user = Session::open(&host);
+    user.types("seq 5 | TERM=xterm qlock each list -- sh job\n").sees("2 done, 1 failed, 2 left");
+    let item = host.line("started");
+    user.types("\x1a").sees("Stopped").sees("ready> ");
+    eventually("the item is suspended", || state(&item) == "T");
+    user.types("fg\n");
+    eventually("the item goes on", || state(&item) == "S");
+    user.types("\x03").sees("2 succeeded here").ends_with(130);
+    assert_eq!(host.history("list:4"), ["interrupted 130"]);
+}
+
+#[test]
+fn an_item_that_wants_the_terminal_fails_and_does_not_hang() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    host.write("ask", ASK);
+    let mut user = Session::open(&host);
+    user.types("echo a | qlock each list -- sh ask\n")
+        .sees("tried to use the terminal")
+        .ends_with(1);
+}
+
+#[test]
 fn ctrl_z_stops_the_job_and_fg_or_bg_resumes_it() {
     let servers = start(1);
     for line in ["qlock run job -- sh ask", "qlock run job -- sh ask | cat"] {

@@ -209,7 +209,7 @@ fn the_lock_is_kept_until_work_in_another_group_has_ended() {
         host.line("started");
         host.run("run -w 1 job -- true").fails(75, "busy");
         host.write("end", "");
-        job.end().quiet();
+        job.end().exits(0);
     }
 }
 
@@ -225,7 +225,8 @@ fn a_signal_reaches_each_part_of_the_job_and_the_lock_is_kept_until_it_has_tidie
         host.line("log");
         host.run("run -w 0.5 job -- true").fails(75, "busy");
         host.write("end", "");
-        assert_eq!((job.end().code, host.read("log")), (Some(143), "caught\n".into()), "{way}");
+        job.end().died_by(Signal::TERM);
+        assert_eq!(host.read("log"), "caught\n", "{way}");
     }
 }
 

@@ -1,24 +1,28 @@
 //! `doctor`: what the nodes say, whether a trial lock works on each, and what to change.
 
 mod findings;
+mod records;
 
 use quorumlock::{NodeErrorKind, NodeReport, RestartPolicy};
 use serde_json::{Value, json};
 
 use self::findings::{Diagnosis, Finding};
+use self::records::Records;
 use crate::connect::Connection;
 use crate::exit::{Exit, UNAVAILABLE, UNSAFE};
 use crate::nodes::Nodes;
 use crate::output::{self, or_dash, print, span, table};
 
 pub fn doctor(nodes: &Nodes, json: bool) -> Exit {
-    let reports = Connection::open(nodes)?.0.diagnose();
-    let settings = nodes.settings()?;
-    let diagnosis = Diagnosis::new(&reports, &settings);
+    let Connection(client) = &Connection::open(nodes)?;
+    let (reports, settings) = (client.diagnose(), nodes.settings()?);
+    let mut diagnosis = Diagnosis::new(&reports, &settings);
+    let mut records = diagnosis.survives.and_then(|_| records::examine(client));
+    diagnosis.findings.extend(records.as_mut().and_then(|records| records.finding.take()));
     print(if json {
-        as_json(&reports, &diagnosis)
+        as_json(&reports, &diagnosis, records.as_ref())
     } else {
-        as_text(&reports, &diagnosis, settings.restart_policy.unwrap_or_default())
+        as_text(&reports, &diagnosis, records.as_ref(), settings.restart_policy.unwrap_or_default())
     })?;
     Ok(match diagnosis.survives {
         None => UNAVAILABLE,
@@ -34,7 +38,12 @@ fn role(report: &NodeReport) -> Option<&'static str> {
     }
 }
 
-fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy) -> String {
+fn as_text(
+    reports: &[NodeReport],
+    diagnosis: &Diagnosis,
+    records: Option<&Records>,
+    policy: RestartPolicy,
+) -> String {
     let row = |report: &NodeReport| {
         let persistence = report.append_only.map(|is_on| match (is_on, &report.append_fsync) {
             (false, _) => "no AOF".into(),
@@ -74,6 +83,7 @@ fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy)
         let node = node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         text += &format!("{}: {node}{problem}\n  {remedy}\n", level.word());
     }
+    text.extend(records.map(Records::sentence));
     let (voting, size, needed) = (diagnosis.voting, reports.len(), diagnosis.needed);
     let verdict = match diagnosis.survives {
         None => "Locking is impossible.".into(),
@@ -88,7 +98,7 @@ fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy)
     text + &format!("{voting} of {size} nodes can vote, and it takes {needed}. {verdict}\n")
 }
 
-fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
+fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis, records: Option<&Records>) -> String {
     let node = |report: &NodeReport| {
         json!({
             "node": report.node,
@@ -114,6 +124,8 @@ fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
         "voting": diagnosis.voting,
         "needed": diagnosis.needed,
         "survives": diagnosis.survives,
+        "records": records.map(|records| records.usage.count()),
+        "records_bytes": records.map(|records| records.usage.bytes()),
         "nodes": reports.iter().map(node).collect::<Value>(),
         "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
     }))

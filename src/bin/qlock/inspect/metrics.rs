@@ -1,10 +1,12 @@
 //! `metrics`: Prometheus's text format.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::time::SystemTime;
 
-use quorumlock::{Error, History, Holder, NodeReport, PastRun, RunState, Status, Waiter};
+use quorumlock::{Client, Error, Holder, NodeReport, RecordUsage, Status, Waiter};
 
+use super::tally::{Sum, Tally};
 use crate::connect::Connection;
 use crate::exit::Exit;
 use crate::nodes::Nodes;
@@ -32,14 +34,36 @@ const LOCK: [Gauge<Status>; 7] = [
     }),
 ];
 
-const JOB: [Gauge<History>; 2] = [
-    ("job_last_success_timestamp_seconds", "When the job last succeeded, or 0.", |job| {
-        Some(job.last_success().and_then(PastRun::ended).map_or(0, unix_millis) as f64 / 1e3)
+/// A job or a list, with its name.
+type Named = (Vec<u8>, Sum);
+
+const JOB: [Gauge<Named>; 2] = [
+    ("job_last_success_timestamp_seconds", "When the job last succeeded, or 0.", |(_, job)| {
+        timestamp(job.last_success)
     }),
-    ("job_failed", "Whether its last run that has ended failed or was abandoned.", |job| {
-        let last = job.runs().iter().find(|run| run.state() != RunState::Running)?;
-        flag(last.state() != RunState::Succeeded)
+    ("job_failed", "Whether its last run that has ended did not succeed.", |(_, job)| {
+        count(job.failed).filter(|_| job.ended > 0)
     }),
+];
+
+const LIST: [Gauge<Named>; 6] = [
+    ("list_items", "How many items of the list have a record.", |(_, list)| count(list.count)),
+    ("list_items_succeeded", "For how many the last run that has ended succeeded.", |(_, list)| {
+        count(list.succeeded)
+    }),
+    ("list_items_failed", "For how many it did not.", |(_, list)| count(list.failed)),
+    ("list_items_running", "How many are running.", |(_, list)| count(list.running)),
+    ("list_age_seconds", "For how long the oldest of those has run.", |(_, list)| {
+        longest(list.oldest_running.into_iter())
+    }),
+    ("list_last_success_timestamp_seconds", "When an item last succeeded, or 0.", |(_, list)| {
+        timestamp(list.last_success)
+    }),
+];
+
+const RECORDS: [Gauge<RecordUsage>; 2] = [
+    ("records", "How many job records the fullest node has.", |usage| Some(usage.count() as f64)),
+    ("records_bytes", "How much memory they take there.", |usage| Some(usage.bytes() as f64)),
 ];
 
 const NODE: [Gauge<NodeReport>; 3] = [
@@ -69,6 +93,10 @@ fn count(count: usize) -> Option<f64> {
     Some(count as f64)
 }
 
+fn timestamp(time: Option<SystemTime>) -> Option<f64> {
+    Some(time.map_or(0, unix_millis) as f64 / 1e3)
+}
+
 fn longest(times: impl Iterator<Item = SystemTime>) -> Option<f64> {
     times.min().map(|since| age(since).as_secs_f64())
 }
@@ -89,23 +117,49 @@ fn at_work(lock: &Status) -> impl Iterator<Item = &Holder> {
 pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
     let Connection(client) = &connect(nodes)?;
     let mut locks = unless_unavailable(client.list(pattern.as_encoded_bytes()))?;
-    let jobs = match locks {
-        Some(_) => unless_unavailable(client.histories(pattern.as_encoded_bytes()))?,
-        None => None,
-    };
+    let (mut tally, mut is_up, mut usage) = (Tally::default(), false, None);
+    if let Some(locks) = &mut locks {
+        is_up = unless_unavailable(read_jobs(client, pattern, &mut tally, locks))?.is_some();
+        usage = unless_unavailable(client.record_usage())?;
+    }
     // On a shared server, each key of a cache would be a series.
     locks
         .iter_mut()
         .for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
     let reports = client.examine();
     let parts = [
-        families(&UP, &[locks.is_some() && jobs.is_some()], |_| String::new()),
+        families(&UP, &[is_up], |_| String::new()),
         families(&LOCK, &locks.unwrap_or_default(), |lock| labels("name", lock.name())),
-        families(&JOB, &jobs.unwrap_or_default(), |job| labels("name", job.name())),
+        families(&JOB, &Vec::from_iter(tally.jobs), |(name, _)| labels("name", name)),
+        families(&LIST, &Vec::from_iter(tally.lists), |(name, _)| labels("list", name)),
+        families(&RECORDS, usage.as_slice(), |_| String::new()),
         families(&NODE, &reports, |report| labels("node", report.node.as_bytes())),
         families(&SET, &[reports], |_| String::new()),
     ];
     print(parts.concat())
+}
+
+/// Adds up the records that can be read, and fails if one cannot. An item's lock is taken out of
+/// the `locks`, because its list speaks for it.
+fn read_jobs(
+    client: &Client,
+    pattern: &OsStr,
+    tally: &mut Tally,
+    locks: &mut Vec<Status>,
+) -> Result<(), Error> {
+    let mut others: HashSet<_> = locks.iter().map(|lock| lock.name().to_vec()).collect();
+    let mut first_error = None;
+    client.for_each_history(pattern.as_encoded_bytes(), |name, history| match history {
+        Ok(history) => {
+            tally.add(&history);
+            if history.list().is_some() {
+                others.remove(name);
+            }
+        }
+        Err(error) => drop(first_error.get_or_insert(error)),
+    })?;
+    locks.retain(|lock| others.contains(lock.name()));
+    first_error.map_or(Ok(()), Err)
 }
 
 fn unless_unavailable<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {

@@ -2,8 +2,10 @@
 
 pub mod force;
 pub mod history;
+pub mod jobs;
 mod json;
 pub mod metrics;
+mod tally;
 pub mod text;
 pub mod watch;
 

@@ -6,21 +6,21 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 use std::{env, fs, io};
 
-use crossbeam_channel::{never, select_biased};
+use crossbeam_channel::{Receiver, never, select_biased};
 use nix::sys::signal::Signal;
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
-use rustix::process::{Pid, getpid, getppid, setpgid, setpriority_process};
+use rustix::process::{Pid, getpid, getppid, getpriority_process, setpgid, setpriority_process};
 
 use super::family::{STOPPER, WATCHER};
-use super::job::{Job, adopt_orphans, reap};
+use super::job::{Job, adopt_orphans, has_children, reap};
 use super::line::{Order, Place, Report, listen};
 use super::schedule::now;
 use crate::exit::SYSTEM;
-use crate::signals::{ENDING, Inherited, Signals};
+use crate::signals::{ENDING, INTERRUPTING, Inherited, Signals};
 
 /// The system's timed waits do not count a suspend, so the clock is read at least this often.
 const STEP: Duration = Duration::from_millis(50);
@@ -59,33 +59,40 @@ fn serve(line: UnixStream) -> io::Result<()> {
     // A `qlock` that is stopped reads nothing, and must not hold us up.
     line.set_write_timeout(Some(Duration::from_millis(1)))?;
     let mut orders = listen(&line, Order::read)?;
-    let mut duty = Duty {
-        line,
-        inherited: signals.inherited,
-        command: None,
-        job: None,
-        is_parent: true,
-        since: 0,
-        ends_with_first: false,
-        grace: Duration::ZERO,
-        count: Duration::MAX,
-        term: Duration::MAX,
-        kill: Duration::MAX,
-        stage: Stage::Running,
-    };
+    let niceness = getpriority_process(None).ok();
+    loop {
+        let mut duty = Duty::new(&line, signals.inherited, niceness);
+        if !follow(&mut duty, &mut orders, &signals) {
+            return Ok(());
+        }
+        // Whoever signals a whole service signals us before the job, which may have ended of it by now.
+        for signal in signals.received.try_iter() {
+            duty.report_interruption(signal);
+        }
+        // Nothing of this job, such as a daemon, may pass for part of the next.
+        let stays = duty.is_item && duty.stage == Stage::Running && !has_children();
+        Report::Over.send(&line)?;
+        if !stays {
+            return Ok(());
+        }
+    }
+}
+
+/// Follows orders until a job is over, or returns false if `qlock` has gone before it gave one.
+fn follow(duty: &mut Duty<'_>, orders: &mut Receiver<Order>, signals: &Signals) -> bool {
     while !duty.is_done() {
         duty.enforce();
         let pause = duty.next().saturating_sub(now()).clamp(Duration::from_micros(100), STEP);
         select_biased! {
             recv(orders) -> order => match (order, &mut duty.job) {
                 (Ok(order), _) => duty.obey(order),
-                (Err(_), None) => return Ok(()),
+                (Err(_), None) => return false,
                 // `qlock` is dead, and nothing renews the lock.
                 (Err(_), Some(job)) => {
                     if !duty.is_parent {
                         job.lose_root();
                     }
-                    (orders, duty.term) = (never(), Duration::ZERO);
+                    (*orders, duty.term, duty.is_item) = (never(), Duration::ZERO, false);
                 }
             },
             // To the job we are its parent, so what it sends there goes where it would from `qlock`.
@@ -95,7 +102,7 @@ fn serve(line: UnixStream) -> io::Result<()> {
             default(pause) => {}
         }
     }
-    Report::Over.send(&duty.line)
+    true
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,9 +119,13 @@ enum Stage {
     },
 }
 
-struct Duty {
-    line: UnixStream,
+/// What the watcher knows of one job.
+struct Duty<'a> {
+    line: &'a UnixStream,
     inherited: Inherited,
+    /// The priority that the watcher began with, which is the job's.
+    niceness: Option<i32>,
+    is_item: bool,
     command: Option<Command>,
     job: Option<Job>,
     /// False for a watcher that has taken a dead one's place.
@@ -130,7 +141,26 @@ struct Duty {
     stage: Stage,
 }
 
-impl Duty {
+impl<'a> Duty<'a> {
+    fn new(line: &'a UnixStream, inherited: Inherited, niceness: Option<i32>) -> Duty<'a> {
+        Duty {
+            line,
+            inherited,
+            niceness,
+            is_item: false,
+            command: None,
+            job: None,
+            is_parent: true,
+            since: 0,
+            ends_with_first: false,
+            grace: Duration::ZERO,
+            count: Duration::MAX,
+            term: Duration::MAX,
+            kill: Duration::MAX,
+            stage: Stage::Running,
+        }
+    }
+
     fn obey(&mut self, order: Order) {
         match order {
             Order::Word(word) => match &mut self.command {
@@ -150,7 +180,7 @@ impl Duty {
                 Ok(first) => self.job = Some(Job::new(first, getpid(), 0)),
                 Err(error) => {
                     let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
-                    let _ = Report::Refused(errno).send(&self.line);
+                    let _ = Report::Refused(errno).send(self.line);
                 }
             },
             Order::Since(tick) => self.since = tick,
@@ -159,16 +189,18 @@ impl Duty {
                 self.is_parent = false;
                 self.job = getppid().map(|qlock| Job::new(first, qlock, self.since));
             }
+            // A job that had ended by itself was not interrupted.
+            Order::PassOn(_) if self.is_done() => {}
             Order::PassOn(signal) => self.pass_on(signal),
         }
     }
 
     fn set_variable(&mut self, pair: &OsString) {
         let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
-        if let (Some(command), Some(name), Some(value)) =
-            (&mut self.command, parts.next(), parts.next())
-        {
-            command.env(name, value);
+        match (&mut self.command, parts.next(), parts.next()) {
+            (Some(command), Some(name), Some(value)) => drop(command.env(name, value)),
+            (Some(command), Some(name), None) => drop(command.env_remove(name)),
+            _ => {}
         }
     }
 
@@ -179,6 +211,7 @@ impl Duty {
         let terminal = (place == Place::Foreground).then(|| File::open("/dev/tty").ok()).flatten();
         let (line, inherited, too_late) =
             (self.line.try_clone()?, self.inherited, self.kill.saturating_sub(self.grace));
+        let niceness = self.niceness;
         let prepare = move || {
             Report::Started(getpid()).send(&line)?;
             if now() >= too_late {
@@ -187,10 +220,17 @@ impl Duty {
             if let Some(device) = &terminal {
                 let _ = rustix::termios::tcsetpgrp(device, getpid());
             }
+            if let Some(niceness) = niceness {
+                let _ = setpriority_process(None, niceness);
+            }
             inherited.restore()
         };
         if place != Place::Ours {
             command.process_group(0);
+        }
+        if place == Place::Item {
+            self.is_item = true;
+            command.stdin(Stdio::null());
         }
         adopt_orphans();
         #[expect(unsafe_code, reason = "only the child can close the gap between fork and exec")]
@@ -204,14 +244,21 @@ impl Duty {
     /// The machine may have slept since the signal was sent, so the lease comes first.
     fn pass_on(&mut self, signal: Signal) {
         self.enforce();
+        self.report_interruption(signal);
         let is_alive = !matches!(self.stage, Stage::Killed { .. });
         self.job.iter_mut().filter(|_| is_alive).for_each(|job| job.pass_on(signal));
+    }
+
+    fn report_interruption(&self, signal: Signal) {
+        if self.job.is_some() && self.stage == Stage::Running && INTERRUPTING.contains(&signal) {
+            let _ = Report::Interrupted(signal).send(self.line);
+        }
     }
 
     fn is_done(&mut self) -> bool {
         let Some(job) = &mut self.job else { return false };
         for (pid, status) in reap() {
-            let _ = job.hear(pid, status).map(|report| report.send(&self.line));
+            let _ = job.hear(pid, status).map(|report| report.send(self.line));
         }
         match self.stage {
             Stage::Running if !self.is_parent => false,
@@ -242,7 +289,7 @@ impl Duty {
         let is_due = at >= self.next();
         let Some(job) = self.job.as_mut().filter(|_| is_due) else { return };
         if self.stage == Stage::Running {
-            let _ = Report::Acted.send(&self.line);
+            let _ = Report::Acted.send(self.line);
         }
         self.stage = match self.stage {
             // A suspended job is woken to handle TERM, but only while the lock still protects it.

@@ -36,6 +36,8 @@ pub struct Family {
     members: Vec<Member>,
     /// Those who stay members whatever they do.
     kept: HashSet<Identity>,
+    /// The watchers of the root's other jobs.
+    spared: Vec<Identity>,
     /// A group whose members count although the root has gone.
     stray_group: Option<i32>,
     daemons: HashSet<Identity>,
@@ -54,6 +56,7 @@ impl Family {
             since,
             members: Vec::new(),
             kept: first.iter().map(|first| first.id).collect(),
+            spared: Vec::new(),
             stray_group: None,
             daemons: HashSet::new(),
             daemon_sessions: HashSet::new(),
@@ -77,9 +80,14 @@ impl Family {
         child.parent == self.root.id.number
             && !self.kept.contains(&child.id)
             && (child.id.born < self.since
+                || self.spared.contains(&child.id)
                 || child.group == self.root.group
                 || (!has_children
                     && [WATCHER, STOPPER].iter().any(|name| child.name == name.as_bytes())))
+    }
+
+    pub fn spare(&mut self, watchers: &[Identity]) {
+        self.spared = watchers.to_vec();
     }
 
     pub fn count(&mut self) -> &[Member] {

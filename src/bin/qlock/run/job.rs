@@ -14,7 +14,8 @@ use rustix::process::{
 
 use super::family::{Family, Member};
 use super::line::Report;
-use super::process::Process;
+use super::process::{Identity, Process};
+use crate::signals::INTERRUPTING;
 
 pub struct Job {
     first: Pid,
@@ -41,7 +42,11 @@ pub fn reap() -> impl Iterator<Item = (Pid, WaitStatus)> {
     iter::from_fn(move || wait(options).ok()?)
 }
 
-fn has_child(which: WaitId<'_>) -> bool {
+pub fn has_children() -> bool {
+    has_child(WaitId::All)
+}
+
+pub fn has_child(which: WaitId<'_>) -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     !matches!(waitid(which, options), Err(Errno::CHILD))
 }
@@ -66,6 +71,16 @@ impl Job {
             family: Family::new(root, since, entry.as_ref()),
             entry,
         }
+    }
+
+    /// A job that has come to this process from a dead watcher, and that another thread reaps.
+    pub fn orphaned(first: Pid, since: u64) -> Job {
+        Job { is_pinned: false, ..Job::new(first, getpid(), since) }
+    }
+
+    /// These children of the root, and all below them, belong to other jobs.
+    pub fn spare(&mut self, watchers: &[Identity]) {
+        self.family.iter_mut().for_each(|family| family.spare(watchers));
     }
 
     /// Whether this process will learn how the first one ends.
@@ -116,7 +131,7 @@ impl Job {
         }
         self.signal_all(&[signal]);
         // One whose parent dies of this must not pass for a daemon.
-        if matches!(signal, SIGTERM | SIGINT | SIGQUIT) {
+        if INTERRUPTING.contains(&signal) {
             self.family.iter_mut().for_each(Family::keep);
         }
     }
@@ -152,7 +167,7 @@ impl Job {
         self.has_group = self.has_group && !is_empty(self.first);
         match &mut self.family {
             None => !self.has_group,
-            Some(_) if is_root && !has_child(WaitId::All) => true,
+            Some(_) if is_root && !has_children() => true,
             // `/proc` may hide other users' processes, which the group still shows.
             Some(family) => !(is_root && self.has_group) && family.is_empty(),
         }

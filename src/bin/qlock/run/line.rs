@@ -23,13 +23,15 @@ pub enum Place {
     Foreground,
     /// In the group that `qlock` was started in.
     Ours,
+    /// In a group of its own, and with no input. The watcher stays for the next item of the list.
+    Item,
 }
 
 /// From `qlock` to the watcher.
 pub enum Order {
     /// The next word of the command.
     Word(OsString),
-    /// A variable for the job, as `NAME=value`.
+    /// A variable for the job, as `NAME=value`, or as `NAME` to unset it.
     Variable(OsString),
     Grace(Duration),
     TermAt(Duration),
@@ -54,6 +56,8 @@ pub enum Report {
     Stopped(Signal),
     /// The first process has ended, with this status from wait(2).
     Ended(i32),
+    /// The job was told to stop by this signal.
+    Interrupted(Signal),
     /// The watcher has begun to stop the job.
     Acted,
     Over,
@@ -110,7 +114,7 @@ impl Order {
             (length as u64 == number).then(|| OsString::from_vec(bytes))
         };
         let time = Duration::from_nanos(number);
-        let places = [Place::Apart, Place::Foreground, Place::Ours];
+        let places = [Place::Apart, Place::Foreground, Place::Ours, Place::Item];
         match letter {
             b'w' => text().map(Order::Word),
             b'v' => text().map(Order::Variable),
@@ -135,6 +139,7 @@ impl Report {
             Report::Refused(errno) => (b'r', errno),
             Report::Stopped(signal) => (b'z', signal as i32),
             Report::Ended(status) => (b'e', status),
+            Report::Interrupted(signal) => (b'i', signal as i32),
             Report::Acted => (b'a', 0),
             Report::Over => (b'o', 0),
         };
@@ -147,6 +152,7 @@ impl Report {
             (b'r', number) => number.try_into().ok().map(Report::Refused),
             (b'z', number) => signal(number).map(Report::Stopped),
             (b'e', number) => number.try_into().ok().map(Report::Ended),
+            (b'i', number) => signal(number).map(Report::Interrupted),
             (b'a', _) => Some(Report::Acted),
             (b'o', _) => Some(Report::Over),
             _ => None,

@@ -1,13 +1,19 @@
 //! `run`: a job under the lock.
 
+mod crew;
 pub mod duty;
 mod family;
 mod job;
 mod line;
+mod lingering;
+mod orphans;
+mod outcome;
 mod process;
 mod runner;
 mod schedule;
+pub mod sentry;
 mod supervisor;
+mod task;
 mod terminal;
 mod watcher;
 
@@ -15,39 +21,68 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use quorumlock::{Error, LockGuard};
 
+pub use self::crew::Crew;
+pub use self::outcome::{Ending, Outcome};
 pub use self::runner::Runner;
 pub use self::schedule::Timing;
-use crate::args::{MinHoldOn, Run};
+pub use self::task::Task;
+use crate::args::{Limits, MinHoldOn, Run};
+use crate::checkpoint::Office;
 use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
 use crate::output::{note, shown, trace};
 
 pub fn run(nodes: &Nodes, run: &Run) -> Exit {
-    let words = command(run)?;
-    let mut runner =
-        Runner::prepare(nodes, Timing::new(run.wanted.lease, run.grace, run.max_hold)?)?;
+    let (words, names) = (&command(run)?, &run.wanted.names);
+    let (is_recorded, timing) =
+        (run.recording.is_wanted()?, timing(run.wanted.lease, &run.limits)?);
+    let mut runner = Runner::prepare(nodes, timing)?;
+    if is_recorded || run.wanted.min_hold.is_some() {
+        runner.watch_keys();
+    }
+    let office = is_recorded.then(|| Office::open(timing.lease)).transpose()?;
     let request = runner.request(&run.wanted, &words[0]);
-    let (exit, guard) = if !run.recording.is_wanted() {
-        let guard = request.lock()?;
-        (runner.run(&words, &run.wanted.names, &guard), Ok(guard))
-    } else if let Some(recorded) = request.run(&run.recording)? {
-        let exit = runner.run(&words, &run.wanted.names, &recorded);
-        let status = exit.as_ref().map_or_else(|failure| failure.code, |code| *code);
-        (exit, recorded.finish(status.into()))
+
+    let (outcome, exit, guard);
+    if let Some(office) = office {
+        let Some(recorded) = request.run(&run.recording)? else {
+            trace("the job is done, and is not run again");
+            return Ok(0);
+        };
+        let task = Task { words, names, guard: &recorded, desk: None };
+        outcome =
+            office.attend(&recorded, |desk| runner.run_task(Task { desk: Some(desk), ..task }));
+        exit = outcome.exit(task, timing);
+        if let (Some(signal), Ok(0)) = (outcome.interruption, &exit) {
+            note(format!(
+                "the job exited 0 after {signal}, so it is recorded as interrupted, and not as done"
+            ));
+        }
+        guard = recorded.finish_with(outcome.result(&exit));
     } else {
-        trace("the job is done, and is not run again");
-        return Ok(0);
-    };
+        let held = request.lock()?;
+        let task = Task { words, names, guard: &held, desk: None };
+        outcome = runner.run_task(task);
+        exit = outcome.exit(task, timing);
+        guard = Ok(held);
+    }
+
     let keeps = match run.min_hold_on {
-        MinHoldOn::Success => matches!(exit, Ok(0)),
-        MinHoldOn::Failure => !matches!(exit, Ok(0)),
+        MinHoldOn::Success => outcome.result(&exit).is_ok(),
+        MinHoldOn::Failure => outcome.result(&exit).is_err(),
         MinHoldOn::Always => true,
     };
     let release = if keeps { LockGuard::release } else { LockGuard::release_now };
-    runner.finish(after_release(exit, guard.and_then(release)))
+    let code = runner.finish(after_release(exit, guard.and_then(release)))?;
+    outcome.fatal_signal().map_or(Ok(code), |signal| Err(Failure::by_signal(signal)))
+}
+
+pub fn timing(lease: Duration, limits: &Limits) -> Result<Timing, Failure> {
+    Ok(Timing::new(lease, limits.grace, limits.max_hold)?.ending_with_first(limits.close))
 }
 
 /// The words that have the user's shell run `script`.
@@ -59,7 +94,7 @@ pub fn in_shell(script: &OsStr) -> Vec<OsString> {
 fn command(run: &Run) -> Result<Vec<OsString>, Failure> {
     match &run.script {
         Some(script) => {
-            warn_of_missing_dashes(&run.wanted.names, script);
+            refuse_missing_dashes(&run.wanted.names, script)?;
             Ok(in_shell(script))
         }
         None if run.command.is_empty() => Err(Failure::usage(
@@ -70,14 +105,16 @@ fn command(run: &Run) -> Result<Vec<OsString>, Failure> {
 }
 
 /// In `qlock run demo bash -c '…'`, the `-c` is ours and `bash` is a second name.
-fn warn_of_missing_dashes(names: &[OsString], script: &OsStr) {
-    let before: Vec<_> = env::args_os().take_while(|word| word != script).collect();
-    if let Some(name) = names.iter().skip(1).find(|name| before.contains(name) && is_program(name))
-    {
-        let name = shown(name.as_encoded_bytes());
-        note(format!(
-            "warning: \"{name}\" is taken as a lock's name. To run it, put -- before it; to lock it without this warning, put -c before the names"
-        ));
+fn refuse_missing_dashes(names: &[OsString], script: &OsStr) -> Result<(), Failure> {
+    let words: Vec<_> = env::args_os().collect();
+    let has_script = |word: &OsString| word.as_encoded_bytes().ends_with(script.as_encoded_bytes());
+    let before = &words[..words.iter().rposition(has_script).unwrap_or(0)];
+    match names.iter().skip(1).find(|name| before.contains(name) && is_program(name)) {
+        Some(name) => Err(Failure::usage(format!(
+            "\"{}\" is a program, but here it would be a lock's name. To run it, put -- before it; to lock it, put -c before the names",
+            shown(name.as_encoded_bytes())
+        ))),
+        None => Ok(()),
     }
 }
 

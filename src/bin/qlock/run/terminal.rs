@@ -21,6 +21,7 @@ use rustix::termios::{tcgetpgrp, tcsetpgrp};
 use super::job::is_empty;
 use super::line::Place;
 use super::process::Process;
+use super::sentry::Sentry;
 use crate::signals::suffer;
 
 pub struct Terminal {
@@ -35,6 +36,8 @@ pub struct Terminal {
     job_is_stopped: bool,
     /// The signal that is to stop us, once it has stopped the job.
     stopping: Option<Signal>,
+    watches_keys: bool,
+    sentry: Option<Sentry>,
 }
 
 fn signal_our_group(signal: Signal) {
@@ -55,6 +58,8 @@ impl Terminal {
             job_had_it: false,
             job_is_stopped: false,
             stopping: None,
+            watches_keys: false,
+            sentry: None,
         }
     }
 
@@ -83,8 +88,21 @@ impl Terminal {
         }
     }
 
+    /// Has a sentry stand in the job's group, if that may get the terminal.
+    pub fn watch_keys(&mut self) {
+        self.watches_keys = self.device.is_some();
+    }
+
+    /// Returns the signal of a key that told the job to stop.
+    pub fn dismiss_sentry(&mut self) -> Option<Signal> {
+        self.sentry.take()?.dismiss()
+    }
+
     pub fn job_started(&mut self, first: Pid) {
         self.job = Some(first);
+        if self.watches_keys {
+            self.sentry = Sentry::post(first);
+        }
         if self.lends_our_group {
             let _ = setpgid(None, None);
         }

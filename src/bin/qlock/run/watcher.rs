@@ -12,14 +12,18 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_channel::Receiver;
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
+};
 
 use super::family::WATCHER;
+use super::job::has_child;
 use super::line::{Order, Report, listen};
-use super::process::Process;
+use super::process::{Identity, Process};
 use crate::signals::Inherited;
 
 /// Dropping it while it `has_job` stops the job.
@@ -30,7 +34,23 @@ pub struct Watcher {
     pub born: u64,
     pub reports: Receiver<Report>,
     pub has_job: bool,
+    id: Option<Identity>,
     line: UnixStream,
+}
+
+/// The watchers that this process has.
+pub fn living() -> MutexGuard<'static, Vec<Identity>> {
+    static LIVING: Mutex<Vec<Identity>> = Mutex::new(Vec::new());
+    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The command that starts this program under another `name`.
+pub fn this_program(name: &str) -> io::Result<Command> {
+    // This link works even after an upgrade has replaced the file.
+    let program = PathBuf::from("/proc/self/exe");
+    let mut command = Command::new(if program.exists() { program } else { env::current_exe()? });
+    command.arg0(name);
+    Ok(command)
 }
 
 impl Watcher {
@@ -44,11 +64,8 @@ impl Watcher {
     fn spawn(inherited: Inherited, apart: bool, orders: &[Order]) -> io::Result<Watcher> {
         let (line, theirs) = UnixStream::pair()?;
         orders.iter().try_for_each(|order| (&line).write_all(&order.write()))?;
-        // This link works even after an upgrade has replaced the file.
-        let program = PathBuf::from("/proc/self/exe");
-        let mut command =
-            Command::new(if program.exists() { program } else { env::current_exe()? });
-        command.arg0(WATCHER).arg(theirs.as_raw_fd().to_string());
+        let mut command = this_program(WATCHER)?;
+        command.arg(theirs.as_raw_fd().to_string());
         if apart {
             command.process_group(0);
         }
@@ -56,12 +73,17 @@ impl Watcher {
             fcntl_setfd(&theirs, FdFlags::empty())?;
             inherited.restore()
         };
+        let mut living = living();
         #[expect(unsafe_code, reason = "no other child may inherit the socket")]
         // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
         let pid = Pid::from_child(&unsafe { command.pre_exec(prepare) }.spawn()?);
+        let id = Process::of(pid).map(|process| process.id);
+        living.extend(id);
+        drop(living);
         Ok(Watcher {
             pid: Some(pid),
-            born: Process::of(pid).map_or(0, |process| process.id.born),
+            id,
+            born: id.map_or(0, |id| id.born),
             reports: listen(&line, Report::read)?,
             has_job: false,
             line,
@@ -77,12 +99,20 @@ impl Watcher {
 
     /// Someone may have stopped it.
     pub fn wake(&self) {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        if self.pid.is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), options), Ok(Some(_)))) {
+            self.resume();
+        }
+    }
+
+    pub fn resume(&self) {
         let _ = self.pid.map(|pid| kill_process(pid, Signal::CONT));
     }
 
     /// Ends it if it has not ended, and waits until its children are ours.
     pub fn bury(&mut self) {
-        if let Some(pid) = self.pid.take() {
+        // Another thread may have reaped it, and then its pid is no longer its own.
+        if let Some(pid) = self.pid.take().filter(|pid| has_child(WaitId::Pid(*pid))) {
             let _ = kill_process(pid, Signal::KILL);
             let _ = waitpid(Some(pid), WaitOptions::empty());
         }
@@ -95,5 +125,6 @@ impl Drop for Watcher {
         if !self.has_job {
             self.bury();
         }
+        living().retain(|id| Some(*id) != self.id);
     }
 }
