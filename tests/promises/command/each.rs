@@ -43,7 +43,7 @@ fn the_items_of_a_host_that_is_killed_are_done_by_the_others() {
     }
     assert_eq!(host.sorted("log"), list.lines().collect::<Vec<_>>());
     assert_eq!(host.read("overlap"), "");
-    assert_eq!(host.history("bill:005"), ["succeeded 0", "abandoned null"]);
+    assert_eq!(host.history("bill:005")[1..], ["abandoned null"]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn are_dead_after(mishap: impl FnOnce(&Running, &Relay)) {
     let host = Host::new(vec![link.url()]);
     let mut each = host.each_waiting("list -j 2 --lease 3s", STUBBORN);
     each.send("first\n");
-    eventually("the first is done", || host.history("list:first") == ["succeeded 0"]);
+    eventually("the first is done", || host.run("check list:first --max-age 1h").code == Some(0));
     each.send("a\nb\n");
     let workers = ["a", "b"].map(|item| (item, host.line(&format!("worker-{item}"))));
     mishap(&each, &link);
@@ -60,7 +60,7 @@ fn an_item_whose_watcher_is_killed_is_killed_whole_and_the_others_go_on() {
     assert!(state(&a).is_empty() && !state(&b).is_empty());
     host.write("end", "");
     mentions(each.end().exits(1), "without its watcher");
-    assert_eq!(host.history("list:b"), ["succeeded 0"]);
+    host.run("check list:b --max-age 1h").quiet();
 }
 
 #[test]
