@@ -75,23 +75,20 @@ pub enum Purpose<'a> {
     Steps,
 }
 
-/// What others see of a job's command.
-pub fn program_name(program: &OsStr) -> String {
-    let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
-    name[..name.floor_char_boundary(LONGEST_PROGRAM)].to_owned()
-}
-
 /// Gives any kind of lock the options that they share.
 macro_rules! configured {
     ($lock:expr, $request:expr) => {{
         let Request { wanted, purpose, signals, .. } = *$request;
         let (renews, program) = match purpose {
-            Purpose::Job(program) => (true, program),
+            Purpose::Job(program) => (true, Path::new(program).file_name().unwrap_or(program)),
             Purpose::Steps => (false, "qlock acquire".as_ref()),
         };
         let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
         let lock = lock.label(wanted.label.clone().unwrap_or_default());
-        let lock = lock.program(&program_name(program)).cancel_on(&signals.ended);
+        let program = program.to_string_lossy();
+        let lock = lock
+            .program(&program[..program.floor_char_boundary(LONGEST_PROGRAM)])
+            .cancel_on(&signals.ended);
         wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
     }};
 }

@@ -28,7 +28,6 @@ use crate::output::{note, quoted};
 use crate::recording::ruled;
 use crate::run::{Crew, timing};
 use crate::signals::Signals;
-use crate::take::program_name;
 use crate::trace::connect;
 
 /// How many items are read before the library asks for them.
@@ -59,7 +58,8 @@ pub fn each(nodes: &Nodes, each: &Each) -> Exit {
     // An item's lock outlasts a loss until its job has stopped.
     let list = list.auto_renew(true).release_when_lost(false);
     let list = list.label(each.label.clone().unwrap_or_default());
-    let list = ruled!(list.program(&program_name(&each.command[0])), &each.rules);
+    // It keeps no note of the program, which would cost each item a request more.
+    let list = ruled!(list, &each.rules);
 
     let screen = Screen::new(list.progress());
     let items = Items {

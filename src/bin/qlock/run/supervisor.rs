@@ -120,8 +120,8 @@ impl Post<'_> {
 impl Supervisor<'_> {
     /// There is no outcome if the job never ran because its watcher was dead.
     fn wait(mut self) -> Option<Outcome> {
-        let (no_reports, no_requests, mut has_told) = (never(), never(), false);
-        let desk = self.task.desk;
+        let (no_reports, no_signals, no_requests) = (never(), never(), never());
+        let (desk, mut has_told) = (self.task.desk, false);
         while !self.is_over() {
             if let Some((_, at)) = self.ended {
                 if let Some(terminal) = &mut self.terminal {
@@ -139,7 +139,8 @@ impl Supervisor<'_> {
                     Ok(report) => self.hear(report),
                     Err(_) => self.replace_watcher(),
                 },
-                recv(self.signals) -> signal => signal.into_iter().for_each(|signal| self.pass_on(signal)),
+                // Until the job has started, its watcher may turn out to be dead, and a signal would be lost.
+                recv(if self.first.is_some() { self.signals } else { &no_signals }) -> signal => signal.into_iter().for_each(|signal| self.pass_on(signal)),
                 recv(desk.map_or(&no_requests, |desk| &desk.requests)) -> request => {
                     if let (Ok(request), Some(desk)) = (request, desk) {
                         (desk.serve)(request);
