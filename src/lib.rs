@@ -68,6 +68,7 @@ pub use crate::api::once::one::Once;
 pub use crate::api::once::progress::Progress;
 pub use crate::api::once::run::Run;
 pub use crate::api::once::summary::{Summary, Unfinished};
+pub use crate::api::publish::{PublishError, publish};
 pub use crate::api::retry::{self, RetryPolicy};
 pub use crate::api::settings::fields::ClientSettings;
 pub use crate::api::watch::Watch;
@@ -83,6 +84,7 @@ pub use crate::protocol::repair::report::{NodeRepair, Repair};
 pub use crate::protocol::status::{NodeStatus, Status, Waiter};
 pub use crate::runtime::cancel::CancelToken;
 pub use crate::runtime::observer::Observer;
+pub use crate::transport::cluster::ClusterReport;
 pub use crate::transport::exam::NodeReport;
 pub use crate::transport::usage::RecordUsage;
 
@@ -94,6 +96,10 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/connecting.md")]
 struct Connecting;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/fencing.md")]
+struct Fencing;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -16,6 +16,8 @@ mod election;
 mod errors;
 mod failover;
 mod fencing;
+#[cfg(target_os = "linux")]
+mod fencing_recipes;
 mod forcing;
 #[cfg(target_os = "linux")]
 mod forgetting;
@@ -34,12 +36,16 @@ mod notes;
 mod observing;
 mod once;
 mod once_each;
+mod once_threads;
 mod other_clients;
 mod out_of_memory;
 mod parking;
 mod processes;
 mod proxies;
+#[cfg(target_os = "linux")]
+mod publishing;
 mod queueing;
+mod records;
 mod reentrant;
 #[cfg(target_os = "linux")]
 mod refused_threads;
@@ -60,5 +66,6 @@ mod test_servers;
 mod tls;
 mod under_faults;
 mod verbs;
+mod votes;
 mod waiting;
 mod wake_ups;

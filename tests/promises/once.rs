@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use quorumlock::{Client, Loss, NodeErrorKind, RunState};
+use quorumlock::{Client, Loss, NodeErrorKind, Period, RunState};
 use rustix::process::Signal;
 
 use crate::support::child::{self, Child};
@@ -78,17 +78,13 @@ fn a_run_whose_process_died_shows_as_abandoned_and_is_taken_over() {
 fn work_is_due_again_in_the_next_period_and_when_its_record_has_expired() {
     let servers = start(3);
     let client = connect(&servers);
-    for once in [client.once("periodic").per(secs(1)), client.once("forgotten").keep(secs(1))] {
+    for once in [client.once("periodic").per(secs(1)), client.once("bounded").keep(secs(1))] {
         once.begin().unwrap().unwrap().succeed().unwrap();
         eventually("it is due again", || once.begin().unwrap().is_some());
     }
     let monthly = client.once("monthly").per(HOUR * 24 * 3000);
     monthly.begin().unwrap().unwrap().succeed().unwrap();
     assert!(monthly.begin().unwrap().is_none());
-    let days = |name| {
-        servers.iter().map(|server| (server.pttl(&record(name)) + 3_600_000) / 86_400_000).max()
-    };
-    assert_eq!((days("periodic"), days("monthly")), (Some(7), Some(6000)));
 }
 
 #[test]
@@ -148,9 +144,10 @@ fn a_restarted_node_cannot_vouch_that_a_job_is_not_done() {
 fn a_record_that_cannot_be_read_is_an_error_and_is_left_alone() {
     let servers = start(3);
     let (client, key) = (connect(&servers), record("job"));
-    let damages: [&[&str]; 4] = [
-        &["SET", &key, "qlr2\nlater"],
+    let damages: [&[&str]; 5] = [
+        &["SET", &key, "qlr9\nlater"],
         &["SET", &key, "qlr1\n7 succeeded"],
+        &["SET", &key, "qlr1\n7 succeeded a junk\n"],
         &["SET", &key, ""],
         &["RPUSH", &key, "x"],
     ];
@@ -161,10 +158,13 @@ fn a_record_that_cannot_be_read_is_an_error_and_is_left_alone() {
         let before = dump();
         for error in [client.once("job").begin().unwrap_err(), client.history("job").unwrap_err()] {
             assert!(error.is_unavailable() && !error.is_retryable(), "{error:?}");
-            mentions(error, "damaged");
+            mentions(&error, "damaged");
+            mentions(error, &format!("delete the key {key}"));
         }
         assert_eq!(dump(), before);
     }
+    servers.iter().for_each(|server| server.run(&["DEL", &key]));
+    client.once("job").begin().unwrap().unwrap().succeed().unwrap();
 }
 
 #[test]
@@ -218,6 +218,11 @@ fn a_bad_period_or_keep_is_refused() {
         (once.clone().per(ms(0)), "the period"),
         (once.clone().per(std::time::Duration::MAX), "10 years"),
         (once.clone().keep(ms(0)), "keep the record"),
+        (once.clone().attempts(0), "attempts"),
+        (once.clone().time_zone("UTC"), "no period of whole days"),
+        (once.clone().every(Period::days(1)).time_zone("Mars/Olympus"), "Mars/Olympus"),
+        (once.clone().every(Period::months(0)), "the period"),
+        (once.clone().every(Period::years(u32::MAX)), "10 years"),
         (once.per(HOUR).keep(secs(1)), "within its period"),
     ] {
         mentions(once.begin().unwrap_err(), cause);

@@ -9,6 +9,7 @@ use clap_complete::Shell;
 use crate::flock::{self, Flock};
 use crate::nodes::Nodes;
 use crate::recording::{Recording, Rules};
+use crate::publish::{self, Publish};
 use crate::take::Wanted;
 use crate::usage::duration;
 
@@ -101,6 +102,9 @@ pub enum Action {
     /// Run a job under a lock, with the command line of flock(1)
     #[command(after_help = flock::HELP)]
     Flock(Flock),
+    /// Inside a job, replace a file unless a later holder has published there
+    #[command(after_help = publish::HELP)]
+    Publish(Publish),
     /// Take a lock, and print a guard for extend and release
     #[command(after_help = STEPS)]
     Acquire(Acquire),

@@ -17,6 +17,7 @@ mod nesting;
 mod nodes;
 mod output;
 mod progress;
+mod publish;
 mod quarantine;
 mod recording;
 mod repair;
@@ -60,6 +61,7 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
         Action::Forget { names } => forget::forget(&nodes, &names),
         Action::Jobs { pattern, json } => inspect::jobs::jobs(&nodes, &pattern, json),
         Action::Flock(flock) => flock::flock(&nodes, &flock),
+        Action::Publish(files) => publish::publish(&files),
         Action::Acquire(acquire) => steps::acquire(&nodes, &acquire),
         Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),
         Action::Release { guard } => steps::release(&nodes, &guard),

@@ -49,8 +49,15 @@ const DENIABLE: &[&str] = &[
 /// How many kinds of `Answer` there are.
 const ANSWERS: usize = 11;
 
-const LINES: [&str; 4] =
-    ["9 started a\n", "9 failed b\n", "10 succeeded c\n9 started a\n", "9 succeeded d\n"];
+const LINES: [&str; 7] = [
+    "9 started a 1 1 0 a 1 host\n",
+    "9 failed b 1 1 2 - 1 host\n9 checkpoint 1 YQ\n",
+    "10 succeeded c 1 1 2 0 1 host\n9 started a 1 1 0 a 1 host\n",
+    "9 succeeded d 1 1 2 0 1 host\n9 forgotten 1\n",
+    "9 started a 1 1 0 a 1 host\n9 forgotten 0\n9 checkpoint 2 Yg\n",
+    "8 failed e 1 1 2 - 1 host keep=5\n",
+    "9 started\n",
+];
 
 /// The id in a stamp, and states for that data and for other data.
 const STAMP_ID: Uuid = Uuid::from_u128(0xab);

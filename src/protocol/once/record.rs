@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::format::keys::Keys;
 use crate::format::runs::Runs;
 use crate::format::target::Target;
 use crate::moment::Moment;
@@ -45,10 +46,12 @@ pub(in crate::protocol) async fn read(
     let (round, deadline) = (quorum.round_since(Moment::NEVER), start + quorum.settings.patience());
     let claim = Claim::about(Arc::clone(target));
     quorum.ask(quorum.everyone(), &claim, Op::ReadRuns { is_bounded }, Some(&round));
-    let record = Record::of(round.wait(host, enough, deadline).await, start);
+    let record = Record::of(quorum, target, round.wait(host, enough, deadline).await, start);
     match enough(&record.votes.tally) {
         true => record,
-        false => Record::of(round.wait(host, Tally::is_complete, deadline).await, start),
+        false => {
+            Record::of(quorum, target, round.wait(host, Tally::is_complete, deadline).await, start)
+        }
     }
 }
 
@@ -57,8 +60,16 @@ pub(super) fn is_trusted(tally: &Tally) -> bool {
     (tally.is_majority(tally.yes) && tally.has_whole_record()) || tally.is_complete()
 }
 
+fn damaged(keys: &Keys, target: &Target) -> String {
+    let (key, hash) = (printable(keys.runs(target.names[0].name())), printable(keys.hash()));
+    format!(
+        "its record of the job's runs is damaged, or of a later format. If no later release is in use, \
+         delete the key {key} there, and if that does not help, the field runs:{key} of the hash {hash}"
+    )
+}
+
 impl Record {
-    fn of(mut votes: Votes, start: Moment) -> Record {
+    fn of(quorum: &Quorum, target: &Target, mut votes: Votes, start: Moment) -> Record {
         let (mut runs, mut end, mut copies) = (Runs::default(), (0, start), Vec::new());
         for (node, text, left) in std::mem::take(&mut votes.stored) {
             if let Some(copy) = Runs::parse(&text) {
@@ -67,7 +78,7 @@ impl Record {
                 end = end.max((copy.newest_token(), start + left));
                 copies.push((node, copy));
             } else {
-                let cause = "its record of the job's runs is damaged, or of a later format";
+                let cause = damaged(&quorum.nodes[node].keys, target);
                 votes.faults.retain(|(other, _)| *other != node);
                 votes.faults.push((node, Fault::new(NodeErrorKind::Unsuitable, cause)));
                 votes.tally.yes = votes.tally.yes - NodeSet::only(node);

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-const MANUAL: &str =
-    concat!(include_str!("../../../docs/qlock.md"), include_str!("../../../docs/on-call.md"));
+const MANUAL: &str = concat!(
+    include_str!("../../../docs/qlock.md"),
+    include_str!("../../../docs/on-call.md"),
+    include_str!("../../../docs/flock.md"),
+);
 
 /// The lines of a help text under `heading`.
 fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
