@@ -8,8 +8,8 @@ use clap_complete::Shell;
 
 use crate::flock::{self, Flock};
 use crate::nodes::Nodes;
-use crate::recording::{Recording, Rules};
 use crate::publish::{self, Publish};
+use crate::recording::{Recording, Rules};
 use crate::take::Wanted;
 use crate::usage::duration;
 

@@ -40,7 +40,7 @@ fn the_manual_the_help_the_man_page_and_the_completions_have_the_same_options_an
         let heading = format!("QLOCK {}", command.to_uppercase());
         let part = page
             .split("\n.SH ")
-            .find(|part| part.lines().next().unwrap().contains(&heading))
+            .find(|part| part.lines().next().unwrap().trim_matches('"') == heading)
             .unwrap();
         let options = section(&help, "Options:").collect::<Vec<_>>().join("\n");
         for option in long_options(&options)

@@ -30,10 +30,10 @@ pub use self::outcome::{Ending, Outcome};
 pub use self::runner::Runner;
 pub use self::schedule::Timing;
 pub use self::task::Task;
-use crate::args::{Limits, MinHoldOn, Run};
-use crate::checkpoint::Office;
 #[cfg(target_os = "linux")]
 pub use self::{process::Process, process::listing, schedule::Deadlines, schedule::now};
+use crate::args::{Limits, MinHoldOn, Run};
+use crate::checkpoint::Office;
 use crate::exit::{Exit, Failure, LOST};
 use crate::nodes::Nodes;
 use crate::output::{note, shown, trace};
