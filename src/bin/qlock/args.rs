@@ -50,12 +50,12 @@ Examples:
 
 const EACH: &str = "\
 Start it on any number of hosts, with the same list. Each item is a whole job, as under run, and
-one that has succeeded is never run again. An item is always one argument, and no shell reads it.
+one whose success is on record is not run again. An item is one argument, and no shell reads it.
 The exit status is 0 only if every item has succeeded, here or elsewhere.
 
 Examples:
   ls *.mov | qlock each encode -j 4 -- ffmpeg -i {} {}.mp4
-  qlock each billing --once-per 1month --attempts 3 -- ./bill.sh <accounts.txt";
+  qlock each reports --once-per 1month --attempts 3 -- ./report.sh <accounts.txt";
 
 const CHECKPOINT: &str = "\
 It works in a job that keeps a record, and needs no options for the nodes. It exits 76 once the
