@@ -54,7 +54,8 @@ fn hosts_share_a_list_and_a_poisoned_item_gets_its_attempts_and_no_more() {
 
 #[test]
 fn with_no_limit_an_item_is_tried_once_here_and_a_bad_name_stops_no_other() {
-    let (client, tries) = (connect(&start(1)), Tries::default());
+    let servers = start(1);
+    let (client, tries) = (connect(&servers), Tries::default());
     let list = client.once_each(["a", "fails", "", "a", "fails", "b"]);
     let progress = list.progress();
     let work =
@@ -70,7 +71,8 @@ fn with_no_limit_an_item_is_tried_once_here_and_a_bad_name_stops_no_other() {
 
 #[test]
 fn an_item_that_has_failed_here_and_then_succeeds_elsewhere_is_done() {
-    let client = connect(&start(3));
+    let servers = start(3);
+    let client = connect(&servers);
     let summary = client.once_each(["first", "second"]).run_on(1, |run| match run.item() {
         b"first" => Err(Reason::ExitStatus(1)),
         _ => Ok(client.once("first").begin()?.unwrap().succeed()?),
@@ -103,7 +105,8 @@ fn every_thread_is_at_work_while_the_list_stalls_and_another_host_holds_an_item(
 
 #[test]
 fn a_cancellation_or_a_panic_ends_an_endless_list_and_leaves_nothing_held() {
-    let (client, token) = (connect(&start(3)), CancelToken::new());
+    let servers = start(3);
+    let (client, token) = (connect(&servers), CancelToken::new());
     let endless = |list| client.once_each((0_u64..).map(|item| item.to_string())).named(list);
     let cancelling = |run: &Run| {
         if run.item() == b"50" {

@@ -97,7 +97,8 @@ fn a_success_that_was_recorded_while_the_clocks_were_days_ahead_counts_for_nothi
 
 #[test]
 fn the_time_zone_that_a_run_has_recorded_holds_until_another_is_given() {
-    let client = connect(&start(1));
+    let servers = start(1);
+    let client = connect(&servers);
     let job = client.once("job").every(Period::years(10)).record_only();
     let zone_after = |job: Once| {
         begin(&job).succeed().unwrap();
@@ -110,7 +111,8 @@ fn the_time_zone_that_a_run_has_recorded_holds_until_another_is_given() {
 
 #[test]
 fn a_failure_keeps_its_reason() {
-    let client = connect(&start(3));
+    let servers = start(3);
+    let client = connect(&servers);
     let job = client.once("job");
     let last = || client.history("job").unwrap().runs()[0].clone();
     for (reason, state, status) in [
@@ -155,7 +157,8 @@ fn a_job_is_given_up_after_its_attempts_on_whichever_hosts_until_it_is_forgotten
 
 #[test]
 fn attempts_and_checkpoints_are_fresh_in_each_period() {
-    let job = connect(&start(1)).once("job").per(secs(1)).attempts(1);
+    let servers = start(1);
+    let job = connect(&servers).once("job").per(secs(1)).attempts(1);
     let run = begin(&job);
     run.checkpoint("half").unwrap();
     run.fail("stuck").unwrap();
@@ -193,7 +196,8 @@ fn a_forgotten_success_is_brought_back_by_no_stale_node_and_no_repair() {
 
 #[test]
 fn a_run_that_is_under_way_when_its_job_is_forgotten_counts_if_it_succeeds() {
-    let client = connect(&start(3));
+    let servers = start(3);
+    let client = connect(&servers);
     let job = client.once("job").attempts(1);
     let run = begin(&job);
     assert!(client.forget("job").unwrap());
@@ -222,7 +226,8 @@ fn each_attempt_resumes_at_the_last_checkpoint_and_a_success_clears_it() {
 
 #[test]
 fn a_holder_that_has_lost_its_lock_cannot_move_the_checkpoint() {
-    let client = connect(&start(3));
+    let servers = start(3);
+    let client = connect(&servers);
     let job = client.once("job").lease(HOUR);
     let stale = begin(&job);
     stale.checkpoint("row 1").unwrap();
