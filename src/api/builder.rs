@@ -315,8 +315,11 @@ impl ClientBuilder {
     ///
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) for a bad setting or URL, or a server that is listed
-    /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
+    /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority, or if
+    /// [the system refuses](Error::is_system_refusal) threads or random numbers.
     pub fn connect(self) -> Result<Client, Error> {
+        // Without random numbers even reading a URL would panic, because that makes a hash map.
+        random::new_id().map_err(Error::system)?;
         let nodes = self.nodes.endpoints()?;
         self.connect_to(nodes)
     }
@@ -374,8 +377,6 @@ impl ClientBuilder {
             background_release: self.background_release,
         };
         check_span("the quarantine", self.quarantine)?;
-
-        random::new_id().map_err(Error::system)?;
 
         let count = nodes.len();
         if count.is_multiple_of(2) {

@@ -10,6 +10,7 @@ use crate::format::invalid::Invalid;
 use crate::format::keys::Keys;
 use crate::protocol::error::Error;
 use crate::protocol::validity::{Drift, check_span};
+use crate::random;
 use crate::transport::map::AddressMap;
 use crate::transport::urls::parse_all;
 
@@ -24,6 +25,7 @@ impl ClientSettings {
     /// [`Config`](crate::ErrorKind::Config) for a bad setting or file, and if no nodes are set. There
     /// is no default node, because a silent `localhost` would give each host a lock of its own.
     pub fn builder(&self) -> Result<ClientBuilder, Error> {
+        random::new_id().map_err(Error::system)?;
         let given = self.given();
         // The TLS settings are compared by their values.
         for forms in &ALTERNATIVES[..2] {

@@ -32,9 +32,14 @@ pub fn is_active(character: char) -> bool {
 }
 
 fn escape(text: &str, spell: fn(char) -> String) -> String {
-    let spelled =
-        |character| if is_active(character) { spell(character) } else { character.into() };
-    text.chars().map(spelled).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_active(character) {
+            true => escaped += &spell(character),
+            false => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 pub fn shown(text: impl AsRef<[u8]>) -> String {
@@ -93,15 +98,33 @@ pub fn or_dash(cell: Option<impl ToString>) -> String {
 }
 
 pub fn table<const N: usize>(head: [&str; N], rows: Vec<[String; N]>) -> String {
-    let rows = rows.into_iter().map(|row| row.map(shown));
+    // There may be hundreds of thousands of rows, and nearly all cells are plain.
+    let is_plain = |cell: &str| cell.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    let safe = |cell: String| if is_plain(&cell) { cell } else { shown(cell) };
+    let rows = rows.into_iter().map(|row| row.map(safe));
     let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0) + 2);
+    let (mut text, spaces) = (String::new(), " ".repeat(widths.into_iter().max().unwrap_or(0)));
+    for row in &rows {
+        for (cell, width) in row.iter().zip(widths) {
+            text += cell;
+            text += &spaces[..width - cell.chars().count()];
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
+}
+
+/// Says so if a name that nothing was found for looks like a pattern, which `command` would take.
+pub fn note_if_pattern(name: &[u8], command: &str) {
+    if name.iter().any(|byte| b"*?[".contains(byte)) {
+        note(format!(
+            "{} was taken as one name, and not as a pattern: qlock {command} PATTERN shows all that match",
+            quoted(name)
+        ));
+    }
 }
 
 /// A line for `--verbose`, with the time.

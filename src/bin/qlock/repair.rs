@@ -33,7 +33,10 @@ pub fn repair(nodes: &Nodes, as_json: bool) -> Exit {
         None => Ok(0),
         Some(error) => Err(Failure::new(
             UNAVAILABLE,
-            format!("not every node is up to date, so restart no other yet: {error}"),
+            format!(
+                "not every node is up to date, so restart no other yet: {error}. {}",
+                error.advice().unwrap_or("Run repair again when that is cured.")
+            ),
         )),
     }
 }

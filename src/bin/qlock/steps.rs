@@ -11,10 +11,16 @@ use crate::nodes::Nodes;
 use crate::output;
 use crate::quarantine::ride_out;
 use crate::signals::Signals;
+use crate::streams::is_output_closed;
 use crate::take::{Purpose, Request};
 use crate::trace::connect;
 
 pub fn acquire(nodes: &Nodes, acquire: &Acquire) -> Exit {
+    if is_output_closed() {
+        let message =
+            "standard output is closed, so nobody would get the guard, and the lock was not taken";
+        return Err(Failure::new(SYSTEM, message));
+    }
     let signals = Signals::take_over()?;
     let Connection(client) = &connect(nodes)?;
     let guard =

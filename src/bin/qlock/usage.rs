@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
+use quorumlock::{ClientSettings, Error, Period};
 
 use crate::args::{Action, Arguments};
 use crate::exit::{Failure, USAGE};
@@ -81,13 +82,14 @@ fn hide_passwords(message: &str) -> String {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    let parsed = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // To the parser a capital M is a month, which nobody who types 5M for a lock means.
-        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
-    };
-    parsed.ok_or_else(|| "expected seconds, or a duration such as 500ms, 2m or 1h30m".into())
+    ClientSettings::parse_duration(text).ok_or_else(|| {
+        "expected seconds, or a duration such as 500ms, 2m or 1h30m, with a small m for minutes"
+            .into()
+    })
+}
+
+pub fn period(text: &str) -> Result<Period, String> {
+    text.parse().map_err(|error: Error| error.to_string())
 }
 
 #[cfg(test)]
@@ -101,13 +103,13 @@ mod tests {
             ("0.25", 250),
             (" 500ms", 500),
             ("1.5s", 1500),
-            ("2M", 120_000),
+            ("2MIN", 120_000),
             ("1m 1S", 61_000),
         ];
         for (text, millis) in cases {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for text in ["", "-1", "inf", "nan", "1e99", "soon", "5x", "1,5"] {
+        for text in ["", "-1", "inf", "nan", "1e99", "soon", "5x", "1,5", "1M", "1h 5M"] {
             assert!(duration(text).is_err(), "{text}");
         }
     }

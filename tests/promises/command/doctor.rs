@@ -5,7 +5,7 @@ use quorumlock::testing::{Server, Servers};
 use super::*;
 
 #[track_caller]
-fn says(host: &Host, line: &str, code: i32, parts: &[&str]) {
+pub(super) fn says(host: &Host, line: &str, code: i32, parts: &[&str]) {
     let ended = host.run(line);
     assert_eq!(ended.code, Some(code), "{ended:?}");
     parts.iter().for_each(|part| mentions(&ended.out, part));
@@ -120,7 +120,7 @@ fn it_agrees_with_run_under_the_smallest_acl_and_outside_its_prefix() {
     assert_eq!(server.keys(), [""; 0]);
     host.run("init --prefix locks:").quiet();
     agrees(&host, "--prefix locks:", 0, &["EXISTS is denied", "Locking works"]);
-    agrees(&host, "--prefix other:", 69, &["--prefix fits"]);
+    agrees(&host, "--prefix other:", 69, &["fits the user's ACL"]);
 
     // Only a waiter needs this one.
     server.run(&["ACL", "SETUSER", "locker", "-zadd"]);

@@ -1,17 +1,14 @@
-//! Judging the nodes' reports. Nothing here does I/O.
+//! What is wrong with the nodes and the settings, and what to do about it. Nothing here does I/O.
 
 use std::time::Duration;
 
 use quorumlock::{ClientSettings, NodeError, NodeErrorKind, NodeReport, RestartPolicy};
 
+use super::persistence::Persistence;
 use crate::output::span;
 
-/// The rights that locking works without, and what is lost with each.
-const OPTIONAL: [(&str, &str); 7] = [
-    (
-        "INFO",
-        "a server that comes back with old data or fails over goes unnoticed, and its first use waits out a quarantine",
-    ),
+/// The rights that locking works without, and what is lost with each. `INFO` has a finding of its own.
+const OPTIONAL: [(&str, &str); 6] = [
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
     ("SCAN", "locks cannot be listed"),
@@ -19,12 +16,18 @@ const OPTIONAL: [(&str, &str); 7] = [
     ("HMGET", "locking takes a slower path"),
     ("TYPE", "an error cannot name a foreign key's type"),
 ];
+const WITHOUT_INFO: &str = "its eviction policy cannot be read, a server that comes back with old data \
+    or fails over goes unnoticed, and its first use waits out a quarantine";
 const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST_OFFSET_SECONDS: f64 = 1.0;
+/// How many wild counters of one node are named.
+const MOST_FIELDS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Unsafe,
+    /// Safety depends on something that the node does not tell.
+    Unknown,
     Warning,
 }
 
@@ -35,196 +38,211 @@ pub struct Finding {
     pub remedy: String,
 }
 
-pub struct Diagnosis {
-    pub findings: Vec<Finding>,
-    pub voting: usize,
-    pub needed: usize,
-    /// How many more nodes may fail, if locking is possible at all.
-    pub survives: Option<usize>,
-}
-
 impl Level {
     pub fn word(self) -> &'static str {
         match self {
             Level::Unsafe => "unsafe",
+            Level::Unknown => "unknown",
             Level::Warning => "warning",
         }
     }
 }
 
-fn cost_of_denying(command: &str) -> Option<&'static str> {
-    OPTIONAL.iter().find(|(optional, _)| *optional == command).map(|(_, cost)| *cost)
-}
-
-impl Diagnosis {
-    pub fn new(reports: &[NodeReport], settings: &ClientSettings) -> Diagnosis {
-        let (size, policy) = (reports.len(), settings.restart_policy.unwrap_or_default());
-        let node_timeout = settings.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT);
-        let of_nodes = reports.iter().flat_map(|report| of_node(report, policy, node_timeout));
-        let mut findings: Vec<_> = of_nodes.chain(of_set(size, settings)).collect();
-        findings.sort_by_key(|finding| finding.level);
-
-        let voting = reports
-            .iter()
-            .filter(|report| report.passed_trial && report.quarantine_left.is_none())
-            .count();
-        let needed = size / 2 + 1;
-        Diagnosis { findings, voting, needed, survives: voting.checked_sub(needed) }
-    }
-
-    pub fn is_safe(&self) -> bool {
-        self.findings.iter().all(|finding| finding.level != Level::Unsafe)
-    }
-}
-
-fn of_set(size: usize, settings: &ClientSettings) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut warn = |problem: String, remedy: &str| {
-        findings.push(Finding {
+impl Finding {
+    /// A warning about the whole set of nodes.
+    pub fn warning(problem: impl Into<String>, remedy: &str) -> Finding {
+        Finding {
             level: Level::Warning,
             node: None,
-            problem,
+            problem: problem.into(),
             remedy: remedy.into(),
-        });
-    };
+        }
+    }
+}
+
+pub fn of_set(size: usize, settings: &ClientSettings) -> Vec<Finding> {
+    let mut findings = Vec::new();
     if size.is_multiple_of(2) {
-        warn(
+        findings.push(Finding::warning(
             format!(
                 "an even count wastes a node: {size} survive no more failures than {}",
                 size - 1
             ),
             "Add a node or remove one.",
-        );
+        ));
     }
     if settings.tls_insecure == Some(true) {
-        warn(
-            "certificates are not checked, so whoever is on the way can read the password and grant any lock".into(),
+        findings.push(Finding::warning(
+            "certificates are not checked, so whoever is on the way can read the password and grant any lock",
             "Give --tls-ca, with --tls-server-name if need be, in place of --tls-insecure.",
-        );
+        ));
     }
     findings
 }
 
-fn of_node(report: &NodeReport, policy: RestartPolicy, node_timeout: Duration) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut find = |level, problem: String, remedy: &str| {
-        findings.push(Finding {
-            level,
-            node: Some(report.node.clone()),
-            problem,
-            remedy: remedy.into(),
-        });
-    };
-    if let Some(error) = &report.error {
-        let (level, remedy) = remedy(error);
-        find(level, error.cause().into(), remedy);
-    }
-    if report.is_balanced {
-        find(
-            Level::Unsafe,
-            "its address is balanced over several independent servers, and each can grant the same lock".into(),
-            "List each server as a node of its own, or have the balancer lead to one primary.",
-        );
-    }
-    if report.version.is_some() && !report.tells_run_id {
-        find(
-            Level::Warning,
-            "its INFO has no run_id, so a replica that takes over is trusted at once".into(),
-            "If it has replicas, count on fencing tokens, or connect past the proxy.",
-        );
-    }
-    if let Some(eviction) = report.eviction_policy.as_ref().filter(|_| report.evicts_any_key) {
-        let problem = format!(
-            "maxmemory-policy is {eviction}, so locking pauses for a quarantine whenever it evicts our hash, and it cannot say that a job is not done"
-        );
-        let level = if policy == RestartPolicy::Off { Level::Unsafe } else { Level::Warning };
-        find(level, problem, "Set maxmemory-policy to noeviction or a volatile-* policy.");
-    }
-    let may_forget = report.append_only == Some(false)
-        || report.append_fsync.as_ref().is_some_and(|fsync| fsync != "always");
-    if policy == RestartPolicy::Off && may_forget {
-        let problem = "restart protection is off, and a restart can lose locks".into();
-        find(
-            Level::Unsafe,
-            problem,
-            "Set appendonly yes and appendfsync always, or drop --restart-policy off.",
-        );
-    }
-    for command in &report.denied {
-        let cost = cost_of_denying(command).unwrap_or("some calls fail on it");
-        let channels =
-            if command.contains("SUB") || command.contains("PUB") { " and &PREFIX*" } else { "" };
-        let remedy = format!(
-            "Give the user +{}{channels} with ACL SETUSER, or have its proxy pass the command.",
-            command.to_lowercase()
-        );
-        find(Level::Warning, format!("{command} is denied, so {cost}"), &remedy);
-    }
-    if let Some(left) = report.quarantine_left {
-        let problem = format!(
-            "it started, took over or lost its data recently, and its vote counts in {}",
-            span(left)
-        );
-        find(
-            Level::Warning,
-            problem,
-            "Wait that long before you restart another node. If the servers are new, run qlock init.",
-        );
-    }
-    if let Some(offset) = report.clock_offset.filter(|offset| offset.abs() > LARGEST_OFFSET_SECONDS)
-    {
-        let problem = format!(
-            "its clock is {offset:+.1} s from ours, and a step of a server's clock is harmless only while the clients' clocks agree"
-        );
-        find(Level::Warning, problem, "Run NTP on both machines, set to slew and not to step.");
-    }
-    if let Some(latency) = report.latency.filter(|latency| *latency > node_timeout / 4) {
-        let problem = format!(
-            "a round trip takes {} ms, which is near the node timeout",
-            latency.as_millis()
-        );
-        find(Level::Warning, problem, "Raise --node-timeout.");
-    }
-    findings
+pub fn of_node(report: &NodeReport, settings: &ClientSettings) -> Vec<Finding> {
+    let mut node = Node { report, findings: Vec::new() };
+    node.check_identity();
+    node.check_memory(settings.restart_policy == Some(RestartPolicy::Off));
+    node.check_counters();
+    node.check_rights();
+    node.check_times(settings.node_timeout.unwrap_or(DEFAULT_NODE_TIMEOUT));
+    node.findings
 }
 
-fn remedy(error: &NodeError) -> (Level, &'static str) {
-    use NodeErrorKind::*;
+/// One node's findings, while they are being made.
+struct Node<'a> {
+    report: &'a NodeReport,
+    findings: Vec<Finding>,
+}
 
-    match error.kind() {
-        Replica => (
-            Level::Unsafe,
-            "Once promoted it would be a copy of another node. List an independent primary instead.",
-        ),
-        Duplicate => (Level::Unsafe, "List each server once, under one address."),
-        Auth => {
-            (Level::Warning, "Check its user and password, and that --prefix fits the user's ACL.")
+impl Node<'_> {
+    fn find(&mut self, level: Level, problem: impl Into<String>, remedy: &str) {
+        let node = Some(self.report.node.clone());
+        self.findings.push(Finding { level, node, problem: problem.into(), remedy: remedy.into() });
+    }
+
+    /// Whether it can vote, and is one server of its own.
+    fn check_identity(&mut self) {
+        let report = self.report;
+        if let Some(error) = &report.error {
+            let is_copy = matches!(error.kind(), NodeErrorKind::Replica | NodeErrorKind::Duplicate);
+            let level = if is_copy { Level::Unsafe } else { Level::Warning };
+            self.find(level, error.cause(), remedy(error));
         }
-        Tls => (
-            Level::Warning,
-            "Check redis:// or rediss:// in its URL, and --tls-ca, --tls-server-name, --tls-cert and --tls-key.",
-        ),
-        Unreachable | Timeout
-            if ["its primary", "its member"].iter().any(|part| error.cause().contains(part)) =>
-        {
-            (
+        if report.is_balanced {
+            self.find(
+                Level::Unsafe,
+                "its address is balanced over several independent servers, and each can grant the same lock",
+                "List each server as a node of its own, or have the balancer lead to one primary.",
+            );
+        }
+        if report.version.is_some() && !report.tells_run_id {
+            self.find(
+                Level::Unknown,
+                "its INFO has no run_id, so if it has a replica, one that takes over is trusted at once",
+                "If it has replicas, count on fencing tokens, or connect past the proxy.",
+            );
+        }
+    }
+
+    /// How it may lose data. Without a quarantine, the client `is_trusting` it never to.
+    fn check_memory(&mut self, is_trusting: bool) {
+        let report = self.report;
+        let (set_policy, by_policy) = (
+            "Set maxmemory-policy to noeviction or a volatile-* policy.",
+            report.eviction_policy.as_deref(),
+        );
+        match by_policy {
+            Some(policy) if report.evicts_any_key && is_trusting => self.find(
+                Level::Unsafe,
+                format!("maxmemory-policy is {policy} and restart protection is off, so an eviction can lose locks"),
+                set_policy,
+            ),
+            Some(policy) if report.evicts_any_key => self.find(
                 Level::Warning,
-                "Start that server. If its address is one from behind NAT or Docker, give --address-map.",
-            )
+                format!(
+                    "maxmemory-policy is {policy}, so it sits out a quarantine whenever it evicts our hash, and it cannot say that a job is not done"
+                ),
+                set_policy,
+            ),
+            None if report.version.is_some() && report.memory_limit != Some(0) => self.find(
+                Level::Unknown,
+                "it does not tell its eviction policy, and under an allkeys-* policy a job that is done could run again",
+                "Check in the server's own settings that the policy is noeviction or volatile-*.",
+            ),
+            _ => {}
         }
-        Timeout => (
-            Level::Warning,
-            "Check the server, the network and whether the port needs rediss://, or raise --node-timeout if it is far away.",
-        ),
-        Unreplicated => (Level::Warning, "Bring its replicas back, or lower min_replicas."),
-        Server => (Level::Warning, "Clear the cause on the server: its log says more."),
-        Unsuitable if error.cause().contains("hash tag") => {
-            (Level::Warning, "Give every host a --prefix with a hash tag, such as '{locks}:'.")
+        let persist = "Set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no, or drop --restart-policy off.";
+        match Persistence::of(report) {
+            _ if !is_trusting => {}
+            Persistence::EveryWrite => {}
+            Persistence::Unknown => self.find(
+                Level::Unknown,
+                "restart protection is off, and its fsync settings cannot be read, so a restart may lose locks",
+                "Check in the server's own settings that appendfsync is always, or drop --restart-policy off.",
+            ),
+            _ => self.find(Level::Unsafe, "restart protection is off, and a restart can lose locks", persist),
         }
-        Unsuitable | Protocol => (
-            Level::Warning,
-            "Correct its URL or --prefix. It must lead to Redis 6.2 or later, or Valkey, with scripts enabled.",
-        ),
-        _ => (Level::Warning, "Start the server, or correct its address."),
     }
+
+    fn check_counters(&mut self) {
+        let (key, wild) = (&self.report.counters_key, &self.report.wild_counters);
+        let fields = Vec::from_iter(wild.iter().take(MOST_FIELDS).map(u32::to_string)).join(" ");
+        let which = match wild.len() {
+            0 => return,
+            1 => format!("its fencing counter in the field {fields} of {key} is"),
+            count => format!("{count} of its fencing counters in {key} are"),
+        };
+        let again = if wild.len() > MOST_FIELDS {
+            " Repeat that for the rest, which doctor then names."
+        } else {
+            ""
+        };
+        self.find(
+            Level::Warning,
+            format!("{which} not a whole number below 8.5e15, so it cannot vote on the names that use such a counter"),
+            &format!("On that server run HDEL '{key}' {fields}, and then run qlock repair.{again}"),
+        );
+    }
+
+    fn check_rights(&mut self) {
+        for command in &self.report.denied {
+            let (level, cost) = match OPTIONAL.iter().find(|(optional, _)| optional == command) {
+                Some((_, cost)) => (Level::Warning, *cost),
+                None if command == "INFO" => (Level::Unknown, WITHOUT_INFO),
+                None => (Level::Warning, "some calls fail on it"),
+            };
+            let is_for_channels = matches!(command.as_str(), "PUBLISH" | "SUBSCRIBE");
+            let remedy = format!(
+                "Give the user +{}{} with ACL SETUSER, or have its proxy pass the command.",
+                command.to_lowercase(),
+                if is_for_channels { " and &PREFIX*" } else { "" }
+            );
+            self.find(level, format!("{command} is denied, so {cost}"), &remedy);
+        }
+    }
+
+    fn check_times(&mut self, node_timeout: Duration) {
+        let report = self.report;
+        if let Some(left) = report.quarantine_left {
+            self.find(
+                Level::Warning,
+                format!("it started, took over or lost its data recently, and its vote counts in {}", span(left)),
+                "Wait that long before you restart another node. If the servers are new, run qlock init.",
+            );
+        }
+        if let Some(offset) = report.clock_offset.filter(|it| it.abs() > LARGEST_OFFSET_SECONDS) {
+            self.find(
+                Level::Warning,
+                format!(
+                    "its clock is {offset:+.1} s from ours, and a step of a server's clock is harmless only while the clients' clocks agree"
+                ),
+                "Run NTP on both machines, set to slew and not to step.",
+            );
+        }
+        if let Some(latency) = report.latency.filter(|latency| *latency > node_timeout / 4) {
+            self.find(
+                Level::Warning,
+                format!(
+                    "a round trip takes {} ms, which is near the node timeout",
+                    latency.as_millis()
+                ),
+                "Raise --node-timeout.",
+            );
+        }
+    }
+}
+
+fn remedy(error: &NodeError) -> &'static str {
+    error.advice().unwrap_or(match error.kind() {
+        NodeErrorKind::Auth => "Check its user and password, and that --prefix fits the user's ACL.",
+        NodeErrorKind::Tls => {
+            "Check redis:// or rediss:// in its URL, and --tls-ca, --tls-server-name, --tls-cert and --tls-key."
+        }
+        NodeErrorKind::Unsuitable | NodeErrorKind::OtherList => {
+            "Correct its URL or --prefix, in the same way on every host."
+        }
+        _ => "The server's log may say more.",
+    })
 }

@@ -1,28 +1,39 @@
 //! `doctor`: what the nodes say, whether a trial lock works on each, and what to change.
 
+mod cluster;
+mod diagnosis;
 mod findings;
+mod persistence;
+mod records;
+mod verdict;
 
-use quorumlock::{NodeErrorKind, NodeReport, RestartPolicy};
+use quorumlock::{ClusterReport, NodeErrorKind, NodeReport};
 use serde_json::{Value, json};
 
-use self::findings::{Diagnosis, Finding};
+use self::diagnosis::Diagnosis;
+use self::findings::Finding;
+use self::records::Records;
+use self::verdict::Verdict;
 use crate::connect::Connection;
 use crate::exit::{Exit, UNAVAILABLE, UNSAFE};
 use crate::nodes::Nodes;
 use crate::output::{self, or_dash, print, span, table};
 
 pub fn doctor(nodes: &Nodes, json: bool) -> Exit {
-    let reports = Connection::open(nodes)?.0.diagnose();
-    let settings = nodes.settings()?;
-    let diagnosis = Diagnosis::new(&reports, &settings);
+    let Connection(client) = &Connection::open(nodes)?;
+    let (reports, settings) = (client.diagnose(), nodes.settings()?);
+    let mut diagnosis = Diagnosis::new(&reports, &settings);
+    let mut records = diagnosis.survives.and_then(|_| records::examine(client));
+    diagnosis.findings.extend(records.as_mut().and_then(|records| records.finding.take()));
+    let verdict = Verdict::new(&reports, &diagnosis, &settings, client.quarantine());
     print(if json {
-        as_json(&reports, &diagnosis)
+        as_json(&reports, &diagnosis, records.as_ref(), &verdict)
     } else {
-        as_text(&reports, &diagnosis, settings.restart_policy.unwrap_or_default())
+        as_text(&reports, &diagnosis, records.as_ref(), &verdict)
     })?;
     Ok(match diagnosis.survives {
         None => UNAVAILABLE,
-        Some(_) if !diagnosis.is_safe() => UNSAFE,
+        Some(_) if diagnosis.is_safe() == Some(false) => UNSAFE,
         Some(_) => 0,
     })
 }
@@ -34,17 +45,39 @@ fn role(report: &NodeReport) -> Option<&'static str> {
     }
 }
 
-fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy) -> String {
+fn persistence(report: &NodeReport) -> Option<String> {
+    Some(match (report.append_only?, &report.append_fsync, report.saves_snapshots) {
+        (true, Some(fsync), _) => format!("AOF, {fsync}"),
+        (true, None, _) => "AOF, fsync unknown".into(),
+        (false, _, Some(true)) => "snapshots, no AOF".into(),
+        (false, ..) => "no AOF".into(),
+    })
+}
+
+fn eviction(report: &NodeReport) -> Option<String> {
+    match (report.eviction_policy.as_deref(), report.memory_limit) {
+        (Some("noeviction"), _) => report.eviction_policy.clone(),
+        (_, Some(0)) => Some("never (maxmemory 0)".into()),
+        _ => report.eviction_policy.clone(),
+    }
+}
+
+/// A cell for a setting that a node may have refused to tell, though it answered.
+fn told(report: &NodeReport, setting: Option<String>) -> String {
+    or_dash(setting.or(report.latency.map(|_| "unknown".into())))
+}
+
+fn as_text(
+    reports: &[NodeReport],
+    diagnosis: &Diagnosis,
+    records: Option<&Records>,
+    verdict: &Verdict,
+) -> String {
     let row = |report: &NodeReport| {
-        let persistence = report.append_only.map(|is_on| match (is_on, &report.append_fsync) {
-            (false, _) => "no AOF".into(),
-            (true, Some(fsync)) => format!("AOF, {fsync}"),
-            (true, None) => "AOF".into(),
-        });
         let votes = match report.quarantine_left {
             _ if !report.passed_trial => "no".into(),
-            Some(left) if policy != RestartPolicy::Off => format!("in {}", span(left)),
-            _ => "yes".into(),
+            Some(left) => format!("in {}", span(left)),
+            None => "yes".into(),
         };
         [
             report.node.clone(),
@@ -52,8 +85,8 @@ fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy)
             or_dash(report.latency.map(|latency| format!("{:.1} ms", latency.as_secs_f64() * 1e3))),
             or_dash(report.version.as_ref()),
             or_dash(role(report)),
-            or_dash(persistence),
-            or_dash(report.eviction_policy.as_ref()),
+            told(report, persistence(report)),
+            told(report, eviction(report)),
             or_dash(report.clock_offset.map(|offset| format!("{offset:+.3} s"))),
             or_dash(report.uptime.map(span)),
         ]
@@ -74,21 +107,25 @@ fn as_text(reports: &[NodeReport], diagnosis: &Diagnosis, policy: RestartPolicy)
         let node = node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         text += &format!("{}: {node}{problem}\n  {remedy}\n", level.word());
     }
-    let (voting, size, needed) = (diagnosis.voting, reports.len(), diagnosis.needed);
-    let verdict = match diagnosis.survives {
-        None => "Locking is impossible.".into(),
-        Some(count) => {
-            let state = if diagnosis.is_safe() { "works" } else { "is unsafe" };
-            format!(
-                "Locking {state}, and survives {count} more failure{}.",
-                if count == 1 { "" } else { "s" }
-            )
-        }
-    };
-    text + &format!("{voting} of {size} nodes can vote, and it takes {needed}. {verdict}\n")
+    text.extend(records.map(Records::sentence));
+    let Verdict { summary, survives, pauses, loses_records } = verdict;
+    text + &format!(
+        "\n{summary}\n\nWhat it survives: {survives}\nWhat makes it pause: {pauses}\nWhat loses records: {loses_records}\n"
+    )
 }
 
-fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
+fn as_json(
+    reports: &[NodeReport],
+    diagnosis: &Diagnosis,
+    records: Option<&Records>,
+    verdict: &Verdict,
+) -> String {
+    let cluster = |cluster: &ClusterReport| {
+        json!({
+            "primary": cluster.primary, "primaries": cluster.primaries,
+            "requires_full_coverage": cluster.requires_full_coverage, "is_vote": cluster.is_vote,
+        })
+    };
     let node = |report: &NodeReport| {
         json!({
             "node": report.node,
@@ -99,6 +136,11 @@ fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
             "append_only": report.append_only,
             "append_fsync": report.append_fsync,
             "eviction_policy": report.eviction_policy,
+            "memory_limit": report.memory_limit,
+            "skips_fsync_while_saving": report.skips_fsync_while_saving,
+            "saves_snapshots": report.saves_snapshots,
+            "wild_counters": report.wild_counters,
+            "cluster": report.cluster.as_ref().map(cluster),
             "clock_offset_ms": report.clock_offset.map(|offset| offset * 1e3),
             "uptime_ms": report.uptime.map(|uptime| uptime.as_secs().saturating_mul(1000)),
             "quarantine_left_ms": report.quarantine_left.and_then(|left| u64::try_from(left.as_millis()).ok()),
@@ -114,6 +156,12 @@ fn as_json(reports: &[NodeReport], diagnosis: &Diagnosis) -> String {
         "voting": diagnosis.voting,
         "needed": diagnosis.needed,
         "survives": diagnosis.survives,
+        "verdict": {
+            "summary": verdict.summary, "survives": verdict.survives,
+            "pauses": verdict.pauses, "loses_records": verdict.loses_records,
+        },
+        "records": records.map(|records| records.usage.count()),
+        "records_bytes": records.map(|records| records.usage.bytes()),
         "nodes": reports.iter().map(node).collect::<Value>(),
         "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
     }))

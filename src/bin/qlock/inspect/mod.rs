@@ -1,9 +1,12 @@
 //! Looking at locks: `status` and `list` here, and the commands that are built on them.
 
+mod damage;
 pub mod force;
 pub mod history;
+pub mod jobs;
 mod json;
 pub mod metrics;
+mod tally;
 pub mod text;
 pub mod watch;
 
@@ -13,14 +16,17 @@ use quorumlock::Status;
 use serde_json::Value;
 
 use crate::args::View;
-use crate::exit::Exit;
+use crate::exit::{Exit, Failure, UNAVAILABLE};
 use crate::nodes::Nodes;
-use crate::output::{self, age, print};
+use crate::output::{self, age, note_if_pattern, print};
 use crate::progress::Progress;
 use crate::trace::connect;
 
 pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
     let status = connect(nodes)?.0.status(name.as_encoded_bytes())?;
+    if !status.is_held() && !view.json {
+        note_if_pattern(status.name(), "list");
+    }
     let status = Some(&status).filter(|status| is_old_enough(status, view));
     print(match view.json {
         true => output::json(&status.map_or(Value::Null, |status| json::status(status, view.full))),
@@ -35,13 +41,19 @@ pub fn list(nodes: &Nodes, pattern: &OsStr, view: &View) -> Exit {
     });
     drop(progress);
     let mut locks = locks?;
+    let unreadable = damage::report(&locks);
+    locks.retain(|status| status.is_held() || !status.leftovers().is_empty());
     locks.retain(|status| is_old_enough(status, view));
     print(match view.json {
         true => output::json(&locks.iter().map(|status| json::status(status, view.full)).collect()),
         // A cron job that looks for stuck locks sends mail only when it finds one.
         false if locks.is_empty() => String::new(),
         false => text::holders(&locks),
-    })
+    })?;
+    match unreadable {
+        0 => Ok(0),
+        count => Err(Failure::new(UNAVAILABLE, format!("{count} of the locks cannot be read"))),
+    }
 }
 
 fn is_old_enough(status: &Status, view: &View) -> bool {

@@ -1,0 +1,31 @@
+//! What a server still has after a restart.
+
+use quorumlock::NodeReport;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Persistence {
+    /// Each write is on disk before it is answered.
+    EveryWrite,
+    /// It saves, but a crash can lose the latest writes.
+    Lagging,
+    /// It has no append-only file, and does not tell whether it writes snapshots.
+    SnapshotsAtMost,
+    Nothing,
+    Unknown,
+}
+
+impl Persistence {
+    pub fn of(report: &NodeReport) -> Persistence {
+        let is_always = report.append_fsync.as_ref().map(|fsync| fsync == "always");
+        match (report.append_only, is_always, report.skips_fsync_while_saving) {
+            (Some(true), Some(true), Some(false)) => Persistence::EveryWrite,
+            (Some(true), Some(false), _) | (Some(true), _, Some(true)) => Persistence::Lagging,
+            (Some(false), ..) => match report.saves_snapshots {
+                Some(true) => Persistence::Lagging,
+                Some(false) => Persistence::Nothing,
+                None => Persistence::SnapshotsAtMost,
+            },
+            _ => Persistence::Unknown,
+        }
+    }
+}
