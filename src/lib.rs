@@ -82,7 +82,7 @@ pub use crate::protocol::error::{Error, ErrorKind, Loss};
 pub use crate::protocol::node::memory::RestartPolicy;
 pub use crate::protocol::once::history::{History, PastRun, RunState};
 pub use crate::protocol::repair::report::{NodeRepair, Repair};
-pub use crate::protocol::status::{NodeStatus, Status, Waiter};
+pub use crate::protocol::status::{Listing, NodeStatus, Status, Waiter};
 pub use crate::runtime::cancel::CancelToken;
 pub use crate::runtime::observer::Observer;
 pub use crate::transport::cluster::ClusterReport;

@@ -336,7 +336,7 @@ impl ClientBuilder {
     pub fn init(self) -> Result<Client, Error> {
         let client = self.lazy(true).connect()?;
         // A lock that has no witness is found only by its key. An ACL may deny that search.
-        let held = client.list("*").unwrap_or_default();
+        let held = client.scan_with_limit("*", 0, |_| ()).map(|it| it.locks).unwrap_or_default();
         if let Some(status) =
             held.iter().find(|status| status.holders().iter().any(|it| !it.is_foreign()))
         {

@@ -5,7 +5,7 @@ use super::force::ForceRelease;
 use crate::protocol::error::Error;
 use crate::protocol::look::look;
 use crate::protocol::repair::report::Repair;
-use crate::protocol::status::Status;
+use crate::protocol::status::{Listing, Status};
 use crate::runtime::park::block_on;
 use crate::runtime::survey;
 use crate::transport::exam::NodeReport;
@@ -60,7 +60,23 @@ impl Client {
         pattern: impl AsRef<[u8]>,
         progress: impl FnMut(u64) + Send,
     ) -> Result<Vec<Status>, Error> {
-        survey::list(&self.0.running.engine, pattern.as_ref(), progress)
+        Ok(self.scan_with_limit(pattern, usize::MAX, progress)?.locks)
+    }
+
+    /// As [`scan`](Client::scan), and much quicker on a server that also holds a cache.
+    ///
+    /// Any key with an expiry may be another library's lock. If a node has more than `most_foreign` of
+    /// those, they are all left out. Quorumlock's own locks are always listed.
+    ///
+    /// # Errors
+    /// As for [`status`](Client::status).
+    pub fn scan_with_limit(
+        &self,
+        pattern: impl AsRef<[u8]>,
+        most_foreign: usize,
+        progress: impl FnMut(u64) + Send,
+    ) -> Result<Listing, Error> {
+        survey::list(&self.0.running.engine, pattern.as_ref(), most_foreign, progress)
     }
 
     /// Copies to each node what it lacks: the locks that a majority has, the highest fencing

@@ -8,10 +8,10 @@ use super::keys::Keys;
 use super::reply::{accepted, occupant};
 
 /// The call for these keys.
-pub(crate) fn call(keys: &Keys, page: &[Vec<u8>]) -> Vec<u8> {
+pub(crate) fn call(keys: &Keys, page: &[Vec<u8>], wants_foreign: bool) -> Vec<u8> {
     let mut call = redis::cmd("EVAL");
     call.arg(include_str!("lua/sift.lua")).arg(page.len()).arg(page);
-    call.arg(keys.start().len()).arg(keys.queue(b"")).get_packed_command()
+    call.arg(keys.start().len()).arg(keys.queue(b"")).arg(wants_foreign).get_packed_command()
 }
 
 /// The position of each key that may be a lock, and the key if there is no more to learn of it.

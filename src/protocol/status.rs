@@ -24,6 +24,16 @@ pub struct Status {
     nodes: Vec<NodeStatus>,
 }
 
+/// What [`Client::scan_with_limit`](crate::Client::scan_with_limit) found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The locks, in the order of their names.
+    pub locks: Vec<Status>,
+    /// Whether other programs' keys were left out, because a node has too many of them.
+    pub omits_foreign: bool,
+}
+
 /// One name as one node has it.
 #[derive(Clone, Debug)]
 pub struct NodeStatus {

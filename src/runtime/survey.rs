@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use crate::protocol::error::Error;
 use crate::protocol::force::Force;
 use crate::protocol::look::catch_up;
 use crate::protocol::repair::report::Repair;
-use crate::protocol::status::Status;
+use crate::protocol::status::{Listing, Status};
 use crate::protocol::survey::{Errand, Survey, Visit};
 use crate::protocol::{self, quarantine, repair};
 use crate::sync::lock;
@@ -67,17 +68,27 @@ pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
 }
 
 /// The names that match `pattern`, and have holders or leftovers. `progress` is told how many keys
-/// have matched so far on the node that is furthest on.
+/// have matched so far on the node that is furthest on. Other programs' keys are all left out if a
+/// node has more than `most_foreign`.
 pub(crate) fn list(
     engine: &Engine,
     pattern: &[u8],
+    most_foreign: usize,
     progress: impl FnMut(u64) + Send,
-) -> Result<Vec<Status>, Error> {
+) -> Result<Listing, Error> {
+    let is_crowded = AtomicBool::new(false);
+    let is_foreign = |seen: &Result<Contents, Fault>| {
+        seen.as_ref().is_ok_and(|seen| seen.key.as_ref().is_some_and(|key| key.value.is_empty()))
+    };
     let (glob, progress) = (Glob::new(pattern)?, Mutex::new((0, progress)));
     let mut found = survey(engine, Patience::Short, |_, link, keys| {
         let (pattern, mut found, mut count) = (keys.pattern(glob), HashMap::new(), 0);
+        let mut foreign = 0;
         visit::scan(link, &pattern, |link, page| {
-            found.extend(visit::locks(link, keys, &page)?);
+            let locks = visit::locks(link, keys, &page, !is_crowded.load(Relaxed))?;
+            foreign += locks.iter().filter(|(_, seen)| is_foreign(seen)).count();
+            is_crowded.fetch_or(foreign > most_foreign, Relaxed);
+            found.extend(locks);
             count += page.len() as u64;
             let (most, tell) = &mut *lock(&progress);
             *most = count.max(*most);
@@ -91,6 +102,10 @@ pub(crate) fn list(
         Ok(found)
     });
     engine.quorum.require_majority("cannot list locks", &found)?;
+    let omits_foreign = is_crowded.into_inner();
+    if omits_foreign {
+        found.iter_mut().flatten().for_each(|names| names.retain(|_, seen| !is_foreign(seen)));
+    }
     let names: BTreeSet<_> = found.iter().flatten().flat_map(HashMap::keys).cloned().collect();
     let statuses = names.iter().map(|name| {
         let contents = |(node, names): (&Endpoint, &mut Result<HashMap<_, _>, NodeError>)| {
@@ -104,7 +119,7 @@ pub(crate) fn list(
     let is_of_note = |status: &Status| {
         status.is_held() || !status.leftovers().is_empty() || status.overwritten_key().is_some()
     };
-    Ok(statuses.filter(is_of_note).collect())
+    Ok(Listing { locks: statuses.filter(is_of_note).collect(), omits_foreign })
 }
 
 /// The names that match `pattern` and have a record of runs, in order.
@@ -147,7 +162,7 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
         let mut locks: Vec<_> = held.iter().filter_map(|key| keys.lock_at(key)).collect();
         let mut records: Vec<_> = runs.iter().filter_map(|key| keys.runs_at(key)).collect();
         visit::scan(link, &pattern, |link, page| {
-            let ours = visit::locks(link, keys, &page)?.into_iter();
+            let ours = visit::locks(link, keys, &page, false)?.into_iter();
             // A name that cannot be read is kept, so that the report says why.
             let is_ours =
                 |seen: &Contents| seen.key.as_ref().is_some_and(|key| !key.value.is_empty());

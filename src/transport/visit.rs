@@ -62,9 +62,14 @@ pub(crate) fn witnessed(
 }
 
 /// The names among `page` that may be locks, and what the server has of each.
-pub(crate) fn locks(link: &mut Link, keys: &Keys, page: &[Vec<u8>]) -> Result<Vec<Found>, Fault> {
+pub(crate) fn locks(
+    link: &mut Link,
+    keys: &Keys,
+    page: &[Vec<u8>],
+    wants_foreign: bool,
+) -> Result<Vec<Found>, Fault> {
     let (mut found, mut ours) = (Vec::new(), Vec::new());
-    page.chunks(SIFTED).try_for_each(|part| link.send(&sift::call(keys, part)))?;
+    page.chunks(SIFTED).try_for_each(|part| link.send(&sift::call(keys, part, wants_foreign)))?;
     let replies: Vec<_> = page.chunks(SIFTED).map(|_| link.receive()).collect::<Result<_, _>>()?;
     for (part, reply) in page.chunks(SIFTED).zip(replies) {
         for (at, key) in sift::read(reply)? {

@@ -137,6 +137,9 @@ pub enum Action {
         /// A glob for the names
         #[arg(default_value = "*")]
         pattern: OsString,
+        /// Show other programs' keys that expire even if there are over 10,000, as in a cache
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         view: View,
     },

@@ -67,7 +67,7 @@ fn act(Arguments { nodes, action }: Arguments) -> Exit {
         Action::Extend { guard, lease } => steps::extend(&nodes, &guard, lease),
         Action::Release { guard } => steps::release(&nodes, &guard),
         Action::Status { name, view } => inspect::status(&nodes, &name, &view),
-        Action::List { pattern, view } => inspect::list(&nodes, &pattern, &view),
+        Action::List { pattern, all, view } => inspect::list(&nodes, &pattern, all, &view),
         Action::Break(order) => inspect::force::force(&nodes, &order),
         Action::Watch { name, json } => inspect::watch::watch(&nodes, &name, json),
         Action::Wait(wait) => inspect::watch::wait(&nodes, &wait),

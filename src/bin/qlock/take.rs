@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 use crossbeam_channel::{Sender, bounded};
-use quorumlock::{Client, Error, LockGuard, Reason, Run};
+use quorumlock::{Client, Error, Holder, LockGuard, Reason, Run};
 
 use crate::exit::{BUSY, Failure};
 use crate::inspect::text::described;
@@ -163,7 +163,12 @@ impl Request<'_> {
         taken.map_err(|error| match self.wanted.conflict_exit_code {
             _ if !error.is_busy() => error.into(),
             0 => Failure::new(0, ""),
-            code => Failure::new(code, error.to_string()),
+            code if error.holder().is_some_and(Holder::is_foreign) => {
+                Failure::new(code, error.to_string())
+            }
+            code => {
+                Failure::new(code, format!("{error}. Without -n or -w, qlock waits for its turn."))
+            }
         })
     }
 

@@ -1,6 +1,7 @@
 -- A script of its own. It picks what may be a lock from many keys, cheaply, and reads no long value.
 --   keys:      up to 1,000 keys under the prefix
---   arguments: the length of the prefix; what comes before a name in its queue's key
+--   arguments: the length of the prefix; what comes before a name in its queue's key; '1' if other
+--              programs' keys are wanted too
 --   reply:     one text, with three words for each key that may be a lock: its position from 0; its
 --              type if it is another program's and nobody waits for it, or else '-'; its PTTL
 
@@ -20,14 +21,15 @@ end
 local values = count > 0 and call('MGET', unpack(readable))
 
 local found, queues, waited_for, read = {}, {}, {}, 0
-local queue_start, name_start = ARGV[2], ARGV[1] + 1
+local queue_start, name_start, wants_foreign = ARGV[2], ARGV[1] + 1, ARGV[3] == '1'
 for i = 1, #KEYS do
   local key, value = KEYS[i], nil
   if readable[read + 1] == key then
     read = read + 1
     value = values[read]
   end
-  local left, is_ours = call('PTTL', key), value and string.find(value, '^ql%d+ ')
+  local is_ours = value and string.find(value, '^ql%d+ ')
+  local left = wants_foreign and call('PTTL', key) or -1
   if is_ours or left >= 0 then
     local entry = { i - 1, '-', left }
     if not is_ours then

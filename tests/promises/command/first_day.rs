@@ -102,3 +102,23 @@ fn one_overwritten_key_or_junk_record_is_named_and_the_rest_goes_on() {
     let notes = metrics.exits(0);
     [shares, &junk, "delete that key"].iter().for_each(|part| mentions(&notes, part));
 }
+
+#[test]
+fn list_leaves_a_cache_out_unless_it_is_asked_for_and_misses_none_of_our_locks() {
+    let servers = start(1);
+    let (host, client) = (Host::new(servers.urls()), connect(&servers));
+    let names = Vec::from_iter((0..50).map(|number| format!("ours-{number}")));
+    let _guard = client.mutex_all(&names).lease(HOUR).lock().unwrap();
+    // An earlier release's locks have no witness, so only the search of the keys finds them.
+    names.iter().for_each(|name| servers[0].erase_witnesses(name));
+    let fill =
+        "for i = 1, 30000 do redis.call('SET', 'cache:' .. i, 'a cached value', 'EX', 3600) end";
+    servers[0].run(&["EVAL", fill, "0"]);
+    let list = |options: &str| host.run(&format!("list {options} {PATIENT}"));
+
+    let brief = list("*");
+    assert_eq!(brief.out.lines().count(), 1 + 50);
+    mentions(brief.exits(0), "--all");
+    assert_eq!(list("cache:1234?").quiet().lines().count(), 1 + 10);
+    assert_eq!(list("--all").quiet().lines().count(), 1 + 50 + 30_000);
+}

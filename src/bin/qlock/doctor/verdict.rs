@@ -155,9 +155,8 @@ impl SetUp<'_> {
             sentences
                 .push("A node that has fewer replicas than --min-replicas counts as down.".into());
         }
-        sentences.push(
-            "A running job is stopped if an outage lasts until its lease runs low.".into(),
-        );
+        sentences
+            .push("A running job is stopped if an outage lasts until its lease runs low.".into());
         sentences
     }
 

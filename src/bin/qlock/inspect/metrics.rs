@@ -117,7 +117,9 @@ fn at_work(lock: &Status) -> impl Iterator<Item = &Holder> {
 /// Without a majority it still succeeds, because that is what the nodes' gauges are for.
 pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
     let Connection(client) = &connect(nodes)?;
-    let mut locks = unless_unavailable(client.scan(pattern.as_encoded_bytes(), |_| ()))?;
+    // With other programs' keys, each key of a cache would be a series.
+    let listing = client.scan_with_limit(pattern.as_encoded_bytes(), 0, |_| ());
+    let mut locks = unless_unavailable(listing)?.map(|listing| listing.locks);
     let (mut tally, mut is_up, mut usage) = (Tally::default(), false, None);
     if let Some(locks) = &mut locks {
         let unreadable = damage::report(locks);
@@ -126,10 +128,6 @@ pub fn metrics(nodes: &Nodes, pattern: &OsStr) -> Exit {
             && unreadable == 0;
         usage = unless_unavailable(client.record_usage())?;
     }
-    // On a shared server, each key of a cache would be a series.
-    locks
-        .iter_mut()
-        .for_each(|locks| locks.retain(|lock| !lock.holders().iter().any(Holder::is_foreign)));
     let reports = client.examine();
     let parts = [
         families(&UP, &[is_up], |_| String::new()),

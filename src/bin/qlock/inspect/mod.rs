@@ -12,15 +12,18 @@ pub mod watch;
 
 use std::ffi::OsStr;
 
-use quorumlock::Status;
+use quorumlock::{Listing, Status};
 use serde_json::Value;
 
 use crate::args::View;
 use crate::exit::{Exit, Failure, UNAVAILABLE};
 use crate::nodes::Nodes;
-use crate::output::{self, age, note_if_pattern, print};
+use crate::output::{self, age, note, note_if_pattern, print};
 use crate::progress::Progress;
 use crate::trace::connect;
+
+/// With more of other programs' keys than this, `list` takes them for a cache, and not for locks.
+const MOST_FOREIGN: usize = 10_000;
 
 pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
     let status = connect(nodes)?.0.status(name.as_encoded_bytes())?;
@@ -34,13 +37,20 @@ pub fn status(nodes: &Nodes, name: &OsStr, view: &View) -> Exit {
     })
 }
 
-pub fn list(nodes: &Nodes, pattern: &OsStr, view: &View) -> Exit {
+pub fn list(nodes: &Nodes, pattern: &OsStr, shows_all: bool, view: &View) -> Exit {
     let (connection, mut progress) = (connect(nodes)?, Progress::new());
-    let locks = connection.0.scan(pattern.as_encoded_bytes(), |count| {
+    let most_foreign = if shows_all { usize::MAX } else { MOST_FOREIGN };
+    let listing = connection.0.scan_with_limit(pattern.as_encoded_bytes(), most_foreign, |count| {
         progress.show(format_args!("reading keys: {count} so far"));
     });
     drop(progress);
-    let mut locks = locks?;
+    let Listing { mut locks, omits_foreign, .. } = listing?;
+    // Such keys have no age, so --older-than never shows them.
+    if omits_foreign && view.older_than.is_none() {
+        note(
+            "over 10,000 keys of other programs expire, as in a cache, so none of them is listed: give a narrower pattern, or --all",
+        );
+    }
     let unreadable = damage::report(&locks);
     locks.retain(|status| status.is_held() || !status.leftovers().is_empty());
     locks.retain(|status| is_old_enough(status, view));

@@ -91,7 +91,8 @@ fn stopped(stop: Stop, task: Task<'_>, timing: Timing) -> Failure {
         (Stop::Lease, Err(error)) => Failure::new(LOST, format!("the job was stopped: {error}")),
         (Stop::Lease, Ok(())) => Failure::new(
             LOST,
-            "the job was stopped: its lock was not renewed in time, and was about to be lost",
+            "the job was stopped: its lock was not renewed in time, and was about to be lost. \
+             Check the servers with qlock doctor. A longer --lease rides out a longer outage.",
         ),
         (Stop::Unwatched, _) => Failure::new(
             SYSTEM,
