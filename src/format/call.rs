@@ -14,6 +14,7 @@ use crate::moment::millis;
 
 /// A script's functions are made anew for each call, so those that plain operations do not need
 /// are made on demand, by `general()`. Those that take and keep no lock wait for `rare_operations()`.
+/// A list has many calls that only read or write records, so `records()` makes the few that those need.
 const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
@@ -33,13 +34,17 @@ const SCRIPT: &str = concat!(
     include_str!("lua/release.lua"),
     "local function rare_operations()\n",
     include_str!("lua/inspect.lua"),
-    include_str!("lua/runs.lua"),
     include_str!("lua/counters.lua"),
     include_str!("lua/healing.lua"),
-    "return { i = inspect, R = read_runs, W = write_runs, C = counters,\n",
+    "return { i = inspect, C = counters,\n",
     "S = scan, c = copy, T = copy_tombstone, P = note_progress }\nend\n",
     include_str!("lua/operations.lua"),
     "made = { run = run, perform = perform, admit = admit, standing_witnesses = standing_witnesses }\nreturn made\nend\n",
+    "local made_for_records\nlocal function records()\nif made_for_records then return made_for_records end\n",
+    include_str!("lua/common.lua"),
+    include_str!("lua/witness.lua"),
+    include_str!("lua/runs.lua"),
+    "made_for_records = { R = read_runs, W = write_runs }\nreturn made_for_records\nend\n",
     include_str!("lua/batch.lua"),
     include_str!("lua/chores.lua"),
 );

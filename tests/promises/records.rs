@@ -57,7 +57,8 @@ fn a_success_outlasts_every_key_that_can_expire() {
 
 #[test]
 fn a_record_of_the_release_loses_its_end_when_it_is_read_or_repaired_unless_it_is_bounded() {
-    let ways: [(fn(&Client), bool); 4] = [
+    type Touch = fn(&Client);
+    let ways: [(Touch, bool); 4] = [
         (|client| assert!(is_done(&client.once("job"))), true),
         (|client| drop(client.history("job").unwrap()), true),
         (|client| drop(client.repair().unwrap()), true),

@@ -12,6 +12,7 @@ pub struct Progress(Arc<Mutex<Counts>>);
 pub(super) struct Counts {
     pub(super) read: u64,
     pub(super) is_read: bool,
+    pub(super) is_over: bool,
     pub(super) succeeded: u64,
     pub(super) skipped: u64,
     pub(super) failed: u64,
@@ -32,6 +33,12 @@ impl Progress {
     /// Whether the list has been read to its end.
     pub fn is_read(&self) -> bool {
         lock(&self.0).is_read
+    }
+
+    /// Whether no more items will be taken, as after an outage. `run_on` cannot return while it waits for
+    /// the list's next item, so a list that may block for long should end when this is true.
+    pub fn is_over(&self) -> bool {
+        lock(&self.0).is_over
     }
 
     /// How many items have succeeded here.

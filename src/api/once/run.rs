@@ -35,7 +35,7 @@ impl Run {
     /// another run may have begun. [`Unavailable`](crate::ErrorKind::Unavailable) if there was no
     /// majority for the client's outage timeout: the job may run again.
     pub fn succeed(self) -> Result<(), Error> {
-        block_on(self.succeeding())
+        block_on(self.succeeding(None))
     }
 
     /// As [`succeed`](Run::succeed) for each of `runs`, with about 2,000 to a round trip.
@@ -44,7 +44,7 @@ impl Run {
     /// The first that any of them gives. The others are recorded all the same.
     pub fn succeed_all(runs: impl IntoIterator<Item = Run>) -> Result<(), Error> {
         let runs: Vec<_> = runs.into_iter().collect();
-        let ended = block_on(join(runs.into_iter().map(Run::succeeding)));
+        let ended = block_on(join(runs.into_iter().map(|run| run.succeeding(None))));
         ended.into_iter().collect()
     }
 
@@ -106,10 +106,10 @@ impl Run {
         self.run.as_ref().expect("a run that has ended is gone")
     }
 
-    async fn succeeding(mut self) -> Result<(), Error> {
+    pub(super) async fn succeeding(mut self, exit_status: Option<i32>) -> Result<(), Error> {
         let run = self.take();
         let quorum = run.guard.handle().quorum();
-        let recorded = run.finish(quorum, Ending::Success(None)).await;
+        let recorded = run.finish(quorum, Ending::Success(exit_status)).await;
         release_after_success(run.guard.lease(), quorum, self.waits_for_release).await;
         recorded
     }

@@ -98,7 +98,7 @@ fn serve(to_do: &Receiver<Run>, tell: &Sender<Report>, work: Work<'_>) {
         // The process may have been paused since the lock was taken.
         let work = || run.check().or(Err(Reason::NotStarted)).and_then(|()| work(&run));
         let report = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(Ok(())) => run.succeed().map_or_else(
+            Ok(Ok(())) => block_on(run.succeeding(Some(0))).map_or_else(
                 |error| Report::Unfinished(target, Why::Error(error)),
                 |()| Report::Succeeded,
             ),
@@ -135,6 +135,7 @@ impl Dispatcher<'_> {
     fn run(mut self, runs: Sender<Run>, threads: usize) -> Result<Summary, Error> {
         let ended = self.dispatch(&runs, threads).and_then(|()| self.look_again());
         drop((runs, self.unread.take()));
+        self.progress.change(|counts| counts.is_over = true);
         block_on(self.each.close(self.taker.handle.quorum()));
         while let Ok(report) = self.reports.recv() {
             self.note(report);

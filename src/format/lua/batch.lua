@@ -74,6 +74,10 @@ while ARGV[a] do
       replies[done] = general().perform('e', claim, lease, ARGV[a + 3])
     end
     k, a = k + 2, a + 4
+  elseif ARGV[a] == 'R' or ARGV[a] == 'W' then
+    -- A read or a write of a job's record. It has one key, and two arguments.
+    local ok, reply = pcall(records()[ARGV[a]], KEYS[k], ARGV[a + 1], ARGV[a + 2])
+    replies[done], k, a = (ok or type(reply) == 'table') and reply or { err = reply }, k + 1, a + 3
   else
     replies[done], k, a = general().run(k, a)
     chores = chores == '' and replies[done] == 0 and 's' or chores

@@ -8,12 +8,13 @@ mod display;
 mod input;
 mod item;
 
+use std::sync::OnceLock;
 use std::time::Duration;
 use std::{io, iter, panic, thread};
 
 use crossbeam_channel::{Receiver, bounded, select_biased};
 use nix::sys::signal::Signal::*;
-use quorumlock::{Error, Summary};
+use quorumlock::{Error, Progress, Summary};
 
 use self::brake::Brake;
 use self::display::Screen;
@@ -48,10 +49,14 @@ pub fn each(nodes: &Nodes, each: &Each) -> Exit {
         (Crew::new(timing, &signals), Office::open(each.lease)?, Brake::new());
 
     let (lines, bad_input) = read_input(each.null)?;
+    let progress = OnceLock::new();
     let names = iter::from_fn(|| {
-        select_biased! {
-            recv(brake.pulled) -> _ => None,
-            recv(lines) -> line => line.ok(),
+        loop {
+            select_biased! {
+                recv(brake.pulled) -> _ => return None,
+                recv(lines) -> line => return line.ok(),
+                default(REFRESH) => if progress.get().is_some_and(Progress::is_over) { return None },
+            }
         }
     });
     let list = client.once_each(names).named(job).lease(each.lease).cancel_on(&brake.token);
@@ -61,7 +66,7 @@ pub fn each(nodes: &Nodes, each: &Each) -> Exit {
     // It keeps no note of the program, which would cost each item a request more.
     let list = ruled!(list, &each.rules);
 
-    let screen = Screen::new(list.progress());
+    let screen = Screen::new(progress.get_or_init(|| list.progress()).clone());
     let items = Items {
         command: &each.command,
         timing,
