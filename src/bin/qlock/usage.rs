@@ -83,7 +83,7 @@ fn hide_passwords(message: &str) -> String {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     ClientSettings::parse_duration(text).ok_or_else(|| {
-        "expected seconds, or a duration such as 500ms, 2m or 1h30m, with a small m for minutes"
+        "expected seconds, or a duration such as 500ms, 2m or 1h30m (M is ambiguous: write m for minutes)"
             .into()
     })
 }
