@@ -38,6 +38,8 @@ pub struct Work {
     pub failures: u32,
     /// The most checkpoints that a run stores.
     pub checkpoints: usize,
+    /// How often in 100 it kills its process, just after its start or a checkpoint.
+    pub crashes: u32,
 }
 
 /// A call's start, in true time and by the nodes' clocks.
@@ -210,6 +212,13 @@ impl User {
         };
         self.judge(name, |ledger| ledger.start(job, (Rc::clone(process), Rc::clone(lease)), past));
         world.note_write_since(called.0);
+        let crashes = || {
+            let is_fatal = work.crashes > 0 && percent(work.crashes);
+            is_fatal.then(|| (say("crash", &()), process.kill())).is_some()
+        };
+        if crashes() {
+            return;
+        }
 
         for number in (1..=work.checkpoints as u64).take_while(|_| percent(70)) {
             sleep(any_scale(work.longest)).await;
@@ -220,6 +229,9 @@ impl User {
                 with(&|run| (run.checkpoint, run.is_on_record) = (Some((token, number)), true));
             }
             world.note_write_since(began);
+            if crashes() {
+                return;
+            }
         }
         sleep(any_scale(work.longest)).await;
 

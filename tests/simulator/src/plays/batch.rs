@@ -42,6 +42,7 @@ async fn work(user: &User, shift: u64, failures: u32) -> Result<(), Error> {
         longest: ms(one_of(&[1, 100, 1000])),
         failures,
         checkpoints: 0,
+        crashes: 0,
     };
     user.once_each(&list(shift), Job::default(), one_of(&[1, 1, 8]), work).await
 }

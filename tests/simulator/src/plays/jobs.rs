@@ -83,8 +83,8 @@ async fn attempt(user: &User, name: &str, timeout: Duration, failures: u32) {
     };
     let lease = user.world.scene.leases[0];
     let work = match name {
-        "poisoned" => Work { lease, longest: ms(5), failures: 100, checkpoints: 1 },
-        _ => Work { lease, longest: lease, failures, checkpoints: 3 },
+        "poisoned" => Work { lease, longest: ms(5), failures: 100, checkpoints: 1, crashes: 0 },
+        _ => Work { lease, longest: lease, failures, checkpoints: 3, crashes: failures / 10 },
     };
     let _ = user.once(name, Job { schedule, attempts, ..Job::default() }, timeout, work).await;
 }

@@ -4,10 +4,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::forgetting::flush;
 use crate::dice::{any_scale, below, ms, one_of, percent, some_of, up_to};
 use crate::executor::{Group, sleep};
 use crate::format::target::Mode;
 use crate::history::{About, broken, note};
+use crate::protocol::error::Error;
+use crate::protocol::init::init;
 use crate::user::{User, Wish};
 use crate::world::World;
 
@@ -51,6 +54,33 @@ pub async fn play(world: Rc<World>) {
         user.process.close().await;
         sleep(ms(100)).await;
     }
+    meet_from_afar_after_a_flush(&world).await;
+}
+
+/// Two hosts have the same list. A node is flushed just after the first has told the others its list,
+/// and the second, whose replies from those are slow, must not take the flushed node for a stranger.
+async fn meet_from_afar_after_a_flush(world: &Rc<World>) {
+    let all = Vec::from_iter(0..world.scene.nodes);
+    sleep(ms(1100)).await;
+    world.checker.borrow_mut().forget_tokens(1);
+    all.iter().for_each(|node| flush(world, *node));
+    let first = new_user(world, 0, &all);
+    sleep(ms(10)).await;
+    let _ = init(&first.process.quorum, true).await;
+    let Ok(guard) = first.lock(Wish::new(2, Mode::Exclusive, ms(3000), ms(1000))).await else {
+        return;
+    };
+    sleep(ms(30)).await;
+    flush(world, 0);
+    for node in &all[1..] {
+        world.network.change(1, *node, |link| link.delay = ms(200));
+    }
+    let second = new_user(world, 1, &all);
+    let outcome = second.lock(Wish::new(4, Mode::Exclusive, ms(3000), ms(2000))).await;
+    if let Some(error) = outcome.err().filter(Error::is_config) {
+        broken("true errors", 4, format!("both have one list, and yet: {error}"));
+    }
+    let _ = guard.release(true).await;
 }
 
 fn new_user(world: &Rc<World>, machine: usize, list: &[usize]) -> User {

@@ -30,7 +30,8 @@ pub async fn play(world: Rc<World>) {
         user
     };
     let attempt = async |user: &User| {
-        let work = Work { lease: ms(3000), longest: ms(10), failures: 0, checkpoints: 0 };
+        let work =
+            Work { lease: ms(3000), longest: ms(10), failures: 0, checkpoints: 0, crashes: 0 };
         let _ = user.once("job", Job::default(), Duration::ZERO, work).await;
     };
     let holder = new_user().await;

@@ -79,7 +79,7 @@ async fn extra(user: &User) {
                 format!("job-{}", now().as_secs() / 3),
                 Job { keep: Some(2 * QUARANTINE), ..Job::default() },
             );
-            let work = Work { lease, longest: 2 * lease, failures: 40, checkpoints: 0 };
+            let work = Work { lease, longest: 2 * lease, failures: 40, checkpoints: 0, crashes: 0 };
             let _ = user.once(&name, job, one_of(&[Duration::ZERO, ms(3000)]), work).await;
         }
         40..55 => user.campaign(lease).await,

@@ -86,7 +86,13 @@ impl Duel<'_> {
 
     /// A success is on a bare majority, and the common node loses it.
     pub async fn forgotten_success(&self, name: &str) {
-        let work = Work { lease: self.lease, longest: Duration::ZERO, failures: 0, checkpoints: 0 };
+        let work = Work {
+            lease: self.lease,
+            longest: Duration::ZERO,
+            failures: 0,
+            checkpoints: 0,
+            crashes: 0,
+        };
         let attempt = async |machine, timeout| {
             let user = self.connected(machine).await;
             let _ = user.once(name, Job::default(), timeout, work).await;

@@ -85,8 +85,10 @@ impl Duel<'_> {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
         let (name, runs) = (format!("job-{}", now().as_millis()), Group::default());
         let attempt = |user: User, timeout, longest| {
-            let (name, work) =
-                (name.clone(), Work { lease: self.lease, longest, failures: 0, checkpoints: 0 });
+            let (name, work) = (
+                name.clone(),
+                Work { lease: self.lease, longest, failures: 0, checkpoints: 0, crashes: 0 },
+            );
             runs.spawn(None, async move {
                 let _ = user.once(&name, Job::default(), timeout, work).await;
                 user.process.close().await;
