@@ -53,3 +53,13 @@ fn a_foreign_lock_is_listed_with_its_type_and_its_waiters() {
     assert_eq!(seen, [(&b"hash"[..], 0), (b"short", 0), (b"wanted", 1)]);
     mentions(&listed[0].holders()[0], "hash key");
 }
+
+#[test]
+fn a_huge_foreign_value_makes_its_name_busy_and_is_never_read() {
+    let servers = start(1);
+    let client = connect(&servers);
+    servers[0].run(&["SETRANGE", "job", "50000000", "x"]);
+    assert!(client.mutex("job").try_lock().unwrap_err().holder().unwrap().is_foreign());
+    assert!(client.status("job").unwrap().is_held());
+    assert_eq!(servers[0].calls("get"), 0);
+}

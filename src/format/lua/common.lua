@@ -54,7 +54,12 @@ local function helper(role, of)
 end
 
 -- The key's value: false if there is no key, and a table if the key is not a string.
+-- Nothing of ours is over 64 KiB, and reading a long value would hold the server up, so '?' stands for it.
 local function read(key)
+  local size = redis.pcall('STRLEN', key)
+  if type(size) == 'number' and size > 65536 then
+    return '?'
+  end
   local value = redis.pcall('GET', key)
   if type(value) == 'table' and not string.find(value.err, 'WRONGTYPE', 1, true) then
     error(value.err, 0)
