@@ -3,14 +3,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::{io, mem, ptr};
+use std::time::Duration;
+use std::{io, iter, mem, ptr};
 
 use crossbeam_channel::{Receiver, unbounded};
 use nix::libc;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, raise, signal};
 use quorumlock::CancelToken;
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getpid, kill_process, setrlimit};
 
 use crate::exit::{Failure, spawn};
 
@@ -19,6 +20,9 @@ pub const ENDING: [Signal; 6] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGU
 /// Those that tell a job to stop. It is not done then, whatever it exits with.
 pub const INTERRUPTING: [Signal; 3] = [SIGTERM, SIGINT, SIGQUIT];
 pub const STOPPING: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+
+/// We send it to ourselves. Of several pending signals, the system gives it after all of [`ENDING`].
+const MARKER: Signal = SIGVTALRM;
 
 pub struct Signals {
     pub received: Receiver<Signal>,
@@ -69,7 +73,7 @@ impl Signals {
         set(SIGCHLD, SigHandler::SigDfl)?;
         // Under nohup, say, a hang-up is not meant for us or for the job.
         let wanted = ENDING.into_iter().chain(STOPPING).filter(|signal| !is_ignored(*signal));
-        let watched: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH]).collect();
+        let watched: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH, MARKER]).collect();
         let inherited =
             Inherited { mask: watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
 
@@ -92,6 +96,14 @@ impl Signals {
     /// From now on, a signal that would stop this process is a message too.
     pub fn expect_job(&self) {
         self.has_job.store(true, SeqCst);
+    }
+
+    /// All that were sent before this call, also those that our thread has not yet passed on.
+    pub fn sent_so_far(&self) -> impl Iterator<Item = Signal> {
+        let is_marked = kill_process(getpid(), rustix::process::Signal::VTALARM).is_ok();
+        let patience = Duration::from_secs(is_marked.into());
+        iter::from_fn(move || self.received.recv_timeout(patience).ok())
+            .take_while(|signal| *signal != MARKER)
     }
 
     /// Fails as a process that was ended by a signal, if one has come.

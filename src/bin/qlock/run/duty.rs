@@ -66,7 +66,7 @@ fn serve(line: UnixStream) -> io::Result<()> {
             return Ok(());
         }
         // Whoever signals a whole service signals us before the job, which may have ended of it by now.
-        for signal in signals.received.try_iter() {
+        for signal in signals.sent_so_far() {
             duty.report_interruption(signal);
         }
         // Nothing of this job, such as a daemon, may pass for part of the next.
