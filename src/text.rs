@@ -17,18 +17,28 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+/// The whole characters of `text` that fit in `most` bytes.
+pub(crate) fn shortened(text: &str, most: usize) -> &str {
+    (0..=most.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// The most bytes that are shown of a server's own words. Redis's longest error has about 400.
 pub(crate) const LONGEST_EXCERPT: usize = 512;
 
 /// As [`printable`], and cut short if it is long.
 pub(crate) fn excerpt(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(LONGEST_EXCERPT)];
+    let start = shortened(text, LONGEST_EXCERPT);
     printable(start) + if start.len() < text.len() { "…" } else { "" }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::printable;
+    use super::{printable, shortened};
+
+    #[test]
+    fn a_text_is_cut_between_characters() {
+        assert_eq!([0, 1, 2, 3, 9].map(|most| shortened("aö", most)), ["", "a", "a", "aö", "aö"]);
+    }
 
     #[test]
     fn only_what_would_act_on_a_terminal_is_escaped() {

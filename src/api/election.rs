@@ -13,6 +13,7 @@ use crate::protocol::call::caller::Guard;
 use crate::protocol::election::{Leader, Watcher};
 use crate::protocol::error::Error;
 use crate::runtime::park::block_on;
+use crate::text::shortened;
 
 /// An election, from [`Client::election`](crate::Client::election). Its leader holds the
 /// [`Mutex`](crate::Mutex) of the same name, and proclaims a value that anyone can read.
@@ -115,7 +116,7 @@ impl Election {
 fn this_program() -> String {
     let path = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
-    name[..name.floor_char_boundary(LONGEST_PROGRAM)].to_owned()
+    shortened(&name, LONGEST_PROGRAM).to_owned()
 }
 
 impl Leadership {

@@ -5,7 +5,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::text::printable;
+use crate::text::{printable, shortened};
 
 /// The most bytes of a text that a record keeps.
 const LONGEST_TEXT: usize = 256;
@@ -52,7 +52,7 @@ impl Reason {
             Reason::MaxHold => "max-hold".into(),
             Reason::LockLost => "lock-lost".into(),
             Reason::Text(text) => {
-                format!("text:{}", encode(&text[..text.floor_char_boundary(LONGEST_TEXT)]))
+                format!("text:{}", encode(shortened(text, LONGEST_TEXT)))
             }
         }
     }

@@ -80,6 +80,7 @@ impl Door<'_> {
     pub(super) fn connect(&self) -> Result<Link, Fault> {
         let Attempt { address, options, .. } = self.attempt;
         let timeout = options.connect_timeout;
+        let no_tls = || Fault::new(NodeErrorKind::Tls, "TLS is not set up");
         let mut link = match (&address.way, self.server, self.at) {
             (Way::Unix(path), ..) => Link::over(socket::unix(path)?),
             (Way::Borrowed(like), Some(server), _) => {
@@ -87,13 +88,14 @@ impl Door<'_> {
             }
             (Way::Tcp, _, Some(at)) => Link::over(Wire::new(socket::tcp(at, timeout)?)),
             #[cfg(feature = "tls")]
-            (Way::Tls, Some(server), Some(at)) if let Some(tls) = &address.tls => {
+            (Way::Tls, Some(server), Some(at)) => {
+                let tls = address.tls.as_ref().ok_or_else(no_tls)?;
                 let socket = socket::tcp(at, timeout)?;
                 let part = "the TLS handshake (a port without TLS needs redis://)";
                 let secure = |_: &Progress| tls.secure(socket, &server.names, timeout);
                 Link::over(Wire::new(self.progress.during(part, secure)?))
             }
-            _ => return Err(Fault::new(NodeErrorKind::Tls, "TLS is not set up")),
+            _ => return Err(no_tls()),
         };
         link.stream.set_timeout(timeout)?;
         Ok(link)

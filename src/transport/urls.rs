@@ -95,10 +95,10 @@ fn parse(text: &str) -> Result<Address, &'static str> {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
     let hosts = rest.split(['/', '?', '#']).next().and_then(|place| place.rsplit('@').next());
-    match scheme.split_once('+') {
-        Some((scheme, "sentinel")) => parse_group(scheme, rest, None),
-        Some((scheme, "cluster")) => parse_group(scheme, rest, Some(Route::Cluster)),
-        _ if let Some(advice) = foreign::scheme(&scheme) => Err(advice),
+    match (scheme.split_once('+'), foreign::scheme(&scheme)) {
+        (Some((scheme, "sentinel")), _) => parse_group(scheme, rest, None),
+        (Some((scheme, "cluster")), _) => parse_group(scheme, rest, Some(Route::Cluster)),
+        (_, Some(advice)) => Err(advice),
         _ if hosts.is_some_and(|hosts| hosts.contains('+')) => {
             parse_group(&scheme, rest, Some(Route::Members))
         }

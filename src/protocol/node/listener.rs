@@ -44,8 +44,10 @@ pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Su
         wakes.set(node, false, ended.is_err());
         if let Err(fault) = ended {
             let name = &quorum.nodes[node].name;
-            let text = format_args!("node {name} sends no wake-ups, so waiters poll: {fault}");
-            host.report(Event::Log(Level::Debug, text));
+            host.report(Event::Log(
+                Level::Debug,
+                format_args!("node {name} sends no wake-ups, so waiters poll: {fault}"),
+            ));
             not_before = host.now() + if fault.is_lasting() { AFTER_DENIAL } else { AFTER_FAILURE };
         }
     }

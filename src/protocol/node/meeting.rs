@@ -313,10 +313,9 @@ impl<'a> Meetings<'a> {
         (self.greeting, self.due, self.demoted) = (Some(greeting), Due::Nothing, None);
         let admitted = lock(&quorum.trust).admit(self.index, findings);
         if admitted.map_err(|twin| Fault::duplicate(&quorum.nodes[twin].name))? {
-            let text = format_args!(
+            quorum.host.report(Event::Log(Level::Warn, format_args!(
                 "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
-            );
-            quorum.host.report(Event::Log(Level::Warn, text));
+            )));
             quorum.host.report(Event::LookAtLeases);
         }
         Ok(())

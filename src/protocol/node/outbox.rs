@@ -73,9 +73,10 @@ impl<'a> Outbox<'a> {
     pub(super) fn next_batch(&mut self) -> Vec<Job> {
         let (index, mut budget) = (self.index, Budget::default());
         let mut batch = Vec::with_capacity(self.jobs.len().min(LARGEST_BATCH));
-        while let Some(job) = self.jobs.pop_front_if(|job| {
-            batch.is_empty() || (!job.goes_alone && budget.allows(&job.request))
-        }) {
+        while let Some(next) = self.jobs.front()
+            && (batch.is_empty() || (!next.goes_alone && budget.allows(&next.request)))
+            && let Some(job) = self.jobs.pop_front()
+        {
             let claim = &job.request.claim;
             if job.request.is_acquire() {
                 debug_assert!(!claim.undone.get().contains(index), "no acquire follows its undo");
@@ -222,10 +223,9 @@ impl<'a> Outbox<'a> {
         let (host, name) = (&*self.quorum.host, &self.node.name);
         let count = self.node.backlog.releases(host.now());
         if count > 0 {
-            let text = format_args!(
+            host.report(Event::Log(Level::Warn, format_args!(
                 "the client has closed, and node {name} missed {count} of its releases: any keys that they were for stay there until their leases end"
-            );
-            host.report(Event::Log(Level::Warn, text));
+            )));
         }
     }
 }
