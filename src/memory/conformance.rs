@@ -3,5 +3,6 @@
 mod batches;
 mod commands;
 mod contents;
+mod dialect;
 mod lua;
 mod pair;

@@ -76,7 +76,7 @@ Example:
 
 /// Runs jobs under a lock that is kept on several Redis servers, and shows and repairs such locks
 #[derive(Parser)]
-#[command(name = "qlock", version, after_help = OVERVIEW, args_override_self = true)]
+#[command(name = "qlock", version = crate::VERSION, after_help = OVERVIEW, args_override_self = true)]
 pub struct Arguments {
     #[command(subcommand)]
     pub action: Action,

@@ -35,6 +35,14 @@ use std::process::ExitCode;
 use crate::args::{Action, Arguments};
 use crate::exit::Exit;
 
+/// The package's version, and the commit if git could name it during the build.
+const VERSION: &str = git_version::git_version!(
+    args = ["--always", "--abbrev=10", "--exclude=*", "--dirty=-modified"],
+    prefix = concat!(env!("CARGO_PKG_VERSION"), " ("),
+    suffix = ")",
+    fallback = env!("CARGO_PKG_VERSION"),
+);
+
 fn main() -> ExitCode {
     if let Some(line) = run::duty::line() {
         return run::duty::watch(line);

@@ -86,9 +86,8 @@ macro_rules! configured {
         let lock = $lock.lease(wanted.lease).auto_renew(renews).release_when_lost(!renews);
         let lock = lock.label(wanted.label.clone().unwrap_or_default());
         let program = program.to_string_lossy();
-        let lock = lock
-            .program(&program[..program.floor_char_boundary(LONGEST_PROGRAM)])
-            .cancel_on(&signals.ended);
+        let start = (0..=LONGEST_PROGRAM).rev().find_map(|end| program.get(..end));
+        let lock = lock.program(start.unwrap_or_default()).cancel_on(&signals.ended);
         wanted.min_hold.into_iter().fold(lock, |lock, span| lock.min_hold(span))
     }};
 }

@@ -5,17 +5,33 @@ use std::time::Duration;
 
 use redis::{FromRedisValue, Value};
 
+use super::dialect::Dialect;
 use crate::memory::server::Server;
 
 /// Lists a real server's keys, and then its time.
+///
+/// Redis 6.2 has no `PEXPIRETIME`, so there a key's life is read within one millisecond of the clock.
+/// A life of 0 may have ended earlier, so the script waits until that key has surely expired.
 pub(super) const DUMP: &str = "
+    local function now()
+      local time = redis.call('TIME')
+      return time[1] * 1000 + math.floor(time[2] / 1000)
+    end
+    local function expiry(key)
+      local told = redis.pcall('PEXPIRETIME', key)
+      if type(told) == 'number' then return told end
+      local start, life
+      repeat start, life = now(), redis.call('PTTL', key) until now() == start
+      while life == 0 and now() == start do end
+      return life < 0 and life or start + life
+    end
     local keys = {}
     for i, key in ipairs(redis.call('KEYS', '*')) do
       local kind = redis.call('TYPE', key).ok
       local data = kind == 'string' and { '', redis.call('GET', key) }
         or kind == 'hash' and redis.call('HGETALL', key)
         or redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
-      keys[i] = { key, kind, redis.call('PEXPIRETIME', key), data }
+      keys[i] = { key, kind, expiry(key), data }
     end
     return { keys, redis.call('TIME') }";
 
@@ -86,6 +102,14 @@ impl Contents {
 
     pub(super) fn live_at(mut self, time: Duration) -> Contents {
         self.0.retain(|_, entry| entry.expiry < 0 || entry.expiry >= time.as_millis() as i64);
+        self
+    }
+
+    pub(super) fn with_common_scores(mut self, dialect: Dialect) -> Contents {
+        let sets = self.0.values_mut().filter(|entry| entry.kind == "zset");
+        for Text(score) in sets.flat_map(|entry| entry.data.values_mut()) {
+            *score = dialect.score(std::mem::take(score));
+        }
         self
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use redis::{Connection, Value, cmd};
 
 use super::contents::{Contents, DUMP, Text, read, time};
+use super::dialect::Dialect;
 use crate::memory::server::Server;
 use crate::testing;
 
@@ -20,6 +21,7 @@ pub(super) struct Pair {
     /// It signs in as `tested` for each request, and is otherwise free of the ACL.
     real: Connection,
     listener: Connection,
+    dialect: Dialect,
     denied: Vec<&'static str>,
     is_out_of_memory: bool,
     now: Duration,
@@ -47,6 +49,7 @@ impl Pair {
             memory: Server::new().unwrap(),
             real: connect(),
             listener: connect(),
+            dialect: Dialect::of(&cmd("INFO").arg("server").query(&mut connect()).unwrap()),
             denied: Vec::new(),
             is_out_of_memory: false,
             now: Duration::ZERO,
@@ -123,7 +126,9 @@ impl Pair {
 
         self.memory.deny(&self.denied);
         self.memory.set_out_of_memory(self.is_out_of_memory);
-        let our_reply = self.memory.execute(self.now, packed);
+        let words: Vec<Text> = read(redis::parse_redis_value(packed).unwrap());
+        let translated = self.dialect.request(&words).map(|words| pack(&words));
+        let our_reply = self.memory.execute(self.now, translated.as_deref().unwrap_or(packed));
         let our_messages = self.memory.take_published();
         self.memory.deny(&[]);
         self.memory.set_out_of_memory(false);
@@ -134,18 +139,22 @@ impl Pair {
             contents.copy_to(&mut self.memory);
             return reply;
         }
-        let words: Vec<Text> = read(redis::parse_redis_value(packed).unwrap());
         let case = format_args!(
             "{words:?}, denied {:?}, out of memory {}",
             self.denied, self.is_out_of_memory
         );
         let lists_keys = words.iter().any(|word| matches!(&*word.0, b"KEYS" | b"SCAN"));
         let lists_fields = words.iter().any(|word| word.0 == b"HSCAN");
-        let settled = |reply| settle(sort_pages(reply, lists_fields), &span, lists_keys);
+        let has_both_faults = self.is_out_of_memory && !self.denied.is_empty();
+        let settled = |reply| {
+            let reply = self.dialect.reply(reply, &words, has_both_faults);
+            settle(sort_pages(reply, lists_fields), &span, lists_keys)
+        };
         assert_eq!(settled(our_reply), settled(reply.clone()), "the reply to {case}");
         assert_eq!(our_messages, messages, "the messages of {case}");
         let ours = Contents::of_memory(&mut self.memory, self.now);
-        assert_eq!(ours.live_at(dumped), contents.live_at(dumped), "the keys after {case}");
+        let live = |contents: Contents| contents.live_at(dumped).with_common_scores(self.dialect);
+        assert_eq!(live(ours), live(contents), "the keys after {case}");
         self.compared += 1;
         reply
     }

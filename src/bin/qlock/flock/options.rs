@@ -25,7 +25,7 @@ Examples:
   ( qlock flock -n 9 || exit; ./backup.sh ) 9>/run/lock/backup";
 
 #[derive(Args)]
-#[command(infer_long_args = true, version)]
+#[command(infer_long_args = true, version = crate::VERSION)]
 pub struct Flock {
     /// Share the lock with other readers
     #[arg(short, long, overrides_with_all = ["exclusive", "unlock"])]
@@ -78,10 +78,12 @@ pub enum Form<'a> {
 
 impl Flock {
     pub fn form(&self) -> Result<Form<'_>, Failure> {
+        if let [word] = self.words.as_slice()
+            && let Some(number) = word.to_str().and_then(|word| word.parse().ok())
+        {
+            return Ok(Form::Descriptor(number));
+        }
         match self.words.as_slice() {
-            [word] if let Some(number) = word.to_str().and_then(|word| word.parse().ok()) => {
-                Ok(Form::Descriptor(number))
-            }
             [] | [_] => Err(Failure::usage(
                 "no command was given: use qlock flock FILE COMMAND, FILE -c STRING, or a descriptor's number",
             )),
