@@ -1,4 +1,5 @@
--- A claim of more names than this looks no further than a name at which it is far from its turn.
+-- A claim with more names than this stops at the first name for which it must wait long. Otherwise a
+-- waiter for a thousand names would refresh a thousand places in every round.
 local FEW_NAMES = 16
 
 -- Takes all of the claim's names or none. A claim that has a ticket keeps its place if it is refused.
@@ -25,7 +26,7 @@ local function acquire(claim, lease, proposal, wish)
 
     local wait, room = time_to_room(name, claim.mode)
     ahead, turn = first_ahead(queue, claim, room)
-    -- No release is coming to find a dead waiter out, so those behind it do.
+    -- The name is free, so no release will come and notice that the waiter ahead has died.
     while wait == 0 and ahead and has_died(queue, ahead) do
       dequeue(queue, ahead)
       admit(name, claim.waiter)
@@ -49,7 +50,7 @@ local function acquire(claim, lease, proposal, wish)
     local kind, value, left = describe(obstacle or claim.names[1])
     local sums = wish == '1' and value == 'ql1 ' .. claim.mode and (claim.waiter or rank == 0)
     local span, node = string.match(wish or '', '^(%d+) (%d+)')
-    -- Another program's release runs nothing.
+    -- Nothing is parked behind another program's key, because its release would not run our acquire.
     local is_parked = span and rank < FURTHEST_PARKED and (kind == 'none' or value ~= '')
       and park(claim, lease, proposal, span, node)
     return {

@@ -1,17 +1,31 @@
--- Runs a batch: plain releases, then the other operations in order, then plain acquires.
--- Plain means exclusive, of one name, and with no place, tombstone or min_hold. Those are most of the
--- traffic, so they share their commands. An operation's error is its own reply, and the rest go on.
---   keys:      the hash; the lock keys of the plain releases, then of the plain acquires; their queues
---              in the same order; the other operations' keys
---   arguments: the counts of plain releases and plain acquires; the letters of chores (see
---              chores.lua), or ''; the caller's wall clock in ms; the id of its list of
---              nodes; the releases' values; the acquires' counter fields, then their witnesses' fields,
---              their values, their proposed tokens, which rise, and their leases in ms; the other
---              operations' arguments (see operations.lua)
---   reply:     an array with one reply for each operation, in the order in which they ran; then the
---              stamp, if it was asked for or a release found no key; then the chores' other replies
+-- Runs a batch, which is everything that one client has for this node at the moment. The files of this
+-- folder are joined into one script, and this is where it starts.
+--
+-- Most operations are plain: they are on one exclusive lock, and have no place in line, no tombstone
+-- and no min_hold. A plain acquire is `SET key value NX PX lease`, and it also stores the fencing
+-- token and a witness (see witness.lua). A plain release deletes the key and its witness, if the key
+-- still has the caller's value. This file runs the plain operations together, so that they share
+-- their commands. It passes whatever is unusual to `general()`, whose operations are in acquire.lua,
+-- extend.lua and release.lua. Read those for the rules, because this file is only a shortcut.
+--
+-- The plain releases run first, then the other operations in order, and then the plain acquires.
+-- If an operation fails, the error is its reply, and the others still run.
+--   keys:      the hash
+--              the lock keys of the plain releases, and then those of the plain acquires
+--              the queues of the same locks, in the same order
+--              the keys of the other operations
+--   arguments: how many plain releases there are, and how many plain acquires
+--              the letters of the chores (see chores.lua), or ''
+--              the caller's wall clock in ms, and the id of its list of nodes
+--              the value of each plain release
+--              for the plain acquires: all counter fields, all witness fields, all values, all
+--              proposed tokens in rising order, and all leases in ms
+--              the arguments of the other operations (see operations.lua)
+--   reply:     one reply for each operation, in the order in which they ran
+--              the node's stamp, if a chore asked for it or a release found no key
+--              the other replies of the chores
 
--- This part makes no function and few tables, because they are much of a small call's cost.
+-- The code below makes no function and few tables, because making them is much of a small call's cost.
 local KEYS, ARGV, try = KEYS, ARGV, redis.pcall
 local releases, acquires, chores = ARGV[1] + 0, ARGV[2] + 0, ARGV[3]
 local plain, replies, stamp, now = releases + acquires, {}, nil, nil
@@ -22,7 +36,7 @@ if releases > 0 then
   for i = 1, releases do
     local value = values[i]
     if value == ARGV[5 + i] then
-      -- The keys to delete take the place of the values that have been read.
+      -- To save a table, `values` is reused for the keys to delete, and `fields` for their witnesses.
       count = count + 1
       local lock = fields[i]
       replies[i], values[count], fields[count] = 1, lock, 'held:' .. lock
@@ -39,7 +53,8 @@ if releases > 0 then
     if type(deleted) == 'table' then
       replies[i] = deleted
     elseif replies[i] ~= 1 then
-      -- The key may have gone early. If its witness has gone too, the stamp tells why.
+      -- A key that was evicted leaves a witness, which must go too. If there is none, the node may
+      -- have lost its data, so the reply carries the stamp for the client to check.
       local has_witness = not replies[i] and try('HGET', KEYS[1], 'held:' .. lock)
       local claim = has_witness and { mode = 'exclusive', value = ARGV[5 + i], names = { { lock = lock, queue = queue } } }
       replies[i], chores = claim and general().perform('r', claim, '0', '0', '0') or 0, chores == '' and 's' or chores
@@ -85,7 +100,7 @@ while ARGV[a] do
 end
 
 if acquires > 0 then
-  -- These come just before the first acquire's counter field, witness's field, value, token and lease.
+  -- These are offsets into ARGV. For example, acquire number `i` has its value at ARGV[values + i].
   local counters = 5 + releases
   local witnesses, values, tokens, leases = counters + acquires, counters + 2 * acquires, counters + 3 * acquires, counters + 4 * acquires
   local any_waiters = try('EXISTS', unpack(KEYS, 2 + plain + releases, 1 + 2 * plain)) ~= 0
@@ -94,7 +109,8 @@ if acquires > 0 then
   -- The table starts at its full size, because growing one is slow.
   local writes, count, last_lease, terms = { unpack(ARGV, counters + 1, leases) }, 0, nil, nil
   local may_be_out = stamp and string.find(stamp, ARGV[5], 1, true)
-  -- The usual acquire has no waiters, no key and no witness, and a counter below its token.
+  -- The usual acquire finds no waiters, no key and no witness, and a counter below its token.
+  -- Any other is left without a reply here, and the next loop passes it to `general()`.
   for i = 1, now and not may_be_out and acquires or 0 do
     local counter, token, value, lease = stored[1 + i], ARGV[tokens + i], ARGV[values + i], ARGV[leases + i]
     local granted = counter and #counter == #token and counter < token and not stored[1 + acquires + i]

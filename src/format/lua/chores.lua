@@ -1,9 +1,10 @@
 
--- What a batch does besides its operations. This goes on from batch.lua. Each chore has a letter:
---   s   tells the stamp, as every other chore does too
+-- Chores are the upkeep that a batch does after its operations. This file continues batch.lua, and
+-- uses its variables. The client asks for each chore by a letter:
+--   s   returns the stamp, as every other chore does too
 --   i   checks by INFO that this is the server for which the stamp was written, and removes it if not
---   t   tells the time, and removes the witnesses that are over from a part of the hash. That also
---       reaches those of names that nobody asks for again.
+--   t   returns the time, and sweeps a part of the hash for witnesses that have ended. Without that,
+--       a dead holder's witness would stay for ever if nobody asked for its name again.
 --   reply: the stamp or ''; then with `t` the time in microseconds or an error, and 1 if more is to be swept
 
 if chores == '' then
@@ -25,7 +26,8 @@ replies[done + 1] = type(stamp) == 'string' and stamp or ''
 
 if chores ~= 's' and string.find(chores, 't') then
   local time = try('TIME')
-  -- It goes on for a little while it finds many, and returns whether it still does.
+  -- The sweep reads up to eight pages, and stops at one that has few ended witnesses. It returns
+  -- whether the last page still had many, so that the client asks again soon.
   local function sweep()
     local began, clock = redis.call('HGET', KEYS[1], 'swept') or '0', time[1] * 1000 + time[2] / 1000
     local cursor, emptied = began, 0

@@ -1,6 +1,6 @@
--- What the operations share. The files of this folder are joined into one script; see batch.lua.
+-- The constants and helpers that all operations use. The script starts in batch.lua.
 --
--- An operation on a lock takes a claim, which is a table of:
+-- A claim is one holder's request for a lock. An operation gets it as a table with these fields:
 --   names      for each name: its keys (lock, queue, and shares if it is shared) and its counter's field
 --   mode       'exclusive', 'readers' or 'permits=K'
 --   value      what identifies the holder; in a semaphore, its slot and a space come first
@@ -10,16 +10,22 @@
 
 local call, KEYS, ARGV = redis.call, KEYS, ARGV
 
--- The one key that has no expiry. It has the fencing counters, the witnesses and the node's papers.
+-- The hash is the only key without an expiry, so a volatile eviction policy never takes it. It has the
+-- fencing counters, the witnesses, and the fields that say how old this node's data is.
 local HASH = KEYS[1]
 
 -- The caller's wall clock in ms, and the id of its list of nodes.
 local WALL, LIST = ARGV[4] + 0, ARGV[5]
 
--- Replies of the operations on a lock that was granted.
+-- These are the replies to an operation on a lock that the caller already holds.
+--   GONE      this node does not have the lock for the caller
+--   KEPT      the operation is done
+--   RETAKEN   this node had lost the lock, and has taken it again
+--   REVOKED   somebody has released the lock by force
+--   RELEASED  its holder has released it
 local GONE, KEPT, RETAKEN, REVOKED, RELEASED = 0, 1, 2, 3, 4
 
--- A number as an argument of a command. Some servers would pass 100000000 as '1e+8'.
+-- Writes a number as an argument of a command, because some servers would pass 100000000 as '1e+8'.
 local function whole(number)
   return string.format('%.0f', number)
 end
@@ -35,25 +41,25 @@ local function now()
 end
 
 -- A server that is out of memory refuses only a script's first write, and only one that may grow.
--- What keeps or ends a lock must not be refused, so it calls this first.
+-- An operation that keeps or ends a lock must not be refused, so it first makes this empty write.
 local has_written
 local function allow_writes()
   has_written = has_written or call('HDEL', HASH, '')
 end
 
--- The reply of a command that we can do without, or false if it fails. Some servers refuse every key
+-- Runs a command that we can do without, and returns false if it fails. Some servers refuse every key
 -- that the caller has not declared, and some do so by an error that `redis.pcall` does not catch.
 local function try_command(...)
   local ok, reply = pcall(call, ...)
   return ok and reply
 end
 
--- The name of a helper key or channel that the client could not know.
+-- Makes the name of a key or channel that belongs to another client, which our caller could not declare.
 local function helper(role, of)
   return string.sub(HASH, 1, -1 - #'fence') .. role .. of
 end
 
--- The key's value: false if there is no key, and a table if the key is not a string.
+-- Returns the key's value, or false if there is no key, or a table if the key is not a string.
 -- Nothing of ours is over 64 KiB, and reading a long value would hold the server up, so '?' stands for it.
 local function read(key)
   local size = redis.pcall('STRLEN', key)
@@ -73,12 +79,12 @@ local function read_stamp()
   return stamp
 end
 
--- The id in this node's stamp.
+-- The stamp starts with a random id for this node's data. A new id tells clients that the data was lost.
 local function stamp_id()
   return string.match(read_stamp(), '^%x*')
 end
 
--- Whether a client with another list of nodes has put this list out.
+-- Says whether clients with this list of nodes are refused, because another list is in use here.
 local function is_put_out(list)
   return string.find(read_stamp(), ' !' .. list, 1, true)
 end

@@ -1,5 +1,6 @@
--- Gives a lock at least `lease` more. Where this node knows nothing of it and has room, it takes it again,
--- unless the request is so late that the lock's release, and its tombstone, may have come and gone.
+-- Makes a lock last at least `lease` from now. If this node has lost the lock and the name is free, it
+-- takes the lock again. It does not if the request comes after its deadline, because by then the lock
+-- may have been released, and its tombstone may have expired.
 --   arguments: lease in ms; the time in ms on this server's clock from which to take nothing again
 --   reply:     KEPT, RETAKEN or GONE; if the claim has a tombstone, RELEASED, REVOKED or the
 --              reason for which it was revoked

@@ -1,4 +1,5 @@
--- The fencing counters. Lua would print a token as a float, so it is stored as the text that came.
+-- A fencing counter is a field of the hash with the highest token that this node has granted for its
+-- names. Lua would print a token as a float, so it is stored as the text that the client sent.
 
 -- A name's counter, which must leave room for a token above it.
 local function counter_of(field)

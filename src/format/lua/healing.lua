@@ -1,4 +1,5 @@
--- What a client needs to fill a node that has lost its data from the nodes that have not.
+-- A client uses these operations to heal a node that has lost its data. It reads the other nodes with
+-- `scan`, and gives this node what they have with `copy` and `copy_tombstone`.
 
 -- Whether the node is known to lack nothing.
 local function is_filled()

@@ -1,10 +1,10 @@
--- Holding one name. An exclusive holder's value is in the lock key. Readers and permit holders are
+-- This file takes, keeps and frees one name. An exclusive holder's value is in the lock key. Readers and permit holders are
 -- members of the sorted set `shares`, scored by expiry, and the lock key holds 'ql1 ' .. mode until
 -- the last of them expires.
 
 local FOREVER = 2 ^ 40
 
--- The lock key's type, its value if quorumlock wrote it, and its PTTL.
+-- Returns the lock key's type, its value if quorumlock wrote it, and its PTTL.
 local function describe(name)
   local key, kind, value = name.lock, 'string', read_lock(name)
   if not value then
@@ -60,7 +60,8 @@ local function time_to_room(name, mode)
   return room > 0 and 0 or time_to_next_expiry(name), math.max(room, 1)
 end
 
--- For a name that has room: the roster's slots, if the claim's own is taken.
+-- A semaphore can have room while the slot that the claim chose is taken. Then this returns all the
+-- slots, so that the client can choose a free one.
 local function slots_in_the_way(name, claim)
   local slot = string.match(claim.value, '^(%d+) ')
   local slots = slot and read(name.lock) and roster_of(name, claim.mode).slots
@@ -71,7 +72,8 @@ local function has_room_for(name, claim)
   return time_to_room(name, claim.mode) == 0 and not slots_in_the_way(name, claim)
 end
 
--- Whether a granted claim may take a name that this node does not have for it.
+-- Says whether a holder may take a name that this node does not have for it. A request that comes
+-- after its deadline may not, because the lock could have been released since.
 local function may_take(name, claim, deadline)
   return deadline ~= '0' and now() < tonumber(deadline) and has_room_for(name, claim)
 end

@@ -1,4 +1,5 @@
--- A holder's note, which starts with its version.
+-- A note is a text that a holder keeps beside its lock, such as its command or a leader's value. It
+-- starts with a version, which rises with each change.
 
 local function version(text)
   return type(text) == 'string' and tonumber(string.match(text, '^%d+')) or 0

@@ -1,9 +1,9 @@
--- The operations by their letters, and how to read one from the batch. One on a claim has:
+-- This file reads one operation from the batch, and runs it. An operation with a small letter is on a claim:
 --   keys:      the tombstone; the note, if it has one; then for each name its lock and queue, and its
 --              shares unless it is exclusive
 --   arguments: letter, the operation's three arguments, mode, value, waiter, ticket, subscribed, the
 --              note's text, the count of names, and each name's counter field
--- One with a capital letter has one key, and two arguments after its letter.
+-- An operation with a capital letter has one key, and two arguments after its letter.
 
 local operations = { a = acquire, t = record, e = extend, r = release, f = finish, b = step_back, v = revoke }
 local rare

@@ -1,8 +1,9 @@
--- A waiter's acquire that a node has refused and kept, to run it when the waiter's turn comes.
+-- A parked acquire is one that this node has refused but kept. The release that makes it the waiter's
+-- turn runs it, which saves the waiter a round trip.
 -- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE STAMP_ID WALL_END LIST VALUE'. A server that allows a
 -- script only the keys that it was given parks nothing.
 
--- Further back than this, an acquire would only expire.
+-- A waiter that is further back in line parks nothing, because its acquire would expire before its turn.
 local FURTHEST_PARKED = 32
 
 local function park_key(waiter)

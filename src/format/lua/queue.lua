@@ -4,8 +4,8 @@
 
 local PLACE_MS = 3000
 
--- What this batch knows of each queue. An entry says that the queue has been purged. For a shared mode,
--- it may have the first waiter of another mode, or false if there is none.
+-- This table saves a batch from reading a queue twice. A queue has an entry once it has been purged. If
+-- the entry has a `mode`, its `barrier` is the first waiter of another mode, or false if there is none.
 local known = {}
 
 local function mode_of(waiter)

@@ -1,10 +1,11 @@
--- Putting back the keys of a name that went while their witnesses stand. Whatever looks at a name
--- does this first, and so never sees that anything was lost.
+-- This file puts back a lock's keys if they have vanished before their witnesses ended. Every operation
+-- reads a lock through `read_lock`, which does this first, so no operation sees that anything was lost.
 
 -- The names that this batch has recovered: 1 without their shares, and 2 with them.
 local recovered = {}
 
--- For how many ms a witness speaks for a name whose key is someone else's.
+-- A lost key cannot be put back if somebody else has set it since. For each such name, this table has
+-- the ms that its witness has left, during which we grant the name to nobody.
 local spoken_for = {}
 
 local function field_of_share(name, share)
@@ -23,7 +24,8 @@ local function recover_exclusive(name, value, stored)
   end
 end
 
--- The fields that may have the witness of a share which has been lost.
+-- Returns the fields that may have the witness of a lost share. If the set of shares is still there,
+-- only its expired members can be lost. Otherwise any of the 256 fields may have one.
 local function fields_in_doubt(name, is_intact)
   local fields = {}
   if is_intact and not name.shares then
@@ -40,7 +42,7 @@ local function fields_in_doubt(name, is_intact)
   return fields
 end
 
--- `marker` is the value that the lock key should have.
+-- Puts back the shares of a name, and its lock key, whose value should be `marker`.
 local function recover_shared(name, value, marker)
   local last, is_done = nil, {}
   for _, field in ipairs(fields_in_doubt(name, value == marker)) do
@@ -67,7 +69,7 @@ local function recover_shared(name, value, marker)
   end
 end
 
--- Returns the lock key's value, as `read` does.
+-- Recovers what the name has lost, and then returns its lock key's value, as `read` does.
 local function read_lock(name)
   local value, depth = read(name.lock), name.shares and 2 or 1
   if (recovered[name.lock] or 0) >= depth then

@@ -1,7 +1,11 @@
--- Gives up the names that are ours, and the claim's place also where they are not.
---   arguments: ms for which to keep the names still; ms for which to leave a tombstone; the time in ms
---              on this server's clock until which to keep also those that it lacks (0 for none of these)
---   reply:     KEPT if all were ours, or GONE
+-- Frees each name that the claim holds, and wakes whoever is next. It also takes the claim out of
+-- every queue, whether or not it held the name.
+--   arguments: what is left of min_hold in ms, for which the names stay taken
+--              for how many ms to leave a tombstone
+--              a time in ms on this server's clock, before which min_hold also takes the names that
+--              this node does not have for the claim
+--              (each is 0 if it does not apply)
+--   reply:     KEPT if the claim held every name, or GONE
 local function release(claim, keep, tombstone, deadline)
   local reply, spreads = KEPT, deadline ~= '0' and not read_tombstone(claim.tombstone)
   unpark(claim)
@@ -33,7 +37,7 @@ local function release(claim, keep, tombstone, deadline)
   return reply
 end
 
--- As release, by a holder that is giving the lock up on every node.
+-- Releases a lock that its holder is giving up on every node, so its tombstone may be copied to others.
 local function finish(claim, keep, tombstone, deadline)
   claim.is_over = true
   return release(claim, keep, tombstone, deadline)

@@ -1,4 +1,5 @@
--- Who has a semaphore's slots. Reading that is dear, so a batch does it once and keeps it up to date.
+-- A roster says which slots of a semaphore are taken. That takes long to read, so a batch reads it once
+-- and keeps it up to date.
 -- A roster's `slots` has '1' for each that is taken and '0' for the others. Its `sum` is the same on
 -- two nodes if the same holders have the slots there.
 

@@ -1,6 +1,6 @@
 -- A job's record: a header, a line for each run, newest first, and then its marks. Each line starts with
 -- a token and a word. The record is kept in the hash, as a witness, where nothing expires or is evicted.
--- Its key has a copy of the runs, which is all that an earlier release reads and writes.
+-- Its key has a copy of the runs in the format `qlr1`, for clients that read and write only that.
 
 local HEADER, COPY_HEADER, MOST_RUNS = 'qlr2\n', 'qlr1\n', 20
 
@@ -12,7 +12,8 @@ local COPY_LIFE = 35 * 86400000
 -- Of two lines for one run, the one that is further on stays.
 local PROGRESS = { started = 1, failed = 2, succeeded = 3 }
 
--- Of each of these marks, the one with the greatest token stays, and then that with the greatest number.
+-- A mark is a line that says `forgotten` or `checkpoint`. Of two marks of one kind, the one with the
+-- greater token stays. If their tokens are the same, the one with the greater number stays.
 local function merge_mark(marks, token, word, line)
   local number, old = tonumber(string.match(line, '^%d+ %a+ (%d+)')), marks[word]
   if not old or token > old.token or (token == old.token and number > old.number) then
@@ -57,8 +58,8 @@ local function newest_token(lines)
   return tonumber(string.match(lines, '^%d+')) or 0
 end
 
--- The record as the hash and the copy have it between them, its ms left, and whether the hash has all
--- of it. A copy from an earlier release has no end from now on, unless the caller `is_bounded`.
+-- Merges the hash's record with its copy. Returns the result, its ms left, and whether the hash had all
+-- of it. A record that only the copy has is kept for ever from now on, unless the caller `is_bounded`.
 local function stored_runs(key, is_bounded)
   local copy, witness = read(key), standing_witnesses('runs:' .. key)[1]
   local record, left = witness and witness.value or '', witness and witness.node_end - now() or 0

@@ -1,4 +1,5 @@
--- A tombstone forbids a claim's renewal.
+-- A tombstone is a key which says that a claim has ended. An extend takes a lock again where a node has
+-- lost it, so without a tombstone a late extend could bring back a lock that was released.
 
 -- The values of a tombstone. A space and a reason may follow the first.
 local BY_FORCE, BY_RELEASE = '1', 'released'
@@ -10,7 +11,7 @@ local function read_tombstone(key)
   return witness and string.sub(witness.value, 2) or value
 end
 
--- Whether the holder with `value` is known to have let go of its names, or to have been put out.
+-- Says whether the holder with `value` is known to have freed its names, or to have lost them by force.
 local function is_freed(value)
   local id = string.match(value, 'ql1 (%x+) ')
   local witness = id and standing_witnesses('ended:' .. helper('ended:', id))[1]

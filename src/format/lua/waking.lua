@@ -1,12 +1,13 @@
--- Waking those whose turn has come. A message is the waiter's number, and may say more after it.
+-- This file wakes the waiters whose turn has come. Each client listens on a channel of its own. A
+-- message starts with the number of one of its waiters, and may go on with ' ready' or ' slot N'.
 
--- A waiter looks again sooner than this unprompted, so it is not woken for anything further off.
+-- Every waiter asks again within this time anyway, so it is not woken for a lock that ends later.
 local SOON_MS = 1500
 
--- Who has been woken in this batch, and how many more it may wake in crowds.
+-- A batch wakes each waiter once. `spare` limits how many it wakes together, so that it stays short.
 local woken, spare = {}, 2048
 
--- Returns false, and drops the place, if nobody heard: that waiter has died.
+-- Wakes one waiter. If nobody hears the message, the waiter has died: this drops its place, and returns false.
 local function ring(queue, waiter, more)
   if woken[waiter] and not more then
     return true
@@ -21,7 +22,8 @@ local function ring(queue, waiter, more)
   return true
 end
 
--- After a grant, has the next two park an acquire, unless they have one that will last.
+-- After a grant, this tells the next two waiters to park an acquire (see parking.lua), unless they have
+-- one that will last. The next release can then hand the lock on at once.
 local function alert(name)
   for _, waiter in ipairs(waiters(name.queue, '0', '2')) do
     if mode_of(waiter) == 'exclusive' and (tonumber(parked(waiter) or '0')) < now() then
@@ -30,8 +32,9 @@ local function alert(name)
   end
 end
 
--- Hands the name to the head of the queue, or wakes it if it can enter now or soon, unless it is `sender`.
--- If it can enter now, returns its mode and how many of that mode can. `offer` is for one that enters alone.
+-- Hands the name to the first waiter, or wakes that waiter if it can enter now or soon. It does nothing
+-- if the first waiter is `sender`. If the waiter can enter now, this returns its mode, and how many of
+-- that mode have room. `offer` names a free slot, which is sent only if there is room for exactly one.
 local function nudge(name, sender, offer)
   purge(name.queue)
   while true do
@@ -51,7 +54,7 @@ local function nudge(name, sender, offer)
   end
 end
 
--- As nudge, when `leaver` has left the name or its queue. It also wakes those who can enter with the head.
+-- Wakes the first waiter and all who can enter with it, after `leaver` has left the name or its queue.
 local function admit(name, sender, leaver)
   local slot = leaver and string.match(leaver.value, '^(%d+) ')
   local offer = slot and ' slot ' .. slot
@@ -59,7 +62,7 @@ local function admit(name, sender, leaver)
   if not mode or room == 1 then
     return
   elseif leaver and leaver.mode == mode then
-    -- The others that have room were woken when it came about.
+    -- One holder has made room for one more waiter. Those ahead of that one were woken earlier.
     local waiter = mode ~= 'readers' and waiters(name.queue, room - 1, '1')[1]
     return waiter and mode_of(waiter) == mode and ring(name.queue, waiter, offer)
   end

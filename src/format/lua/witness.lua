@@ -1,5 +1,6 @@
--- Witnesses. A key that has an expiry can go early, by eviction or by a step of the server's clock.
--- So what such a key says is also written in the hash, which has no expiry. Its fields are:
+-- A key that has an expiry can vanish early, by eviction or by a step of the server's clock. So the
+-- hash, which has no expiry, keeps a copy of what each such key says. That copy is the key's witness,
+-- and recovery.lua puts a lost key back from it. The fields that have witnesses are:
 --   'held:' .. lock key      the exclusive holder, or 'ql1 ' .. mode while the name is shared
 --   'heldXX:' .. lock key    the readers or permit holders whose ids start with XX
 --   'ended:' .. tombstone    '1' if the lock was freed and '0' if it stays, and then the tombstone's value
@@ -37,9 +38,10 @@ local function write_witnesses(field, found)
   call('HSET', HASH, field, table.concat(texts, '\255'))
 end
 
--- The witnesses of a field that still stand. One is over when both of its ends have passed. If only
--- this server's clock says so, that may have been stepped. Then the witness gets what the caller's
--- clock says is left, but only once and one lease at most, because that clock may be wrong too.
+-- Returns the witnesses of a field that have not ended, and removes the others. A witness ends when
+-- both clocks say so. If only this server's clock does, it may have been stepped, so the witness gets
+-- the time that is left by the caller's clock. That happens only once, and gives one lease at most,
+-- because the caller's clock may be wrong too.
 local function standing_witnesses(field, stored)
   local found, has_changed = {}, false
   for _, witness in ipairs(witnesses(stored or call('HGET', HASH, field))) do
@@ -55,8 +57,8 @@ local function standing_witnesses(field, stored)
   return found
 end
 
--- Writes that `value` stands for `ms` from now. An earlier witness of it is not shortened, unless
--- `is_final`. With `has_peers`, the field keeps the witnesses of other values too.
+-- Writes a witness for `value` that lasts `ms` from now. It never shortens an earlier witness of the
+-- same value, unless `is_final` is set. If `has_peers` is set, the witnesses of other values stay too.
 local function attest(field, value, ms, is_final, has_peers)
   local new = { node_end = now() + ms, wall_end = WALL + ms, lease = ms, list = LIST, value = value }
   local found = { ms > 0 and new or nil }
@@ -71,7 +73,7 @@ local function attest(field, value, ms, is_final, has_peers)
   write_witnesses(field, found)
 end
 
--- Sets a key for as long as its witness stands.
+-- Puts a lost key back, so that it expires when its witness ends.
 local function restore(key, value, witness)
   allow_writes()
   call('SET', key, value, 'PX', whole(witness.node_end - now()))
