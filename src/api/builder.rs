@@ -11,7 +11,7 @@ use std::{fmt, process};
 use super::client::Client;
 use super::credentials::{Credentials, Password};
 use super::handle::Handle;
-use super::nodes::Nodes;
+use super::nodes::NodeSettings;
 use super::retry::{Exponential, RetryPolicy};
 use crate::format::holder::Signature;
 use crate::format::keys::Keys;
@@ -50,7 +50,7 @@ pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 #[derive(Clone)]
 #[must_use = "a builder does nothing until `connect` is called"]
 pub struct ClientBuilder {
-    pub(super) nodes: Nodes,
+    pub(super) nodes: NodeSettings,
     prefix: Vec<u8>,
     connect_timeout: Duration,
     node_timeout: Duration,
@@ -89,7 +89,7 @@ impl Client {
 impl ClientBuilder {
     fn new(nodes: impl Iterator<Item = Given>) -> ClientBuilder {
         ClientBuilder {
-            nodes: Nodes { given: nodes.collect(), ..Nodes::default() },
+            nodes: NodeSettings { given: nodes.collect(), ..NodeSettings::default() },
             prefix: Vec::new(),
             connect_timeout: CONNECT_TIMEOUT,
             node_timeout: Duration::from_millis(500),
@@ -342,7 +342,8 @@ impl ClientBuilder {
         {
             return Err(init::refusal_for_lock("a majority", &printable(status.name())));
         }
-        block_on(init::init(client.0.quorum(), false)).map(|()| client)
+        block_on(init::init(client.0.quorum(), false))?;
+        Ok(client)
     }
 
     /// As [`init`](ClientBuilder::init), whatever the nodes show, for those of them that answer. A lock
@@ -352,15 +353,16 @@ impl ClientBuilder {
     /// As for [`connect`](ClientBuilder::connect).
     pub fn force_init(self) -> Result<Client, Error> {
         let client = self.lazy(true).connect()?;
-        block_on(init::init(client.0.quorum(), true)).map(|()| client)
+        block_on(init::init(client.0.quorum(), true))?;
+        Ok(client)
     }
 
     pub(crate) fn connect_to(self, nodes: Vec<Endpoint>) -> Result<Client, Error> {
         let keys = Keys::new(self.prefix.clone())?;
-        match nodes.iter().any(|node| node.is_vote) {
-            true => self.start(keys.with_votes(nodes.len())?, nodes),
-            false => self.start(keys, nodes),
+        if nodes.iter().any(|node| node.is_vote) {
+            return self.start(keys.with_votes(nodes.len())?, nodes);
         }
+        self.start(keys, nodes)
     }
 
     pub(super) fn start(self, keys: Keys, nodes: Vec<Endpoint>) -> Result<Client, Error> {
@@ -400,12 +402,11 @@ impl ClientBuilder {
 }
 
 pub(super) fn check_timeout(what: &str, timeout: Duration) -> Result<Duration, Error> {
-    match (Duration::from_millis(1)..=LONGEST_TIMEOUT).contains(&timeout) {
-        true => Ok(timeout),
-        false => Err(Error::config(format!(
-            "{what} is {timeout:?}, and it must be from 1 ms to an hour"
-        ))),
+    if !(Duration::from_millis(1)..=LONGEST_TIMEOUT).contains(&timeout) {
+        let message = format!("{what} is {timeout:?}, and it must be from 1 ms to an hour");
+        return Err(Error::config(message));
     }
+    Ok(timeout)
 }
 
 impl fmt::Debug for ClientBuilder {

@@ -8,7 +8,7 @@ use super::election::Election;
 use super::guard::LockGuard;
 use super::handle::Handle;
 use super::locks::each::MutexEach;
-use super::locks::lock::{Lock, Taker};
+use super::locks::lock::{Lock, LockSettings};
 use super::locks::mutex::Mutex;
 use super::locks::reentrant::ReentrantMutex;
 use super::locks::rwlock::RwLock;
@@ -43,7 +43,7 @@ impl Client {
 
     /// The mutexes called `names`, of which a call takes whichever are free, each with a guard of its own.
     pub fn mutex_each(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> MutexEach {
-        MutexEach::new(Taker::new(&self.0), names)
+        MutexEach::new(LockSettings::new(&self.0), names)
     }
 
     /// The read-write lock called `name`. Its write side is [`mutex`](Client::mutex) of the same name.
@@ -63,7 +63,7 @@ impl Client {
 
     /// The job called `name`, which runs until it has once succeeded.
     pub fn once(&self, name: impl AsRef<[u8]>) -> Once {
-        Once(self.mutex(name).0, Job::default())
+        Once { lock: self.mutex(name).0, job: Job::default() }
     }
 
     /// The jobs called `names`, which any number of workers go through together, with no coordinator.
@@ -80,12 +80,12 @@ impl Client {
     /// # Ok::<(), quorumlock::Error>(())
     /// ```
     pub fn once_each<I: IntoIterator<Item: AsRef<[u8]>>>(&self, names: I) -> OnceEach<I::IntoIter> {
-        OnceEach::new(Taker::new(&self.0), names.into_iter())
+        OnceEach::new(LockSettings::new(&self.0), names.into_iter())
     }
 
     /// The election called `name`.
     pub fn election(&self, name: impl AsRef<[u8]>) -> Election {
-        Election(self.mutex(name).0, Arc::default())
+        Election { lock: self.mutex(name).0, watcher: Arc::default() }
     }
 
     /// Turns a string from [`LockGuard::into_string`] back into a guard, with a fresh lease.

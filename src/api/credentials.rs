@@ -50,10 +50,11 @@ impl Password {
     pub(super) fn opened(self) -> Result<Password, Invalid> {
         let Password::File(path) = self else { return Ok(self) };
         let password = in_file(&path)?;
-        Ok(match path.is_file() {
-            true => Password::File(path::absolute(&path).unwrap_or(path)),
-            false => Password::Fixed(Secret(password)),
-        })
+        if path.is_file() {
+            Ok(Password::File(path::absolute(&path).unwrap_or(path)))
+        } else {
+            Ok(Password::Fixed(Secret(password)))
+        }
     }
 
     pub(super) fn fixed(&self) -> Option<Secret> {
@@ -84,9 +85,11 @@ fn in_file(path: &Path) -> Result<String, Invalid> {
 
 /// The password in `text`. Spaces on its line are part of it.
 pub(super) fn only_line(text: &str) -> Result<String, &'static str> {
+    if text.contains('\0') {
+        return Err("is not UTF-8 text");
+    }
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
     match lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>()[..] {
-        _ if text.contains('\0') => Err("is not UTF-8 text"),
         [password] => Ok(password.to_owned()),
         [] => Err("is empty"),
         _ => Err("has more than one line, and must have the password alone"),

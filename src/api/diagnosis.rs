@@ -54,13 +54,16 @@ impl Client {
             let fault = Fault::new(NodeErrorKind::Replica, cause);
             return (marks.servers > 1, Err(NodeError::new(name(), fault)));
         }
-        let outcome = self.try_lock_on(node, keys).map_err(|error| {
-            error.node_errors().first().cloned().unwrap_or_else(|| {
-                let fault =
-                    Fault::new(NodeErrorKind::Unsuitable, format!("a trial failed: {error}"));
-                NodeError::new(name(), fault)
-            })
-        });
+        let outcome = match self.try_lock_on(node, keys) {
+            Ok(()) => Ok(()),
+            Err(error) => match error.node_errors().first() {
+                Some(node_error) => Err(node_error.clone()),
+                None => {
+                    let cause = format!("a trial failed: {error}");
+                    Err(NodeError::new(name(), Fault::new(NodeErrorKind::Unsuitable, cause)))
+                }
+            },
+        };
         (marks.servers > 1, outcome)
     }
 
@@ -90,6 +93,9 @@ struct ReleaseOnceQueued(Mutex<Option<LockGuard>>);
 impl RetryPolicy for ReleaseOnceQueued {
     fn pause(&self, failures: u32, _: Duration) -> Option<Duration> {
         let holder = lock(&self.0).take_if(|_| failures > 1);
-        holder.map_or(Ok(()), LockGuard::release).ok().map(|()| Duration::from_millis(1))
+        if let Some(holder) = holder {
+            holder.release().ok()?;
+        }
+        Some(Duration::from_millis(1))
     }
 }

@@ -30,7 +30,10 @@ use crate::text::shortened;
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "an Election does nothing until one of its methods is called"]
-pub struct Election(pub(crate) Lock, pub(crate) Arc<Watcher>);
+pub struct Election {
+    pub(crate) lock: Lock,
+    pub(crate) watcher: Arc<Watcher>,
+}
 
 /// Being the leader. It is used as a [`LockGuard`], so it can be lost, and dropping it resigns.
 #[derive(Debug)]
@@ -50,7 +53,7 @@ pub struct Leaders {
 }
 
 impl Election {
-    holding!(0.taker);
+    guard_setters!(lock.settings);
 
     /// Waits in line to lead, and proclaims `value`, which has up to 1,024 bytes.
     ///
@@ -76,8 +79,8 @@ impl Election {
     pub fn try_campaign_for(&self, value: &str, timeout: Duration) -> Result<Leadership, Error> {
         check_length("the value", value.as_bytes(), LONGEST_TEXT)?;
         // A first note with no value would show, for a moment, what was never proclaimed.
-        let mut lock = self.0.clone();
-        let program = lock.taker.program.take().unwrap_or_else(this_program);
+        let mut lock = self.lock.clone();
+        let program = lock.settings.program.take().unwrap_or_else(this_program);
         check_length("the program's name", program.as_bytes(), LONGEST_PROGRAM)?;
         let leadership = Leadership { guard: lock.take(timeout)?, program };
         match leadership.proclaim(value) {
@@ -99,7 +102,9 @@ impl Election {
     /// # Errors
     /// As for [`Client::status`](crate::Client::status).
     pub fn leader(&self) -> Result<Option<Leader>, Error> {
-        block_on(self.1.leader(self.0.taker.handle.quorum(), &self.0.target()?.names[0]))
+        block_on(
+            self.watcher.leader(self.lock.settings.handle.quorum(), &self.lock.target()?.names[0]),
+        )
     }
 
     /// Gives who leads now, or `None`, and then waits for each change. It looks five times a second,
@@ -155,8 +160,8 @@ impl Iterator for Leaders {
         if self.has_ended {
             return None;
         }
-        let Election(lock, watcher) = &self.election;
-        let change = lock.taker.call(async |caller| {
+        let Election { lock, watcher } = &self.election;
+        let change = lock.settings.call(async |caller| {
             let name = &lock.target()?.names[0];
             watcher.change(caller.quorum, name, self.last.as_ref(), caller.cancellation).await
         });

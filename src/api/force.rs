@@ -79,9 +79,9 @@ impl ForceRelease {
         check_length("the reason", self.reason.as_bytes(), LONGEST_REASON)?;
         let holders =
             survey::force(&self.handle.running.engine, &self.name, wanted, self.now, &self.reason)?;
-        holders.iter().for_each(|holder| {
-            log::warn!("forced the release of lock \"{}\" from {holder}", printable(&self.name))
-        });
+        for holder in &holders {
+            log::warn!("forced the release of lock \"{}\" from {holder}", printable(&self.name));
+        }
         Ok(holders)
     }
 }

@@ -13,7 +13,7 @@ use crate::transport::tls::{Tls, TlsSettings, check_server_name};
 use crate::transport::urls::{Given, parse_all};
 
 #[derive(Clone, Default)]
-pub(super) struct Nodes {
+pub(super) struct NodeSettings {
     pub(super) given: Vec<Given>,
     pub(super) username: Option<Secret>,
     pub(super) password: Option<Password>,
@@ -23,7 +23,7 @@ pub(super) struct Nodes {
     pub(super) tls: TlsSettings,
 }
 
-impl Nodes {
+impl NodeSettings {
     /// What a node's URL says comes before what is set for all.
     pub(super) fn endpoints(&self) -> Result<Vec<Endpoint>, Invalid> {
         let mut addresses = parse_all(&self.given)?;
@@ -57,17 +57,19 @@ impl Nodes {
     #[cfg(feature = "tls")]
     pub(super) fn secure(&self, addresses: &mut [Address]) -> Result<(), Invalid> {
         if !addresses.iter().any(Address::uses_tls) {
-            return match self.tls.is_given() {
-                true => Err(Invalid::new(
+            if self.tls.is_given() {
+                return Err(Invalid::new(
                     "TLS settings were given, but no node's URL starts with rediss://",
-                )),
-                false => Ok(()),
-            };
+                ));
+            }
+            return Ok(());
         }
         let tls = Arc::new(Tls::new(&self.tls)?);
         for address in addresses.iter_mut().filter(|address| address.uses_tls()) {
             address.server_name = address.server_name.take().or(self.tls.server_name.clone());
-            address.server_name.as_deref().map(check_server_name).transpose()?;
+            if let Some(name) = &address.server_name {
+                check_server_name(name)?;
+            }
             address.tls = Some(Arc::clone(&tls));
         }
         Ok(())

@@ -31,11 +31,17 @@ pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
 
 /// The output, and the status unless the application has reaped the child.
 fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
-    let (deadline, output, (tell, told)) =
-        (clock::now() + LONGEST, child.stdout.take(), bounded(1));
+    let deadline = clock::now() + LONGEST;
     let too_slow = || io::Error::other(format!("it had not ended after {LONGEST:?}"));
-    thread::Builder::new().spawn(move || output.map(|output| tell.send(files::text_of(output))))?;
-    let printed = told.recv_timeout(LONGEST).map_err(|_| too_slow())??;
+    let output = child.stdout.take();
+    let (sender, receiver) = bounded(1);
+    // A pipe has no read timeout, so another thread does the reading.
+    thread::Builder::new().spawn(move || {
+        if let Some(output) = output {
+            let _ = sender.send(files::text_of(output));
+        }
+    })?;
+    let printed = receiver.recv_timeout(LONGEST).map_err(|_| too_slow())??;
     loop {
         match child.try_wait() {
             Ok(None) if clock::has_passed(deadline) => return Err(too_slow()),

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::{fmt, slice, vec};
 
-use super::lock::Taker;
+use super::lock::LockSettings;
 use crate::api::guard::LockGuard;
 use crate::format::target::Target;
 use crate::protocol::call::caller::Guard;
@@ -17,7 +17,7 @@ use crate::runtime::park::block_on;
 #[derive(Clone)]
 #[must_use = "a MutexEach holds nothing until `try_lock` is called"]
 pub struct MutexEach {
-    taker: Taker,
+    settings: LockSettings,
     targets: Result<Vec<Arc<Target>>, Error>,
 }
 
@@ -29,14 +29,14 @@ pub struct MutexEach {
 pub struct Guards(Vec<LockGuard>);
 
 impl MutexEach {
-    holding!(taker);
+    guard_setters!(settings);
 
     pub(crate) fn new(
-        taker: Taker,
+        settings: LockSettings,
         names: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> MutexEach {
-        let targets = names.into_iter().map(|name| taker.target(name.as_ref())).collect();
-        MutexEach { taker, targets }
+        let targets = names.into_iter().map(|name| settings.target(name.as_ref())).collect();
+        MutexEach { settings, targets }
     }
 
     /// Takes each lock that is free now and that nobody waits for, about 2,000 to a round trip.
@@ -45,7 +45,7 @@ impl MutexEach {
     /// As for [`Mutex::try_lock`](crate::Mutex::try_lock), except that a busy lock is left out. After an error it holds none.
     pub fn try_lock(&self) -> Result<Guards, Error> {
         let targets = self.targets.as_ref().map_err(Error::clone)?;
-        self.taker.call(async |caller| caller.take_each(targets).await).map(Guards)
+        self.settings.call(async |caller| caller.take_each(targets).await).map(Guards)
     }
 }
 
@@ -66,10 +66,12 @@ impl Guards {
 
 impl Drop for Guards {
     fn drop(&mut self) {
-        let unconfirmed =
-            self.end().into_iter().find(|end| end.as_ref().is_err_and(|error| !error.is_lost()));
-        if let (Some(unconfirmed), Some(guard)) = (unconfirmed, self.0.first()) {
-            let _ = quietly(guard.handle().quorum(), unconfirmed);
+        for outcome in self.end() {
+            if outcome.as_ref().is_err_and(|error| !error.is_lost()) {
+                // One warning is enough, because the others would give the same cause.
+                let _ = quietly(self.0[0].handle().quorum(), outcome);
+                return;
+            }
         }
     }
 }
@@ -103,6 +105,6 @@ impl<'a> IntoIterator for &'a Guards {
 impl fmt::Debug for MutexEach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = self.targets.as_ref().map(Vec::len);
-        f.debug_struct("MutexEach").field("names", &count).field("terms", &self.taker).finish()
+        f.debug_struct("MutexEach").field("names", &count).field("terms", &self.settings).finish()
     }
 }

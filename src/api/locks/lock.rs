@@ -20,7 +20,7 @@ use crate::runtime::park::block_on_unless;
 
 /// How to take and hold locks. A bad setting is reported when one is taken.
 #[derive(Clone)]
-pub(crate) struct Taker {
+pub(crate) struct LockSettings {
     pub(crate) handle: Arc<Handle>,
     pub(crate) terms: Terms,
     pub(crate) label: String,
@@ -33,14 +33,14 @@ pub(crate) struct Taker {
 /// What to lock, and how. A bad name is reported when it is taken.
 #[derive(Clone)]
 pub(crate) struct Lock {
-    pub(crate) taker: Taker,
+    pub(crate) settings: LockSettings,
     target: Result<Arc<Target>, Error>,
 }
 
-impl Taker {
-    pub(crate) fn new(handle: &Arc<Handle>) -> Taker {
+impl LockSettings {
+    pub(crate) fn new(handle: &Arc<Handle>) -> LockSettings {
         let handle = Arc::clone(handle);
-        Taker {
+        LockSettings {
             handle,
             terms: Terms::DEFAULT,
             label: String::new(),
@@ -69,9 +69,14 @@ impl Taker {
             label: &self.label,
             program: self.program.as_deref(),
             policy: &|failures, waited| retry.pause(failures, waited),
-            cancellation: &|| match shutdown.is_cancelled() {
-                true => Some(Error::cancelled("the client was shut down")),
-                false => cancel?.is_cancelled().then(|| Error::cancelled("the wait was cancelled")),
+            cancellation: &|| {
+                if shutdown.is_cancelled() {
+                    Some(Error::cancelled("the client was shut down"))
+                } else if cancel.is_some_and(CancelToken::is_cancelled) {
+                    Some(Error::cancelled("the wait was cancelled"))
+                } else {
+                    None
+                }
             },
             keep: &|lease| LockGuard::new(&self.handle, lease),
         };
@@ -97,14 +102,17 @@ impl Lock {
         mode: Result<Mode, Invalid>,
     ) -> Lock {
         let target = mode.and_then(|mode| Target::new(&handle.quorum().settings.keys, names, mode));
-        Lock { taker: Taker::new(handle), target: target.map(Arc::new).map_err(Error::from) }
+        Lock {
+            settings: LockSettings::new(handle),
+            target: target.map(Arc::new).map_err(Error::from),
+        }
     }
 
     /// The read side of the same name.
     pub(super) fn shared(&self) -> Lock {
         let read =
             |target: &Arc<Target>| Arc::new(Target::one(target.names[0].clone(), Mode::Read));
-        Lock { taker: self.taker.clone(), target: self.target().map(read) }
+        Lock { settings: self.settings.clone(), target: self.target().map(read) }
     }
 
     pub(crate) fn target(&self) -> Result<&Arc<Target>, Error> {
@@ -116,19 +124,19 @@ impl Lock {
         self.call(async |caller| caller.take(target, timeout).await)
     }
 
-    /// As `Taker::call`, for a call that may wait for this lock.
+    /// As `LockSettings::call`, for a call that may wait for this lock.
     pub(crate) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let Some(on_wait) = &self.taker.on_wait else { return self.taker.call(call) };
+        let Some(on_wait) = &self.settings.on_wait else { return self.settings.call(call) };
         let target = self.target()?;
-        self.taker
+        self.settings
             .call(async |caller| reporting(caller.quorum, target, on_wait, call(caller)).await)
     }
 }
 
-impl fmt::Debug for Taker {
+impl fmt::Debug for LockSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.terms.fmt(f)
     }
@@ -137,7 +145,7 @@ impl fmt::Debug for Taker {
 impl fmt::Debug for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.target {
-            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.taker),
+            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.settings),
             Err(error) => error.fmt(f),
         }
     }

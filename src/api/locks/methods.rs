@@ -19,67 +19,67 @@ pub(super) fn refuse_hidden_failure<T>(terms: &Terms) -> Result<(), Error> {
     Ok(())
 }
 
-/// The setters of anything that holds locks, for a type that has its `Taker` in this field.
-macro_rules! holding {
-    ($($taker:tt).+) => {
+/// The setters of anything that holds locks, for a type that has its `LockSettings` in this field.
+macro_rules! guard_setters {
+    ($($settings:tt).+) => {
         /// How long the servers keep the lock without a renewal, and so how long a dead holder blocks
         /// others. From 3 ms to 30 days. A long job should renew a short lease. Default: 30 s.
         pub fn lease(mut self, lease: std::time::Duration) -> Self {
-            self.$($taker).+.terms.lease = lease;
+            self.$($settings).+.terms.lease = lease;
             self
         }
 
         /// Whether a guard renews its lease each time a third of it has passed. Default: `true`.
         pub fn auto_renew(mut self, auto_renew: bool) -> Self {
-            self.$($taker).+.terms.auto_renew = auto_renew;
+            self.$($settings).+.terms.auto_renew = auto_renew;
             self
         }
 
         /// Ends the guard this long after the acquire, so that a hung job cannot renew for ever. The
         /// guard then counts as lost. Default: none.
         pub fn max_hold(mut self, max_hold: std::time::Duration) -> Self {
-            self.$($taker).+.terms.max_hold = Some(max_hold);
+            self.$($settings).+.terms.max_hold = Some(max_hold);
             self
         }
 
         /// Whether a lost guard frees what is left of its lock at once. If not, that stays until the
         /// guard is dropped or its lease is over, which gives the work time to stop. Default: `true`.
         pub fn release_when_lost(mut self, release: bool) -> Self {
-            self.$($taker).+.terms.release_when_lost = release;
+            self.$($settings).+.terms.release_when_lost = release;
             self
         }
 
         /// Up to 256 bytes that others see in [`Holder::label`](crate::Holder::label). Default: none.
         pub fn label(mut self, label: impl Into<String>) -> Self {
-            self.$($taker).+.label = label.into();
+            self.$($settings).+.label = label.into();
             self
         }
 
         /// Has a holder keep a note of this name, of up to 256 bytes, and of its fencing token, for
         /// [`status`](crate::Client::status) to show. It costs a request more. Default: no note.
         pub fn program(mut self, program: impl Into<String>) -> Self {
-            self.$($taker).+.program = Some(program.into());
+            self.$($settings).+.program = Some(program.into());
             self
         }
 
         /// Makes lock calls end when `token` is cancelled. Default: only a shutdown cancels them.
         pub fn cancel_on(mut self, token: &crate::runtime::cancel::CancelToken) -> Self {
-            self.$($taker).+.cancel = Some(token.clone());
+            self.$($settings).+.cancel = Some(token.clone());
             self
         }
     };
 }
 
-/// The setters of a lock, for a type that has its `Taker` in this field.
-macro_rules! settings {
-    ($($taker:tt).+) => {
-        holding!($($taker).+);
+/// The setters of a lock, for a type that has its `LockSettings` in this field.
+macro_rules! lock_setters {
+    ($($settings:tt).+) => {
+        guard_setters!($($settings).+);
 
         /// Keeps others out for this long after the acquire, even if the guard is released sooner, so
         /// that a quick job runs once on hosts whose clocks differ. Up to 30 days. Default: none.
         pub fn min_hold(mut self, min_hold: std::time::Duration) -> Self {
-            self.$($taker).+.terms.min_hold = Some(min_hold);
-            self.$($taker).+.terms.needs_success = false;
+            self.$($settings).+.terms.min_hold = Some(min_hold);
+            self.$($settings).+.terms.needs_success = false;
             self
         }
 
@@ -93,27 +93,27 @@ macro_rules! settings {
         /// a `Result`. Give such work to `run`.
         pub fn min_hold_on_success(self, min_hold: std::time::Duration) -> Self {
             let mut this = self.min_hold(min_hold);
-            this.$($taker).+.terms.needs_success = true;
+            this.$($settings).+.terms.needs_success = true;
             this
         }
 
         /// Has a call that waits for over 200 ms tell `report` who holds the lock, and again when that
         /// changes. It looks every 2 s, and `report` runs on the waiting thread. Default: it tells nobody.
         pub fn on_wait(mut self, report: impl Fn(&crate::protocol::status::Status) + Send + Sync + 'static) -> Self {
-            self.$($taker).+.on_wait = Some(std::sync::Arc::new(report));
+            self.$($settings).+.on_wait = Some(std::sync::Arc::new(report));
             self
         }
 
         /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
         pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
-            self.$($taker).+.retry = Some(std::sync::Arc::new(policy));
+            self.$($settings).+.retry = Some(std::sync::Arc::new(policy));
             self
         }
     };
 }
 
 /// The eight ways to take `$what`, from an expression that takes it within a timeout.
-macro_rules! verbs {
+macro_rules! lock_methods {
     ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident, $try_with:ident, $try_with_for:ident, $try_with_until:ident -> $guard:ty = $take:expr) => {
         #[doc = concat!("Waits in line for ", $what, ", for as long as the retry policy allows: by default, for ever.")]
         ///
@@ -183,7 +183,7 @@ macro_rules! verbs {
         /// # Errors
         #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "). When the time is up, the last attempt's error.")]
         pub fn $try_with_for<T>(&self, timeout: std::time::Duration, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
-            crate::api::locks::methods::refuse_hidden_failure::<T>(&self.0.taker.terms)?;
+            crate::api::locks::methods::refuse_hidden_failure::<T>(&self.0.settings.terms)?;
             let guard = self.$try_for(timeout)?;
             guard.check()?;
             let value = work(&guard);

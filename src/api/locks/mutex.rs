@@ -16,6 +16,6 @@ use crate::api::guard::LockGuard;
 pub struct Mutex(pub(crate) Lock);
 
 impl Mutex {
-    settings!(0.taker);
-    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock, try_with_lock, try_with_lock_for, try_with_lock_until -> LockGuard = |this, timeout| this.0.take(timeout));
+    lock_setters!(0.settings);
+    lock_methods!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock, try_with_lock, try_with_lock_for, try_with_lock_until -> LockGuard = |this, timeout| this.0.take(timeout));
 }

@@ -36,8 +36,8 @@ pub struct ReentrantMutex(pub(crate) Lock);
 pub struct ReentrantGuard(Rc<LockGuard>);
 
 impl ReentrantMutex {
-    settings!(0.taker);
-    verbs!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock, try_with_lock, try_with_lock_for, try_with_lock_until -> ReentrantGuard = ReentrantMutex::enter);
+    lock_setters!(0.settings);
+    lock_methods!("the lock": lock, try_lock, try_lock_for, try_lock_until, with_lock, try_with_lock, try_with_lock_for, try_with_lock_until -> ReentrantGuard = ReentrantMutex::enter);
 
     fn enter(&self, timeout: Duration) -> Result<ReentrantGuard, Error> {
         let target = self.0.target()?;
@@ -47,7 +47,7 @@ impl ReentrantMutex {
                 held.iter().filter(|(other, _)| other.names[0].bytes == target.names[0].bytes);
             same_name
                 .filter_map(|(_, guard)| guard.upgrade())
-                .find(|guard| Arc::ptr_eq(guard.handle(), &self.0.taker.handle))
+                .find(|guard| Arc::ptr_eq(guard.handle(), &self.0.settings.handle))
         });
         if let Ok(Some(outer)) = outer {
             outer.check()?;
@@ -70,11 +70,17 @@ impl ReentrantGuard {
     /// # Errors
     /// As for [`LockGuard::release`] at the last level, and [`LockGuard::check`] at the others.
     pub fn release(self) -> Result<(), Error> {
-        Rc::try_unwrap(self.0).map_or_else(|outer| outer.check(), LockGuard::release)
+        match Rc::try_unwrap(self.0) {
+            Ok(last) => last.release(),
+            Err(shared) => shared.check(),
+        }
     }
 
     fn finish(self) -> Result<(), Error> {
-        Rc::try_unwrap(self.0).map_or_else(|outer| outer.check(), LockGuard::finish)
+        match Rc::try_unwrap(self.0) {
+            Ok(last) => last.finish(),
+            Err(shared) => shared.check(),
+        }
     }
 }
 

@@ -17,9 +17,9 @@ pub struct RwLock(pub(crate) Lock);
 pub struct ReadLock(pub(crate) Lock);
 
 impl RwLock {
-    settings!(0.taker);
-    verbs!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.shared().take(timeout));
-    verbs!("the write lock": write, try_write, try_write_for, try_write_until, with_write, try_with_write, try_with_write_for, try_with_write_until -> LockGuard = |this, timeout| this.0.take(timeout));
+    lock_setters!(0.settings);
+    lock_methods!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.shared().take(timeout));
+    lock_methods!("the write lock": write, try_write, try_write_for, try_write_until, with_write, try_with_write, try_with_write_for, try_with_write_until -> LockGuard = |this, timeout| this.0.take(timeout));
 
     /// Its read side, with the same settings. As a [`Lockable`](crate::Lockable), this is the write side.
     pub fn read_side(&self) -> ReadLock {

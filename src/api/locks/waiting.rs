@@ -12,8 +12,9 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::status::Status;
 use crate::protocol::time::pause;
 
-/// How long a call waits before the first look at its lock, and between the later ones.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(2));
+/// A call that wins its lock within this time is spared the cost of a look at the holders.
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LATER_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) type OnWait = Arc<dyn Fn(&Status) + Send + Sync>;
 
@@ -37,14 +38,19 @@ pub(super) async fn reporting<T>(
 
 /// It never ends.
 async fn report(quorum: &Quorum, target: &Target, on_wait: &OnWait) {
-    let (mut span, mut told) = (PAUSES.0, None);
+    let mut span = FIRST_PAUSE;
+    let mut reported = None;
     loop {
-        pause(&*quorum.host, std::mem::replace(&mut span, PAUSES.1), || false).await;
+        pause(&*quorum.host, span, || false).await;
+        span = LATER_PAUSE;
         for name in &target.names {
-            if let Some(status) = look(quorum, name).await.ok().filter(Status::is_held) {
-                let holders = Some(Vec::from_iter(status.holders().iter().map(Holder::id)));
-                if std::mem::replace(&mut told, holders) != told {
+            if let Ok(status) = look(quorum, name).await
+                && status.is_held()
+            {
+                let holders: Vec<_> = status.holders().iter().map(Holder::id).collect();
+                if reported.as_ref() != Some(&holders) {
                     on_wait(&status);
+                    reported = Some(holders);
                 }
                 break;
             }

@@ -108,11 +108,10 @@ impl FromStr for Period {
         }
         let (count, unit) =
             text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(0));
-        let months = count.trim().parse::<u32>().ok().zip(in_months(unit));
-        let months = months.map(|(count, months)| Period::months(count.saturating_mul(months)));
-        months.ok_or_else(|| {
-            refusal("must be a whole number of months or of years, such as 18months")
-        })
+        match (count.trim().parse::<u32>(), in_months(unit)) {
+            (Ok(count), Some(months)) => Ok(Period::months(count.saturating_mul(months))),
+            _ => Err(refusal("must be a whole number of months or of years, such as 18months")),
+        }
     }
 }
 
@@ -139,7 +138,10 @@ impl Calendar for Dates {
     }
 
     fn periods(&self, given: Option<&str>, recorded: Option<&str>) -> Result<Periods, Error> {
-        let zone = given.or(recorded).map_or_else(|| Ok(TimeZone::system()), find)?;
+        let zone = match given.or(recorded) {
+            Some(name) => find(name)?,
+            None => TimeZone::system(),
+        };
         // A zone that the host has only as a copied file has no name.
         let name = DateTimePrinter::new().time_zone_to_string(&zone).ok();
         let name = if zone.is_unknown() { Some("UTC".into()) } else { name };

@@ -9,7 +9,7 @@ use super::run::Run;
 use super::summary::Summary;
 use super::workers;
 use crate::api::guard::LockGuard;
-use crate::api::locks::lock::Taker;
+use crate::api::locks::lock::LockSettings;
 use crate::api::retry::Exponential;
 use crate::format::reason::Reason;
 use crate::format::target::Target;
@@ -34,7 +34,7 @@ use crate::runtime::park::block_on;
 /// [`next_batch`](OnceEach::next_batch).
 #[must_use = "nothing is taken until it is iterated"]
 pub struct OnceEach<I> {
-    taker: Taker,
+    settings: LockSettings,
     job: Job,
     names: Fuse<I>,
     /// What comes before each name.
@@ -46,14 +46,14 @@ pub struct OnceEach<I> {
 }
 
 impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
-    holding!(taker);
-    job_settings!(job);
+    guard_setters!(settings);
+    job_setters!(job);
 
-    pub(crate) fn new(mut taker: Taker, names: I) -> OnceEach<I> {
+    pub(crate) fn new(mut settings: LockSettings, names: I) -> OnceEach<I> {
         // It waits until the list is done, whatever the client's policy is.
-        taker.retry = Some(Arc::new(Exponential::default()));
+        settings.retry = Some(Arc::new(Exponential::default()));
         OnceEach {
-            taker,
+            settings,
             job: Job::default(),
             names: names.fuse(),
             list: Vec::new(),
@@ -107,10 +107,10 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     ) -> Result<Summary, Error> {
         self.job.check()?;
         let items = self.names.by_ref().map(|item| {
-            target(&self.taker, &self.list, item.as_ref())
+            target(&self.settings, &self.list, item.as_ref())
                 .map_err(|it| (item.as_ref().to_vec(), it))
         });
-        workers::run(&self.taker, &self.job, &self.progress, items, threads, &work)
+        workers::run(&self.settings, &self.job, &self.progress, items, threads, &work)
     }
 
     /// From one run up to `most`, and never over 2,048, for [`Run::succeed_all`]. It waits only while
@@ -119,24 +119,32 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         if self.has_bad_setting {
             return None;
         }
-        let (taker, job) = (&self.taker, &self.job);
-        let mut names = self.names.by_ref().map(|name| target(taker, &self.list, name.as_ref()));
+        let (settings, job) = (&self.settings, &self.job);
+        let mut names = self.names.by_ref().map(|name| target(settings, &self.list, name.as_ref()));
         let next = job.check().and_then(|()| {
-            taker.call(async |caller| {
+            settings.call(async |caller| {
                 let each = self
                     .each
                     .get_or_insert_with(|| Each::new(Attempt::new(caller.quorum, job.clone())));
                 Ok(each.next(caller, &mut names, most).await)
             })
         });
-        self.has_bad_setting = next.is_err();
-        let runs = next.unwrap_or_else(|error| Some(Err(error)))?;
-        Some(runs.map(|runs| runs.into_iter().map(|run| Run::new(run, false)).collect()))
+        match next {
+            Ok(None) => None,
+            Ok(Some(Ok(runs))) => {
+                Some(Ok(runs.into_iter().map(|run| Run::new(run, false)).collect()))
+            }
+            Ok(Some(Err(error))) => Some(Err(error)),
+            Err(error) => {
+                self.has_bad_setting = true;
+                Some(Err(error))
+            }
+        }
     }
 }
 
-fn target(taker: &Taker, list: &[u8], item: &[u8]) -> Result<Arc<Target>, Error> {
-    taker.target(&[list, item].concat())
+fn target(settings: &LockSettings, list: &[u8], item: &[u8]) -> Result<Arc<Target>, Error> {
+    settings.target(&[list, item].concat())
 }
 
 impl<I: Iterator<Item: AsRef<[u8]>>> Iterator for OnceEach<I> {
@@ -152,7 +160,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> FusedIterator for OnceEach<I> {}
 impl<I> Drop for OnceEach<I> {
     fn drop(&mut self) {
         if let Some(each) = &mut self.each {
-            block_on(each.close(self.taker.handle.quorum()));
+            block_on(each.close(self.settings.handle.quorum()));
         }
     }
 }
@@ -161,7 +169,7 @@ impl<I> fmt::Debug for OnceEach<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OnceEach")
             .field("job", &self.job)
-            .field("terms", &self.taker)
+            .field("terms", &self.settings)
             .finish_non_exhaustive()
     }
 }

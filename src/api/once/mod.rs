@@ -1,7 +1,7 @@
 //! Work that is done once.
 
 /// The setters of a job, for a type that has its `Job` in this field.
-macro_rules! job_settings {
+macro_rules! job_setters {
     ($job:tt) => {
         /// Makes the work due again in each span of 1 ms to 10 years. Default: it is done once.
         ///

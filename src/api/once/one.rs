@@ -25,15 +25,18 @@ use crate::protocol::once::job::Job;
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "a Once runs nothing until one of its begin methods is called"]
-pub struct Once(pub(crate) Lock, pub(crate) Job);
+pub struct Once {
+    pub(crate) lock: Lock,
+    pub(crate) job: Job,
+}
 
 impl Once {
-    settings!(0.taker);
-    job_settings!(1);
+    lock_setters!(lock.settings);
+    job_setters!(job);
 
     /// Makes every call run the job, so that the record only serves its [history](crate::Client::history).
     pub fn record_only(mut self) -> Once {
-        self.1.is_repeated = true;
+        self.job.is_repeated = true;
         self
     }
 
@@ -62,9 +65,10 @@ impl Once {
     /// # Errors
     /// As for [`begin`](Once::begin). When the time is up, the last attempt's error.
     pub fn try_begin_for(&self, timeout: Duration) -> Result<Option<Run>, Error> {
-        let (target, ()) = (self.0.target()?, self.1.check()?);
-        let run = self.0.call(async |caller| {
-            Attempt::new(caller.quorum, self.1.clone()).begin(caller, target, timeout).await
+        let target = self.lock.target()?;
+        self.job.check()?;
+        let run = self.lock.call(async |caller| {
+            Attempt::new(caller.quorum, self.job.clone()).begin(caller, target, timeout).await
         });
         Ok(run?.map(|run| Run::new(run, true)))
     }

@@ -1,7 +1,7 @@
 //! What a client offers whoever looks after the jobs: reading their records, and making one due again.
 
 use crate::api::client::Client;
-use crate::api::locks::lock::Taker;
+use crate::api::locks::lock::LockSettings;
 use crate::protocol::error::Error;
 use crate::protocol::once::forget::forget;
 use crate::protocol::once::history::{History, history};
@@ -16,7 +16,7 @@ impl Client {
     /// # Errors
     /// As for [`status`](Client::status). A record that is damaged is [`Unavailable`](crate::ErrorKind::Unavailable).
     pub fn history(&self, name: impl AsRef<[u8]>) -> Result<History, Error> {
-        block_on(history(self.0.quorum(), &Taker::new(&self.0).target(name.as_ref())?))
+        block_on(history(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
     }
 
     /// The history of each job whose name matches the glob `pattern`, in the order of their names.
@@ -39,8 +39,8 @@ impl Client {
         pattern: impl AsRef<[u8]>,
         mut each: impl FnMut(&[u8], Result<History, Error>),
     ) -> Result<(), Error> {
-        let taker = Taker::new(&self.0);
-        let read = async |name: &Vec<u8>| history(self.0.quorum(), &taker.target(name)?).await;
+        let settings = LockSettings::new(&self.0);
+        let read = async |name: &Vec<u8>| history(self.0.quorum(), &settings.target(name)?).await;
         for page in survey::jobs(&self.0.running.engine, pattern.as_ref())?.chunks(WINDOW) {
             for (name, history) in page.iter().zip(block_on(join(page.iter().map(read)))) {
                 if !history.as_ref().is_ok_and(|history| history.runs().is_empty()) {
@@ -59,7 +59,7 @@ impl Client {
     /// # Errors
     /// As for [`Once::begin`](crate::Once::begin), if the record cannot be read or written.
     pub fn forget(&self, name: impl AsRef<[u8]>) -> Result<bool, Error> {
-        block_on(forget(self.0.quorum(), &Taker::new(&self.0).target(name.as_ref())?))
+        block_on(forget(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
     }
 
     /// How much the jobs' records take, on the node that has most.

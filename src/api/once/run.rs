@@ -65,8 +65,10 @@ impl Run {
     /// # Errors
     /// As for [`finish`](Run::finish).
     pub fn finish_with(mut self, result: Result<(), Reason>) -> Result<LockGuard, Error> {
-        let ending =
-            result.err().map_or(Ending::Success(Some(0)), |why| Ending::Failure(Some(why)));
+        let ending = match result {
+            Ok(()) => Ending::Success(Some(0)),
+            Err(reason) => Ending::Failure(Some(reason)),
+        };
         let run = self.take();
         block_on(run.finish(run.guard.handle().quorum(), ending))?;
         Ok(run.guard)

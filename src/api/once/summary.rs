@@ -18,11 +18,11 @@ pub struct Summary {
 #[derive(Clone, Debug)]
 pub struct Unfinished {
     pub(super) item: Vec<u8>,
-    pub(super) why: Why,
+    pub(super) cause: Cause,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Why {
+pub(super) enum Cause {
     Failed(Reason),
     /// It could not be run, or its result could not be recorded.
     Error(Error),
@@ -59,18 +59,18 @@ impl Unfinished {
     /// The error, if the item could not be run, as when it is out of attempts, or if its result could
     /// not be recorded. There is none if its work has just failed.
     pub fn error(&self) -> Option<&Error> {
-        match &self.why {
-            Why::Failed(_) => None,
-            Why::Error(error) => Some(error),
+        match &self.cause {
+            Cause::Failed(_) => None,
+            Cause::Error(error) => Some(error),
         }
     }
 }
 
 impl fmt::Display for Unfinished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.why {
-            Why::Failed(reason) => reason.fmt(f),
-            Why::Error(error) => error.fmt(f),
+        match &self.cause {
+            Cause::Failed(reason) => reason.fmt(f),
+            Cause::Error(error) => error.fmt(f),
         }
     }
 }

@@ -12,9 +12,9 @@ use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, unbound
 
 use super::progress::Progress;
 use super::run::Run;
-use super::summary::{Summary, Unfinished, Why};
+use super::summary::{Cause, Summary, Unfinished};
 use crate::api::guard::LockGuard;
-use crate::api::locks::lock::Taker;
+use crate::api::locks::lock::LockSettings;
 use crate::format::reason::Reason;
 use crate::format::target::Target;
 use crate::protocol::call::caller::Guard;
@@ -30,19 +30,19 @@ const READ_AHEAD: usize = 1024;
 /// How often a dispatcher that waits looks for a cancellation, and for locks to give back.
 const TICK: Duration = Duration::from_millis(50);
 
-/// An item's lock, or the item and why it can have none.
+/// An item's lock, or the item and cause it can have none.
 type Item = Result<Arc<Target>, (Vec<u8>, Error)>;
 type Work<'a> = &'a (dyn Fn(&Run) -> Result<(), Reason> + Sync);
 
 /// What has come of one run.
 enum Report {
     Succeeded,
-    Unfinished(Arc<Target>, Why),
+    Unfinished(Arc<Target>, Cause),
     Panicked(Box<dyn Any + Send>),
 }
 
 pub(super) fn run(
-    taker: &Taker,
+    settings: &LockSettings,
     job: &Job,
     progress: &Progress,
     mut items: impl Iterator<Item = Item>,
@@ -54,17 +54,18 @@ pub(super) fn run(
         return Err(Error::config(message));
     }
     thread::scope(|scope| {
-        let ((feed, unread), (runs, to_do), (tell, reports)) =
-            (bounded(READ_AHEAD), unbounded(), unbounded());
+        let (feed, unread) = bounded(READ_AHEAD);
+        let (runs, to_do) = unbounded();
+        let (reporter, reports) = unbounded();
         for _ in 0..threads {
-            let (to_do, tell) = (to_do.clone(), tell.clone());
-            let worker = move || serve(&to_do, &tell, work);
+            let (to_do, reporter) = (to_do.clone(), reporter.clone());
+            let worker = move || run_worker(&to_do, &reporter, work);
             thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::no_thread)?;
         }
-        drop(tell);
-        let attempt = Attempt::new(taker.handle.quorum(), job.clone()).using_up_attempts();
+        drop(reporter);
+        let attempt = Attempt::new(settings.handle.quorum(), job.clone()).using_up_attempts();
         let dispatcher = Dispatcher {
-            taker,
+            settings,
             job,
             progress,
             each: Each::new(attempt),
@@ -88,32 +89,32 @@ pub(super) fn run(
 }
 
 /// One worker.
-fn serve(to_do: &Receiver<Run>, tell: &Sender<Report>, work: Work<'_>) {
+fn run_worker(to_do: &Receiver<Run>, reporter: &Sender<Report>, work: Work<'_>) {
     for run in to_do {
         let target = Arc::clone(&run.lease().claim.target);
         // The process may have been paused since the lock was taken.
-        let work = || run.check().or(Err(Reason::NotStarted)).and_then(|()| work(&run));
+        let work = || if run.check().is_ok() { work(&run) } else { Err(Reason::NotStarted) };
         let report = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(Ok(())) => block_on(run.succeeding(Some(0))).map_or_else(
-                |error| Report::Unfinished(target, Why::Error(error)),
-                |()| Report::Succeeded,
-            ),
+            Ok(Ok(())) => match block_on(run.succeeding(Some(0))) {
+                Ok(()) => Report::Succeeded,
+                Err(error) => Report::Unfinished(target, Cause::Error(error)),
+            },
             Ok(Err(reason)) => {
                 // If the failure cannot be recorded, the run counts as abandoned.
                 drop(run.finish_with(Err(reason.clone())));
-                Report::Unfinished(target, Why::Failed(reason))
+                Report::Unfinished(target, Cause::Failed(reason))
             }
             Err(panic) => {
                 let _ = run.fail("it panicked");
                 Report::Panicked(panic)
             }
         };
-        let _ = tell.send(report);
+        let _ = reporter.send(report);
     }
 }
 
 struct Dispatcher<'a> {
-    taker: &'a Taker,
+    settings: &'a LockSettings,
     job: &'a Job,
     progress: &'a Progress,
     each: Each<LockGuard>,
@@ -123,24 +124,24 @@ struct Dispatcher<'a> {
     /// How many workers have a run.
     busy: usize,
     /// By item, with the lock of each that has one.
-    unfinished: BTreeMap<Vec<u8>, (Option<Arc<Target>>, Why)>,
+    unfinished: BTreeMap<Vec<u8>, (Option<Arc<Target>>, Cause)>,
     panic: Option<Box<dyn Any + Send>>,
 }
 
 impl Dispatcher<'_> {
     fn run(mut self, runs: Sender<Run>, threads: usize) -> Result<Summary, Error> {
-        let ended = self.dispatch(&runs, threads).and_then(|()| self.look_again());
+        let ended = self.dispatch(&runs, threads).and_then(|()| self.remove_done_elsewhere());
         drop((runs, self.unread.take()));
         self.progress.change(|counts| counts.is_over = true);
-        block_on(self.each.close(self.taker.handle.quorum()));
+        block_on(self.each.close(self.settings.handle.quorum()));
         while let Ok(report) = self.reports.recv() {
-            self.note(report);
+            self.receive(report);
         }
         if let Some(panic) = self.panic {
             resume_unwind(panic);
         }
         let unfinished =
-            self.unfinished.into_iter().map(|(item, (_, why))| Unfinished { item, why });
+            self.unfinished.into_iter().map(|(item, (_, cause))| Unfinished { item, cause });
         let (succeeded, skipped) = (self.progress.succeeded(), self.progress.skipped());
         ended.map(|()| Summary { succeeded, skipped, unfinished: unfinished.collect() })
     }
@@ -148,29 +149,33 @@ impl Dispatcher<'_> {
     fn dispatch(&mut self, runs: &Sender<Run>, threads: usize) -> Result<(), Error> {
         loop {
             while let Ok(report) = self.reports.try_recv() {
-                self.note(report);
+                self.receive(report);
             }
             if self.panic.is_some() {
                 return Ok(());
             } else if self.busy == threads {
                 match self.reports.recv_timeout(TICK) {
-                    Ok(report) => self.note(report),
-                    Err(_) => self.each.keep_pace(self.taker.handle.quorum()),
+                    Ok(report) => self.receive(report),
+                    Err(_) => self.each.keep_pace(self.settings.handle.quorum()),
                 }
                 continue;
             }
             match self.step(threads - self.busy)? {
                 Step::Runs(started) => {
                     self.busy += started.len();
-                    started.into_iter().for_each(|run| drop(runs.send(Run::new(run, false))));
+                    for run in started {
+                        let _ = runs.send(Run::new(run, false));
+                    }
                 }
-                Step::Refused(Some(target), error) => self.give_up(target, Why::Error(error)),
+                Step::Refused(Some(target), error) => self.give_up(target, Cause::Error(error)),
                 Step::Refused(None, error) | Step::Stopped(error) => return Err(error),
                 Step::Exhausted if self.unread.is_none() && self.busy == 0 => return Ok(()),
                 Step::Exhausted => {
                     let mut select = Select::new();
                     select.recv(&self.reports);
-                    self.unread.iter().for_each(|unread| _ = select.recv(unread));
+                    if let Some(unread) = &self.unread {
+                        select.recv(unread);
+                    }
                     let _ = select.ready_timeout(TICK);
                 }
             }
@@ -180,14 +185,21 @@ impl Dispatcher<'_> {
     /// Takes a step with the items that have been read so far. It never waits for more.
     fn step(&mut self, idle: usize) -> Result<Step<LockGuard>, Error> {
         let (unread, mut bad) = (&mut self.unread, Vec::new());
-        let items = std::iter::from_fn(|| match unread.as_ref()?.try_recv() {
-            Err(TryRecvError::Disconnected) => unread.take().and(None),
-            item => item.ok(),
+        let mut names = std::iter::from_fn(|| {
+            loop {
+                match unread.as_ref()?.try_recv() {
+                    Ok(Ok(target)) => return Some(Ok(target)),
+                    Ok(Err(bad_item)) => bad.push(bad_item),
+                    Err(TryRecvError::Empty) => return None,
+                    Err(TryRecvError::Disconnected) => *unread = None,
+                }
+            }
         });
-        let mut names = items.filter_map(|item| item.map_err(|item| bad.push(item)).ok().map(Ok));
         let step =
-            self.taker.call(async |caller| Ok(self.each.step(caller, &mut names, idle).await));
-        bad.into_iter().for_each(|(item, error)| self.add(item, None, Why::Error(error)));
+            self.settings.call(async |caller| Ok(self.each.step(caller, &mut names, idle).await));
+        for (item, error) in bad {
+            self.add(item, None, Cause::Error(error));
+        }
         let spared = std::mem::take(&mut self.each.spared);
         self.progress.change(|counts| {
             counts.skipped += spared.done;
@@ -196,37 +208,40 @@ impl Dispatcher<'_> {
         step
     }
 
-    fn note(&mut self, report: Report) {
+    fn receive(&mut self, report: Report) {
         self.busy -= 1;
         match report {
             Report::Succeeded => self.progress.change(|counts| counts.succeeded += 1),
             // An interruption uses up no attempt, so trying again might never end.
-            Report::Unfinished(target, Why::Failed(reason))
+            Report::Unfinished(target, Cause::Failed(reason))
                 if self.job.attempts.is_some() && !matches!(reason, Reason::Interrupted(_)) =>
             {
                 self.each.put_off(target);
             }
-            Report::Unfinished(target, why) => self.give_up(target, why),
+            Report::Unfinished(target, cause) => self.give_up(target, cause),
             Report::Panicked(panic) => self.panic = Some(panic),
         }
     }
 
-    fn give_up(&mut self, target: Arc<Target>, why: Why) {
+    fn give_up(&mut self, target: Arc<Target>, cause: Cause) {
         let item = &target.names[0].name()[self.job.list_length.map_or(0, |length| length + 1)..];
-        self.add(item.to_vec(), Some(target), why);
+        self.add(item.to_vec(), Some(target), cause);
     }
 
-    fn add(&mut self, item: Vec<u8>, target: Option<Arc<Target>>, why: Why) {
-        let is_repeated = self.unfinished.insert(item, (target, why)).is_some();
-        self.progress
-            .change(|it| *if is_repeated { &mut it.repeated } else { &mut it.failed } += 1);
+    fn add(&mut self, item: Vec<u8>, target: Option<Arc<Target>>, cause: Cause) {
+        let is_repeated = self.unfinished.insert(item, (target, cause)).is_some();
+        if is_repeated {
+            self.progress.change(|counts| counts.repeated += 1);
+        } else {
+            self.progress.change(|counts| counts.failed += 1);
+        }
     }
 
     /// Takes the items that other workers have done meanwhile off the unfinished ones.
-    fn look_again(&mut self) -> Result<(), Error> {
+    fn remove_done_elsewhere(&mut self) -> Result<(), Error> {
         let each = &self.each;
-        let are_done = self.taker.call(async |caller| {
-            let is_done = async |(target, _): &(Option<Arc<Target>>, Why)| match target {
+        let are_done = self.settings.call(async |caller| {
+            let is_done = async |(target, _): &(Option<Arc<Target>>, Cause)| match target {
                 Some(target) => each.is_done(caller, target).await,
                 None => false,
             };
@@ -235,7 +250,10 @@ impl Dispatcher<'_> {
         let done = are_done.iter().filter(|is_done| **is_done).count() as u64;
         let mut are_done = are_done.into_iter();
         self.unfinished.retain(|_, _| are_done.next() != Some(true));
-        self.progress.change(|it| (it.failed, it.skipped) = (it.failed - done, it.skipped + done));
+        self.progress.change(|counts| {
+            counts.failed -= done;
+            counts.skipped += done;
+        });
         Ok(())
     }
 }

@@ -16,14 +16,19 @@ impl ClientSettings {
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) for a value that cannot be read. It names the variable.
     pub fn or_env(mut self) -> Result<ClientSettings, Error> {
-        let (given, checks_certificates) = (self.given(), self.tls_insecure != Some(true));
-        let is_off = |set: &&str| *set == "tls_insecure" && checks_certificates;
-        let is_open = |name: &&str| {
-            let forms = ALTERNATIVES.into_iter().find(|forms| forms.contains(name));
-            let stands_in = |set| forms.is_some_and(|forms| forms.contains(set)) && !is_off(set);
-            !given.iter().any(|set| set == name || stands_in(set))
-        };
-        for name in NAMES.iter().copied().filter(is_open) {
+        let given = self.given();
+        // `tls_insecure = false` still checks certificates, so it does not stand in for `tls_ca`.
+        let mut standing_in = given.clone();
+        if self.tls_insecure != Some(true) {
+            standing_in.retain(|name| *name != "tls_insecure");
+        }
+        for &name in NAMES {
+            let has_alternative = ALTERNATIVES.iter().any(|forms| {
+                forms.contains(&name) && forms.iter().any(|form| standing_in.contains(form))
+            });
+            if given.contains(&name) || has_alternative {
+                continue;
+            }
             let Some(value) = env::var_os(variable(name)) else { continue };
             self.from_env.push(name);
             if !value.is_empty() {
