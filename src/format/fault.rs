@@ -302,10 +302,12 @@ impl From<&ServerError> for Fault {
         // The server quotes the arguments of a command that it does not know, AUTH's too.
         let text = text.split(", with args").next().unwrap_or_default();
         let fault = Fault { advice, ..Fault::new(kind, excerpt(text.trim_end())) };
-        match (ends_connection, is_sharded) {
-            (true, _) => Fault { cure: Cure::NewConnection, ..fault },
-            (false, true) => fault.with_hint(USE_A_HASH_TAG),
-            (false, false) => fault,
+        if ends_connection {
+            Fault { cure: Cure::NewConnection, ..fault }
+        } else if is_sharded {
+            fault.with_hint(USE_A_HASH_TAG)
+        } else {
+            fault
         }
     }
 }

@@ -77,7 +77,10 @@ impl Process {
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "pid {} on {}", self.pid, printable(&self.host))?;
-        self.label.iter().try_for_each(|label| write!(f, " ({})", printable(label)))
+        if let Some(label) = &self.label {
+            write!(f, " ({})", printable(label))?;
+        }
+        Ok(())
     }
 }
 
@@ -93,9 +96,14 @@ pub(crate) struct Value {
 impl Value {
     pub(crate) fn parse(bytes: &[u8]) -> Option<Value> {
         let text = str::from_utf8(bytes).ok()?;
-        let slotless = text.split_once(' ').filter(|(slot, _)| slot.parse::<u16>().is_ok());
-        let mut fields = slotless.map_or(text, |(_, rest)| rest).splitn(4, ' ');
-        fields.next().filter(|format| *format == FORMAT)?;
+        let without_slot = match text.split_once(' ') {
+            Some((slot, rest)) if slot.parse::<u16>().is_ok() => rest,
+            _ => text,
+        };
+        let mut fields = without_slot.splitn(4, ' ');
+        if fields.next()? != FORMAT {
+            return None;
+        }
         Some(Value {
             text: text.to_owned(),
             id: Uuid::try_parse(fields.next()?).ok()?,

@@ -15,10 +15,11 @@ impl Invalid {
 }
 
 pub(crate) fn check_length(what: &str, bytes: &[u8], limit: usize) -> Result<(), Invalid> {
-    match bytes.len() {
-        length if length > limit => {
-            Err(Invalid::new(format!("{what} is {length} bytes long, and the limit is {limit}")))
-        }
-        _ => Ok(()),
+    let length = bytes.len();
+    if length > limit {
+        return Err(Invalid::new(format!(
+            "{what} is {length} bytes long, and the limit is {limit}"
+        )));
     }
+    Ok(())
 }

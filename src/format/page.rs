@@ -51,9 +51,13 @@ fn witness(reply: Value) -> Option<Witness> {
     let of = match kind.as_str() {
         "held" => {
             let holder = holder::Value::parse(&value)?;
-            let shared = marker.strip_prefix("ql1 ").and_then(Mode::parse);
-            // A share whose name has since gone to another holder is over.
-            Witnessed::Lock(shared.or((marker == holder.text).then_some(Mode::Exclusive))?, holder)
+            let mode = match marker.strip_prefix("ql1 ").and_then(Mode::parse) {
+                Some(shared) => shared,
+                None if marker == holder.text => Mode::Exclusive,
+                // The name has since gone to another holder, so this share is over.
+                None => return None,
+            };
+            Witnessed::Lock(mode, holder)
         }
         "ended" => Witnessed::Tombstone(String::from_utf8(value).ok()?),
         _ => Witnessed::Record(value),

@@ -61,8 +61,12 @@ pub(crate) enum State {
 /// Changes to papers, which are made only if those fields and the stamp are still as they were read.
 pub(crate) struct Amendment<'a> {
     papers: &'a Papers,
-    /// The new stamp, origin, state and lists.
-    texts: [String; 4],
+    // Each of these four is the new text of its field. An empty text leaves the field as it is.
+    stamp: String,
+    origin: String,
+    state: String,
+    lists: String,
+    /// The ids of the lists that must have no live lock, or else nothing is changed.
     idle: String,
 }
 
@@ -81,7 +85,11 @@ impl State {
             State::New => format!("{id} new"),
             State::Filled => format!("{id} filled"),
             State::Filling(cursors) => {
-                cursors.iter().fold(id.into(), |text, (from, at)| format!("{text} {from}={at}"))
+                let mut text = id.to_owned();
+                for (source, cursor) in cursors {
+                    text += &format!(" {source}={cursor}");
+                }
+                text
             }
         }
     }
@@ -152,7 +160,8 @@ impl Papers {
     }
 
     pub(crate) fn amend(&self) -> Amendment<'_> {
-        Amendment { papers: self, texts: Default::default(), idle: String::new() }
+        let [stamp, origin, state, lists, idle] = Default::default();
+        Amendment { papers: self, stamp, origin, state, lists, idle }
     }
 }
 
@@ -160,7 +169,7 @@ impl Amendment<'_> {
     /// Says that the data is new as of now.
     pub(crate) fn new_stamp(mut self, id: Uuid, server: &Incarnation, wall: Duration) -> Self {
         let id = id.simple().to_string();
-        self.texts[0] = format!("{:-<STAMP_LENGTH$}", format!("{id} {NOW} "));
+        self.stamp = format!("{:-<STAMP_LENGTH$}", format!("{id} {NOW} "));
         self.first_met(&id, server, wall)
     }
 
@@ -171,8 +180,8 @@ impl Amendment<'_> {
     }
 
     fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
-        self.texts[1] = format!("{id} {} {NOW} {} -", server.write(), wall.as_millis());
-        self.texts[2] = id.into();
+        self.origin = format!("{id} {} {NOW} {} -", server.write(), wall.as_millis());
+        self.state = id.into();
         self
     }
 
@@ -180,18 +189,18 @@ impl Amendment<'_> {
     pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
         let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
         let [met, wall, since] = [origin.met, origin.wall, since].map(|time| time.as_millis());
-        self.texts[1] = format!("{id} {server} {met} {wall} {since}");
+        self.origin = format!("{id} {server} {met} {wall} {since}");
         self
     }
 
     pub(crate) fn state(mut self, state: &State) -> Self {
-        self.texts[2] = state.write(self.papers.stamp.id().unwrap_or_default());
+        self.state = state.write(self.papers.stamp.id().unwrap_or_default());
         self
     }
 
     /// Replaces the lists, unless one of those that are `dropped` has a live lock.
     pub(crate) fn lists(mut self, kept: &[List], dropped: &[List]) -> Self {
-        self.texts[3] = kept.iter().map(List::write).collect();
+        self.lists = kept.iter().map(List::write).collect();
         self.idle = dropped.iter().map(|list| format!("{} ", list.id)).collect();
         self
     }
@@ -201,27 +210,33 @@ impl Amendment<'_> {
     pub(crate) fn put_out(mut self, out: &[List], ours: ListId, were_in_use: bool) -> Self {
         let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
         let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
-        if let Some((id, written)) =
-            stamp.parts().filter(|_| !ids.is_empty() || earlier.contains(&ours))
-        {
-            ids.extend(
-                earlier.into_iter().filter(|id| *id != ours && out.iter().all(|it| it.id != *id)),
-            );
-            let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
-            let before = stamp.last_put_out().map_or("-".into(), |at| at.as_millis().to_string());
-            let when = if were_in_use { NOW } else { &before };
-            self.texts[0] = format!("{id} {} {when}{ids}", written.as_millis());
+        let Some((id, written)) = stamp.parts() else { return self };
+        if ids.is_empty() && !earlier.contains(&ours) {
+            return self;
         }
+        for list in earlier {
+            if list != ours && out.iter().all(|it| it.id != list) {
+                ids.push(list);
+            }
+        }
+        let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
+        let before = stamp.last_put_out().map_or("-".into(), |at| at.as_millis().to_string());
+        let when = if were_in_use { NOW } else { &before };
+        self.stamp = format!("{id} {} {when}{ids}", written.as_millis());
         self
     }
 
     /// The call that makes the changes, and then reads the papers.
     pub(crate) fn packed(&self, keys: &Keys, wall: Duration) -> Vec<u8> {
-        let Papers { stamp, origin, state, lists, .. } = self.papers;
-        let fields = [("stamp", &stamp.0), ("origin", origin), ("state", state), ("lists", lists)];
+        let fields = [
+            ("stamp", &self.papers.stamp.0, &self.stamp),
+            ("origin", &self.papers.origin, &self.origin),
+            ("state", &self.papers.state, &self.state),
+            ("lists", &self.papers.lists, &self.lists),
+        ];
         let mut call = script(keys);
         call.arg(wall.as_millis().to_string()).arg(&self.idle);
-        for ((field, old), new) in fields.into_iter().zip(&self.texts) {
+        for (field, old, new) in fields {
             if field == "stamp" || !new.is_empty() {
                 call.arg(field).arg(old.as_slice()).arg(new);
             }

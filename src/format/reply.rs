@@ -162,10 +162,12 @@ impl Reply {
 
     /// Fails if any operation did.
     pub(crate) fn succeeded(self) -> Result<(), Fault> {
-        self.answers.into_iter().try_for_each(|answer| match answer {
-            Answer::Failed(fault) => Err(fault),
-            _ => Ok(()),
-        })
+        for answer in self.answers {
+            if let Answer::Failed(fault) = answer {
+                return Err(fault);
+            }
+        }
+        Ok(())
     }
 }
 

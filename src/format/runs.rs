@@ -42,8 +42,11 @@ impl Runs {
     /// `None` unless all of it can be read. No text at all is a record with no runs.
     pub(crate) fn parse(stored: &[u8]) -> Option<Runs> {
         let (text, mut runs) = (str::from_utf8(stored).ok()?, Runs::default());
-        let lines = HEADERS.iter().find_map(|header| text.strip_prefix(header));
-        for line in lines.or(text.is_empty().then_some(""))?.split_inclusive('\n') {
+        if text.is_empty() {
+            return Some(runs);
+        }
+        let lines = HEADERS.iter().find_map(|header| text.strip_prefix(header))?;
+        for line in lines.split_inclusive('\n') {
             let line = line.strip_suffix('\n')?;
             match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
                 [token, "forgotten", had_ended @ ("0" | "1")] => {
@@ -117,11 +120,18 @@ impl Runs {
         let counts =
             |line: &&Line| !line.is_success() && !self.is_forgotten(line) && in_period(line);
         let recent: Vec<_> = self.lines.iter().take_while(counts).collect();
-        recent.iter().rev().fold(0, |count: u32, line| {
-            let before = line.failures().filter(|(_, token)| *token == self.forgotten_token());
-            let count = count.max(before.map_or(0, |(before, _)| before));
-            count.saturating_add(u32::from(!line.is_interrupted()))
-        })
+        let mut count: u32 = 0;
+        for line in recent.iter().rev() {
+            if let Some((before, forgotten)) = line.failures()
+                && forgotten == self.forgotten_token()
+            {
+                count = count.max(before);
+            }
+            if !line.is_interrupted() {
+                count = count.saturating_add(1);
+            }
+        }
+        count
     }
 
     /// The time zone whose calendar the job follows.

@@ -14,7 +14,10 @@ impl Stamp {
         let words: Vec<_> = str::from_utf8(&self.0).ok()?.split(' ').collect();
         let [id, since, _, ..] = words[..] else { return None };
         let is_id = (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Some((id, Duration::from_millis(since.parse().ok()?))).filter(|_| is_id)
+        if !is_id {
+            return None;
+        }
+        Some((id, Duration::from_millis(since.parse().ok()?)))
     }
 
     pub(crate) fn id(&self) -> Option<&str> {

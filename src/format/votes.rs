@@ -8,5 +8,9 @@ const FIVE: [&str; 5] = ["{q13f6}", "{q1d0a}", "{q10ba9}", "{q152b}", "{q1bd5}"]
 
 /// The tag of each of `count` votes, if a cluster can give that many.
 pub(crate) fn tags(count: usize) -> Option<&'static [&'static str]> {
-    [&THREE[..], &FIVE[..]].into_iter().find(|tags| tags.len() == count)
+    match count {
+        3 => Some(&THREE),
+        5 => Some(&FIVE),
+        _ => None,
+    }
 }

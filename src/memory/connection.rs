@@ -34,14 +34,14 @@ struct State {
 
 /// A way to the node, which can be cut.
 #[derive(Clone)]
-pub(super) struct Way {
+pub(super) struct Dialer {
     pub(super) node: Arc<Node>,
     pub(super) is_cut: Arc<AtomicBool>,
 }
 
 /// It runs each command as it is sent.
 struct Connection {
-    way: Way,
+    dialer: Dialer,
     replies: VecDeque<Value>,
     mailbox: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
 }
@@ -61,29 +61,37 @@ impl Node {
         }
         let reply = server.command(self.origin.0 + clock::now().since(self.origin.1), words);
         for (channel, message) in server.take_published() {
-            let listening = subscribers.iter().filter(|(theirs, _)| *theirs == channel);
-            listening.for_each(|(_, mailbox)| drop(mailbox.send(message.clone())));
+            for (subscribed, mailbox) in subscribers.iter() {
+                if *subscribed == channel {
+                    let _ = mailbox.send(message.clone());
+                }
+            }
         }
         reply
     }
 }
 
-impl Way {
+impl Dialer {
     pub(super) fn link(&self) -> Link {
-        Link::over(Connection { way: self.clone(), replies: VecDeque::new(), mailbox: unbounded() })
+        Link::over(Connection {
+            dialer: self.clone(),
+            replies: VecDeque::new(),
+            mailbox: unbounded(),
+        })
     }
 
     fn check(&self) -> Result<(), Fault> {
-        match self.is_cut.load(SeqCst) {
-            true => {
-                Err(Fault::new(NodeErrorKind::Unreachable, "the store is set to be unreachable"))
-            }
-            false => Ok(()),
+        if self.is_cut.load(SeqCst) {
+            return Err(Fault::new(
+                NodeErrorKind::Unreachable,
+                "the store is set to be unreachable",
+            ));
         }
+        Ok(())
     }
 }
 
-impl Dial for Way {
+impl Dial for Dialer {
     fn dial(&self, options: &Options, _: &Progress) -> Result<Session, Fault> {
         greet_alone(&|| self.link(), options)
     }
@@ -91,13 +99,13 @@ impl Dial for Way {
 
 impl Stream for Connection {
     fn send(&mut self, mut packed: &[u8]) -> Result<(), Fault> {
-        self.way.check()?;
+        self.dialer.check()?;
         let mut parser = Parser::new();
         while let Ok(command) = parser.parse_value(&mut packed) {
             let words: Vec<Vec<u8>> =
                 redis::from_redis_value(command).map_err(|_| Fault::protocol())?;
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
-            self.replies.push_back(self.way.node.run(&words, &self.mailbox.0));
+            self.replies.push_back(self.dialer.node.run(&words, &self.mailbox.0));
         }
         Ok(())
     }
@@ -114,7 +122,7 @@ impl Stream for Connection {
         let mut message = Vec::new();
         while hear(&message) {
             message = self.mailbox.1.recv_timeout(LISTENING_STEP).unwrap_or_default();
-            self.way.check()?;
+            self.dialer.check()?;
         }
         Ok(())
     }
@@ -122,8 +130,10 @@ impl Stream for Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let State { server, subscribers } = &mut *lock(&self.way.node.state);
+        let State { server, subscribers } = &mut *lock(&self.dialer.node.state);
         let ours = subscribers.extract_if(.., |(_, mailbox)| mailbox.same_channel(&self.mailbox.0));
-        ours.for_each(|(channel, _)| server.unsubscribe(&channel));
+        for (channel, _) in ours {
+            server.unsubscribe(&channel);
+        }
     }
 }

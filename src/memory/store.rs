@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::connection::{Node, Way};
+use super::connection::{Dialer, Node};
 use super::server::Server;
 use crate::api::client::Client;
 use crate::clock;
@@ -26,7 +26,7 @@ const OUTAGE_TIMEOUT: Duration = Duration::from_secs(1);
 /// One server in memory. Clones share it, and its leases run in real time.
 #[derive(Clone)]
 pub struct Store {
-    way: Way,
+    dialer: Dialer,
     clients: Arc<Mutex<Vec<Weak<Engine>>>>,
 }
 
@@ -49,7 +49,10 @@ impl Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
         let node = Node::new(server);
-        Store { way: Way { node: Arc::new(node), is_cut: Arc::default() }, clients: Arc::default() }
+        Store {
+            dialer: Dialer { node: Arc::new(node), is_cut: Arc::default() },
+            clients: Arc::default(),
+        }
     }
 
     /// A new client, which contends with the store's other clients like another process.
@@ -63,7 +66,7 @@ impl Store {
             name: "memory".into(),
             min_replicas: 0,
             is_vote: false,
-            dial: Arc::new(self.way.clone()),
+            dial: Arc::new(self.dialer.clone()),
         };
         let builder = Client::builder([""; 0]).outage_timeout(OUTAGE_TIMEOUT).lazy(true);
         let client = builder.connect_to(vec![node]).expect("the client's threads start");
@@ -84,7 +87,7 @@ impl Store {
 
     fn try_lose(&self, name: &[u8]) -> Option<()> {
         let keys = Keys::new(Vec::new()).ok()?;
-        let mut link = Way { is_cut: Arc::default(), ..self.way.clone() }.link();
+        let mut link = Dialer { is_cut: Arc::default(), ..self.dialer.clone() }.link();
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
@@ -98,10 +101,10 @@ impl Store {
                 held.lease.lose(&engine.quorum, Loss::Forced);
             }
         }
-        force::calls(&keys, clock::wall(), name, &holders, true, "")
-            .ok()?
-            .iter()
-            .try_for_each(|call| link.run(call).ok().map(drop))
+        for call in force::calls(&keys, clock::wall(), name, &holders, true, "").ok()? {
+            link.run(&call).ok()?;
+        }
+        Some(())
     }
 
     /// Cuts all clients off from the store, or lets them reach it again. It keeps its locks.
@@ -109,7 +112,7 @@ impl Store {
     /// Meanwhile calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), a call that waits
     /// after 1 s, and a guard is lost when its lease runs out.
     pub fn set_reachable(&self, is_reachable: bool) {
-        self.way.is_cut.store(!is_reachable, SeqCst);
+        self.dialer.is_cut.store(!is_reachable, SeqCst);
     }
 }
 
@@ -122,7 +125,7 @@ impl Default for Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store")
-            .field("is_reachable", &!self.way.is_cut.load(SeqCst))
+            .field("is_reachable", &!self.dialer.is_cut.load(SeqCst))
             .finish_non_exhaustive()
     }
 }

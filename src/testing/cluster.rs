@@ -31,39 +31,43 @@ impl Cluster {
     /// # Errors
     /// As for [`Server::start`], or if the cluster does not form within a minute.
     pub fn start(primaries: usize) -> io::Result<Cluster> {
-        // A member takes a second port, which may be in use.
-        let start = || Server::start_with(OPTIONS.as_flattened());
-        let member = |_| (0..5).fold(start(), |started, _| started.or_else(|_| start()));
-        let cluster = Cluster((0..2 * primaries).map(member).collect::<io::Result<_>>()?);
+        let members = (0..2 * primaries).map(|_| start_member());
+        let cluster = Cluster(members.collect::<io::Result<_>>()?);
         for member in 0..cluster.len() {
-            cluster.ask::<()>(member, order("SET-CONFIG-EPOCH").arg(member + 1))?;
+            cluster.ask::<()>(member, cluster_cmd("SET-CONFIG-EPOCH").arg(member + 1))?;
         }
         for primary in 0..primaries {
             let slots = primary * SLOTS / primaries..(primary + 1) * SLOTS / primaries;
-            cluster.ask::<()>(primary, order("ADDSLOTS").arg(Vec::from_iter(slots)))?;
+            cluster.ask::<()>(primary, cluster_cmd("ADDSLOTS").arg(Vec::from_iter(slots)))?;
         }
         for member in 0..cluster.len() {
             for other in &cluster[..member] {
-                cluster.ask::<()>(member, order("MEET").arg("127.0.0.1").arg(other.port()))?;
+                cluster
+                    .ask::<()>(member, cluster_cmd("MEET").arg("127.0.0.1").arg(other.port()))?;
             }
         }
         for primary in 0..primaries {
-            let follow = order("REPLICATE").arg(cluster.id(primary)?).take();
+            let follow = cluster_cmd("REPLICATE").arg(cluster.id(primary)?).take();
             wait("a replica does not follow", || {
                 Ok(cluster.ask::<()>(primaries + primary, &follow).is_ok())
             })?;
         }
         wait("the cluster does not form", || {
             let is_ready = |member| -> io::Result<bool> {
-                let info: String = cluster.ask(member, &order("INFO"))?;
-                let members: String = cluster.ask(member, &order("NODES"))?;
+                let info: String = cluster.ask(member, &cluster_cmd("INFO"))?;
+                let members: String = cluster.ask(member, &cluster_cmd("NODES"))?;
                 Ok(info.contains("state:ok")
                     && info.contains("slots_ok:16384")
                     && members.matches("slave ").count() == primaries
                     && (member < primaries
                         || cluster.replica_of(member - primaries) == Some(member)))
             };
-            (0..cluster.len()).try_fold(true, |all, member| Ok(all && is_ready(member)?))
+            for member in 0..cluster.len() {
+                if !is_ready(member)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         })?;
         Ok(cluster)
     }
@@ -99,7 +103,7 @@ impl Cluster {
         wait("no replica takes over", || {
             if let Some(replica) = self.replica_of(old) {
                 // It refuses if it has just taken over by itself.
-                let _ = self.ask::<()>(replica, order("FAILOVER").arg(how));
+                let _ = self.ask::<()>(replica, cluster_cmd("FAILOVER").arg(how));
                 thread::sleep(Duration::from_millis(500));
             }
             Ok(self.primary_of(slot)? != old)
@@ -113,15 +117,20 @@ impl Cluster {
     pub fn move_slot(&self, slot: u16, to: usize) -> io::Result<()> {
         let from = self.primary_of(slot)?;
         let set = |member, state, of| {
-            self.ask::<()>(member, order("SETSLOT").arg(slot).arg(state).arg(self.id(of)?))
+            self.ask::<()>(member, cluster_cmd("SETSLOT").arg(slot).arg(state).arg(self.id(of)?))
         };
         set(to, "IMPORTING", from)?;
         set(from, "MIGRATING", to)?;
         wait("a slot does not become empty", || {
-            let keys: Vec<Vec<u8>> = self.ask(from, order("GETKEYSINSLOT").arg(slot).arg(4))?;
+            let keys: Vec<Vec<u8>> =
+                self.ask(from, cluster_cmd("GETKEYSINSLOT").arg(slot).arg(4))?;
+            if keys.is_empty() {
+                return Ok(true);
+            }
             let mut migrate = cmd("MIGRATE");
             migrate.arg("127.0.0.1").arg(self[to].port()).arg("").arg(0).arg(30_000).arg("KEYS");
-            Ok(keys.is_empty() || self.ask::<()>(from, migrate.arg(&keys)).map(|()| false)?)
+            self.ask::<()>(from, migrate.arg(&keys))?;
+            Ok(false)
         })?;
         set(to, "NODE", to)?;
         set(from, "NODE", to)?;
@@ -129,12 +138,12 @@ impl Cluster {
     }
 
     fn id(&self, member: usize) -> io::Result<String> {
-        self.ask(member, &order("MYID"))
+        self.ask(member, &cluster_cmd("MYID"))
     }
 
     /// Which member serves `slot`, as `member` sees it.
     fn owner(&self, member: usize, slot: u16) -> Option<usize> {
-        let members: String = self.ask(member, &order("NODES")).ok()?;
+        let members: String = self.ask(member, &cluster_cmd("NODES")).ok()?;
         let has_slot = |range: &str| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             first.parse().is_ok_and(|first: u16| first <= slot)
@@ -166,7 +175,18 @@ impl Cluster {
     }
 }
 
-fn order(word: &str) -> Cmd {
+/// Starts one member. It tries several times, because a member takes a second port, which nothing
+/// reserves and which may be in use.
+fn start_member() -> io::Result<Server> {
+    for _ in 0..5 {
+        if let Ok(server) = Server::start_with(OPTIONS.as_flattened()) {
+            return Ok(server);
+        }
+    }
+    Server::start_with(OPTIONS.as_flattened())
+}
+
+fn cluster_cmd(word: &str) -> Cmd {
     cmd("CLUSTER").arg(word).take()
 }
 

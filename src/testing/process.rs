@@ -11,10 +11,10 @@ use tempfile::TempDir;
 
 /// A shell that runs a command if this process dies without dropping it, which closes the shell's input.
 #[derive(Debug)]
-struct Undertaker(Child);
+struct Cleanup(Child);
 
-impl Undertaker {
-    fn hire(command: &str, argument: impl AsRef<OsStr>) -> io::Result<Undertaker> {
+impl Cleanup {
+    fn start(command: &str, argument: impl AsRef<OsStr>) -> io::Result<Cleanup> {
         let shell = Command::new("/bin/sh")
             .args(["-c", &format!("read -r _; {command} \"$1\""), "sh"])
             .arg(argument)
@@ -24,10 +24,10 @@ impl Undertaker {
             // Out of reach of a Ctrl-C that is meant for us.
             .process_group(0)
             .spawn();
-        shell.map(Undertaker)
+        shell.map(Cleanup)
     }
 
-    fn dismiss(&mut self) {
+    fn cancel(&mut self) {
         end(&mut self.0);
     }
 }
@@ -41,15 +41,15 @@ fn end(child: &mut Child) {
 #[derive(Debug)]
 pub(super) struct Process {
     child: Child,
-    undertaker: Undertaker,
+    cleanup: Cleanup,
 }
 
 impl Process {
     pub(super) fn spawn(command: &mut Command) -> io::Result<Process> {
         let mut child = command.spawn()?;
-        let undertaker =
-            Undertaker::hire("kill -9", child.id().to_string()).inspect_err(|_| end(&mut child))?;
-        Ok(Process { child, undertaker })
+        let cleanup =
+            Cleanup::start("kill -9", child.id().to_string()).inspect_err(|_| end(&mut child))?;
+        Ok(Process { child, cleanup })
     }
 
     pub(super) fn id(&self) -> u32 {
@@ -67,9 +67,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // The child is reaped last, so its id is never another process's while the undertaker lives.
+        // The child is reaped last, so its id is never another process's while the cleanup lives.
         let _ = self.child.kill();
-        self.undertaker.dismiss();
+        self.cleanup.cancel();
         let _ = self.child.wait();
     }
 }
@@ -78,13 +78,13 @@ impl Drop for Process {
 #[derive(Debug)]
 pub(super) struct Folder {
     folder: TempDir,
-    undertaker: Undertaker,
+    cleanup: Cleanup,
 }
 
 impl Folder {
     pub(super) fn new() -> io::Result<Folder> {
         let folder = TempDir::with_prefix("quorumlock-")?;
-        Ok(Folder { undertaker: Undertaker::hire("rm -rf --", folder.path())?, folder })
+        Ok(Folder { cleanup: Cleanup::start("rm -rf --", folder.path())?, folder })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -94,6 +94,6 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        self.undertaker.dismiss();
+        self.cleanup.cancel();
     }
 }

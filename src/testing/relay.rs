@@ -187,10 +187,12 @@ impl Shared {
                 } else {
                     state.holds_replies
                 };
-                let until = match is_cut || connection.number < state.stalled_below {
-                    true => Moment::NEVER,
-                    false if clock::has_passed(due) || state.round_trip.is_zero() => break,
-                    false => due,
+                let until = if is_cut || connection.number < state.stalled_below {
+                    Moment::NEVER
+                } else if clock::has_passed(due) || state.round_trip.is_zero() {
+                    break;
+                } else {
+                    due
                 };
                 state = wait(&self.changed, state, until);
             }

@@ -25,7 +25,7 @@ pub(super) enum ScriptVerb {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Caller {
+pub(super) enum SentBy {
     Client,
     Script,
 }
@@ -119,26 +119,26 @@ pub(super) fn set_of(names: &[&str]) -> u64 {
 pub(super) fn admit<'a>(
     state: &mut State,
     words: &'a [&'a [u8]],
-    caller: Caller,
+    sent_by: SentBy,
 ) -> Result<(Action, &'a [&'a [u8]]), Error> {
-    let refuse = |refusal: Refusal| Err(refusal.text(words, caller));
-    let [name, arguments @ ..] = words else { return refuse(Refusal::Empty) };
-    let Some(place) = place(name) else { return refuse(Refusal::Unknown) };
+    let refuse = |refusal: Rejected| Err(refusal.text(words, sent_by));
+    let [name, arguments @ ..] = words else { return refuse(Rejected::Empty) };
+    let Some(place) = place(name) else { return refuse(Rejected::Unknown) };
     let command = &COMMANDS[place];
     if !command.arguments.contains(&arguments.len()) {
-        return refuse(Refusal::Arity(command));
+        return refuse(Rejected::Arity(command));
     }
     let arguments = match command.subcommand {
         None => arguments,
         Some(name) if name.as_bytes().eq_ignore_ascii_case(arguments[0]) => &arguments[1..],
-        Some(_) => return refuse(Refusal::UnknownSubcommand(command)),
+        Some(_) => return refuse(Rejected::UnknownSubcommand(command)),
     };
     // A script is refused these whatever the ACL says, by `call`.
-    if caller == Caller::Script && matches!(command.action, Action::Script(_)) {
+    if sent_by == SentBy::Script && matches!(command.action, Action::Script(_)) {
         return Ok((command.action, arguments));
     }
     if state.denied & 1 << place != 0 {
-        return refuse(Refusal::Denied(command));
+        return refuse(Rejected::Denied(command));
     }
     if command.effect == Effect::Grows && state.is_out_of_memory && !state.has_written {
         return Err("OOM command not allowed when used memory > 'maxmemory'.".into());
@@ -149,13 +149,13 @@ pub(super) fn admit<'a>(
 
 /// Runs a command for a script.
 pub(super) fn call(state: &mut State, words: &[&[u8]]) -> Reply {
-    match admit(state, words, Caller::Script)? {
+    match admit(state, words, SentBy::Script)? {
         (Action::Data(run), arguments) => run(state, arguments),
         (Action::Script(_), _) => Err("ERR This Redis command is not allowed from script".into()),
     }
 }
 
-enum Refusal {
+enum Rejected {
     Empty,
     Unknown,
     UnknownSubcommand(&'static Command),
@@ -163,19 +163,19 @@ enum Refusal {
     Denied(&'static Command),
 }
 
-impl Refusal {
+impl Rejected {
     #[cold]
-    fn text(self, words: &[&[u8]], caller: Caller) -> Error {
-        if caller == Caller::Script {
+    fn text(self, words: &[&[u8]], sent_by: SentBy) -> Error {
+        if sent_by == SentBy::Script {
             return Error::Borrowed(match self {
-                Refusal::Empty => {
+                Rejected::Empty => {
                     "ERR Please specify at least one argument for this redis lib call"
                 }
-                Refusal::Unknown | Refusal::UnknownSubcommand(_) => {
+                Rejected::Unknown | Rejected::UnknownSubcommand(_) => {
                     "ERR Unknown Redis command called from script"
                 }
-                Refusal::Arity(_) => "ERR Wrong number of args calling Redis command from script",
-                Refusal::Denied(_) => {
+                Rejected::Arity(_) => "ERR Wrong number of args calling Redis command from script",
+                Rejected::Denied(_) => {
                     "ERR The user executing the script can't run this command or subcommand"
                 }
             });
@@ -184,8 +184,8 @@ impl Refusal {
             format!("'{}'", String::from_utf8_lossy(&word[..word.len().min(most)]))
         };
         match self {
-            Refusal::Empty => "ERR Protocol error: empty command".into(),
-            Refusal::Unknown => {
+            Rejected::Empty => "ERR Protocol error: empty command".into(),
+            Rejected::Unknown => {
                 let mut shown = String::new();
                 for word in &words[1..] {
                     let Some(room @ 1..) = 128usize.checked_sub(shown.len()) else { break };
@@ -194,12 +194,12 @@ impl Refusal {
                 let name = quote(words[0], 128);
                 format!("ERR unknown command {name}, with args beginning with: {shown}").into()
             }
-            Refusal::UnknownSubcommand(command) => {
+            Rejected::UnknownSubcommand(command) => {
                 let (subcommand, name) = (quote(words[1], 128), command.name.to_uppercase());
                 format!("ERR unknown subcommand {subcommand}. Try {name} HELP.").into()
             }
-            Refusal::Arity(command) => wrong_arity(command.name),
-            Refusal::Denied(Command { name, subcommand, .. }) => {
+            Rejected::Arity(command) => wrong_arity(command.name),
+            Rejected::Denied(Command { name, subcommand, .. }) => {
                 let name = subcommand.map_or(name.to_string(), |sub| format!("{name}|{sub}"));
                 format!("NOPERM this user has no permissions to run the '{name}' command").into()
             }

@@ -31,24 +31,24 @@ pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), Err
 }
 
 /// A command's reply, for the script that called it.
-pub(super) fn answer(reply: Reply) -> Either<String, Item> {
-    reply.map_or_else(|text| Either::Right(Item(Err(text))), item)
+pub(super) fn answer(reply: Reply) -> Either<String, LuaReply> {
+    reply.map_or_else(|text| Either::Right(LuaReply(Err(text))), item)
 }
 
-fn item(value: Value) -> Either<String, Item> {
+fn item(value: Value) -> Either<String, LuaReply> {
     match value {
         Value::BulkString(bytes) => match String::from_utf8(bytes) {
             Ok(text) => Either::Left(text),
-            Err(error) => Either::Right(Item(Ok(Value::BulkString(error.into_bytes())))),
+            Err(error) => Either::Right(LuaReply(Ok(Value::BulkString(error.into_bytes())))),
         },
-        value => Either::Right(Item(Ok(value))),
+        value => Either::Right(LuaReply(Ok(value))),
     }
 }
 
 /// A reply or a part of one.
-pub(super) struct Item(Reply);
+pub(super) struct LuaReply(Reply);
 
-impl IntoLua for Item {
+impl IntoLua for LuaReply {
     fn into_lua(self, lua: &Lua) -> mlua::Result<LuaValue> {
         let table = |field: &str, text: &str| lua.create_table_from([(field, text)]);
         Ok(match self.0 {

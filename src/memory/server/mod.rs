@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use redis::Value;
 
-use self::commands::{Action, Caller};
+use self::commands::{Action, SentBy};
 use self::keyspace::Keyspace;
 use self::reply::Reply;
 use self::scripts::Scripts;
@@ -66,7 +66,7 @@ impl Server {
     fn run(&mut self, now: Duration, words: &[&[u8]]) -> Reply {
         let mut state = self.state.lock();
         state.begin(now);
-        let (action, arguments) = commands::admit(&mut state, words, Caller::Client)?;
+        let (action, arguments) = commands::admit(&mut state, words, SentBy::Client)?;
         match action {
             Action::Data(run) => run(&mut state, arguments),
             Action::Script(verb) => {

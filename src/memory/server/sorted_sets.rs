@@ -71,7 +71,7 @@ pub(super) fn zrank(state: &mut State, words: &[&[u8]]) -> Reply {
 }
 
 pub(super) fn zrange(state: &mut State, words: &[&[u8]]) -> Reply {
-    let listing = Listing::parse(&words[3..])?;
+    let listing = RangeOptions::parse(&words[3..])?;
     if listing.most != -1 {
         let text =
             "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX";
@@ -87,7 +87,7 @@ pub(super) fn zrange(state: &mut State, words: &[&[u8]]) -> Reply {
 }
 
 pub(super) fn zrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
-    let listing = Listing::parse(&words[3..])?;
+    let listing = RangeOptions::parse(&words[3..])?;
     let (min, max) = (bound(words[1])?, bound(words[2])?);
     let members = find(state, words[0])?.map_or(&[][..], |set| set.between(min, max));
     // A negative offset skips every member, and a negative count takes every one.
@@ -97,15 +97,15 @@ pub(super) fn zrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
 }
 
 /// The options of a range.
-struct Listing {
+struct RangeOptions {
     has_scores: bool,
     skip: i64,
     most: i64,
 }
 
-impl Listing {
-    fn parse(mut options: &[&[u8]]) -> Result<Listing, Error> {
-        let mut listing = Listing { has_scores: false, skip: 0, most: -1 };
+impl RangeOptions {
+    fn parse(mut options: &[&[u8]]) -> Result<RangeOptions, Error> {
+        let mut listing = RangeOptions { has_scores: false, skip: 0, most: -1 };
         loop {
             options = match options {
                 [] => return Ok(listing),
