@@ -1,36 +1,87 @@
-//! A blocking distributed lock over independent Redis servers (Redlock).
-//!
-//! A lock is held while a majority of the servers agrees, so it outlives the failure of any
-//! minority. Guards renew themselves, release on drop, and carry a fencing token.
+//! A lock that threads, processes and machines share through Redis.
 //!
 //! ```
-//! use quorumlock::Client;
-//!
 //! # let servers = quorumlock::testing::Servers::start(3)?;
 //! # let urls = servers.urls();
-//! let client = Client::connect(urls)?;
-//!
+//! // `urls` names your servers, as in ["redis://a", "redis://b", "redis://c"].
+//! let client = quorumlock::Client::connect(urls)?;
 //! let guard = client.mutex("nightly-report").lock()?;
-//! println!("working under token {}", guard.fencing_token());
-//! assert!(client.mutex("nightly-report").try_lock().unwrap_err().is_busy());
-//! guard.check()?;
+//! // Do the work here. Everyone else who wants "nightly-report" waits.
 //! guard.release()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Start at [`Client`], then [`Mutex`] and [`LockGuard`], or [`Once`] for a batch job. No lease can
-//! stop a holder that is paused past its end, so read `docs/guarantees.md` before you protect data with this.
+//! A first lock needs four types:
 //!
-//! A server that has just started may have forgotten locks, so connecting waits out its
-//! [quarantine](ClientBuilder::quarantine). [`ClientBuilder::init`] spares new servers that wait.
+//! | type | what it is |
+//! |---|---|
+//! | [`Client`] | The connection to your servers. Make one for the process, and clone it. |
+//! | [`Mutex`] | A lock's name and settings, with the methods that take it. |
+//! | [`LockGuard`] | A lock that you hold. It keeps the lock until it is dropped. |
+//! | [`Error`] | Why a call failed. [`Error::is_busy`] says that someone else has the lock. |
 //!
-//! # Features
-//! - `calendar`: jobs that are due once a day, week, month or year in a time zone, through jiff.
-//! - `cli`: the command `qlock`.
-//! - `memory`: the module `memory` and `Client::in_memory`, for unit tests that need no server.
-//! - `serde`: [`ClientSettings`] from a configuration file.
-//! - `tls`: `rediss://` nodes, through rustls.
-//! - `testing`: the module `testing`, which runs real servers for tests.
+//! Every call blocks its thread, and no async runtime is needed.
+//!
+//! # How it works
+//!
+//! The client talks to one or more independent Redis servers, each of which is called a **node**.
+//! To take a lock, it asks every node to store a key under the lock's name. Each node's answer is
+//! its **vote**: a grant if it stored the key, or a refusal if someone else's key is there. The
+//! lock is yours once a **majority**, which is more than half of the nodes, has granted it. Two
+//! callers cannot both have a majority, and with three nodes the lock still works while one is
+//! down. This method is known as Redlock.
+//!
+//! The nodes keep the key only for a limited time, the **lease**, so that a holder that crashes
+//! does not block others for ever. The lease is 30 s by default, and the guard renews it in the
+//! background. Callers that find the lock held wait in **line**, and get it in the order in which
+//! they came.
+//!
+//! Two things may surprise you:
+//!
+//! - **A lock can be lost while its guard lives.** If your process is paused or cut off until the
+//!   lease ends, another caller can take the lock. Call [`LockGuard::check`] between the steps of
+//!   your work. To protect data, also pass on the guard's
+//!   [**fencing token**](LockGuard::fencing_token). This number rises with each new holder, so a
+//!   database can refuse a write that comes from an earlier one. Read `docs/guarantees.md` before
+//!   you rely on the lock for that.
+//! - **Connecting to servers that have just started takes up to 30 s.** Such a server may have
+//!   forgotten a lock that is still held, so it grants no new locks for a while. This is its
+//!   [**quarantine**](ClientBuilder::quarantine). If the servers are new and have never held a
+//!   lock, [`ClientBuilder::init`] skips the wait.
+//!
+//! # Where to go next
+//!
+//! | I want to | see |
+//! |---|---|
+//! | set a password, TLS, a key prefix or timeouts | [`ClientBuilder`], [`Credentials`] |
+//! | take the settings from the environment or a file | [`Client::from_env`], [`ClientSettings`] |
+//! | give up if the lock is held, or after some time | [`Mutex::try_lock`], [`Mutex::try_lock_for`] |
+//! | cancel a wait, or pace its attempts | [`CancelToken`], [`retry`] |
+//! | run a closure under the lock | [`Mutex::with_lock`], [`LockGuard::run`] |
+//! | learn at once that a lock is lost | [`LockGuard::on_lost`], [`Watch`] |
+//! | replace a file safely, even after a pause | [`LockGuard::publish`] |
+//! | let in many readers, or a set number of holders | [`RwLock`], [`Semaphore`] |
+//! | take a lock again on the thread that holds it | [`ReentrantMutex`] |
+//! | lock all of several names, or whichever are free | [`Client::mutex_all`], [`Client::mutex_each`] |
+//! | write code that accepts any kind of lock | [`Lockable`] |
+//! | run a job once, or once in each period | [`Once`], [`Client::history`] |
+//! | share a list of jobs among workers | [`OnceEach`] |
+//! | choose one leader among many processes | [`Election`] |
+//! | hand a lock to another process | [`LockGuard::into_string`], [`Client::resume`] |
+//! | see who holds a lock, or take it from them | [`Client::status`], [`Client::force_release`] |
+//! | check the servers, or collect metrics | [`Client::diagnose`], [`NodeError`], [`Observer`] |
+//! | test code that locks | the features `memory` and `testing` |
+//!
+//! # Cargo features
+//!
+//! | feature | what it adds |
+//! |---|---|
+//! | `calendar` | Jobs that are due once a day, week, month or year in a time zone, through jiff. |
+//! | `cli` | The command `qlock`. |
+//! | `memory` | The module `memory` and `Client::in_memory`, for unit tests that need no server. |
+//! | `serde` | Reading [`ClientSettings`] from a configuration file. |
+//! | `tls` | Nodes with `rediss://` URLs, through rustls. |
+//! | `testing` | The module `testing`, which runs real servers for tests. |
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
@@ -102,7 +153,7 @@ struct Connecting;
 #[doc = include_str!("../docs/fencing.md")]
 struct Fencing;
 
-/// Property tests run the same cases every time.
+/// Makes property tests run the same cases every time, so that a failure can be repeated.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
