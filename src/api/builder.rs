@@ -1,4 +1,4 @@
-//! A client's settings.
+//! The builder that collects a client's settings and connects it.
 
 use std::borrow::Borrow;
 use std::error::Error as StdError;
@@ -35,7 +35,8 @@ use crate::transport::urls::Given;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-/// Sets up a [`Client`]. Settings are checked by [`connect`](ClientBuilder::connect).
+/// The settings for a new [`Client`]. They are checked when [`connect`](ClientBuilder::connect) is
+/// called.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -66,16 +67,23 @@ pub struct ClientBuilder {
 }
 
 impl Client {
-    /// Connects to 1 to 15 nodes with the default settings. Use an odd number.
+    /// Connects to 1 to 15 nodes with the default settings. Use an odd number, because an even
+    /// number survives no more failures than one node fewer would.
     ///
-    /// A URL is `redis://[user:password@]host[:port][/database]`, the same with `rediss://` for
-    /// TLS, `unix:///path[?db=…&user=…&pass=…]`, or a bare `host:port`. A Sentinel group is one node,
-    /// as `redis+sentinel://host:port+host:port/service`. So is a Redis Cluster, as
-    /// `redis+cluster://host:port+host:port`, and a primary with its replicas, as
-    /// `redis://host:port+host:port`: see `docs/servers.md`.
+    /// Each URL is one node. `docs/servers.md` has the details.
+    ///
+    /// | URL | the node |
+    /// |---|---|
+    /// | `redis://[user:password@]host[:port][/database]` | One server |
+    /// | the same with `rediss://` | One server, over TLS |
+    /// | `host:port` | One server |
+    /// | `unix:///path[?db=…&user=…&pass=…]` | One server, over a Unix socket |
+    /// | `redis://host:port+host:port` | A primary with its replicas |
+    /// | `redis+sentinel://host:port+host:port/service` | A Sentinel group |
+    /// | `redis+cluster://host:port+host:port` | A Redis Cluster |
     ///
     /// # Errors
-    /// As for [`ClientBuilder::connect`].
+    /// It fails as [`ClientBuilder::connect`] does.
     pub fn connect(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Client, Error> {
         Client::builder(urls).connect()
     }
@@ -105,17 +113,19 @@ impl ClientBuilder {
         }
     }
 
-    /// Starts from a list of URLs, such as the text of a file.
+    /// Starts a builder from a list of URLs, such as the text of a file.
     ///
-    /// Commas, spaces or line ends separate them, and a `#` that starts a word starts a comment. They
-    /// may be in quotes, and a line may start with `QLOCK_NODES=` or `export QLOCK_NODES=`.
+    /// Commas, spaces or line ends separate the URLs, and a `#` at the start of a word begins a
+    /// comment. The URLs may be in quotes, and a line may start with `QLOCK_NODES=` or
+    /// `export QLOCK_NODES=`.
     pub fn from_list(list: &str) -> ClientBuilder {
         Client::builder(split_list(list))
     }
 
-    /// Starts from the application's own clients of the `redis` crate, one for each node.
+    /// Starts a builder from the application's own clients of the `redis` crate, one for each node.
     ///
-    /// Each gives its address, login, database and TLS settings. The connections are our own.
+    /// Only their address, login, database and TLS settings are used. Quorumlock opens connections
+    /// of its own.
     pub fn from_redis(
         clients: impl IntoIterator<Item = impl Borrow<redis::Client>>,
     ) -> ClientBuilder {
@@ -124,39 +134,44 @@ impl ClientBuilder {
         ClientBuilder::new(clients.into_iter().map(|client| given(client.borrow())))
     }
 
-    /// The ACL user for nodes whose URL names none. Default: the server's default user.
+    /// Sets the Redis (ACL) user for nodes whose URL names none. Default: the server's default
+    /// user.
     pub fn username(mut self, username: impl Into<String>) -> ClientBuilder {
         self.nodes.username = Some(Secret(username.into()));
         self
     }
 
-    /// The password, not percent-encoded, for nodes whose URL has none. Default: none.
+    /// Sets the password for nodes whose URL has none. Do not percent-encode it. Default: none.
     pub fn password(mut self, password: impl Into<String>) -> ClientBuilder {
         self.nodes.password = Some(Password::Fixed(Secret(password.into())));
         self
     }
 
-    /// In place of a [`password`](ClientBuilder::password): a file that holds it on one line, and is
-    /// read again for each new connection. A pipe is read once.
+    /// Takes the [`password`](ClientBuilder::password) from a file that holds it on one line.
+    ///
+    /// The file is read again for each new connection, so the password may change. A pipe is read
+    /// only once.
     pub fn password_file(mut self, path: impl Into<PathBuf>) -> ClientBuilder {
         self.nodes.password = Some(Password::File(path.into()));
         self
     }
 
-    /// In place of a [`password`](ClientBuilder::password): a shell command that prints it, and is run
-    /// for each new connection, with the node's name in `QLOCK_NODE`. It is killed after 30 s, and
-    /// nothing that it prints is ever shown.
+    /// Takes the [`password`](ClientBuilder::password) from a shell command that prints it.
+    ///
+    /// The command is run for each new connection, with the node's name in the variable
+    /// `QLOCK_NODE`. It is killed after 30 s. Nothing that it prints is ever shown.
     pub fn password_command(mut self, command: impl Into<String>) -> ClientBuilder {
         self.nodes.password = Some(Password::Command(Secret(command.into())));
         self
     }
 
-    /// In place of a [`password`](ClientBuilder::password): a function that is given a node's name,
-    /// such as `host:6379`, and is called for each new connection to it.
+    /// Takes the [`password`](ClientBuilder::password) from a function, which is called for each
+    /// new connection. It is given the node's name, such as `host:6379`.
     ///
-    /// It runs on a thread of that connection, within the connect timeout, and may run on several
-    /// at once. While it blocks, fails or panics, only that node is down. The text of its error
-    /// becomes the node's cause, so keep secrets out of it.
+    /// The function runs on a thread of that connection, and its time counts towards the connect
+    /// timeout. It may run on several threads at once. While it blocks, fails or panics, only that
+    /// node is down. The text of its error becomes the node's [cause](crate::NodeError::cause), so
+    /// keep secrets out of it.
     pub fn credentials(
         mut self,
         source: impl Fn(&str) -> Result<Credentials, Box<dyn StdError + Send + Sync>>
@@ -168,8 +183,12 @@ impl ClientBuilder {
         self
     }
 
-    /// Connects to `reachable` whenever a Sentinel or a cluster member points to `announced`, as behind
-    /// NAT or Docker. Each is `host:port`, or a host alone for any port. Call it once for each pair.
+    /// Makes the client connect to `reachable` whenever a Sentinel or a cluster member points it to
+    /// `announced`. Use this where servers announce addresses that you cannot reach, as behind NAT
+    /// or Docker.
+    ///
+    /// Each address is `host:port`, or a host alone to stand for any port. Call this once for each
+    /// pair.
     pub fn map_address(
         mut self,
         announced: impl Into<String>,
@@ -179,7 +198,7 @@ impl ClientBuilder {
         self
     }
 
-    /// The certificate authorities to trust, or the servers' own certificates, as PEM text.
+    /// Sets the certificate authorities to trust, or the servers' own certificates, as PEM text.
     /// Default: the system's authorities.
     #[cfg(feature = "tls")]
     pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> ClientBuilder {
@@ -187,7 +206,7 @@ impl ClientBuilder {
         self
     }
 
-    /// The client's certificate chain and private key, as PEM text. Default: none.
+    /// Sets the client's certificate chain and private key, as PEM text. Default: none.
     #[cfg(feature = "tls")]
     pub fn tls_identity(
         mut self,
@@ -198,125 +217,156 @@ impl ClientBuilder {
         self
     }
 
-    /// The name that a certificate must have, for nodes whose URL has no `?tls_server_name=`, as
-    /// through a tunnel. Default: the URL's host.
+    /// Sets the name that a server's certificate must have, for nodes whose URL has no
+    /// `?tls_server_name=`. Use this when you connect through a tunnel. Default: the URL's host.
     #[cfg(feature = "tls")]
     pub fn tls_server_name(mut self, name: impl Into<String>) -> ClientBuilder {
         self.nodes.tls.server_name = Some(name.into());
         self
     }
 
-    /// Whether to accept any certificate. Whoever is on the way to a server can then read the
-    /// password and grant any lock, so connecting logs a warning. Default: `false`.
+    /// Sets whether to accept any certificate. Default: `false`.
+    ///
+    /// If this is on, anyone between you and a server can read the password and grant any lock, so
+    /// connecting logs a warning.
     #[cfg(feature = "tls")]
     pub fn tls_insecure(mut self, is_insecure: bool) -> ClientBuilder {
         self.nodes.tls.is_insecure = is_insecure;
         self
     }
 
-    /// Up to 256 bytes to put before every key. All clients of a lock must use the same prefix,
-    /// because the fencing counters live under it. Default: none.
+    /// Sets up to 256 bytes to put before every key. Default: none.
+    ///
+    /// All clients of a lock must use the same prefix, because the counters from which fencing
+    /// tokens come are stored under it too.
     pub fn prefix(mut self, prefix: impl AsRef<[u8]>) -> ClientBuilder {
         self.prefix = prefix.as_ref().to_vec();
         self
     }
 
-    /// How long one node may take to connect and sign in, up to an hour. Default: 2 s.
+    /// Sets how long one node may take to connect and sign in, from 1 ms to an hour. Default: 2 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.connect_timeout = timeout;
         self
     }
 
-    /// How long one node may take to answer before it counts as down, up to an hour. A call that
-    /// has its majority does not wait for the other nodes. Default: 500 ms.
+    /// Sets how long one node may take to answer before it counts as down, from 1 ms to an hour.
+    /// Default: 500 ms.
+    ///
+    /// A call that has its majority does not wait for the other nodes.
     pub fn node_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.node_timeout = timeout;
         self
     }
 
-    /// How long a blocking call goes on trying while no majority can vote. A wait for the end of a
-    /// [quarantine](ClientBuilder::quarantine) does not count. Default: 10 s.
+    /// Sets how long a waiting call goes on trying during an outage, which is when fewer than a
+    /// majority of the nodes can vote. Default: 10 s.
+    ///
+    /// A wait for the end of a [quarantine](ClientBuilder::quarantine) does not count as an outage.
     pub fn outage_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.outage_timeout = timeout;
         self
     }
 
-    /// Whether dropping a [`LockGuard`](crate::LockGuard) posts its release to every node and returns
-    /// at once, which saves a round trip. Default: it waits for a majority.
+    /// Sets whether dropping a [`LockGuard`](crate::LockGuard) returns without waiting for the
+    /// nodes, which saves a round trip. Default: `false`, so a drop waits until a majority has
+    /// released the lock.
     ///
-    /// This client's next call comes after the release, and closing the client delivers it. Another
-    /// process may still find the lock held for a moment, or for the rest of its lease if this one
-    /// ends with the client open. [`release`](crate::LockGuard::release) and `with_lock` always wait.
+    /// The release is still sent to every node, ahead of this client's next call, and closing the
+    /// client delivers it. Another process may find the lock held for a moment longer. If this
+    /// process ends without closing the client, the lock may stay held for the rest of its lease.
+    /// [`release`](crate::LockGuard::release) and `with_lock` always wait.
     pub fn background_release(mut self, is_on: bool) -> ClientBuilder {
         self.background_release = is_on;
         self
     }
 
-    /// How much faster than ours a server's clock may run, from 0 to 0.5. A guard gives up this
-    /// part of each lease, and 2 ms more. Default: 0.01.
+    /// Sets how much faster than ours a server's clock may run, as a fraction from 0 to 0.5.
+    /// Default: 0.01.
+    ///
+    /// A fast server ends a lease early. To be safe, a guard therefore counts each lease as shorter
+    /// by this fraction, and by 2 ms more.
     pub fn drift_factor(mut self, factor: f64) -> ClientBuilder {
         self.drift_factor = factor;
         self
     }
 
-    /// What to do about servers that may have forgotten locks. Default: [`RestartPolicy::Standard`].
+    /// Sets what to do about servers that may have forgotten locks. Default:
+    /// [`RestartPolicy::Standard`].
     pub fn restart_policy(mut self, policy: RestartPolicy) -> ClientBuilder {
         self.restart_policy = policy;
         self
     }
 
-    /// How long a server that may have forgotten locks keeps newcomers out, up to 30 days. All clients
-    /// of a lock should have the same. A holder that is running puts its lock back meanwhile. Default: 30 s.
+    /// Sets how long the quarantine lasts, up to 30 days. Default: 30 s.
+    ///
+    /// A server that has restarted or lost its data may have forgotten a lock that is still held.
+    /// During its quarantine its vote counts for no new lock, which gives a running holder time to
+    /// put its lock back. All clients of a lock should use the same setting.
     pub fn quarantine(mut self, quarantine: Duration) -> ClientBuilder {
         self.quarantine = quarantine;
         self
     }
 
-    /// How many of a node's replicas must have a grant or a renewal before it counts, for nodes
-    /// whose URL has no `?min_replicas=`. They get half the node timeout. Default: 0.
+    /// Sets how many of a node's replicas must have a grant or a renewal before it counts, for
+    /// nodes whose URL has no `?min_replicas=`. Default: 0.
     ///
-    /// `docs/servers.md` says what this can and cannot promise.
+    /// The replicas get half the node timeout to confirm it. `docs/servers.md` says what this can
+    /// and cannot promise.
     pub fn min_replicas(mut self, count: u8) -> ClientBuilder {
         self.nodes.min_replicas = count;
         self
     }
 
-    /// What to tell of locks and nodes, for metrics. Default: nothing.
+    /// Sets an observer that is told what happens to locks and nodes, as for metrics. Default:
+    /// none.
     pub fn observer(mut self, observer: impl Observer) -> ClientBuilder {
         self.observer = Some(Arc::new(observer));
         self
     }
 
-    /// The policy for locks that set none of their own. Default: [`Exponential::default`].
+    /// Sets the retry policy for locks that have none of their own. Default:
+    /// [`Exponential::default`].
     pub fn retry(mut self, policy: impl RetryPolicy) -> ClientBuilder {
         self.retry = Arc::new(policy);
         self
     }
 
-    /// Whether to leave connecting to the first lock call. Then `connect` waits for no quarantine, and
-    /// a `try_lock` during one fails with [`Error::resumes_in`]. Default: `false`.
+    /// Sets whether to leave connecting to the first lock call. Default: `false`.
+    ///
+    /// If this is on, [`connect`](ClientBuilder::connect) waits neither for the nodes nor for a
+    /// quarantine. The first lock call waits for them instead, even if it is a `try_lock`.
+    /// [`wait_out_quarantine`](ClientBuilder::wait_out_quarantine) turns the wait for a quarantine
+    /// off.
     pub fn lazy(mut self, lazy: bool) -> ClientBuilder {
         self.lazy = lazy;
         self
     }
 
-    /// Whether connecting waits for servers that are in [quarantine](ClientBuilder::quarantine), for as
-    /// long as that setting at most. A lazy client does so in its first call, unless that has a time
-    /// limit. Without the wait, a call that does not wait fails with [`Error::resumes_in`]. Default: `true`.
+    /// Sets whether connecting waits until enough servers are out of
+    /// [quarantine](ClientBuilder::quarantine). The wait lasts at most as long as that setting.
+    /// Default: `true`.
+    ///
+    /// A [lazy](ClientBuilder::lazy) client waits in its first lock call instead, though a call
+    /// with a timeout waits no longer than that timeout. If this is off, a `try_lock` during a
+    /// quarantine fails, and [`Error::resumes_in`] says when to try again.
     pub fn wait_out_quarantine(mut self, waits: bool) -> ClientBuilder {
         self.waits_out_quarantine = waits;
         self
     }
 
-    /// Makes the client and, unless it is lazy, connects to a majority. The other nodes join when they can.
+    /// Makes the client and, unless it is lazy, connects to a majority of the nodes. The other
+    /// nodes join when they can.
     ///
-    /// If too many servers have just started or lost their data, it logs a warning and waits out their
-    /// [quarantine](ClientBuilder::quarantine). [`init`](ClientBuilder::init) spares new servers that wait.
+    /// If too many servers have just started or lost their data, this logs a warning and waits
+    /// until their [quarantine](ClientBuilder::quarantine) is over. For new servers,
+    /// [`init`](ClientBuilder::init) skips that wait.
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) for a bad setting or URL, or a server that is listed
-    /// twice; [`Unavailable`](crate::ErrorKind::Unavailable) without a majority, or if
-    /// [the system refuses](Error::is_system_refusal) threads or random numbers.
+    /// - [`Config`](crate::ErrorKind::Config) if a setting or URL is bad, or a server is listed
+    ///   twice.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority can be reached, or if [the
+    ///   system refuses](Error::is_system_refusal) threads or random numbers.
     pub fn connect(self) -> Result<Client, Error> {
         // Without random numbers even reading a URL would panic, because that makes a hash map.
         random::new_id().map_err(Error::system)?;
@@ -324,18 +374,22 @@ impl ClientBuilder {
         self.connect_to(nodes)
     }
 
-    /// Says that the servers are new and have never had a lock, and connects. They can be used at once,
-    /// under every key prefix of this database that the ACL allows, until they restart, flush or evict.
+    /// Declares that the servers are new and have never held a lock, and connects to them.
     ///
-    /// It is for a program that has just started its own servers. Do not call it at every start: after a
-    /// restart, a server that has lost a live lock looks new too.
+    /// They then need no quarantine, under any key prefix of this database that the ACL allows,
+    /// until they restart, are flushed or evict a key.
+    ///
+    /// This is for a program that has just started its own servers. Do not call it at every start,
+    /// because a server that has lost a live lock in a restart looks new too.
     ///
     /// # Errors
-    /// As for [`connect`](ClientBuilder::connect), and every node must answer.
-    /// [`Config`](crate::ErrorKind::Config) if a node has a live lock, or shows that another has lost data.
+    /// It fails as [`connect`](ClientBuilder::connect) does, and also if any node does not answer.
+    /// The error is [`Config`](crate::ErrorKind::Config) if a node has a live lock, or shows that
+    /// another node has lost data.
     pub fn init(self) -> Result<Client, Error> {
         let client = self.lazy(true).connect()?;
-        // A lock that has no witness is found only by its key. An ACL may deny that search.
+        // `init` finds locks by their witnesses, so one that has none is found only by a search for
+        // its key. An ACL may deny that search, which is no reason to fail.
         let held = client.scan_with_limit("*", 0, |_| ()).map(|it| it.locks).unwrap_or_default();
         if let Some(status) =
             held.iter().find(|status| status.holders().iter().any(|it| !it.is_foreign()))
@@ -346,11 +400,14 @@ impl ClientBuilder {
         Ok(client)
     }
 
-    /// As [`init`](ClientBuilder::init), whatever the nodes show, for those of them that answer. A lock
-    /// that they have forgotten can then be taken beside its holder, and a job can run again.
+    /// Does what [`init`](ClientBuilder::init) does on each node that answers, even if the nodes
+    /// show that they are not new.
+    ///
+    /// A lock that they have forgotten can then be taken while its holder still works, and a job
+    /// that was done can run again.
     ///
     /// # Errors
-    /// As for [`connect`](ClientBuilder::connect).
+    /// It fails as [`connect`](ClientBuilder::connect) does.
     pub fn force_init(self) -> Result<Client, Error> {
         let client = self.lazy(true).connect()?;
         block_on(init::init(client.0.quorum(), true))?;

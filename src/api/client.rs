@@ -1,4 +1,4 @@
-//! The handle that everything starts from.
+//! The client, from which every lock, job and election is made.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,54 +21,68 @@ use crate::protocol::lease::handover::resume;
 use crate::protocol::once::job::Job;
 use crate::runtime::park::block_on;
 
-/// A connection to a set of independent Redis servers.
+/// A connection to a set of independent Redis servers, which are called nodes.
 ///
-/// Clones are cheap and share threads and connections, but contend for a lock like separate
-/// processes. Locks and guards hold a clone. Dropping the last one closes the client.
+/// Make one with [`Client::connect`] or [`Client::builder`], and then name a lock with
+/// [`mutex`](Client::mutex).
+///
+/// Clones are cheap, and share their threads and connections. They still compete for a lock as
+/// separate processes would. Each lock and guard holds a clone, and dropping the last clone closes
+/// the client.
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Handle>);
 
 impl Client {
-    /// The lock called `name`: any 1 to 1,024 bytes without `__quorumlock__`. This sends nothing.
+    /// Returns the lock called `name`, without taking it or sending anything.
+    ///
+    /// A name is any 1 to 1,024 bytes that do not contain `__quorumlock__`.
     pub fn mutex(&self, name: impl AsRef<[u8]>) -> Mutex {
         self.mutex_all([name])
     }
 
-    /// A lock on 1 to 256 names at once: all or none, with one guard and one fencing token.
+    /// Returns one lock on 1 to 256 names. A call takes all of the names or none, and gives one
+    /// guard with one fencing token.
     ///
-    /// Order and repeats do not matter, and two such locks never deadlock each other.
+    /// The order of the names and any repeats do not matter. Two such locks never deadlock each
+    /// other.
     pub fn mutex_all(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Mutex {
         Mutex(Lock::new(&self.0, names, Ok(Mode::Exclusive)))
     }
 
-    /// The mutexes called `names`, of which a call takes whichever are free, each with a guard of its own.
+    /// Returns a separate lock for each of `names`. A call takes those that are free, and gives a
+    /// guard for each.
     pub fn mutex_each(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> MutexEach {
         MutexEach::new(LockSettings::new(&self.0), names)
     }
 
-    /// The read-write lock called `name`. Its write side is [`mutex`](Client::mutex) of the same name.
+    /// Returns the read-write lock called `name`. Its write lock is the same lock as the
+    /// [`mutex`](Client::mutex) of that name.
     pub fn rwlock(&self, name: impl AsRef<[u8]>) -> RwLock {
         RwLock(Lock::new(&self.0, [name], Ok(Mode::Exclusive)))
     }
 
-    /// The semaphore called `name`, with 1 to 1,024 permits. All its users must give the same count.
+    /// Returns the semaphore called `name`, which lets in up to `permits` holders at once. The
+    /// count is from 1 to 1,024, and all users of the name must give the same one.
     pub fn semaphore(&self, name: impl AsRef<[u8]>, permits: usize) -> Semaphore {
         Semaphore(Lock::new(&self.0, [name], Mode::permits(permits)))
     }
 
-    /// The lock called `name`, in a form that the thread which holds it can take again.
+    /// Returns the lock called `name`, in a form that the thread which holds it can take again.
     pub fn reentrant_mutex(&self, name: impl AsRef<[u8]>) -> ReentrantMutex {
         ReentrantMutex(self.mutex(name).0)
     }
 
-    /// The job called `name`, which runs until it has once succeeded.
+    /// Returns the job called `name`. Any number of callers may try to run it, and after one has
+    /// succeeded the others skip it.
     pub fn once(&self, name: impl AsRef<[u8]>) -> Once {
         Once { lock: self.mutex(name).0, job: Job::default() }
     }
 
-    /// The jobs called `names`, which any number of workers go through together, with no coordinator.
+    /// Returns a list of jobs, one for each of `names`. Any number of workers can go through the
+    /// same list together, with no coordinator.
     ///
-    /// Each is done as by [`once`](Client::once). The names are read as they are needed, so the list may be of any length.
+    /// Each job is done as by [`once`](Client::once). The names are read only as they are needed,
+    /// so the list may be of any length.
     ///
     /// ```
     /// # let client = quorumlock::Client::in_memory();
@@ -83,7 +97,7 @@ impl Client {
         OnceEach::new(LockSettings::new(&self.0), names.into_iter())
     }
 
-    /// The election called `name`.
+    /// Returns the election called `name`, with which processes choose one leader among them.
     pub fn election(&self, name: impl AsRef<[u8]>) -> Election {
         Election { lock: self.mutex(name).0, watcher: Arc::default() }
     }
@@ -93,29 +107,30 @@ impl Client {
     /// The client must have the same servers and prefix as the one that made the string.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) if the lock has expired or been released since,
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes can confirm it, and
-    /// [`Config`](crate::ErrorKind::Config) if `text` is not such a string.
+    /// - [`Lost`](crate::ErrorKind::Lost) if the lock has expired or been released since.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes can confirm it.
+    /// - [`Config`](crate::ErrorKind::Config) if `text` is not such a string.
     pub fn resume(&self, text: &str) -> Result<LockGuard, Error> {
         Ok(LockGuard::new(&self.0, block_on(resume(self.0.quorum(), text))?))
     }
 
-    /// The client's [`quarantine`](crate::ClientBuilder::quarantine) setting.
+    /// Returns the client's [`quarantine`](crate::ClientBuilder::quarantine) setting.
     pub fn quarantine(&self) -> Duration {
         self.0.quorum().settings.quarantine
     }
 
-    /// Cancels every present and future lock call, on all clones. Guards go on renewing, and
-    /// release as usual.
+    /// Cancels every present and future lock call, on all clones of this client. Guards that are
+    /// already held go on renewing, and release as usual.
     pub fn shutdown(&self) {
         self.0.shutdown.cancel();
     }
 
-    /// Shuts down, delivers the releases that are still queued, and ends the client's threads.
-    /// Call it before exit for a client that is never dropped, such as one in a `static`.
+    /// Does a [`shutdown`](Client::shutdown), delivers the releases that are still queued, and ends
+    /// the client's threads. Call it before the process exits if the client is never dropped, as
+    /// when it is in a `static`.
     ///
     /// A guard that is still held counts as lost. Its key is left to expire, because its work may
-    /// still be running. This waits at most the connect timeout and three times the node timeout.
+    /// still be running. This waits at most the connect timeout plus three node timeouts.
     pub fn close(&self) {
         self.shutdown();
         self.0.running.close();

@@ -1,4 +1,4 @@
-//! Passwords, and the sources of those that change.
+//! Passwords, and the files, commands and functions that give a password which changes.
 
 use std::error::Error;
 use std::fmt;
@@ -9,19 +9,21 @@ use super::{files, password_command};
 use crate::format::invalid::Invalid;
 use crate::transport::login::{Login, Secret, Source};
 
-/// What a connection signs in with: see [`ClientBuilder::credentials`](crate::ClientBuilder::credentials).
+/// A password, and optionally a user, with which a connection signs in. The function given to
+/// [`ClientBuilder::credentials`](crate::ClientBuilder::credentials) returns one.
 ///
-/// `Debug` shows none of it.
+/// Its `Debug` output shows neither.
 #[derive(Clone)]
 pub struct Credentials(Login);
 
 impl Credentials {
-    /// A password or a token, for the user that the URL or the builder names.
+    /// Makes credentials from a password or an access token. The user is the one that the URL or
+    /// the builder names.
     pub fn new(password: impl Into<String>) -> Credentials {
         Credentials(Login { password: Some(Secret(password.into())), ..Login::default() })
     }
 
-    /// The user to sign in as, where that changes with the password.
+    /// Sets the user to sign in as, for services where that changes with the password.
     #[must_use]
     pub fn username(mut self, username: impl Into<String>) -> Credentials {
         self.0.username = Some(Secret(username.into()));
@@ -35,8 +37,10 @@ impl fmt::Debug for Credentials {
     }
 }
 
+/// The user's function from a node's name to its credentials.
 type Function = dyn Fn(&str) -> Result<Credentials, Box<dyn Error + Send + Sync>> + Send + Sync;
 
+/// Where the password comes from, for nodes whose URL has none.
 #[derive(Clone)]
 pub(super) enum Password {
     Fixed(Secret),
@@ -46,7 +50,8 @@ pub(super) enum Password {
 }
 
 impl Password {
-    /// Checks a file by reading it. A pipe has nothing to give a second time.
+    /// Reads a password file once, so that a bad one is reported early. A pipe becomes a fixed
+    /// password, because it has nothing to give a second time.
     pub(super) fn opened(self) -> Result<Password, Invalid> {
         let Password::File(path) = self else { return Ok(self) };
         let password = in_file(&path)?;
@@ -61,6 +66,8 @@ impl Password {
         if let Password::Fixed(password) = self { Some(password.clone()) } else { None }
     }
 
+    /// Returns the function that each new connection calls for its login, unless the password is
+    /// fixed.
     pub(super) fn source(&self) -> Option<Source> {
         let login = |password| Credentials::new(password).0;
         Some(match self.clone() {
@@ -83,7 +90,8 @@ fn in_file(path: &Path) -> Result<String, Invalid> {
     only_line(&files::read(path)?).map_err(|why| files::unreadable(path, format_args!("it {why}")))
 }
 
-/// The password in `text`. Spaces on its line are part of it.
+/// Returns the one line of `text` that is not blank. Its spaces are kept, because they may be part
+/// of the password.
 pub(super) fn only_line(text: &str) -> Result<String, &'static str> {
     if text.contains('\0') {
         return Err("is not UTF-8 text");

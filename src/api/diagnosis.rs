@@ -1,4 +1,4 @@
-//! Trying a real lock on each node.
+//! Finding out whether each node works, by trying a real lock on it.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -18,10 +18,12 @@ use crate::sync::lock;
 use crate::transport::exam::NodeReport;
 
 impl Client {
-    /// As [`examine`](Client::examine), and then it acquires, renews, waits for and releases a lock
-    /// on each node. A report has an error exactly if that node cannot do so.
+    /// Reports on each node as [`examine`](Client::examine) does, and also tries a real lock on it.
+    /// The trial acquires, renews, waits for and releases that lock. A node's report has an error
+    /// if and only if the node cannot do all of that.
     ///
-    /// The lock and its counters are helper keys under the prefix, and are deleted afterwards.
+    /// The trial's lock and counters are helper keys under the client's prefix, so they touch no
+    /// real lock. They are deleted afterwards.
     pub fn diagnose(&self) -> Vec<NodeReport> {
         let reports = self.examine();
         let tried = at_once(reports.len(), |node| {
@@ -41,13 +43,15 @@ impl Client {
         reports.into_iter().zip(tried).map(complete).collect()
     }
 
-    /// Whether the node is several servers, and how the trial went.
+    /// Runs the trial on one node. Returns whether its address leads to several servers, and how
+    /// the trial went.
     fn try_node(&self, node: usize) -> (bool, Result<(), NodeError>) {
         let engine = &self.0.running.engine;
         let keys = engine.quorum.nodes[node].keys.for_trial(Uuid::new_v4());
         let marks = Marks::leave(engine, node, &keys);
         let name = || engine.endpoints[node].name.clone();
-        // A call would work or fail as the balancer pleases.
+        // A trial would prove nothing here, because it would pass or fail by whichever server the
+        // load balancer picks.
         if marks.met_a_replica {
             let cause =
                 "is a replica on some connections: its address must lead to the primary alone";
@@ -70,7 +74,8 @@ impl Client {
     fn try_lock_on(&self, node: usize, keys: Keys) -> Result<(), Error> {
         let engine = &self.0.running.engine;
         let settings = &engine.quorum.settings;
-        // The trial's data is new. Whether the node's own is, the report says already.
+        // The trial's keys are new, which must not start a quarantine. The report already says
+        // whether the node's real data is in one.
         let client = Client::builder([""; 0])
             .restart_policy(RestartPolicy::Off)
             .connect_timeout(settings.connect_timeout)
@@ -87,7 +92,8 @@ impl Client {
     }
 }
 
-/// Lets the holder go once the waiter has been refused from its place in line.
+/// A retry policy that releases the trial's holder once the waiter has taken a place in line and
+/// has been refused again. The trial thereby uses the commands for waiting too.
 struct ReleaseOnceQueued(Mutex<Option<LockGuard>>);
 
 impl RetryPolicy for ReleaseOnceQueued {

@@ -15,10 +15,14 @@ use crate::protocol::error::Error;
 use crate::runtime::park::block_on;
 use crate::text::shortened;
 
-/// An election, from [`Client::election`](crate::Client::election). Its leader holds the
-/// [`Mutex`](crate::Mutex) of the same name, and proclaims a value that anyone can read.
+/// A way for many processes to choose one leader. [`Client::election`](crate::Client::election)
+/// makes one.
 ///
-/// An election and its clones never report a leader with a lower token than one they have reported.
+/// The leader is whoever holds the [`Mutex`](crate::Mutex) of the same name. It proclaims a value
+/// that anyone can read, such as its address.
+///
+/// An election and its clones never go back to an earlier leader: they report none whose fencing
+/// token is lower than that of one they have reported.
 ///
 /// ```
 /// # let client = quorumlock::Client::in_memory();
@@ -35,7 +39,8 @@ pub struct Election {
     pub(crate) watcher: Arc<Watcher>,
 }
 
-/// Being the leader. It is used as a [`LockGuard`], so it can be lost, and dropping it resigns.
+/// The guard that the leader of an [`Election`] holds. It dereferences to a [`LockGuard`], and can
+/// be lost like one. Dropping it resigns.
 #[derive(Debug)]
 #[must_use = "dropping it resigns"]
 pub struct Leadership {
@@ -43,11 +48,13 @@ pub struct Leadership {
     program: String,
 }
 
-/// Who leads, and then each change of that or of its value. See [`Election::observe`].
+/// An iterator that gives an election's leader, and then each change of the leader or its value.
+/// [`Election::observe`] makes one.
 #[derive(Debug)]
 #[must_use = "nothing is observed until it is iterated"]
 pub struct Leaders {
     election: Election,
+    /// This is the last item that was given, in which `None` means that nobody led.
     last: Option<Option<Leader>>,
     has_ended: bool,
 }
@@ -55,30 +62,36 @@ pub struct Leaders {
 impl Election {
     guard_setters!(lock.settings);
 
-    /// Waits in line to lead, and proclaims `value`, which has up to 1,024 bytes.
+    /// Waits in line to become the leader, and then proclaims `value`, which may have up to 1,024
+    /// bytes.
     ///
     /// # Errors
-    /// As for [`Mutex::lock`](crate::Mutex::lock), and [`Lost`](crate::ErrorKind::Lost) if the lead
-    /// was lost before it could be proclaimed.
+    /// It fails as [`Mutex::lock`](crate::Mutex::lock) does, or with
+    /// [`Lost`](crate::ErrorKind::Lost) if the lead was lost before the value could be proclaimed.
     pub fn campaign(&self, value: &str) -> Result<Leadership, Error> {
         self.try_campaign_for(value, Duration::MAX)
     }
 
-    /// As [`campaign`](Election::campaign), if nobody leads or waits.
+    /// Becomes the leader and proclaims `value`, if nobody leads or waits. It takes as long as
+    /// [`Mutex::try_lock`](crate::Mutex::try_lock) does.
     ///
     /// # Errors
-    /// As for [`campaign`](Election::campaign), after one attempt.
+    /// It fails as [`campaign`](Election::campaign) does, after one attempt.
     pub fn try_campaign(&self, value: &str) -> Result<Leadership, Error> {
         self.try_campaign_for(value, Duration::ZERO)
     }
 
-    /// As [`campaign`](Election::campaign), but it waits at most `timeout`.
+    /// Does what [`campaign`](Election::campaign) does, but gives up after `timeout`, as
+    /// [`Mutex::try_lock_for`](crate::Mutex::try_lock_for) does.
     ///
     /// # Errors
-    /// As for [`campaign`](Election::campaign). When the time is up, the last attempt's error.
+    /// It fails as [`campaign`](Election::campaign) does. When the time is up, it returns the last
+    /// attempt's error.
     pub fn try_campaign_for(&self, value: &str, timeout: Duration) -> Result<Leadership, Error> {
         check_length("the value", value.as_bytes(), LONGEST_TEXT)?;
-        // A first note with no value would show, for a moment, what was never proclaimed.
+        // The program's name is held back until `proclaim`. Otherwise taking the lock would write a
+        // note with no value, and others would briefly see an empty value that was never
+        // proclaimed.
         let mut lock = self.lock.clone();
         let program = lock.settings.program.take().unwrap_or_else(this_program);
         check_length("the program's name", program.as_bytes(), LONGEST_PROGRAM)?;
@@ -89,35 +102,39 @@ impl Election {
         }
     }
 
-    /// As [`campaign`](Election::campaign), but it waits only until `deadline`.
+    /// Does what [`try_campaign_for`](Election::try_campaign_for) does, with a deadline in place of
+    /// the timeout.
     ///
     /// # Errors
-    /// As for [`try_campaign_for`](Election::try_campaign_for).
+    /// It fails as [`try_campaign_for`](Election::try_campaign_for) does.
     pub fn try_campaign_until(&self, value: &str, deadline: Instant) -> Result<Leadership, Error> {
         self.try_campaign_for(value, deadline.saturating_duration_since(Instant::now()))
     }
 
-    /// Who leads. A leader that has died is reported until its lease is over.
+    /// Returns the current leader, if there is one. A leader that has died is still reported until
+    /// its lease is over.
     ///
     /// # Errors
-    /// As for [`Client::status`](crate::Client::status).
+    /// It fails as [`Client::status`](crate::Client::status) does.
     pub fn leader(&self) -> Result<Option<Leader>, Error> {
         block_on(
             self.watcher.leader(self.lock.settings.handle.quorum(), &self.lock.target()?.names[0]),
         )
     }
 
-    /// Gives who leads now, or `None`, and then waits for each change. It looks five times a second,
-    /// so it may miss a briefer state, and it joins no line.
+    /// Returns an iterator that first gives the current leader, or `None`, and then waits for each
+    /// change. It asks the nodes five times a second, so it may miss a state that is briefer than
+    /// that. It does not join the line.
     ///
-    /// An outage is an error once it has lasted the client's outage timeout, and the changes go on
-    /// after it. An error that cannot pass, such as a cancellation, is the last item.
+    /// An outage gives an error once it has lasted for the client's outage timeout, and the
+    /// iterator goes on afterwards. An error that waiting cannot cure, such as a cancellation, is
+    /// the last item.
     pub fn observe(&self) -> Leaders {
         Leaders { election: self.clone(), last: None, has_ended: false }
     }
 }
 
-/// Its name, and never its arguments, which may hold secrets.
+/// Returns this program's name. Its arguments are left out, because they may hold secrets.
 fn this_program() -> String {
     let path = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
@@ -125,21 +142,22 @@ fn this_program() -> String {
 }
 
 impl Leadership {
-    /// Changes the value, and keeps the lead and the token. When this returns, a majority has it.
+    /// Changes the leader's value. The lead and its fencing token stay the same. When this returns
+    /// `Ok`, a majority of the nodes has the new value.
     ///
     /// # Errors
-    /// As for [`LockGuard::verify`]. After `Unavailable`, the next renewal carries the value.
-    /// [`Config`](crate::ErrorKind::Config) if it is over 1,024 bytes.
+    /// It fails as [`LockGuard::verify`] does. After `Unavailable`, the next renewal delivers the
+    /// value. The error is [`Config`](crate::ErrorKind::Config) if the value has over 1,024 bytes.
     pub fn proclaim(&self, value: &str) -> Result<(), Error> {
         check_length("the value", value.as_bytes(), LONGEST_TEXT)?;
         self.guard.lease().set_note(&self.program, value);
         self.guard.verify()
     }
 
-    /// Lets the next in line lead.
+    /// Gives up the lead, so that the next in line becomes the leader.
     ///
     /// # Errors
-    /// As for [`LockGuard::release`].
+    /// It fails as [`LockGuard::release`] does.
     pub fn resign(self) -> Result<(), Error> {
         self.guard.release()
     }

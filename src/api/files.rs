@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::format::invalid::Invalid;
 use crate::text::printable;
 
+/// Reading stops after this many bytes, so that a wrong path cannot fill the memory.
 const LARGEST: u64 = 1 << 20;
 
 pub(super) fn read(path: &Path) -> Result<String, Invalid> {
@@ -20,7 +21,7 @@ pub(super) fn text_of(source: impl Read) -> io::Result<String> {
 
 pub(super) fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Invalid {
     let path = printable(path.as_os_str().as_encoded_bytes());
-    // It may be a URL with a password, given in the wrong place.
+    // The path may really be a URL with a password, which someone gave in the wrong place.
     let is_secret = (path.contains(':') && path.contains('@')) || path.contains("pass=");
     Invalid::new(format!("cannot read {}: {cause}", if is_secret { "<hidden>" } else { &path }))
 }

@@ -12,10 +12,13 @@ use crate::protocol::error::Error;
 use crate::runtime::survey;
 use crate::text::printable;
 
-/// A forced release, from [`Client::force_release`](crate::Client::force_release). Nothing happens until [`run`](ForceRelease::run).
+/// A request to take a lock away from its holders.
+/// [`Client::force_release`](crate::Client::force_release) makes one, and nothing happens until
+/// [`run`](ForceRelease::run) is called.
 ///
-/// By default it only forbids renewal. A live holder learns at its next renewal that the lock is
-/// lost, and gives it up. A dead holder's lock expires as usual. Two guards are never valid at once.
+/// By default it only forbids the holders to renew. A live holder learns at its next renewal that
+/// the lock is lost, and gives it up. A dead holder's lock expires as usual. So two guards are
+/// never valid at once.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is released until `run` is called"]
 pub struct ForceRelease {
@@ -37,35 +40,42 @@ impl ForceRelease {
         }
     }
 
-    /// Ends only the holder with this [`Holder::id`], and never one who came after it. Default: all holders.
+    /// Limits the release to the holder with this [`Holder::id`], so that it never hits one who
+    /// took the lock later. Default: it ends all holders.
     pub fn if_holder(mut self, id: impl Into<String>) -> ForceRelease {
         self.holder = Some(id.into());
         self
     }
 
-    /// Up to 256 bytes that the holder's error says, and that [`Holder::break_reason`] shows. Default: none.
+    /// Gives a reason of up to 256 bytes, which appears in the holder's error and in
+    /// [`Holder::break_reason`]. Default: none.
     pub fn reason(mut self, reason: impl Into<String>) -> ForceRelease {
         self.reason = reason.into();
         self
     }
 
-    /// Also deletes the key, so that the next waiter starts at once.
+    /// Also deletes the lock's key, so that the next waiter starts at once. This is the only way to
+    /// end a `min_hold`, or another program's lock.
     ///
-    /// **This gives up exclusion.** A live holder believes that it has the lock until its next
-    /// renewal, and works beside its successor. Only fencing tokens protect data then. It is also the
-    /// only way to end a `min_hold`, or another program's lock.
+    /// **Two holders may then work at the same time.** A live holder believes that it has the lock
+    /// until its next renewal, and works beside its successor. Only fencing tokens protect data
+    /// then.
     pub fn now(mut self) -> ForceRelease {
         self.now = true;
         self
     }
 
-    /// Does it, and returns the holders that it ended: none if the lock was free, or held by someone else.
-    /// If nobody holds the lock, or their id is given, it ends its [`leftovers`](crate::Status::leftovers).
+    /// Forces the release, and returns the holders that it ended. The list is empty if the lock was
+    /// free, or if its holder was not the one given to [`if_holder`](ForceRelease::if_holder).
+    ///
+    /// It also ends the lock's [`leftovers`](crate::Status::leftovers) if nobody holds the lock, or
+    /// if their id was given.
     ///
     /// # Errors
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority.
-    /// [`Config`](crate::ErrorKind::Config) for a bad name, id or reason, or a foreign key that it cannot end.
-    /// A foreign key with no expiry may be data, and is never deleted.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority answers.
+    /// - [`Config`](crate::ErrorKind::Config) if the name, id or reason is bad, or if the key is
+    ///   another program's and cannot be ended. Such a key is never deleted if it has no expiry,
+    ///   because it may be data.
     pub fn run(self) -> Result<Vec<Holder>, Error> {
         let parse = |id: &String| {
             Uuid::try_parse(id.trim()).map_err(|_| {

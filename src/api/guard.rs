@@ -1,4 +1,4 @@
-//! Holding a lock.
+//! The guard that stands for a held lock.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,10 +15,12 @@ use crate::protocol::lease::held::Lease;
 use crate::runtime::park::{SystemTime, block_on};
 use crate::runtime::timer::Held;
 
-/// A lock that is held. Dropping it releases the lock on all nodes, also during a panic.
+/// A lock that is held. By default the guard renews the lock's lease in the background. Dropping it
+/// releases the lock on all nodes, even during a panic.
 ///
-/// A lease can end while the guard lives: the process may be paused, or cut off from the servers.
-/// So [`check`](LockGuard::check) between steps, and give the
+/// The lease can still end while the guard lives, because the process may be paused or cut off from
+/// the servers. The lock is then *lost*, and someone else may take it. So call
+/// [`check`](LockGuard::check) between the steps of your work, and give the
 /// [`fencing_token`](LockGuard::fencing_token) to whatever the lock protects.
 #[must_use = "dropping the guard releases the lock"]
 pub struct LockGuard {
@@ -26,14 +28,15 @@ pub struct LockGuard {
     handle: Arc<Handle>,
 }
 
-/// What [`Mutex::with_lock`](crate::Mutex::with_lock) returns once the work has run.
+/// The result of work that has run under [`Mutex::with_lock`](crate::Mutex::with_lock): its value,
+/// and whether the lock lasted.
 #[derive(Debug)]
 #[must_use = "the lock may have been lost while the work ran"]
 #[non_exhaustive]
 pub struct Outcome<T> {
-    /// What the work returned.
+    /// This is what the work returned.
     pub value: T,
-    /// `Ok` if the lock was held to the end, and otherwise how it was lost.
+    /// This is `Ok` if the lock was held to the end. Otherwise it says how the lock was lost.
     pub held: Result<(), Error>,
 }
 
@@ -42,81 +45,93 @@ impl LockGuard {
         LockGuard { held: handle.running.engine.keep(lease), handle: Arc::clone(handle) }
     }
 
-    /// A number above that of every earlier holder of this lock, and below 2^53.
+    /// Returns a number that is higher than that of every earlier holder of this lock, and below
+    /// 2^53. Renewal does not change it.
     ///
-    /// A store that remembers the highest token it has seen, and refuses lower ones, is safe from
-    /// a holder that was paused past its lease. Renewal does not change the token.
+    /// Send the token with each write to the store that the lock protects. If the store remembers
+    /// the highest token that it has seen and refuses lower ones, a holder that was paused past its
+    /// lease can do no harm.
     pub fn fencing_token(&self) -> u64 {
         self.held.lease.token
     }
 
-    /// The lock's name, without the prefix. Of several, it is the first in the order of their bytes.
+    /// Returns the lock's name, without the key prefix. If the lock has several names, this is the
+    /// first in the order of their bytes.
     pub fn name(&self) -> &[u8] {
         self.held.lease.claim.target.names[0].name()
     }
 
-    /// All the names that it holds, in the order of their bytes.
+    /// Returns all of the lock's names, in the order of their bytes.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.held.lease.claim.target.names.iter().map(|name| name.name())
     }
 
-    /// How it holds the lock.
+    /// Returns whether the lock is held alone, as a reader or as a semaphore's permit.
     pub fn mode(&self) -> Mode {
         self.held.lease.claim.mode()
     }
 
-    /// Which of a semaphore's permits it has, from 0. No other valid guard has the same one.
+    /// Returns which of a semaphore's permits this guard has, counted from 0, or `None` for any
+    /// other kind of lock. No other valid guard has the same one.
     pub fn slot(&self) -> Option<usize> {
         self.held.lease.claim.slot().map(usize::from)
     }
 
-    /// What others see of this holding as [`Holder::id`](crate::Holder::id).
+    /// Returns the id of this holder, which others see as [`Holder::id`](crate::Holder::id).
     pub fn id(&self) -> String {
         self.held.lease.claim.id.simple().to_string()
     }
 
-    /// How long the lock is sure to be ours without another renewal. Zero once it is lost.
+    /// Returns how long the lock is sure to be ours without another renewal. That is zero once the
+    /// lock is lost.
     pub fn remaining(&self) -> Duration {
         self.held.lease.remaining(&SystemTime)
     }
 
-    /// Checks that the lock is still valid, by the clock and the last renewal. It sends nothing.
+    /// Checks that the lock is still ours, judging by the clock and the last renewal. It sends
+    /// nothing, so it is cheap to call often.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost), for good.
+    /// The error is [`Lost`](crate::ErrorKind::Lost) if it is not. A lost guard never becomes valid
+    /// again.
     pub fn check(&self) -> Result<(), Error> {
         self.held.lease.valid_until(&SystemTime).map(drop)
     }
 
-    /// Asks the servers whether the lock is still ours. It adds no time.
+    /// Asks the nodes whether the lock is still ours. It does not lengthen the lease.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost), for good; or [`Unavailable`](crate::ErrorKind::Unavailable)
-    /// if too few nodes could confirm it, and then the guard stays as it was.
+    /// - [`Lost`](crate::ErrorKind::Lost) if it is not. A lost guard never becomes valid again.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes could confirm it. The
+    ///   guard then stays as it was.
     pub fn verify(&self) -> Result<(), Error> {
         block_on(self.held.lease.verify(self.handle.quorum()))
     }
 
-    /// Leaves at least `duration` [`remaining`](LockGuard::remaining). It never shortens the lock.
+    /// Lengthens the lease so that at least `duration` is [`remaining`](LockGuard::remaining). It
+    /// never shortens the lease.
     ///
     /// # Errors
-    /// As for [`verify`](LockGuard::verify), and [`Config`](crate::ErrorKind::Config) if
-    /// `duration` is over 30 days or would pass `max_hold`.
+    /// It fails as [`verify`](LockGuard::verify) does, or with [`Config`](crate::ErrorKind::Config)
+    /// if `duration` is over 30 days or would go past `max_hold`.
     pub fn extend(&self, duration: Duration) -> Result<(), Error> {
         block_on(self.held.lease.extend(self.handle.quorum(), duration))
     }
 
-    /// Turns a write lock, or the mutex of that name, into a read lock. Other readers may then enter,
-    /// and no writer can come between. The token stays. A read lock stays as it is.
+    /// Turns a write lock, or the mutex of that name, into a read lock with the same fencing token.
+    /// Other readers may then enter, and no writer can come in between. A read lock stays as it is.
     ///
     /// # Errors
-    /// As for [`verify`](LockGuard::verify). After `Unavailable` it is a read lock all the same, and
-    /// the next renewal lets the others in. [`Config`](crate::ErrorKind::Config) for a permit, or several names.
+    /// It fails as [`verify`](LockGuard::verify) does. After `Unavailable` the guard is a read lock
+    /// all the same, and the next renewal lets the other readers in. The error is
+    /// [`Config`](crate::ErrorKind::Config) for a semaphore's permit, or for a lock on several
+    /// names.
     pub fn downgrade(&mut self) -> Result<(), Error> {
         block_on(self.held.lease.downgrade(self.handle.quorum()))
     }
 
-    /// Runs `work` and releases the lock, with one result for both, so that `?` drops neither error.
+    /// Runs `work` and releases the lock. One result covers both, so a single `?` catches an error
+    /// of the work and a lost lock.
     ///
     /// ```
     /// # let client = quorumlock::Client::in_memory();
@@ -125,9 +140,9 @@ impl LockGuard {
     /// ```
     ///
     /// # Errors
-    /// That of `work`, or else [`Lost`](crate::ErrorKind::Lost) if the lock did not last to the end.
-    /// If it is lost already, `work` does not run. To keep the value of work that outlasted its
-    /// lock, use [`with_lock`](crate::Mutex::with_lock).
+    /// It returns the error of `work`, or else [`Lost`](crate::ErrorKind::Lost) if the lock did not
+    /// last to the end. If the lock is lost already, `work` does not run. To keep the value of work
+    /// that outlasted its lock, use [`with_lock`](crate::Mutex::with_lock).
     pub fn run<T, E: From<Error>>(
         self,
         work: impl FnOnce(&LockGuard) -> Result<T, E>,
@@ -138,43 +153,49 @@ impl LockGuard {
         Ok(value)
     }
 
-    /// A handle that tells other threads whether the lock is held, and does not keep it.
+    /// Returns a handle with which other threads can tell whether the lock is still held. The
+    /// handle does not keep the lock.
     pub fn watch(&self) -> Watch {
         Watch::new(Arc::clone(&self.held))
     }
 
-    /// Calls `callback` once if the lock is lost, or was already. A normal release does not call it.
+    /// Calls `callback` once when the lock is lost, or if it is lost already. A normal release does
+    /// not call it.
     ///
     /// A client runs its callbacks one at a time, on a thread that does nothing else.
     pub fn on_lost(&self, callback: impl FnOnce(Error) + Send + 'static) {
         self.held.lease.on_lost(self.handle.quorum(), Box::new(callback));
     }
 
-    /// Releases the lock as dropping does, and reports what dropping only logs.
+    /// Releases the lock. Dropping the guard does the same, but can only log the errors that this
+    /// returns.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) if the lock was not held to the end.
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) if it was, but too few nodes answered: the
-    /// client tells them when they return, and the lease ends in any case.
+    /// - [`Lost`](crate::ErrorKind::Lost) if the lock was not held to the end.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if it was held, but too few nodes answered.
+    ///   The client sends them the release when they return, and the lease ends in any case.
     pub fn release(self) -> Result<(), Error> {
         self.end(true)
     }
 
-    /// As [`release`](LockGuard::release), but without `min_hold`, so that a failed job can be run again.
+    /// Releases the lock and ignores its [`min_hold`](crate::Mutex::min_hold), so that a failed job
+    /// can be run again at once.
     ///
     /// # Errors
-    /// As for [`release`](LockGuard::release).
+    /// It fails as [`release`](LockGuard::release) does.
     pub fn release_now(self) -> Result<(), Error> {
         self.end(false)
     }
 
-    /// Gives up the guard and not the lock, and returns a string for [`Client::resume`](crate::Client::resume).
+    /// Turns the guard into a string without releasing the lock, so that another process can take
+    /// it over with [`Client::resume`](crate::Client::resume).
     ///
     /// Nothing renews the lock until it is resumed, so do that within the lease. The string has no
-    /// spaces and no password. Whoever has it can hold or release the lock: give it to one process.
+    /// spaces and no password. Whoever has it can hold or release the lock, so give it to one
+    /// process only.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) if the lock is not held.
+    /// The error is [`Lost`](crate::ErrorKind::Lost) if the lock is no longer held.
     pub fn into_string(self) -> Result<String, Error> {
         block_on(hand_over(&self.held.lease, self.handle.quorum()))
     }
@@ -188,7 +209,7 @@ impl LockGuard {
         &self.handle
     }
 
-    /// The release, for a caller that waits for many at once.
+    /// Releases the lock as a future, so that a caller can wait for many releases at once.
     pub(crate) async fn ending(&self, keeps_min_hold: bool) -> Result<(), Error> {
         self.held.lease.release(self.handle.quorum(), keeps_min_hold).await
     }

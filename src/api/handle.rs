@@ -1,4 +1,4 @@
-//! What a client's clones, locks and guards share. Dropping the last of them ends its threads.
+//! The state that a client shares with its clones, locks and guards.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +8,8 @@ use crate::protocol::quorum::Quorum;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::Running;
 
+/// What a client's clones, locks and guards share. Dropping the last of them ends the client's
+/// threads.
 pub(crate) struct Handle {
     pub(crate) running: Running,
     pub(super) retry: Arc<dyn RetryPolicy>,

@@ -12,6 +12,7 @@ use crate::transport::map::AddressMap;
 use crate::transport::tls::{Tls, TlsSettings, check_server_name};
 use crate::transport::urls::{Given, parse_all};
 
+/// The part of a builder's settings that says how to reach the nodes and sign in.
 #[derive(Clone, Default)]
 pub(super) struct NodeSettings {
     pub(super) given: Vec<Given>,
@@ -24,7 +25,8 @@ pub(super) struct NodeSettings {
 }
 
 impl NodeSettings {
-    /// What a node's URL says comes before what is set for all.
+    /// Makes an endpoint for each node. Where a node's URL and a setting for all nodes differ, the
+    /// URL wins.
     pub(super) fn endpoints(&self) -> Result<Vec<Endpoint>, Invalid> {
         let mut addresses = parse_all(&self.given)?;
         let map = Arc::new(AddressMap::new(&self.address_map)?);

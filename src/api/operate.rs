@@ -1,4 +1,4 @@
-//! What a client offers whoever looks after the locks: seeing, breaking and repairing them.
+//! The client's methods for whoever looks after the locks: seeing, breaking and repairing them.
 
 use super::client::Client;
 use super::force::ForceRelease;
@@ -11,50 +11,55 @@ use crate::runtime::survey;
 use crate::transport::exam::NodeReport;
 
 impl Client {
-    /// Who holds `name` and who waits for it. It writes only to put back a key that a node has lost.
+    /// Reports who holds the lock `name` and who waits for it. It writes nothing, except to put
+    /// back a key that a node has lost.
     ///
-    /// It connects to every node anew. Once a majority has answered, the others get the node timeout.
+    /// It opens a new connection to every node. Once a majority has answered, it waits up to the
+    /// node timeout for the others.
     ///
     /// # Errors
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority, and
-    /// [`Config`](crate::ErrorKind::Config) for a bad name.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority answers.
+    /// - [`Config`](crate::ErrorKind::Config) if the name is bad.
     pub fn status(&self, name: impl AsRef<[u8]>) -> Result<Status, Error> {
         survey::status(&self.0.running.engine, name.as_ref())
     }
 
-    /// As [`status`](Client::status), for a caller that asks again and again.
+    /// Reports what [`status`](Client::status) does, more cheaply, for a caller that asks again and
+    /// again.
     ///
-    /// It uses the client's own connections, leaves out a node that is known to be down, and gives the
-    /// others 100 ms after a majority has answered.
+    /// It uses the client's own connections, and leaves out a node that is known to be down. Once a
+    /// majority has answered, it waits up to 100 ms for the others.
     ///
     /// # Errors
-    /// As for [`status`](Client::status).
+    /// It fails as [`status`](Client::status) does.
     pub fn peek(&self, name: impl AsRef<[u8]>) -> Result<Status, Error> {
         let quorum = self.0.quorum();
         block_on(look(quorum, &quorum.settings.keys.lock(name.as_ref())?))
     }
 
-    /// The held locks whose names match the glob `pattern`, such as `report-*`, in the order of their names.
+    /// Lists the held locks whose names match the glob `pattern`, such as `report-*`, in the order
+    /// of their names.
     ///
-    /// It uses `SCAN`, so it never blocks a server. Another program's key is listed as a foreign
-    /// holder if it has an expiry. A lock that every node has evicted is missing until its next
-    /// renewal, or until someone asks for it by name.
+    /// It uses `SCAN`, so it never blocks a server. Another program's key is listed as a
+    /// [foreign](crate::Holder::is_foreign) holder if it has an expiry. A lock that every node has
+    /// evicted is missing until its next renewal, or until someone asks for it by name.
     ///
     /// # Errors
-    /// As for [`status`](Client::status).
+    /// It fails as [`status`](Client::status) does.
     pub fn list(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<Status>, Error> {
         let mut found = self.scan(pattern, |_| ())?;
         found.retain(Status::is_held);
         Ok(found)
     }
 
-    /// As [`list`](Client::list), and also the names that are not held but have [`leftovers`](Status::leftovers),
-    /// or that cannot be read because of an [`overwritten_key`](Status::overwritten_key).
+    /// Lists what [`list`](Client::list) does, and also the names that are not held but have
+    /// [`leftovers`](Status::leftovers), or that cannot be read because of an
+    /// [`overwritten_key`](Status::overwritten_key).
     ///
-    /// After each page of keys, `progress` is told how many have matched so far.
+    /// After each page of keys, it calls `progress` with the number that have matched so far.
     ///
     /// # Errors
-    /// As for [`status`](Client::status).
+    /// It fails as [`status`](Client::status) does.
     pub fn scan(
         &self,
         pattern: impl AsRef<[u8]>,
@@ -63,13 +68,14 @@ impl Client {
         Ok(self.scan_with_limit(pattern, usize::MAX, progress)?.locks)
     }
 
-    /// As [`scan`](Client::scan), and much quicker on a server that also holds a cache.
+    /// Lists what [`scan`](Client::scan) does, but can leave out other programs' keys. That is much
+    /// quicker on a server that also holds a cache.
     ///
-    /// Any key with an expiry may be another library's lock. If a node has more than `most_foreign` of
-    /// those, they are all left out. Quorumlock's own locks are always listed.
+    /// Any key with an expiry may be another library's lock. If a node has more than `most_foreign`
+    /// such keys, they are all left out. Quorumlock's own locks are always listed.
     ///
     /// # Errors
-    /// As for [`status`](Client::status).
+    /// It fails as [`status`](Client::status) does.
     pub fn scan_with_limit(
         &self,
         pattern: impl AsRef<[u8]>,
@@ -80,14 +86,15 @@ impl Client {
     }
 
     /// Copies to each node what it lacks: the locks that a majority has, the highest fencing
-    /// counters, and the jobs' records. Clients that are at work do this by themselves. If there are
-    /// none, run it after each server of a rolling restart is back.
+    /// counters, and the jobs' records. Clients that are in use do this by themselves. If there are
+    /// none during a rolling restart, call this after each server is back.
     ///
-    /// It is safe while the locks are in use, and shortens no quarantine. It copies nothing that
-    /// another program wrote, and only what is under this client's prefix.
+    /// It is safe while the locks are in use, and it shortens no quarantine. It copies only what is
+    /// under this client's prefix, and nothing that another program wrote.
     ///
     /// # Errors
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) without a majority. Any other node that is out of reach is in the report.
+    /// The error is [`Unavailable`](crate::ErrorKind::Unavailable) if no majority answers. With a
+    /// majority, a node that is out of reach appears in the report instead.
     pub fn repair(&self) -> Result<Repair, Error> {
         survey::repair(&self.0.running.engine)
     }
@@ -97,9 +104,11 @@ impl Client {
         ForceRelease::new(&self.0, name.as_ref())
     }
 
-    /// What each node says of its fitness for locking, in the order of configuration.
+    /// Asks each node whether it is fit for locking, and returns the reports in the order in which
+    /// the nodes were given.
     ///
-    /// It takes no lock, and works without a majority if the client is [lazy](crate::ClientBuilder::lazy).
+    /// It takes no lock. To use it while no majority can be reached, make the client
+    /// [lazy](crate::ClientBuilder::lazy).
     pub fn examine(&self) -> Vec<NodeReport> {
         survey::examine(&self.0.running.engine)
     }

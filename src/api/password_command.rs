@@ -10,10 +10,10 @@ use crossbeam_channel::bounded;
 use super::files;
 use crate::clock;
 
-/// Until a command has ended, its node cannot connect.
+/// A command is killed after this long, because its node cannot connect until it has ended.
 const LONGEST: Duration = Duration::from_secs(30);
 
-/// What `command` prints for `node`.
+/// Runs `command` for `node`, and returns what it printed.
 pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
     let mut shell = shell(command);
     shell.env("QLOCK_NODE", node).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -29,7 +29,8 @@ pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
     }
 }
 
-/// The output, and the status unless the application has reaped the child.
+/// Waits for the child's output and exit status. There is no status if the application has reaped
+/// the child itself.
 fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
     let deadline = clock::now() + LONGEST;
     let too_slow = || io::Error::other(format!("it had not ended after {LONGEST:?}"));
@@ -51,7 +52,8 @@ fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
     }
 }
 
-/// It gets a process group of its own, so that all of it can be killed.
+/// Makes the shell's command. It gets a process group of its own, so that its children can be
+/// killed with it.
 #[cfg(unix)]
 fn shell(command: &str) -> Command {
     use std::os::unix::process::CommandExt;

@@ -1,7 +1,8 @@
 //! Replacing a file in a way that a paused holder cannot spoil.
 //!
-//! A check followed by a rename is not enough, because the process may pause between the two. So each
-//! holder stages its file in a folder that is named for its token, and renames it out of there:
+//! Checking the lock and then renaming the file is not enough, because the process may pause between
+//! the two. So each holder makes a folder that is named for its fencing token, which is called its
+//! *mark*. It writes the new file there first, and then renames that *staged* file to the target:
 //!
 //! ```text
 //! report.csv                     the target
@@ -9,9 +10,10 @@
 //! .report.csv.tokens/1700/UUID   its staged file, until the rename
 //! ```
 //!
-//! A holder first creates its staged file, then refuses if it sees a larger mark, and then removes the
-//! smaller marks. Of two holders, at least one therefore sees the other. Either the earlier one refuses,
-//! or the later one removes the earlier one's staged file, which leaves that one nothing to rename.
+//! A holder first creates its staged file, then refuses if it sees a mark with a larger token, and then
+//! removes the marks with smaller ones. Of two holders, at least one therefore sees the other. Either
+//! the earlier one refuses, or the later one removes the earlier one's staged file, which leaves the
+//! earlier one nothing to rename.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -21,7 +23,7 @@ use std::path::{Path, PathBuf};
 use super::guard::LockGuard;
 use crate::random;
 
-/// The longest name of a target that leaves room for the rest of the name of its folder of marks.
+/// A target's name may have this many bytes, so that `.NAME.tokens` is still a valid file name.
 const LONGEST_NAME: usize = 240;
 
 /// Why a file was not [published](publish).
@@ -55,13 +57,14 @@ pub enum PublishError {
 }
 
 impl PublishError {
-    /// Whether a later holder has been there, so that this one should stop.
+    /// Returns whether a later holder has published there or has begun to, so that this one should
+    /// stop.
     pub fn is_superseded(&self) -> bool {
         matches!(self, PublishError::Superseded { .. })
     }
 }
 
-/// A failure of the system keeps its kind. The original is the `io::Error`'s inner error.
+/// An I/O failure keeps its kind. The `PublishError` becomes the `io::Error`'s inner error.
 impl From<PublishError> for io::Error {
     fn from(error: PublishError) -> io::Error {
         let kind = match &error {
@@ -73,9 +76,11 @@ impl From<PublishError> for io::Error {
 }
 
 impl LockGuard {
-    /// Replaces `target` with a copy of `source`, unless a later holder has published there.
+    /// Replaces the file `target` with a copy of `source`, unless a later holder has published
+    /// there.
     ///
-    /// This is [`publish`] with the guard's token. It asks no server, and is safe even if the lock is lost.
+    /// This calls [`publish`] with the guard's fencing token. It asks no server, and is safe even
+    /// if the lock is lost.
     ///
     /// ```
     /// # let (client, folder) = (quorumlock::Client::in_memory(), tempfile::tempdir()?);
@@ -87,7 +92,7 @@ impl LockGuard {
     /// ```
     ///
     /// # Errors
-    /// As for [`publish`].
+    /// It fails as [`publish`] does.
     pub fn publish(
         &self,
         source: impl AsRef<Path>,
@@ -97,15 +102,17 @@ impl LockGuard {
     }
 }
 
-/// Replaces `target` with a copy of `source`, unless a holder with a larger `token` has published there.
+/// Replaces the file `target` with a copy of `source`, unless a holder with a larger fencing
+/// `token` has published there.
 ///
-/// Readers see the old file or the whole new one, which is on the disk when this returns. It keeps the
-/// old file's permissions, and a first one gets those of `source`. `source` is left as it is, and may be
-/// on another file system. The last token is kept beside the target, in the folder `.NAME.tokens`.
+/// Readers see either the old file or the whole new one, which is on the disk when this returns.
+/// The new file keeps the old one's permissions, or gets those of `source` if there was no old one.
+/// `source` is left as it is, and may be on another file system. The last token is kept beside the
+/// target, in the folder `.NAME.tokens`.
 ///
 /// # Errors
-/// [`Superseded`](PublishError::Superseded), or [`Io`](PublishError::Io). The target is then unchanged,
-/// unless only the last step failed, which flushes its folder to the disk.
+/// The error is [`Superseded`](PublishError::Superseded) or [`Io`](PublishError::Io). The target is
+/// then unchanged, unless only the last step failed, which flushes its folder to the disk.
 pub fn publish(
     token: u64,
     source: impl AsRef<Path>,
@@ -129,7 +136,7 @@ pub fn publish(
             .and_then(|_| file.sync_all())
             .map_err(cannot("copy", source))?;
         drop(file);
-        // No crash may leave the new file without its mark.
+        // The mark reaches the disk first, so that no crash can leave the new file without it.
         flush(&marks.folder)?;
         flush(marks.parent)?;
         fs::rename(&staged, target).map_err(cannot("replace", target))
@@ -184,7 +191,7 @@ impl Marks<'_> {
         Ok(())
     }
 
-    /// The tokens that have a mark, from the smallest up.
+    /// Lists the tokens that have a mark, from the smallest up.
     fn list(&self) -> Result<Vec<u64>, PublishError> {
         let mut tokens = Vec::new();
         for entry in fs::read_dir(&self.folder).map_err(cannot("list", &self.folder))? {
@@ -204,8 +211,9 @@ impl Marks<'_> {
         }
     }
 
-    /// Removes marks with their staged files. The smallest goes first, because a holder that is listing
-    /// the folder right now may miss a mark that goes, and must have lost its staged file by then.
+    /// Removes marks with their staged files, from the smallest token up. Another holder that is
+    /// listing the folder right now may miss a mark that is removed. With this order, its own
+    /// staged file is gone by then, so it cannot publish.
     fn remove(&self, is_outdated: impl Fn(u64) -> bool) -> Result<(), PublishError> {
         for mark in self.list()?.into_iter().filter(|mark| is_outdated(*mark)) {
             let folder = self.of(mark);
@@ -236,7 +244,8 @@ fn open_source(source: &Path) -> io::Result<(File, Metadata)> {
     }
 }
 
-/// The file that is at `target` now. A link counts as none, and is replaced as a rename would.
+/// Returns the metadata of the file that is at `target` now. A symbolic link counts as no file,
+/// because a rename replaces the link itself.
 fn replaced_file(target: &Path) -> io::Result<Option<Metadata>> {
     match fs::symlink_metadata(target) {
         Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
@@ -271,7 +280,7 @@ fn create(staged: &Path, _: Option<&Metadata>, _: &Metadata) -> io::Result<File>
 fn create_folder(folder: &Path, parent: &Metadata) -> io::Result<()> {
     match fs::create_dir(folder) {
         Ok(()) => share_like(folder, parent),
-        // A link would have us remove folders somewhere else.
+        // A symbolic link is refused, because it would have us remove folders somewhere else.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             if fs::symlink_metadata(folder)?.is_dir() { Ok(()) } else { Err(error) }
         }
@@ -279,11 +288,14 @@ fn create_folder(folder: &Path, parent: &Metadata) -> io::Result<()> {
     }
 }
 
+/// Gives a new `folder` the owner and permissions of its `parent`, so that other users can publish
+/// too.
 #[cfg(unix)]
 fn share_like(folder: &Path, parent: &Metadata) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
 
-    // In a folder such as /tmp, users may not replace each other's files.
+    // In a sticky folder such as /tmp, users may not replace each other's files, so nothing is
+    // shared.
     let is_sticky = parent.mode() & 0o1000 != 0;
     let opened = File::open(folder)?;
     // Another user may have put a link in its place by now.
@@ -310,7 +322,8 @@ fn imitate(file: &File, model: &Metadata, mode: u32) {
     let _ = file.set_permissions(fs::Permissions::from_mode(mode));
 }
 
-/// Writes a folder's entries to the disk. Windows and some network file systems have no way to.
+/// Writes a folder's entries to the disk. It does nothing on Windows and on some network file
+/// systems, which have no way to do that.
 fn flush(folder: &Path) -> Result<(), PublishError> {
     if cfg!(not(unix)) {
         return Ok(());

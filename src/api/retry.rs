@@ -1,15 +1,17 @@
-//! How a blocking call paces its attempts, and when it gives up.
+//! Policies that say how often a waiting call tries for a lock, and when it gives up.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Decides what a blocking call does after an attempt fails.
+/// A rule for what a waiting call does after an attempt has failed: pause and try again, or give
+/// up.
 ///
-/// One policy serves any number of waits at once, so it is told where each of them stands.
-/// The deadline of `try_lock_for` or `try_lock_until` cuts any pause short.
+/// One policy serves any number of calls at once, so it is told how far each call has got. The
+/// deadline of `try_lock_for` or `try_lock_until` cuts any pause short.
 ///
-/// A waiter is woken when its turn comes, so it may win the lock in the middle of a pause. While it
-/// can be woken, an attempt that falls due counts as failed and sends nothing, except for the last.
+/// The nodes wake a waiter when its turn comes, so it may win the lock in the middle of a pause. As
+/// long as it can be woken, there is no need to ask: an attempt that falls due sends nothing and
+/// just counts as failed. Only the last attempt is always sent.
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,7 +26,8 @@ use std::time::Duration;
 /// }
 /// ```
 pub trait RetryPolicy: Send + Sync + 'static {
-    /// The pause before the next attempt, or `None` to give up with the last attempt's error.
+    /// Returns the pause before the next attempt, or `None` to give up with the last attempt's
+    /// error.
     ///
     /// `failures` is 1 after the first attempt. `waited` is the time since the call began.
     fn pause(&self, failures: u32, waited: Duration) -> Option<Duration>;
@@ -42,7 +45,7 @@ impl<T: RetryPolicy + ?Sized> RetryPolicy for Arc<T> {
     }
 }
 
-/// A set number of retries, a set time apart.
+/// A policy that retries a set number of times, with the same pause before each retry.
 #[derive(Clone, Copy, Debug)]
 pub struct Fixed {
     retries: u32,
@@ -62,9 +65,10 @@ impl RetryPolicy for Fixed {
     }
 }
 
-/// Pauses that double up to a cap, with jitter. It never gives up.
+/// A policy whose pauses double up to a cap. Each pause is partly random, so that waiters do not
+/// all try at once. It never gives up.
 ///
-/// This is the default policy, from 2 ms to 1 s.
+/// This is the default policy, with pauses that grow from 2 ms to 1 s.
 #[derive(Clone, Copy, Debug)]
 pub struct Exponential {
     first: Duration,
@@ -72,7 +76,8 @@ pub struct Exponential {
 }
 
 impl Exponential {
-    /// Doubles a limit from `first` up to `cap`. Each pause is between half the limit and all of it.
+    /// Makes a policy whose longest pause starts at `first` and doubles up to `cap`. Each actual
+    /// pause is between half of the longest and all of it.
     pub fn new(first: Duration, cap: Duration) -> Exponential {
         Exponential { first, cap }
     }
@@ -92,7 +97,7 @@ impl RetryPolicy for Exponential {
     }
 }
 
-/// Gives up after the first attempt.
+/// A policy that gives up after the first attempt.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NoRetry;
 

@@ -9,8 +9,10 @@ use crate::protocol::error::Error;
 use crate::runtime::park::{SystemTime, block_on};
 use crate::runtime::timer::Held;
 
-/// Tells whether a [`LockGuard`](crate::LockGuard) still holds its lock. It keeps neither the lock
-/// nor the client alive, and to a watch a released lock is a lost one.
+/// A handle that tells any thread whether a [`LockGuard`](crate::LockGuard) still holds its lock.
+/// [`LockGuard::watch`](crate::LockGuard::watch) makes one.
+///
+/// It keeps neither the lock nor the client alive. It reports a lock that was released as lost.
 #[derive(Clone)]
 pub struct Watch(Arc<Held>);
 
@@ -19,15 +21,16 @@ impl Watch {
         Watch(held)
     }
 
-    /// As [`LockGuard::check`](crate::LockGuard::check).
+    /// Checks that the lock is still held, as [`LockGuard::check`](crate::LockGuard::check) does.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) once the lock is lost or released.
+    /// The error is [`Lost`](crate::ErrorKind::Lost) once the lock is lost or released.
     pub fn check(&self) -> Result<(), Error> {
         self.0.lease.valid_until(&SystemTime).map(drop)
     }
 
-    /// As [`LockGuard::remaining`](crate::LockGuard::remaining).
+    /// Returns how long the lock is sure to be held, as
+    /// [`LockGuard::remaining`](crate::LockGuard::remaining) does.
     pub fn remaining(&self) -> Duration {
         self.0.lease.remaining(&SystemTime)
     }

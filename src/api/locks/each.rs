@@ -13,7 +13,8 @@ use crate::protocol::error::Error;
 use crate::protocol::time::join;
 use crate::runtime::park::block_on;
 
-/// Any number of mutexes, from [`Client::mutex_each`](crate::Client::mutex_each), of which a call takes whichever are free.
+/// A set of separate mutexes, of which one call takes all that are free.
+/// [`Client::mutex_each`](crate::Client::mutex_each) makes one.
 #[derive(Clone)]
 #[must_use = "a MutexEach holds nothing until `try_lock` is called"]
 pub struct MutexEach {
@@ -21,9 +22,11 @@ pub struct MutexEach {
     targets: Result<Vec<Arc<Target>>, Error>,
 }
 
-/// A guard for each lock that was won, in the order of their names in the list.
+/// The guards of the locks that [`MutexEach::try_lock`] has won, in the order in which their names
+/// were given.
 ///
-/// Dropping it releases them all in a few round trips. A guard that is taken out releases on its own.
+/// Dropping this releases them all in a few round trips. A guard that is moved out of it is
+/// released on its own.
 #[derive(Debug)]
 #[must_use = "dropping the guards releases the locks"]
 pub struct Guards(Vec<LockGuard>);
@@ -39,10 +42,12 @@ impl MutexEach {
         MutexEach { settings, targets }
     }
 
-    /// Takes each lock that is free now and that nobody waits for, about 2,000 to a round trip.
+    /// Takes each lock that is free now and that nobody waits for. About 2,000 locks share a round
+    /// trip.
     ///
     /// # Errors
-    /// As for [`Mutex::try_lock`](crate::Mutex::try_lock), except that a busy lock is left out. After an error it holds none.
+    /// It fails as [`Mutex::try_lock`](crate::Mutex::try_lock) does, except that a busy lock is
+    /// just left out. After an error it holds none of the locks.
     pub fn try_lock(&self) -> Result<Guards, Error> {
         let targets = self.targets.as_ref().map_err(Error::clone)?;
         self.settings.call(async |caller| caller.take_each(targets).await).map(Guards)
@@ -50,10 +55,10 @@ impl MutexEach {
 }
 
 impl Guards {
-    /// Releases them all as dropping does, and reports what dropping only logs.
+    /// Releases all the locks. Dropping the guards does the same, but can only log an error.
     ///
     /// # Errors
-    /// The first that [`LockGuard::release`] gives for any of them.
+    /// It returns the first error that [`LockGuard::release`] gives for any of them.
     pub fn release(self) -> Result<(), Error> {
         self.end().into_iter().collect()
     }

@@ -1,4 +1,4 @@
-//! What every kind of lock is made of.
+//! The parts that every kind of lock is made of, and the step from a blocking call to the protocol.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use crate::protocol::lease::terms::Terms;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::park::block_on_unless;
 
-/// How to take and hold locks. A bad setting is reported when one is taken.
+/// A client, and the settings with which it takes and holds a lock. The setters cannot fail, so a
+/// bad setting is reported when a lock is taken.
 #[derive(Clone)]
 pub(crate) struct LockSettings {
     pub(crate) handle: Arc<Handle>,
@@ -30,7 +31,8 @@ pub(crate) struct LockSettings {
     pub(crate) on_wait: Option<OnWait>,
 }
 
-/// What to lock, and how. A bad name is reported when it is taken.
+/// The names to lock, and the settings to lock them with. A bad name is kept as an error, which is
+/// reported when the lock is taken.
 #[derive(Clone)]
 pub(crate) struct Lock {
     pub(crate) settings: LockSettings,
@@ -51,12 +53,13 @@ impl LockSettings {
         }
     }
 
-    /// The mutex of this name.
+    /// Returns the target for an exclusive lock on `name`.
     pub(crate) fn target(&self, name: &[u8]) -> Result<Arc<Target>, Error> {
         Ok(Arc::new(Target::one(self.handle.quorum().settings.keys.lock(name)?, Mode::Exclusive)))
     }
 
-    /// Polls `call` on this thread, which sleeps while it waits.
+    /// Checks the settings, and polls `call` to its end on this thread. The thread sleeps while the
+    /// call waits, and a cancellation wakes it.
     pub(crate) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
@@ -108,7 +111,7 @@ impl Lock {
         }
     }
 
-    /// The read side of the same name.
+    /// Returns the read lock of the same name.
     pub(super) fn shared(&self) -> Lock {
         let read =
             |target: &Arc<Target>| Arc::new(Target::one(target.names[0].clone(), Mode::Read));
@@ -119,12 +122,14 @@ impl Lock {
         self.target.as_ref().map_err(Error::clone)
     }
 
+    /// Takes the lock within `timeout`. Every lock method of every kind of lock comes here.
     pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
         let target = self.target()?;
         self.call(async |caller| caller.take(target, timeout).await)
     }
 
-    /// As `LockSettings::call`, for a call that may wait for this lock.
+    /// Runs a call that may wait for this lock, and meanwhile tells any `on_wait` callback who
+    /// holds it.
     pub(crate) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,

@@ -9,9 +9,9 @@ use super::semaphore::Semaphore;
 use crate::api::guard::LockGuard;
 use crate::protocol::error::Error;
 
-/// Any kind of lock, for code that leaves the choice to its caller.
+/// Any kind of lock, for code that lets its caller choose the kind.
 ///
-/// Its methods do and fail as those of [`Mutex`] do.
+/// Its methods work and fail as those of [`Mutex`] do.
 ///
 /// ```
 /// use quorumlock::{Client, LockGuard, Lockable};
@@ -28,23 +28,23 @@ use crate::protocol::error::Error;
 /// # Ok::<(), quorumlock::Error>(())
 /// ```
 pub trait Lockable {
-    /// What holds the lock.
+    /// The guard that a successful call returns.
     type Guard: AsRef<LockGuard>;
 
-    /// As [`Mutex::try_lock_for`].
+    /// Waits for the lock for at most `timeout`, as [`Mutex::try_lock_for`] does.
     fn try_lock_for(&self, timeout: Duration) -> Result<Self::Guard, Error>;
 
-    /// As [`Mutex::lock`].
+    /// Waits for the lock, as [`Mutex::lock`] does.
     fn lock(&self) -> Result<Self::Guard, Error> {
         self.try_lock_for(Duration::MAX)
     }
 
-    /// As [`Mutex::try_lock`].
+    /// Takes the lock if it is free, as [`Mutex::try_lock`] does.
     fn try_lock(&self) -> Result<Self::Guard, Error> {
         self.try_lock_for(Duration::ZERO)
     }
 
-    /// As [`Mutex::try_lock_until`].
+    /// Waits for the lock until `deadline`, as [`Mutex::try_lock_until`] does.
     fn try_lock_until(&self, deadline: Instant) -> Result<Self::Guard, Error> {
         self.try_lock_for(deadline.saturating_duration_since(Instant::now()))
     }

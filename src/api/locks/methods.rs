@@ -19,50 +19,62 @@ pub(super) fn refuse_hidden_failure<T>(terms: &Terms) -> Result<(), Error> {
     Ok(())
 }
 
-/// The setters of anything that holds locks, for a type that has its `LockSettings` in this field.
+/// Writes the setters that every type which gives out guards has. The argument is the path to the
+/// type's `LockSettings` field.
 macro_rules! guard_setters {
     ($($settings:tt).+) => {
-        /// How long the servers keep the lock without a renewal, and so how long a dead holder blocks
-        /// others. From 3 ms to 30 days. A long job should renew a short lease. Default: 30 s.
+        /// Sets how long the nodes keep the lock without a renewal, from 3 ms to 30 days. Default:
+        /// 30 s.
+        ///
+        /// This is also how long a dead holder blocks others. So for a long job, keep the lease
+        /// short and let the guard renew it.
         pub fn lease(mut self, lease: std::time::Duration) -> Self {
             self.$($settings).+.terms.lease = lease;
             self
         }
 
-        /// Whether a guard renews its lease each time a third of it has passed. Default: `true`.
+        /// Sets whether a guard renews its lease each time a third of it has passed. Default:
+        /// `true`.
         pub fn auto_renew(mut self, auto_renew: bool) -> Self {
             self.$($settings).+.terms.auto_renew = auto_renew;
             self
         }
 
-        /// Ends the guard this long after the acquire, so that a hung job cannot renew for ever. The
-        /// guard then counts as lost. Default: none.
+        /// Ends the guard this long after the lock was taken, so that a hung job cannot renew it
+        /// for ever. The guard then counts as lost. The time must be at least 1 ms. Default: no
+        /// limit.
         pub fn max_hold(mut self, max_hold: std::time::Duration) -> Self {
             self.$($settings).+.terms.max_hold = Some(max_hold);
             self
         }
 
-        /// Whether a lost guard frees what is left of its lock at once. If not, that stays until the
-        /// guard is dropped or its lease is over, which gives the work time to stop. Default: `true`.
+        /// Sets whether a lost guard at once removes its key from the nodes that still have it.
+        /// Default: `true`.
+        ///
+        /// If this is off, those keys stay until the guard is dropped or the lease is over, which
+        /// gives the work time to stop.
         pub fn release_when_lost(mut self, release: bool) -> Self {
             self.$($settings).+.terms.release_when_lost = release;
             self
         }
 
-        /// Up to 256 bytes that others see in [`Holder::label`](crate::Holder::label). Default: none.
+        /// Sets a label of up to 256 bytes, which others see as
+        /// [`Holder::label`](crate::Holder::label). Default: none.
         pub fn label(mut self, label: impl Into<String>) -> Self {
             self.$($settings).+.label = label.into();
             self
         }
 
-        /// Has a holder keep a note of this name, of up to 256 bytes, and of its fencing token, for
-        /// [`status`](crate::Client::status) to show. It costs a request more. Default: no note.
+        /// Makes the holder store a note with this program name and its fencing token, which
+        /// [`status`](crate::Client::status) shows. The name may have up to 256 bytes. The note
+        /// costs one more request. Default: no note.
         pub fn program(mut self, program: impl Into<String>) -> Self {
             self.$($settings).+.program = Some(program.into());
             self
         }
 
-        /// Makes lock calls end when `token` is cancelled. Default: only a shutdown cancels them.
+        /// Makes lock calls end when `token` is cancelled. Default: only the client's shutdown
+        /// cancels them.
         pub fn cancel_on(mut self, token: &crate::runtime::cancel::CancelToken) -> Self {
             self.$($settings).+.cancel = Some(token.clone());
             self
@@ -70,41 +82,50 @@ macro_rules! guard_setters {
     };
 }
 
-/// The setters of a lock, for a type that has its `LockSettings` in this field.
+/// Writes the setters of a type that can wait for one lock, including those of `guard_setters`. The
+/// argument is the path to the type's `LockSettings` field.
 macro_rules! lock_setters {
     ($($settings:tt).+) => {
         guard_setters!($($settings).+);
 
-        /// Keeps others out for this long after the acquire, even if the guard is released sooner, so
-        /// that a quick job runs once on hosts whose clocks differ. Up to 30 days. Default: none.
+        /// Keeps others out for this long after the lock was taken, even if the guard is released
+        /// sooner. A quick job then runs only once, although hosts whose clocks differ start it at
+        /// different moments. The time may be up to 30 days. Default: none.
         pub fn min_hold(mut self, min_hold: std::time::Duration) -> Self {
             self.$($settings).+.terms.min_hold = Some(min_hold);
             self.$($settings).+.terms.needs_success = false;
             self
         }
 
-        /// As [`min_hold`](Self::min_hold), but only after a success, so that failed work can be run again.
+        /// Sets a [`min_hold`](Self::min_hold) that applies only after a success, so that failed
+        /// work can be run again at once.
         ///
-        /// A success is a call of `release` or `succeed`, an `Ok` from the work of
-        /// [`LockGuard::run`](crate::LockGuard::run), or a return from that of `with_lock`. A guard that
-        /// is dropped, as by `?` or a panic, frees the lock. In a guard's string it becomes a plain `min_hold`.
+        /// Each of these counts as a success:
+        /// - `release` or `succeed` is called.
+        /// - The work given to [`LockGuard::run`](crate::LockGuard::run) returns `Ok`.
+        /// - The work given to `with_lock` returns.
         ///
-        /// `with_lock` cannot tell an `Err` from an `Ok`, so with this setting it refuses work that returns
-        /// a `Result`. Give such work to `run`.
+        /// A guard that is dropped, as by `?` or a panic, frees the lock. If the guard is turned
+        /// into a string, this setting becomes a plain `min_hold`.
+        ///
+        /// `with_lock` cannot tell an `Err` from an `Ok`, so with this setting it refuses work that
+        /// returns a `Result`. Give such work to `run`.
         pub fn min_hold_on_success(self, min_hold: std::time::Duration) -> Self {
             let mut this = self.min_hold(min_hold);
             this.$($settings).+.terms.needs_success = true;
             this
         }
 
-        /// Has a call that waits for over 200 ms tell `report` who holds the lock, and again when that
-        /// changes. It looks every 2 s, and `report` runs on the waiting thread. Default: it tells nobody.
+        /// Makes a call that has waited for 200 ms tell `report` who holds the lock. The call then
+        /// looks every 2 s, and reports again if the holders have changed. `report` runs on the
+        /// waiting thread. Default: nothing is reported.
         pub fn on_wait(mut self, report: impl Fn(&crate::protocol::status::Status) + Send + Sync + 'static) -> Self {
             self.$($settings).+.on_wait = Some(std::sync::Arc::new(report));
             self
         }
 
-        /// How blocking calls pace their attempts, and when they give up. Default: the client's policy.
+        /// Sets how often a waiting call tries again, and when it gives up. Default: the client's
+        /// policy.
         pub fn retry(mut self, policy: impl crate::api::retry::RetryPolicy) -> Self {
             self.$($settings).+.retry = Some(std::sync::Arc::new(policy));
             self
@@ -112,76 +133,105 @@ macro_rules! lock_setters {
     };
 }
 
-/// The eight ways to take `$what`, from an expression that takes it within a timeout.
+/// Writes the eight methods that take a lock, under the given names. `$what` names the lock in
+/// their documentation, and `$take` is the function that takes it within a timeout.
 macro_rules! lock_methods {
     ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident, $try_with:ident, $try_with_for:ident, $try_with_until:ident -> $guard:ty = $take:expr) => {
-        #[doc = concat!("Waits in line for ", $what, ", for as long as the retry policy allows: by default, for ever.")]
+        #[doc = concat!("Waits in line for ", $what, ", and returns its guard.")]
+        ///
+        /// It waits for as long as the [retry policy](Self::retry) allows, which by default is for ever.
         ///
         /// # Errors
-        /// - [`Busy`](crate::ErrorKind::Busy) if the policy gave up.
-        /// - [`Unavailable`](crate::ErrorKind::Unavailable) after the client's outage timeout without
-        ///   a majority, or at once if waiting cannot help, as with a wrong password. A
-        ///   [quarantine](crate::ClientBuilder::quarantine) is waited out, whatever that timeout.
-        /// - [`Cancelled`](crate::ErrorKind::Cancelled) by the token or a shutdown.
-        /// - [`Config`](crate::ErrorKind::Config) for a bad name or setting, or a list of nodes that is
-        ///   at odds with another client's.
+        /// - [`Busy`](crate::ErrorKind::Busy) if the retry policy gave up.
+        /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority of the nodes could vote
+        ///   for the client's outage timeout. It comes at once if waiting cannot help, as with a
+        ///   wrong password. A [quarantine](crate::ClientBuilder::quarantine) is no outage, so the
+        ///   call waits until that is over.
+        /// - [`Cancelled`](crate::ErrorKind::Cancelled) if the [token](Self::cancel_on) was
+        ///   cancelled, or the client was shut down.
+        /// - [`Config`](crate::ErrorKind::Config) if the name or a setting is bad, or if the client's
+        ///   list of nodes conflicts with another client's.
         pub fn $lock(&self) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(std::time::Duration::MAX)
         }
 
         #[doc = concat!("Takes ", $what, " if it is free now and nobody is waiting for it.")]
         ///
+        /// It makes one attempt, and does not wait for a holder to finish. That usually takes one
+        /// round trip, but the call has no deadline of its own, and takes longer in these cases:
+        ///
+        /// - Nodes that it needs are slow or not yet connected. Each request waits for them for up to
+        ///   the client's connect timeout plus two node timeouts, which is 3 s by default.
+        /// - The refusals show neither a holder with a majority nor a waiter. The vote may only be
+        ///   split between callers that tried at once, so the call stands in line until it wins or is
+        ///   sure that the lock is busy. It is sure once the same holder has been in its way for
+        ///   200 ms plus eight round trips, and it stops trying after 10 s.
+        /// - The lock is busy, and the votes do not show who holds it. The call then asks the nodes
+        ///   for up to 600 ms, so that the error can name the holder.
+        /// - It is the first call of a [lazy](crate::ClientBuilder::lazy) client, which waits for a
+        ///   [quarantine](crate::ClientBuilder::quarantine) to end, as connecting would have.
+        /// - The client's list of nodes has just replaced a conflicting one. It then waits up to 1 s
+        ///   for the clients of that list to notice.
+        ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), after one attempt.")]
+        /// The error is [`Busy`](crate::ErrorKind::Busy) if someone else holds the lock or waits for
+        /// it, and [`Unavailable`](crate::ErrorKind::Unavailable) if no majority can vote now, as
+        /// during a quarantine.
+        #[doc = concat!("Otherwise it fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does.")]
         pub fn $try(&self) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(std::time::Duration::ZERO)
         }
 
-        #[doc = concat!("Waits in line for ", $what, " for at most `timeout`. Zero gives one attempt.")]
+        #[doc = concat!("Waits in line for ", $what, ", and gives up after `timeout`.")]
         ///
-        /// It is never weaker than not waiting: slow nodes get their timeouts, up to 10 s in all, to
-        /// answer the first attempt, even if `timeout` is shorter.
+        #[doc = concat!("A timeout of zero is the same as [`", stringify!($try), "`](Self::", stringify!($try), ").")]
+        /// A short timeout must not fail where that would succeed, so the call can outlast `timeout`.
+        /// Slow nodes get their own timeouts, up to 10 s in all, to answer the first attempt. The call
+        /// also takes the same time as that method to settle a split vote and to name the holder.
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "). When the time is up, the last attempt's error.")]
+        #[doc = concat!("It fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does. When the time is up, it returns the last attempt's error.")]
         pub fn $try_for(&self, timeout: std::time::Duration) -> Result<$guard, crate::protocol::error::Error> {
             let take: fn(&Self, std::time::Duration) -> Result<$guard, crate::protocol::error::Error> = $take;
             take(self, timeout)
         }
 
-        #[doc = concat!("Waits in line for ", $what, " until `deadline`. One that has passed gives one attempt.")]
+        #[doc = concat!("Waits in line for ", $what, ", and gives up at `deadline`.")]
+        ///
+        #[doc = concat!("It can run late as [`", stringify!($try_for), "`](Self::", stringify!($try_for), ") can. If the deadline has passed, it still makes one attempt.")]
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($try_for), "`](Self::", stringify!($try_for), ").")]
+        #[doc = concat!("It fails as [`", stringify!($try_for), "`](Self::", stringify!($try_for), ") does.")]
         pub fn $try_until(&self, deadline: std::time::Instant) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(deadline.saturating_duration_since(std::time::Instant::now()))
         }
 
-        #[doc = concat!("Waits for ", $what, ", runs `work` and releases it, also if `work` panics.")]
+        #[doc = concat!("Waits for ", $what, ", runs `work`, and releases the lock even if `work` panics.")]
+        ///
+        /// Once `work` has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
+        /// says whether the lock lasted. For work that can fail, see [`LockGuard::run`](crate::LockGuard::run).
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($lock), "`](Self::", stringify!($lock), "), and then `work` has not run.")]
-        /// [`Lost`](crate::ErrorKind::Lost) if the lock was lost before `work` could start.
-        /// [`Config`](crate::ErrorKind::Config) if `work` returns a `Result` and the lock has
-        /// [`min_hold_on_success`](Self::min_hold_on_success).
-        /// Once it has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
-        /// says whether the lock lasted. For work that can fail, see [`LockGuard::run`](crate::LockGuard::run).
+        #[doc = concat!("After an error, `work` has not run. It fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does, or with one of these:")]
+        /// - [`Lost`](crate::ErrorKind::Lost) if the lock was lost before `work` could start.
+        /// - [`Config`](crate::ErrorKind::Config) if `work` returns a `Result` and the lock has
+        ///   [`min_hold_on_success`](Self::min_hold_on_success).
         pub fn $with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
             self.$try_with_for(std::time::Duration::MAX, work)
         }
 
-        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), if ", $what, " is free now.")]
+        #[doc = concat!("Does what [`", stringify!($with), "`](Self::", stringify!($with), ") does, but takes ", $what, " as [`", stringify!($try), "`](Self::", stringify!($try), ") does.")]
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "), after one attempt.")]
+        #[doc = concat!("It fails as [`", stringify!($with), "`](Self::", stringify!($with), ") does, after one attempt.")]
         pub fn $try_with<T>(&self, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
             self.$try_with_for(std::time::Duration::ZERO, work)
         }
 
-        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), but it waits at most `timeout`.")]
+        #[doc = concat!("Does what [`", stringify!($with), "`](Self::", stringify!($with), ") does, but takes ", $what, " as [`", stringify!($try_for), "`](Self::", stringify!($try_for), ") does.")]
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($with), "`](Self::", stringify!($with), "). When the time is up, the last attempt's error.")]
+        #[doc = concat!("It fails as [`", stringify!($with), "`](Self::", stringify!($with), ") does. When the time is up, it returns the last attempt's error.")]
         pub fn $try_with_for<T>(&self, timeout: std::time::Duration, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
             crate::api::locks::methods::refuse_hidden_failure::<T>(&self.0.settings.terms)?;
             let guard = self.$try_for(timeout)?;
@@ -190,10 +240,10 @@ macro_rules! lock_methods {
             Ok(crate::api::guard::Outcome { value, held: guard.finish() })
         }
 
-        #[doc = concat!("As [`", stringify!($with), "`](Self::", stringify!($with), "), but it waits only until `deadline`.")]
+        #[doc = concat!("Does what [`", stringify!($with), "`](Self::", stringify!($with), ") does, but takes ", $what, " as [`", stringify!($try_until), "`](Self::", stringify!($try_until), ") does.")]
         ///
         /// # Errors
-        #[doc = concat!("As for [`", stringify!($try_with_for), "`](Self::", stringify!($try_with_for), ").")]
+        #[doc = concat!("It fails as [`", stringify!($try_with_for), "`](Self::", stringify!($try_with_for), ") does.")]
         pub fn $try_with_until<T>(&self, deadline: std::time::Instant, work: impl FnOnce(&crate::api::guard::LockGuard) -> T) -> Result<crate::api::guard::Outcome<T>, crate::protocol::error::Error> {
             self.$try_with_for(deadline.saturating_duration_since(std::time::Instant::now()), work)
         }

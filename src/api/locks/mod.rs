@@ -1,4 +1,5 @@
-//! The kinds of lock. Each is a thin type over [`lock::Lock`], with the same settings and verbs.
+//! The kinds of lock. Each is a thin type over [`lock::Lock`], and gets the same setters and lock
+//! methods from the macros in `methods.rs`.
 
 #[macro_use]
 mod methods;

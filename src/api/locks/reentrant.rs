@@ -16,16 +16,17 @@ thread_local! {
     static HELD: RefCell<Vec<(Arc<Target>, Weak<LockGuard>)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A [`Mutex`](crate::Mutex) that the thread which holds it can take again, through the same
-/// client or a clone of it. The last guard to go releases the lock.
+/// A [`Mutex`](crate::Mutex) that the thread which holds it can take again, through the same client
+/// or a clone of it. The lock is released when the last of those guards is dropped.
 ///
-/// A nested call sends nothing, and keeps the outer call's settings and token. It fails with
-/// [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the outer guard is lost.
+/// A nested call sends nothing, and keeps the outer call's settings and fencing token. It fails
+/// with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the outer guard is lost.
 #[derive(Clone, Debug)]
 #[must_use = "a ReentrantMutex holds nothing until one of its lock methods is called"]
 pub struct ReentrantMutex(pub(crate) Lock);
 
-/// One level of a [`ReentrantMutex`]. It is used as a [`LockGuard`], and stays on its thread.
+/// The guard from one call on a [`ReentrantMutex`]. It dereferences to a [`LockGuard`], and cannot
+/// be sent to another thread.
 ///
 /// ```compile_fail
 /// fn send<T: Send>() {}
@@ -54,7 +55,8 @@ impl ReentrantMutex {
             return Ok(ReentrantGuard(outer));
         }
         let guard = Rc::new(self.0.take(timeout)?);
-        // This fails only while the thread is ending.
+        // This fails only while the thread is ending, when the list is gone and cannot be consulted
+        // anyway.
         let _ = HELD.try_with(|held| {
             let mut held = held.borrow_mut();
             held.retain(|(_, guard)| guard.strong_count() > 0);
@@ -65,10 +67,11 @@ impl ReentrantMutex {
 }
 
 impl ReentrantGuard {
-    /// Leaves this level, and releases the lock if it is the last.
+    /// Gives up this guard, and releases the lock if no other guard of it is left.
     ///
     /// # Errors
-    /// As for [`LockGuard::release`] at the last level, and [`LockGuard::check`] at the others.
+    /// The last guard fails as [`LockGuard::release`] does, and the others as [`LockGuard::check`]
+    /// does.
     pub fn release(self) -> Result<(), Error> {
         match Rc::try_unwrap(self.0) {
             Ok(last) => last.release(),

@@ -4,9 +4,11 @@ use super::lock::Lock;
 use crate::api::guard::LockGuard;
 
 /// A named lock that any number of readers hold together, or one writer holds alone.
+/// [`Client::rwlock`](crate::Client::rwlock) makes one.
 ///
 /// Each reader has a lease of its own. A reader waits behind the writers that came before it, so
-/// writers do not starve, and a thread that reads twice can deadlock with a writer between.
+/// writers do not starve. For the same reason, a thread that takes a second read lock can deadlock
+/// with a writer that began to wait after its first.
 #[derive(Clone, Debug)]
 #[must_use = "an RwLock holds nothing until one of its lock methods is called"]
 pub struct RwLock(pub(crate) Lock);
@@ -21,7 +23,8 @@ impl RwLock {
     lock_methods!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.shared().take(timeout));
     lock_methods!("the write lock": write, try_write, try_write_for, try_write_until, with_write, try_with_write, try_with_write_for, try_with_write_until -> LockGuard = |this, timeout| this.0.take(timeout));
 
-    /// Its read side, with the same settings. As a [`Lockable`](crate::Lockable), this is the write side.
+    /// Returns the read lock as a value of its own, with the same settings. This is for code that
+    /// takes a [`Lockable`](crate::Lockable), where an `RwLock` stands for its write lock.
     pub fn read_side(&self) -> ReadLock {
         ReadLock(self.0.shared())
     }

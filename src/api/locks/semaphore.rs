@@ -3,11 +3,12 @@
 use super::lock::Lock;
 use crate::api::guard::LockGuard;
 
-/// A named lock with a set number of permits. Each guard is one permit.
+/// A named lock with a set number of permits, each of which one guard can hold.
+/// [`Client::semaphore`](crate::Client::semaphore) makes one.
 ///
-/// While any permit is held, a call with another count fails with
+/// While any permit is held, a call that gives another number of permits fails with
 /// [`ErrorKind::Config`](crate::ErrorKind::Config), and a mutex of the same name is busy. Holders
-/// that acquire at the same moment may have the same fencing token.
+/// that take their permits at the same moment may have the same fencing token.
 #[derive(Clone, Debug)]
 #[must_use = "a Semaphore holds nothing until one of its lock methods is called"]
 pub struct Semaphore(pub(crate) Lock);

@@ -16,9 +16,10 @@ use crate::protocol::time::pause;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LATER_PAUSE: Duration = Duration::from_secs(2);
 
+/// The user's callback that is told who holds the lock.
 pub(crate) type OnWait = Arc<dyn Fn(&Status) + Send + Sync>;
 
-/// Polls `call`, and meanwhile has `on_wait` told who holds `target`.
+/// Polls `call`, and while that waits, tells `on_wait` who holds `target`.
 pub(super) async fn reporting<T>(
     quorum: &Quorum,
     target: &Target,
@@ -36,7 +37,8 @@ pub(super) async fn reporting<T>(
     .await
 }
 
-/// It never ends.
+/// Looks at the lock again and again, and reports each change of holders. It never returns, and is
+/// dropped when the call ends.
 async fn report(quorum: &Quorum, target: &Target, on_wait: &OnWait) {
     let mut span = FIRST_PAUSE;
     let mut reported = None;

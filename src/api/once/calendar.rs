@@ -34,12 +34,14 @@ const MONDAY: Date = date(1969, 12, 29);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Period(Unit);
 
+/// A period's length, either as a fixed time or by the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Unit {
     Span(Duration),
     Dates(Dates),
 }
 
+/// A number of calendar days or months. Weeks and years are multiples of those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Dates {
     Days(u32),
@@ -47,22 +49,23 @@ enum Dates {
 }
 
 impl Period {
-    /// So many calendar days, of whatever length summer time gives them.
+    /// Makes a period of `count` calendar days, of whatever length summer time gives them.
     pub const fn days(count: u32) -> Period {
         Period(Unit::Dates(Dates::Days(count)))
     }
 
-    /// So many weeks, from Monday.
+    /// Makes a period of `count` weeks, which begin on Monday.
     pub const fn weeks(count: u32) -> Period {
         Period::days(count.saturating_mul(7))
     }
 
-    /// So many months, counted from January, so that three are a quarter.
+    /// Makes a period of `count` months. They are counted from January, so that three make a
+    /// quarter.
     pub const fn months(count: u32) -> Period {
         Period(Unit::Dates(Dates::Months(count)))
     }
 
-    /// So many years.
+    /// Makes a period of `count` years.
     pub const fn years(count: u32) -> Period {
         Period::months(count.saturating_mul(12))
     }
@@ -75,7 +78,8 @@ impl Period {
     }
 }
 
-/// A span of whole days is that many calendar days. Any other counts from 1970, as for [`Once::per`](crate::Once::per).
+/// A duration of whole days becomes that many calendar days. Any other is counted from 1970, as for
+/// [`Once::per`](crate::Once::per).
 impl From<Duration> for Period {
     fn from(span: Duration) -> Period {
         match u32::try_from(span.as_secs() / DAY.as_secs()) {
@@ -116,6 +120,8 @@ impl FromStr for Period {
 }
 
 impl Dates {
+    /// Returns the number of the period that `day` is in. Two days are in the same period if their
+    /// numbers are equal.
     fn number(self, day: Date) -> i64 {
         let (ordinal, count) = match self {
             Dates::Days(count) => (day.duration_since(MONDAY).as_hours() / 24, count),
@@ -142,7 +148,7 @@ impl Calendar for Dates {
             Some(name) => find(name)?,
             None => TimeZone::system(),
         };
-        // A zone that the host has only as a copied file has no name.
+        // A zone has no name if the host only has a copy of its file, and then none is recorded.
         let name = DateTimePrinter::new().time_zone_to_string(&zone).ok();
         let name = if zone.is_unknown() { Some("UTC".into()) } else { name };
         let dates = *self;

@@ -19,28 +19,30 @@ use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
 use crate::runtime::park::block_on;
 
-/// The runs that fall to this worker, of a list that other workers go through too. See
-/// [`Client::once_each`](crate::Client::once_each).
+/// An iterator over the runs that fall to this worker, from a list of jobs that other workers go
+/// through too. [`Client::once_each`](crate::Client::once_each) makes one.
 ///
-/// It passes over names that are done or that others hold. At the end it returns to the latter, and
-/// waits until each has succeeded or is ours to take over. It offers no name twice. It takes ahead
-/// only as many names as it will offer in a few round trips, and dropping it frees those.
+/// It skips the jobs that are done, and at first also those that other workers hold. At the end of
+/// the list it returns to the held ones, and waits until each has succeeded or can be taken over.
+/// It never gives the same job twice. It locks ahead only as many jobs as it will give within a few
+/// round trips, and dropping it frees those.
 ///
-/// A bad name, a damaged record or a job that is out of attempts is an error for that item, and the rest follow. An outage that
-/// outlasts the client's outage timeout, a cancellation or a bad setting is the last item.
+/// A bad name, a damaged record or a job that is out of attempts gives an error for that item, and
+/// the other items follow. An outage that outlasts the client's outage timeout, a cancellation or a
+/// bad setting gives an error that ends the iteration.
 ///
-/// End each run before asking for the next. Two workers that both keep runs while they wait for more
-/// wait for each other. To have many at once, use [`run_on`](OnceEach::run_on) or
-/// [`next_batch`](OnceEach::next_batch).
+/// End each run before you ask for the next, because two workers that both keep runs while they
+/// wait for more will wait for each other. To have many runs at once, use
+/// [`run_on`](OnceEach::run_on) or [`next_batch`](OnceEach::next_batch).
 #[must_use = "nothing is taken until it is iterated"]
 pub struct OnceEach<I> {
     settings: LockSettings,
     job: Job,
     names: Fuse<I>,
-    /// What comes before each name.
+    /// This is `LIST:` if the list has a name, and is put before each item.
     list: Vec<u8>,
     progress: Progress,
-    /// It is made for the first item, which decides the period.
+    /// It is made only when the first item is asked for, because that moment decides the period.
     each: Option<Each<LockGuard>>,
     has_bad_setting: bool,
 }
@@ -50,7 +52,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     job_setters!(job);
 
     pub(crate) fn new(mut settings: LockSettings, names: I) -> OnceEach<I> {
-        // It waits until the list is done, whatever the client's policy is.
+        // A worker must wait until the list is done, even if the client's policy would give up.
         settings.retry = Some(Arc::new(Exponential::default()));
         OnceEach {
             settings,
@@ -71,16 +73,19 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         self
     }
 
-    /// The counts of [`run_on`](OnceEach::run_on), for another thread to watch.
+    /// Returns a handle with which another thread can watch how far [`run_on`](OnceEach::run_on)
+    /// has got.
     pub fn progress(&self) -> Progress {
         self.progress.clone()
     }
 
-    /// Does `work` for each item that falls to this worker, on up to 1,024 `threads`, and records each result.
+    /// Calls `work` for each item that falls to this worker, and records each result. It works on
+    /// `threads` items at once, which may be from 1 to 1,024.
     ///
-    /// An item that fails is tried again after the others, until it is out of [`attempts`](Self::attempts).
-    /// With no such limit it is tried once here. The names are read on the calling thread, which may
-    /// block for them, and about a thousand are read ahead.
+    /// An item that fails is tried again after the others, until it is out of
+    /// [`attempts`](Self::attempts). If no such limit is set, this worker tries it only once. The
+    /// list is read on the calling thread, about a thousand items ahead, and its iterator may
+    /// block.
     ///
     /// ```
     /// # let client = quorumlock::Client::in_memory();
@@ -95,11 +100,12 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     /// ```
     ///
     /// # Errors
-    /// A bad setting, a cancellation, or an outage that outlasts the client's outage timeout. Work that
-    /// is under way is finished first. An item's own failure is no error, and is in the summary.
+    /// It fails after a bad setting, a cancellation, or an outage that outlasts the client's outage
+    /// timeout. Work that is under way is finished first. The failure of a single item is no error,
+    /// and appears in the summary.
     ///
     /// # Panics
-    /// If `work` panics, once the other threads have finished their items.
+    /// If `work` panics, the panic is passed on once the other threads have finished their items.
     pub fn run_on(
         mut self,
         threads: usize,
@@ -113,8 +119,11 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         workers::run(&self.settings, &self.job, &self.progress, items, threads, &work)
     }
 
-    /// From one run up to `most`, and never over 2,048, for [`Run::succeed_all`]. It waits only while
-    /// it has none to give.
+    /// Returns several runs at once, which [`Run::succeed_all`] can end together, or `None` at the
+    /// end of the list.
+    ///
+    /// A batch has at least one run, and at most `most` or 2,048, whichever is less. The call waits
+    /// only while it has no run to give.
     pub fn next_batch(&mut self, most: usize) -> Option<Result<Vec<Run>, Error>> {
         if self.has_bad_setting {
             return None;

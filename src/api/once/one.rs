@@ -9,10 +9,12 @@ use crate::protocol::once::attempt::Attempt;
 use crate::protocol::once::job::Job;
 
 /// A job that one caller runs, and that the others skip once it has succeeded.
+/// [`Client::once`](crate::Client::once) makes one.
 ///
-/// A run holds the [`Mutex`](crate::Mutex) of the same name. There are never two at once, and none
-/// begins after [`succeed`](Run::succeed) has returned, until the job is [forgotten](crate::Client::forget). A crash
-/// before that means a second run, so this is not "exactly once".
+/// Each [`Run`] holds the [`Mutex`](crate::Mutex) of the same name, so there are never two at once.
+/// No run begins after [`succeed`](Run::succeed) has returned, until the next period or until the
+/// job is [forgotten](crate::Client::forget). A crash before `succeed` leads to a second run, so
+/// this is not "exactly once".
 ///
 /// ```
 /// # let client = quorumlock::Client::in_memory();
@@ -34,36 +36,44 @@ impl Once {
     lock_setters!(lock.settings);
     job_setters!(job);
 
-    /// Makes every call run the job, so that the record only serves its [history](crate::Client::history).
+    /// Makes every call run the job, even if it is done. The record then only serves as the job's
+    /// [history](crate::Client::history).
     pub fn record_only(mut self) -> Once {
         self.job.is_repeated = true;
         self
     }
 
-    /// Returns `None` if the job is done. While another caller runs it, this waits in line as
-    /// [`Mutex::lock`](crate::Mutex::lock) does, and then skips the job or takes it over.
+    /// Begins a run, or returns `None` if the job is done.
+    ///
+    /// While another caller runs the job, this waits in line as [`Mutex::lock`](crate::Mutex::lock)
+    /// does. It then skips the job if that run succeeded, and takes it over if not.
     ///
     /// # Errors
-    /// As for [`Mutex::lock`](crate::Mutex::lock). A record that too few nodes can give, or that is
-    /// damaged, is [`Unavailable`](crate::ErrorKind::Unavailable), and never counts as "not done".
-    /// Servers with an `allkeys-*` eviction policy and a memory limit cannot say that a job is not done.
-    /// [`OutOfAttempts`](crate::ErrorKind::OutOfAttempts) if it has failed too often.
+    /// It fails as [`Mutex::lock`](crate::Mutex::lock) does, or with one of these:
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes can give the job's record,
+    ///   or if the record is damaged. Neither ever counts as "not done". Servers with an
+    ///   `allkeys-*` eviction policy and a memory limit may have evicted the record, so they cannot
+    ///   say that a job is not done.
+    /// - [`OutOfAttempts`](crate::ErrorKind::OutOfAttempts) if the job has failed too often.
     pub fn begin(&self) -> Result<Option<Run>, Error> {
         self.try_begin_for(Duration::MAX)
     }
 
-    /// As [`begin`](Once::begin), without waiting.
+    /// Does what [`begin`](Once::begin) does, but does not wait for another caller's run.
     ///
     /// # Errors
-    /// As for [`begin`](Once::begin), and [`Busy`](crate::ErrorKind::Busy) while another caller runs the job.
+    /// It fails as [`begin`](Once::begin) does, or with [`Busy`](crate::ErrorKind::Busy) while
+    /// another caller runs the job.
     pub fn try_begin(&self) -> Result<Option<Run>, Error> {
         self.try_begin_for(Duration::ZERO)
     }
 
-    /// As [`begin`](Once::begin), but it waits at most `timeout`.
+    /// Does what [`begin`](Once::begin) does, but gives up after `timeout`, as
+    /// [`Mutex::try_lock_for`](crate::Mutex::try_lock_for) does.
     ///
     /// # Errors
-    /// As for [`begin`](Once::begin). When the time is up, the last attempt's error.
+    /// It fails as [`begin`](Once::begin) does. When the time is up, it returns the last attempt's
+    /// error.
     pub fn try_begin_for(&self, timeout: Duration) -> Result<Option<Run>, Error> {
         let target = self.lock.target()?;
         self.job.check()?;
@@ -73,10 +83,11 @@ impl Once {
         Ok(run?.map(|run| Run::new(run, true)))
     }
 
-    /// As [`begin`](Once::begin), but it waits only until `deadline`.
+    /// Does what [`try_begin_for`](Once::try_begin_for) does, with a deadline in place of the
+    /// timeout.
     ///
     /// # Errors
-    /// As for [`try_begin_for`](Once::try_begin_for).
+    /// It fails as [`try_begin_for`](Once::try_begin_for) does.
     pub fn try_begin_until(&self, deadline: Instant) -> Result<Option<Run>, Error> {
         self.try_begin_for(deadline.saturating_duration_since(Instant::now()))
     }

@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use crate::sync::lock;
 
-/// The counts of a list while [`OnceEach::run_on`](crate::OnceEach::run_on) goes through it. Clones share them.
+/// A live view of how far [`OnceEach::run_on`](crate::OnceEach::run_on) has got with its list.
+/// Clones show the same counts.
 #[derive(Clone, Debug, Default)]
 pub struct Progress(Arc<Mutex<Counts>>);
 
+/// The numbers behind a [`Progress`], whose methods say what each means.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counts {
     pub(super) read: u64,
@@ -16,7 +18,8 @@ pub(super) struct Counts {
     pub(super) succeeded: u64,
     pub(super) skipped: u64,
     pub(super) failed: u64,
-    /// Items that came again, and are counted once.
+    /// This counts the items that the list gave more than once. The other results count each item
+    /// once.
     pub(super) repeated: u64,
 }
 
@@ -25,38 +28,40 @@ impl Progress {
         change(&mut lock(&self.0));
     }
 
-    /// How many items have been read.
+    /// Returns how many items have been read from the list.
     pub fn read(&self) -> u64 {
         lock(&self.0).read
     }
 
-    /// Whether the list has been read to its end.
+    /// Returns whether the list has been read to its end.
     pub fn is_read(&self) -> bool {
         lock(&self.0).is_read
     }
 
-    /// Whether no more items will be taken, as after an outage. `run_on` cannot return while it waits for
-    /// the list's next item, so a list that may block for long should end when this is true.
+    /// Returns whether no more items will be taken, as after an outage.
+    ///
+    /// `run_on` cannot return while it waits for the list's next item. So an iterator that may
+    /// block for long should end once this is true.
     pub fn is_over(&self) -> bool {
         lock(&self.0).is_over
     }
 
-    /// How many items have succeeded here.
+    /// Returns how many items this worker has done successfully.
     pub fn succeeded(&self) -> u64 {
         lock(&self.0).succeeded
     }
 
-    /// How many items were done earlier, or by other workers.
+    /// Returns how many items were done earlier, or by other workers.
     pub fn skipped(&self) -> u64 {
         lock(&self.0).skipped
     }
 
-    /// How many items have been given up.
+    /// Returns how many items have been given up.
     pub fn failed(&self) -> u64 {
         lock(&self.0).failed
     }
 
-    /// How many of the items that have been read are under way or still to come.
+    /// Returns how many of the items that have been read are under way or still to come.
     pub fn left(&self) -> u64 {
         let Counts { read, succeeded, skipped, failed, repeated, .. } = *lock(&self.0);
         read.saturating_sub(succeeded + skipped + failed + repeated)

@@ -1,4 +1,5 @@
-//! What a client offers whoever looks after the jobs: reading their records, and making one due again.
+//! The client's methods for whoever looks after the jobs: reading their records, and making one due
+//! again.
 
 use crate::api::client::Client;
 use crate::api::locks::lock::LockSettings;
@@ -11,29 +12,32 @@ use crate::runtime::survey;
 use crate::transport::usage::RecordUsage;
 
 impl Client {
-    /// The last runs of the [job](Client::once) `name`.
+    /// Returns the last runs of the [job](Client::once) `name`.
     ///
     /// # Errors
-    /// As for [`status`](Client::status). A record that is damaged is [`Unavailable`](crate::ErrorKind::Unavailable).
+    /// It fails as [`status`](Client::status) does, or with
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if the job's record is damaged.
     pub fn history(&self, name: impl AsRef<[u8]>) -> Result<History, Error> {
         block_on(history(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
     }
 
-    /// The history of each job whose name matches the glob `pattern`, in the order of their names.
+    /// Returns the history of each job whose name matches the glob `pattern`, in the order of their
+    /// names.
     ///
     /// # Errors
-    /// As for [`history`](Client::history).
+    /// It fails as [`history`](Client::history) does.
     pub fn histories(&self, pattern: impl AsRef<[u8]>) -> Result<Vec<History>, Error> {
         let mut found = Vec::new();
         self.for_each_history(pattern, |_, history| found.push(history))?;
         found.into_iter().collect()
     }
 
-    /// As [`histories`](Client::histories), for any number of jobs. `each` is given one name at a time,
-    /// with its history or with why that cannot be read.
+    /// Reads what [`histories`](Client::histories) does, but hands over one job at a time, so it
+    /// suits any number of jobs. `each` is given a job's name, and its history or the error from
+    /// reading that.
     ///
     /// # Errors
-    /// As for [`status`](Client::status), if the jobs cannot be listed.
+    /// It fails as [`status`](Client::status) does, if the jobs cannot be listed.
     pub fn for_each_history(
         &self,
         pattern: impl AsRef<[u8]>,
@@ -51,21 +55,23 @@ impl Client {
         Ok(())
     }
 
-    /// Makes the [job](Client::once) `name` due again, with fresh attempts, and tells whether it had
-    /// any run to forget. Its history stays, and so does the checkpoint of a run that did not succeed.
+    /// Makes the [job](Client::once) `name` due again, with fresh attempts. Returns whether the job
+    /// had any run to forget. Its history stays, and so does the checkpoint of a run that did not
+    /// succeed.
     ///
     /// It takes no lock. A run that is under way goes on, and counts if it succeeds.
     ///
     /// # Errors
-    /// As for [`Once::begin`](crate::Once::begin), if the record cannot be read or written.
+    /// It fails as [`Once::begin`](crate::Once::begin) does, if the record cannot be read or
+    /// written.
     pub fn forget(&self, name: impl AsRef<[u8]>) -> Result<bool, Error> {
         block_on(forget(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
     }
 
-    /// How much the jobs' records take, on the node that has most.
+    /// Returns how much room the jobs' records take, on the node where they take most.
     ///
     /// # Errors
-    /// As for [`status`](Client::status).
+    /// It fails as [`status`](Client::status) does.
     pub fn record_usage(&self) -> Result<RecordUsage, Error> {
         survey::record_usage(&self.0.running.engine)
     }

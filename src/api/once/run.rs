@@ -12,13 +12,16 @@ use crate::protocol::once::run::{self, Ending};
 use crate::protocol::time::join;
 use crate::runtime::park::block_on;
 
-/// One run of a job. It is used as a [`LockGuard`]. Dropping it records a failure and releases the
-/// lock, so that the next caller takes the job over.
+/// One try at a job, which holds the job's lock and dereferences to its [`LockGuard`].
+///
+/// Call [`succeed`](Run::succeed) when the work is done. Dropping the run records a failure and
+/// releases the lock, so that the next caller takes the job over.
 #[must_use = "dropping a run records a failure"]
 pub struct Run {
-    /// It is taken only by the methods that end the run.
+    /// This is `None` only inside the methods that end the run, so that the drop records no
+    /// failure.
     run: Option<run::Run<LockGuard>>,
-    /// An item of a list does not, because the next item should not wait for that.
+    /// This is false for an item of a list, because the next item should not wait for the release.
     waits_for_release: bool,
 }
 
@@ -27,31 +30,34 @@ impl Run {
         Run { run: Some(run), waits_for_release }
     }
 
-    /// Records that the job is done, and releases the lock. When this returns `Ok`, a majority has
-    /// the record, and no other run can begin.
+    /// Records that the job is done, and releases the lock. When this returns `Ok`, a majority of
+    /// the nodes has the record, and no other run can begin.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) if the lock did not last: the success is still written, but
-    /// another run may have begun. [`Unavailable`](crate::ErrorKind::Unavailable) if there was no
-    /// majority for the client's outage timeout: the job may run again.
+    /// - [`Lost`](crate::ErrorKind::Lost) if the lock did not last. The success is still written,
+    ///   but another run may have begun.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority could be reached for the
+    ///   client's outage timeout. The job may then run again.
     pub fn succeed(self) -> Result<(), Error> {
         block_on(self.succeeding(None))
     }
 
-    /// As [`succeed`](Run::succeed) for each of `runs`, with about 2,000 to a round trip.
+    /// Does what [`succeed`](Run::succeed) does for each of `runs`. About 2,000 runs share a round
+    /// trip.
     ///
     /// # Errors
-    /// The first that any of them gives. The others are recorded all the same.
+    /// It returns the first error that any run gives. The other runs are recorded all the same.
     pub fn succeed_all(runs: impl IntoIterator<Item = Run>) -> Result<(), Error> {
         let runs: Vec<_> = runs.into_iter().collect();
         let ended = block_on(join(runs.into_iter().map(|run| run.succeeding(None))));
         ended.into_iter().collect()
     }
 
-    /// Records a program's exit status, where 0 is a success, and hands back the lock, still held.
+    /// Records a program's exit status as the run's result, where 0 is a success. Returns the
+    /// guard, which still holds the lock.
     ///
     /// # Errors
-    /// As for [`succeed`](Run::succeed), and then the lock has been released.
+    /// It fails as [`succeed`](Run::succeed) does, and the lock has then been released.
     pub fn finish(self, exit_status: i32) -> Result<LockGuard, Error> {
         self.finish_with(if exit_status == 0 {
             Ok(())
@@ -60,10 +66,11 @@ impl Run {
         })
     }
 
-    /// As [`finish`](Run::finish), for a program that may have ended in another way than by exiting.
+    /// Does what [`finish`](Run::finish) does, for a program that may have ended in another way
+    /// than by exiting.
     ///
     /// # Errors
-    /// As for [`finish`](Run::finish).
+    /// It fails as [`finish`](Run::finish) does.
     pub fn finish_with(mut self, result: Result<(), Reason>) -> Result<LockGuard, Error> {
         let ending = match result {
             Ok(()) => Ending::Success(Some(0)),
@@ -74,32 +81,35 @@ impl Run {
         Ok(run.guard)
     }
 
-    /// Records a failure with a few words on why, which its [history](crate::PastRun::reason) keeps,
-    /// and releases the lock.
+    /// Records a failure and releases the lock. The job's [history](crate::PastRun::reason) keeps
+    /// the first 256 bytes of `why`.
     ///
     /// # Errors
-    /// As for [`succeed`](Run::succeed).
+    /// It fails as [`succeed`](Run::succeed) does.
     pub fn fail(self, why: impl fmt::Display) -> Result<(), Error> {
         self.finish_with(Err(Reason::Text(why.to_string()))).map(drop)
     }
 
-    /// Stores up to 4,096 bytes that say how far the work has got. If this run does not succeed, the
-    /// next one in the same period finds them in [`last_checkpoint`](Run::last_checkpoint).
+    /// Stores up to 4,096 bytes that say how far the work has got. If this run does not succeed,
+    /// the next run in the same period finds them in [`last_checkpoint`](Run::last_checkpoint).
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost) if the lock is no longer ours, and then the work should stop.
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) if no majority confirmed it, and then the next
-    /// run may find this text or the one before. [`Config`](crate::ErrorKind::Config) if it is too long.
+    /// - [`Lost`](crate::ErrorKind::Lost) if the lock is no longer ours. The work should then stop.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority confirmed the checkpoint.
+    ///   The next run may then find this text or the one before.
+    /// - [`Config`](crate::ErrorKind::Config) if the text is too long.
     pub fn checkpoint(&self, text: &str) -> Result<(), Error> {
         block_on(self.inner().checkpoint(self.handle().quorum(), text))
     }
 
-    /// The last [`checkpoint`](Run::checkpoint) that earlier attempts in this period have stored.
+    /// Returns the last [`checkpoint`](Run::checkpoint) that an earlier run in this period has
+    /// stored.
     pub fn last_checkpoint(&self) -> Option<&str> {
         self.inner().resumes_at.as_deref()
     }
 
-    /// The job's name as the list gave it, without the list's own [name](crate::OnceEach::named).
+    /// Returns the job's name as the list gave it, without the list's own
+    /// [name](crate::OnceEach::named).
     pub fn item(&self) -> &[u8] {
         self.inner().item()
     }

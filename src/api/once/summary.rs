@@ -1,11 +1,11 @@
-//! What has come of a list.
+//! The results of a list of jobs.
 
 use std::fmt;
 
 use crate::format::reason::Reason;
 use crate::protocol::error::Error;
 
-/// What [`OnceEach::run_on`](crate::OnceEach::run_on) has made of a list.
+/// The results of a list that [`OnceEach::run_on`](crate::OnceEach::run_on) has gone through.
 #[derive(Clone, Debug)]
 #[must_use = "some items may not have succeeded"]
 pub struct Summary {
@@ -14,50 +14,52 @@ pub struct Summary {
     pub(super) unfinished: Vec<Unfinished>,
 }
 
-/// An item that has not succeeded, here or elsewhere. It displays as why.
+/// An item of a list that no worker has done successfully. Its `Display` output says why.
 #[derive(Clone, Debug)]
 pub struct Unfinished {
     pub(super) item: Vec<u8>,
     pub(super) cause: Cause,
 }
 
+/// Why an item is unfinished.
 #[derive(Clone, Debug)]
 pub(super) enum Cause {
+    /// Its work ran and failed.
     Failed(Reason),
     /// It could not be run, or its result could not be recorded.
     Error(Error),
 }
 
 impl Summary {
-    /// Whether every item has succeeded, here or elsewhere.
+    /// Returns whether every item has succeeded, on this worker or another.
     pub fn is_complete(&self) -> bool {
         self.unfinished.is_empty()
     }
 
-    /// How many items have succeeded here.
+    /// Returns how many items this worker has done successfully.
     pub fn succeeded(&self) -> u64 {
         self.succeeded
     }
 
-    /// How many items were done earlier, or by other workers.
+    /// Returns how many items were done earlier, or by other workers.
     pub fn skipped(&self) -> u64 {
         self.skipped
     }
 
-    /// The other items, in the order of their bytes.
+    /// Returns the items that have not succeeded, in the order of their bytes.
     pub fn unfinished(&self) -> &[Unfinished] {
         &self.unfinished
     }
 }
 
 impl Unfinished {
-    /// The item as the list gave it.
+    /// Returns the item as the list gave it.
     pub fn item(&self) -> &[u8] {
         &self.item
     }
 
-    /// The error, if the item could not be run, as when it is out of attempts, or if its result could
-    /// not be recorded. There is none if its work has just failed.
+    /// Returns the error if the item could not be run, as when it is out of attempts, or if its
+    /// result could not be recorded. Returns `None` if its work simply failed.
     pub fn error(&self) -> Option<&Error> {
         match &self.cause {
             Cause::Failed(_) => None,

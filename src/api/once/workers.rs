@@ -1,5 +1,6 @@
-//! A list on several threads. The caller's thread reads the items, a dispatcher takes their locks as
-//! workers become idle, and each worker does the work of one item at a time and records its result.
+//! Going through a list of jobs on several threads. The caller's thread reads the items. A
+//! dispatcher takes their locks as workers become idle. Each worker does the work of one item at a
+//! time, and records its result.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -27,14 +28,16 @@ use crate::runtime::park::block_on;
 
 const MOST_THREADS: usize = 1024;
 const READ_AHEAD: usize = 1024;
-/// How often a dispatcher that waits looks for a cancellation, and for locks to give back.
+/// A dispatcher that waits wakes this often, to look for a cancellation and for locks to give back.
 const TICK: Duration = Duration::from_millis(50);
 
-/// An item's lock, or the item and cause it can have none.
+/// The lock to take for an item of the list. If the item is no valid name, this is the item and its
+/// error.
 type Item = Result<Arc<Target>, (Vec<u8>, Error)>;
+/// The user's work for one item.
 type Work<'a> = &'a (dyn Fn(&Run) -> Result<(), Reason> + Sync);
 
-/// What has come of one run.
+/// What a worker tells the dispatcher about one run.
 enum Report {
     Succeeded,
     Unfinished(Arc<Target>, Cause),
@@ -88,11 +91,11 @@ pub(super) fn run(
     })
 }
 
-/// One worker.
+/// Does the work of each run that the dispatcher sends, and reports its result.
 fn run_worker(to_do: &Receiver<Run>, reporter: &Sender<Report>, work: Work<'_>) {
     for run in to_do {
         let target = Arc::clone(&run.lease().claim.target);
-        // The process may have been paused since the lock was taken.
+        // The lock is checked first, because the process may have been paused since it was taken.
         let work = || if run.check().is_ok() { work(&run) } else { Err(Reason::NotStarted) };
         let report = match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(())) => match block_on(run.succeeding(Some(0))) {
@@ -113,17 +116,20 @@ fn run_worker(to_do: &Receiver<Run>, reporter: &Sender<Report>, work: Work<'_>) 
     }
 }
 
+/// The thread that takes locks for idle workers, and collects their results.
 struct Dispatcher<'a> {
     settings: &'a LockSettings,
     job: &'a Job,
     progress: &'a Progress,
     each: Each<LockGuard>,
-    /// There is none once the list has ended.
+    /// This gives the items that the caller's thread has read. It is `None` once the list has
+    /// ended.
     unread: Option<Receiver<Item>>,
     reports: Receiver<Report>,
-    /// How many workers have a run.
+    /// This many workers have a run.
     busy: usize,
-    /// By item, with the lock of each that has one.
+    /// These are the items that were given up. Each valid name keeps its lock's target, so that its
+    /// record can be read again at the end.
     unfinished: BTreeMap<Vec<u8>, (Option<Arc<Target>>, Cause)>,
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -182,7 +188,8 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Takes a step with the items that have been read so far. It never waits for more.
+    /// Tries to begin runs for `idle` workers from the items that have been read so far. It never
+    /// waits for more items.
     fn step(&mut self, idle: usize) -> Result<Step<LockGuard>, Error> {
         let (unread, mut bad) = (&mut self.unread, Vec::new());
         let mut names = std::iter::from_fn(|| {
@@ -237,7 +244,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Takes the items that other workers have done meanwhile off the unfinished ones.
+    /// Counts as skipped each unfinished item that another worker has done meanwhile.
     fn remove_done_elsewhere(&mut self) -> Result<(), Error> {
         let each = &self.each;
         let are_done = self.settings.call(async |caller| {

@@ -1,4 +1,5 @@
-//! From settings to a builder. Each is checked here, so that an error can name its variable.
+//! Turning settings into a builder. The builder checks them too, but only here can an error name
+//! the environment variable that a bad value came from.
 
 use std::time::Duration;
 
@@ -14,21 +15,23 @@ use crate::random;
 use crate::transport::map::AddressMap;
 use crate::transport::urls::parse_all;
 
-/// A cloud's command line takes seconds to make a token.
+/// A password command needs a longer connect timeout, because a cloud's command-line tool takes
+/// seconds to make a token.
 const CONNECT_TIMEOUT_WITH_COMMAND: Duration = Duration::from_secs(10);
 const TLS_SETTINGS: [&str; 5] =
     ["tls_ca", "tls_cert", "tls_key", "tls_server_name", "tls_insecure"];
 
 impl ClientSettings {
-    /// Reads the files, and starts a builder with these settings.
+    /// Reads the files that the settings name, and starts a builder with these settings.
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) for a bad setting or file, and if no nodes are set. There
-    /// is no default node, because a silent `localhost` would give each host a lock of its own.
+    /// The error is [`Config`](crate::ErrorKind::Config) if a setting or file is bad, or if no
+    /// nodes are set. There is no default node, because a silent `localhost` would give each host a
+    /// lock of its own.
     pub fn builder(&self) -> Result<ClientBuilder, Error> {
         random::new_id().map_err(Error::system)?;
         let given = self.given();
-        // The TLS settings are compared by their values.
+        // The TLS pair is left out, because whether those two conflict depends on their values.
         for forms in &ALTERNATIVES[..2] {
             if let [one, other, ..] =
                 forms.iter().filter(|name| given.contains(name)).collect::<Vec<_>>()[..]
@@ -41,11 +44,13 @@ impl ClientSettings {
         self.with_tls(self.with_times(builder)?)
     }
 
+    /// Returns a setting's name as the user gave it: its variable if it came from the environment.
     fn display_name(&self, name: &str) -> String {
         if self.from_env.contains(&name) { variable(name) } else { name.into() }
     }
 
-    /// Has a failed check name the variables among `names` that are in use.
+    /// Passes on the result of a check of the settings `names`. If it is an error, it is made to
+    /// name the variables that those settings came from.
     fn name_variables<T>(
         &self,
         names: &[&str],

@@ -1,5 +1,9 @@
-//! Settings from any format of serde's that describes itself. Each value is read as the text that its
-//! variable would have.
+//! Reading settings from any serde format that describes itself. Each value is turned into the text
+//! that its environment variable would have, so that both are read by the same rules.
+//!
+//! Serde's derive is not used, for two reasons. Its errors quote the value that they reject, which
+//! may be a password or a URL with one. And it would read `address_map` into a map, which silently
+//! drops one of two entries that contradict each other.
 
 use std::fmt;
 
@@ -7,8 +11,9 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 
 use super::fields::{ClientSettings, NAMES};
 
-/// A format may read `007` as the number 7, which would be another prefix or password. And the words
-/// of a command that is given as a list would each be run.
+/// These settings must be strings. A format may read `007` as the number 7, which would be another
+/// prefix or password. And if a command were given as a list, each of its words would be run as a
+/// command of its own.
 const ONLY_IN_QUOTES: [&str; 4] = ["prefix", "username", "password", "password_command"];
 
 /// The keys are the fields' names, and any other is an error. `nodes` may be a list, and
@@ -19,6 +24,7 @@ impl<'de> Deserialize<'de> for ClientSettings {
     }
 }
 
+/// The visitor for the whole table of settings.
 struct Table;
 
 impl<'de> Visitor<'de> for Table {
@@ -28,7 +34,7 @@ impl<'de> Visitor<'de> for Table {
         f.write_str("a table of quorumlock's settings")
     }
 
-    /// The usual error would quote it, and it is probably a URL.
+    /// Refuses a string without quoting it, because it is probably a URL and may hold a password.
     fn visit_str<E: Error>(self, _: &str) -> Result<ClientSettings, E> {
         Err(E::custom("expected a table of quorumlock's settings, with the URLs under `nodes`"))
     }
@@ -52,10 +58,14 @@ impl<'de> Visitor<'de> for Table {
     }
 }
 
+/// One value of the table, as text.
 enum Text {
+    /// The value was null, which leaves the setting unset.
     Nothing,
+    /// The value was a string.
     Quoted(String),
-    /// A number, a truth value, or the lines of a list or a map.
+    /// The value was a number, a boolean, a list or a map. A list or a map has a line for each
+    /// entry.
     Bare(String),
 }
 
@@ -74,6 +84,7 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+/// The visitor that turns a value of any type into a [`Text`].
 struct AnyValue;
 
 macro_rules! bare {

@@ -8,13 +8,14 @@ use crate::api::client::Client;
 use crate::protocol::error::Error;
 
 impl ClientSettings {
-    /// Takes each setting that is not set from its variable, unless that is empty.
+    /// Fills in each setting that is not set from its environment variable, unless that is empty.
     ///
-    /// Nodes, a password or TLS authorities that are set in any form leave the variables for all
-    /// their forms unread.
+    /// Some settings have several forms: the nodes, the password, and which certificates to trust.
+    /// If one form is set already, the variables for all of its forms are ignored.
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) for a value that cannot be read. It names the variable.
+    /// The error is [`Config`](crate::ErrorKind::Config) if a value cannot be read. It names the
+    /// variable.
     pub fn or_env(mut self) -> Result<ClientSettings, Error> {
         let given = self.given();
         // `tls_insecure = false` still checks certificates, so it does not stand in for `tls_ca`.
@@ -41,21 +42,23 @@ impl ClientSettings {
 }
 
 impl ClientBuilder {
-    /// Starts from the environment: the variable `QLOCK_NODES`, which holds a
-    /// [list](ClientBuilder::from_list) of URLs, and those of the other [`ClientSettings`].
+    /// Starts a builder from the environment. The variable `QLOCK_NODES` holds a
+    /// [list](ClientBuilder::from_list) of URLs, and each of the other [`ClientSettings`] has a
+    /// variable too.
     ///
     /// # Errors
-    /// As for [`ClientSettings::or_env`] and [`ClientSettings::builder`].
+    /// It fails as [`ClientSettings::or_env`] and [`ClientSettings::builder`] do.
     pub fn from_env() -> Result<ClientBuilder, Error> {
         ClientSettings::default().or_env()?.builder()
     }
 }
 
 impl Client {
-    /// Connects as `QLOCK_NODES` and the variables of the other [`ClientSettings`] say.
+    /// Connects to the nodes in the variable `QLOCK_NODES`, and takes the other [`ClientSettings`]
+    /// from their variables.
     ///
     /// # Errors
-    /// As for [`ClientBuilder::from_env`] and [`ClientBuilder::connect`].
+    /// It fails as [`ClientBuilder::from_env`] and [`ClientBuilder::connect`] do.
     pub fn from_env() -> Result<Client, Error> {
         ClientBuilder::from_env()?.connect()
     }

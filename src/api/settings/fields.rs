@@ -8,10 +8,12 @@ use std::time::Duration;
 use crate::api::builder::ClientBuilder;
 use crate::protocol::node::memory::RestartPolicy;
 
-/// What a [`ClientBuilder`] can be told in plain values. `None` leaves the builder's default.
+/// A client's settings as plain values, which can come from the environment or a configuration
+/// file. A field that is `None` leaves the [`ClientBuilder`]'s default.
 ///
-/// Each field is also the variable `QLOCK_` and its name in capitals, and with the feature `serde`
-/// a key of a configuration file. A duration is then like `500ms` or `1h30m`, or a number of seconds.
+/// Each field has an environment variable, which is `QLOCK_` followed by the field's name in
+/// capitals. With the feature `serde`, the field's name is also a key of a configuration file. In
+/// both, a duration is written like `500ms` or `1h30m`, or as a number of seconds.
 ///
 /// ```
 /// # let servers = quorumlock::testing::Servers::start(3)?;
@@ -26,7 +28,7 @@ use crate::protocol::node::memory::RestartPolicy;
 pub struct ClientSettings {
     /// The nodes' URLs, as a [list](ClientBuilder::from_list).
     pub nodes: Option<String>,
-    /// In place of `nodes`: a file with that list.
+    /// A file with that list, to use in place of `nodes`.
     pub nodes_file: Option<PathBuf>,
     /// See [`ClientBuilder::prefix`].
     pub prefix: Option<Vec<u8>>,
@@ -40,7 +42,7 @@ pub struct ClientSettings {
     pub password_command: Option<String>,
     /// See [`ClientBuilder::node_timeout`].
     pub node_timeout: Option<Duration>,
-    /// See [`ClientBuilder::connect_timeout`]. Here its default is four node timeouts and at least
+    /// See [`ClientBuilder::connect_timeout`]. Here the default is four node timeouts, but at least
     /// 2 s, or at least 10 s with a password command.
     pub connect_timeout: Option<Duration>,
     /// See [`ClientBuilder::outage_timeout`].
@@ -59,18 +61,19 @@ pub struct ClientSettings {
     pub tls_ca: Option<PathBuf>,
     /// A PEM file with the client's certificate chain.
     pub tls_cert: Option<PathBuf>,
-    /// A PEM file with its private key.
+    /// A PEM file with the private key of the client's certificate.
     pub tls_key: Option<PathBuf>,
     /// The name that a server's certificate must have.
     pub tls_server_name: Option<String>,
     /// Whether to accept any certificate.
     pub tls_insecure: Option<bool>,
-    /// The fields that came from the environment.
+    /// These are the fields whose variable was found in the environment, so that errors can name
+    /// it.
     pub(super) from_env: Vec<&'static str>,
     pub(super) has_read_env: bool,
 }
 
-/// Settings that stand in for each other.
+/// Each of these groups has the forms of one setting, of which a user gives one.
 pub(super) const ALTERNATIVES: [&[&str]; 3] = [
     &["nodes", "nodes_file"],
     &["password", "password_file", "password_command"],
@@ -86,7 +89,7 @@ macro_rules! names {
         pub(super) const NAMES: &[&str] = &[$(stringify!($field)),*];
 
         impl ClientSettings {
-            /// The names of the fields that are set.
+            /// Returns the names of the fields that are set.
             pub(super) fn given(&self) -> Vec<&'static str> {
                 let ClientSettings { $($field,)* from_env: _, has_read_env: _ } = self;
                 [$($field.is_some().then_some(stringify!($field))),*].into_iter().flatten().collect()

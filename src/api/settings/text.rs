@@ -9,7 +9,8 @@ use crate::api::credentials::only_line;
 use crate::protocol::node::memory::RestartPolicy;
 
 impl ClientSettings {
-    /// The error goes after the setting's name.
+    /// Sets the setting `name` from text. An error is the rest of a sentence that begins with the
+    /// setting's name.
     pub(super) fn set(&mut self, name: &str, value: &OsStr) -> Result<(), &'static str> {
         let whole = || value.to_str().ok_or("is not UTF-8");
         let text = || whole().map(|text| text.trim_start_matches('\u{feff}').trim());
@@ -22,7 +23,8 @@ impl ClientSettings {
         match name {
             "nodes" => self.nodes = Some(whole()?.into()),
             "nodes_file" => self.nodes_file = path(),
-            // A file with Windows line ends would give its host locks of its own.
+            // A file with Windows line ends would give this host another prefix than the others,
+            // and so locks of its own.
             "prefix"
                 if value.as_encoded_bytes().last().is_some_and(|end| b"\r\n".contains(end)) =>
             {
@@ -78,7 +80,8 @@ impl ClientSettings {
     }
 }
 
-/// `humantime` panics on some sums that overflow, so it is given one term at a time.
+/// Adds up the terms of a duration such as `1h30m`. `humantime` is given one term at a time,
+/// because it panics on some sums that overflow.
 fn sum_of_terms(mut text: &str) -> Option<Duration> {
     let mut sum = Duration::ZERO;
     loop {
