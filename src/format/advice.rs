@@ -1,6 +1,8 @@
-//! What to do about a node that cannot vote. The library's errors and `qlock doctor` both say this.
+//! What to do about a node that cannot vote. The library's errors and `qlock doctor` both give this
+//! advice.
 
-/// A kind of trouble whose cure is known. A fault whose own words give the cure has none.
+/// A kind of trouble whose cure is known. A fault gets no advice if its own message already gives
+/// the cure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Advice {
     Unreachable,
@@ -27,7 +29,7 @@ pub(crate) enum Advice {
 }
 
 impl Advice {
-    /// For the `code` that a server's error starts with.
+    /// Returns the advice for the `code` that a server's error starts with.
     pub(super) fn for_code(code: &str) -> Option<Advice> {
         Some(match code {
             "NOAUTH" => Advice::NoPassword,
@@ -43,7 +45,7 @@ impl Advice {
         })
     }
 
-    /// Whole sentences.
+    /// Returns the advice in whole sentences.
     pub(crate) fn text(self) -> &'static str {
         match self {
             Advice::Unreachable => "Start the server, or correct its address in the URL.",

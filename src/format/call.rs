@@ -1,4 +1,4 @@
-//! Operations as one call of the batch script, in the form that `lua/batch.lua` reads.
+//! Packing operations into one call of the batch script, in the form that `lua/batch.lua` reads.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,9 +12,13 @@ use super::reply::{self, Expected, Rejection, Reply};
 use super::target::{Mode, Target};
 use crate::moment::millis;
 
-/// A script's functions are made anew for each call, so those that plain operations do not need
-/// are made on demand, by `general()`. Those that take and keep no lock wait for `rare_operations()`.
-/// A list has many calls that only read or write records, so `records()` makes the few that those need.
+/// The batch script, joined from its files.
+///
+/// Lua makes a script's functions anew for each call, which costs time. So they are made in three
+/// groups, each only when a call needs it. `general()` makes those that plain operations do not
+/// need. `rare_operations()` makes those that neither take nor keep a lock. `records()` makes the
+/// few that read and write jobs' records, because a list of jobs has many calls that do nothing
+/// else.
 const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
@@ -52,62 +56,86 @@ const SCRIPT: &str = concat!(
 static DIGEST: LazyLock<String> =
     LazyLock::new(|| redis::Script::new(SCRIPT).get_hash().to_owned());
 
-/// What the script is to do. Spans are in ms, and a deadline is in ms on the node's clock. Zero is none.
+/// One thing that the script is to do. Durations are in ms, and a deadline is in ms on the node's
+/// clock. Zero means none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation<'a> {
+    /// Takes the lock, and proposes a fencing token. With `sums_shares`, a semaphore's refusal also
+    /// identifies its set of holders.
     Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
+    /// Stores the fencing token that the client has settled on.
     Record { token: u64 },
+    /// Renews the lease. Until `deadline` it also takes a missing key again.
     Extend { lease: u64, deadline: u64 },
+    /// Gives the lock up after `keep`, and leaves a tombstone that lasts for `tombstone`. With
+    /// `is_everywhere` the holder is releasing on all nodes, and not undoing an acquire on this
+    /// one.
     Release { keep: u64, tombstone: u64, deadline: u64, is_everywhere: bool },
+    /// Gives back a grant that made no majority, and restores the waiter's place in line.
     StepBack,
+    /// Forces a release by leaving a tombstone. With `frees` it also deletes the key.
     Revoke { tombstone: u64, frees: bool, reason: &'a str },
+    /// Reads a lock's holders and waiters.
     Inspect,
+    /// Reads a job's record. The caller `is_bounded` if it has a `keep`.
     ReadRuns { is_bounded: bool },
+    /// Merges lines into a job's record, which then lasts for `life`.
     WriteRuns { lines: &'a str, life: u64 },
+    /// Raises fencing counters, and with `reads` returns them all.
     Counters { raised: &'a str, reads: bool },
+    /// Reads a page of the hash, without the locks whose lease is `longest_left_out` or shorter.
     Scan { cursor: &'a str, longest_left_out: u64 },
+    /// Stores a copy of a lock that another node has.
     CopyLock { left: u64 },
+    /// Stores a copy of a tombstone that another node has.
     CopyTombstone { witness: &'a str, left: u64 },
+    /// Stores how far the copying to this node has got.
     NoteProgress { state: &'a str },
 }
 
-/// How long a node is to keep an acquire that it refuses, and its position in the client's list.
+/// A request that the node keep an acquire which it refuses, and run it when the lock is released.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Park {
+    /// The node keeps the acquire for this many ms.
     pub(crate) span: u64,
+    /// This is the node's position in the client's list, which it repeats in its wake-up.
     pub(crate) node: usize,
 }
 
-/// One operation, and whose it is.
+/// One operation of a call, with the lock and the holder that it is for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Item<'a> {
     pub(crate) operation: Operation<'a>,
     pub(crate) id: Uuid,
     pub(crate) target: &'a Target,
-    /// The target's, unless the lock has been downgraded.
+    /// This is the target's mode, unless the lock has been downgraded.
     pub(crate) mode: Mode,
     pub(crate) value: &'a str,
-    /// The text of the holder's note, if it keeps one.
+    /// This is the text of the holder's note, if it keeps one.
     pub(crate) note: Option<&'a str>,
-    /// The waiter's entry in the queues, its ticket, and whether it is subscribed.
+    /// A waiter gives its entry in the line, its ticket, and whether it is subscribed to wake-ups.
     pub(crate) place: Option<(&'a str, u64, bool)>,
 }
 
-/// What a call says of its caller, and what the node is to do besides the operations.
+/// What a call says about its caller, and what the node is to do besides the operations.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct About {
-    /// The caller's wall clock as the time since 1970. Witnesses are dated and judged by it too.
+    /// This is the caller's wall clock as the time since 1970. Witnesses are dated and judged by it
+    /// as well as by the node's clock.
     pub(crate) wall: Duration,
     pub(crate) list: ListId,
+    /// The node is to return its stamp.
     pub(crate) tells_stamp: bool,
-    /// Whether to tell the stamp and the time, and to sweep some witnesses that are over.
+    /// The node is to return its stamp and its time, and to remove some witnesses that have
+    /// expired.
     pub(crate) tells_time: bool,
-    /// Whether to tell the stamp, after removing it if `INFO` shows that it is another server's.
+    /// The node is to return its stamp, after removing it if `INFO` shows that it is another
+    /// server's.
     pub(crate) checks_server: bool,
 }
 
 impl About {
-    /// For a call that takes no lock, and wants nothing besides.
+    /// Makes the value for a call that takes no lock and asks for nothing extra.
     pub(crate) fn at(wall: Duration) -> About {
         About { wall, ..About::default() }
     }
@@ -127,13 +155,15 @@ impl About {
 pub(crate) struct Call {
     keys: Words,
     arguments: Words,
-    /// Each item's position and the sort of its answer, in the order in which they run.
+    /// This has each item's position and the kind of answer that it gets, in the order in which the
+    /// script runs them.
     order: Vec<(usize, Expected)>,
 }
 
 impl Call {
-    /// Plain releases run first, and the other items in order. So a claim's acquire or extend must
-    /// not share a call with its release.
+    /// Packs `items` into one call. Plain releases run first, and then the other items in order. So
+    /// a holder's acquire or extend must not share a call with its release, which would overtake
+    /// it.
     pub(crate) fn new(keys: &Keys, about: About, items: &[Item<'_>]) -> Call {
         let mut order = Vec::with_capacity(items.len());
         for wanted in [true, false] {
@@ -186,7 +216,7 @@ impl Call {
         Call { keys: key_words, arguments, order }
     }
 
-    /// A call that reads each of `names`. `wall` is the caller's wall clock.
+    /// Makes a call that reads each of `names`. `wall` is the caller's wall clock.
     pub(crate) fn inspect(keys: &Keys, wall: Duration, names: &[LockKey]) -> Call {
         let targets: Vec<_> =
             names.iter().map(|name| Target::one(name.clone(), Mode::Read)).collect();
@@ -202,18 +232,20 @@ impl Call {
         Call::new(keys, About::at(wall), &targets.iter().map(item).collect::<Vec<_>>())
     }
 
-    /// The call for a server that has the script.
+    /// Returns the command for a server that already has the script.
     pub(crate) fn by_digest(&self) -> Vec<u8> {
         self.pack("EVALSHA", &DIGEST)
     }
 
-    /// The call for a server that has not. It loads the script, and needs no right to `SCRIPT`.
+    /// Returns the command for a server that lacks the script. It loads the script as it runs, so
+    /// the user needs no right to `SCRIPT`.
     pub(crate) fn with_source(&self) -> Vec<u8> {
         self.pack("EVAL", SCRIPT)
     }
 
-    /// The call on a connection that is no lane's. It does not load the lanes' script, because a lane
-    /// takes the lack of that for a sign of a restart.
+    /// Returns the command for a connection that does not belong to a lane. It changes the script's
+    /// text, and so its digest, because a lane takes a missing script for a sign of a restart.
+    /// Loading the lanes' own script would hide that sign.
     pub(crate) fn aside(&self) -> Vec<u8> {
         self.pack("EVAL", &[SCRIPT, "-- aside"].concat())
     }
@@ -234,7 +266,7 @@ impl Call {
 }
 
 impl Operation<'_> {
-    /// Its letter, and those of its arguments that are numbers.
+    /// Returns the operation's letter, and those of its arguments that are numbers.
     fn spelled(self) -> (&'static str, [u64; 3]) {
         match self {
             Operation::Acquire { lease, proposal, sums_shares, .. } => {
@@ -276,6 +308,8 @@ impl Item<'_> {
         }
     }
 
+    /// Returns whether the script's quick paths can serve this item: an exclusive lock on one name,
+    /// with no place in line and no note.
     fn is_plain(&self) -> bool {
         self.mode == Mode::Exclusive
             && self.target.names.len() == 1
@@ -288,7 +322,7 @@ impl Item<'_> {
             && self.is_plain()
     }
 
-    /// Adds it in the form that `lua/operations.lua` reads.
+    /// Adds the item to the call, in the form that `lua/operations.lua` reads.
     fn write(&self, keys: &Keys, key_words: &mut Words, arguments: &mut Words) {
         let (target, (letter, [first, second, third])) = (self.target, self.operation.spelled());
         let stored = match self.operation {
@@ -336,7 +370,8 @@ impl Item<'_> {
     }
 }
 
-/// Arguments in the server's wire format. `redis::Cmd` would copy each of them twice more.
+/// A command's arguments in the server's wire format. This is used in place of `redis::Cmd`, which
+/// would copy each of them twice more.
 struct Words {
     bytes: Vec<u8>,
     count: usize,

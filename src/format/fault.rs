@@ -10,7 +10,8 @@ use redis::{RedisError, ServerError};
 use super::advice::Advice;
 use crate::text::{excerpt, printable};
 
-/// Why one node could not vote.
+/// The reason why one node could not vote, with the node's name.
+/// [`Error::node_errors`](crate::Error::node_errors) lists these.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{node}: {fault}")]
 pub struct NodeError {
@@ -18,7 +19,7 @@ pub struct NodeError {
     fault: Fault,
 }
 
-/// The cases of [`NodeError`].
+/// The kinds of [`NodeError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NodeErrorKind {
@@ -28,22 +29,26 @@ pub enum NodeErrorKind {
     Disconnected,
     /// The node did not answer in time.
     Timeout,
-    /// The password was wrong, missing or not to be had, or the user lacks a right that we need.
+    /// The password was wrong, missing or could not be fetched, or the user lacks a right that
+    /// locking needs.
     Auth,
     /// The TLS handshake failed.
     Tls,
-    /// The server cannot be a node as it is addressed: it has no such database, say, or no scripts.
+    /// The server cannot be used as its URL says. For example, it has no such database, or runs no
+    /// scripts.
     Unsuitable,
     /// The server answered with an error, such as `OOM` or `LOADING`.
     Server,
     /// The server is a replica.
     Replica,
-    /// The server is the same as another node's.
+    /// The server is also listed as another node.
     Duplicate,
-    /// The server restarted, took over or was flushed recently, so its vote does not count yet.
+    /// The server recently restarted, took over from a primary or was flushed. It is in quarantine,
+    /// so its vote does not count yet.
     Restarted,
-    /// The server has live locks of clients whose list of nodes need not overlap with ours. Or it is
-    /// part of a cluster that is in use with another count of votes.
+    /// The server has live locks of clients with another list of nodes, and a majority of their
+    /// list need not overlap with a majority of ours. Or it is part of a cluster that is in use
+    /// with another count of votes.
     OtherList,
     /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
     Unreplicated,
@@ -62,29 +67,29 @@ impl NodeError {
         self.fault.is_lasting()
     }
 
-    /// How much of the node's quarantine was left, if that is the cause.
+    /// Returns how much of the node's quarantine was left, if that is the cause.
     pub(crate) fn quarantine_left(&self) -> Option<Duration> {
         if let Cure::Quarantine(left) = self.fault.cure { Some(left) } else { None }
     }
 
-    /// The node, as `host:port`, `host:port/service` or the path of its socket.
+    /// Returns the node's name: `host:port`, `host:port/service` or the path of its socket.
     pub fn node(&self) -> &str {
         &self.node
     }
 
-    /// What went wrong, in words and without the node's name.
+    /// Returns what went wrong, in words and without the node's name.
     pub fn cause(&self) -> &str {
         &self.fault.message
     }
 
-    /// What to do about it, in whole sentences. There is none if the [`cause`](NodeError::cause) says
-    /// that itself, or if nothing is known to help.
+    /// Returns what to do about the error, in whole sentences. There is no advice if the
+    /// [`cause`](NodeError::cause) already gives it, or if nothing is known to help.
     pub fn advice(&self) -> Option<&'static str> {
         self.fault.advice.map(Advice::text)
     }
 
-    /// Whether another program has overwritten one of our keys on the node. The node goes on voting
-    /// for the names that do not need that key.
+    /// Returns whether another program has overwritten one of our keys on the node. The node still
+    /// votes on the names that do not need that key.
     pub fn is_overwritten_key(&self) -> bool {
         self.fault.is_overwritten_key()
     }
@@ -93,13 +98,13 @@ impl NodeError {
         self.fault.advice == Some(Advice::NoThread)
     }
 
-    /// Which case this is.
+    /// Returns which kind of error this is.
     pub fn kind(&self) -> NodeErrorKind {
         self.fault.kind
     }
 }
 
-/// A [`NodeError`] without its node.
+/// A [`NodeError`] without the node's name, for code that deals with one node.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Fault {
@@ -112,15 +117,17 @@ pub(crate) struct Fault {
 /// What may end a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Cure {
+    /// It may pass by itself.
     Waiting,
-    /// The node's quarantine, which has this much left.
+    /// It ends with the node's quarantine, which has this much left.
     Quarantine(Duration),
-    /// The server has become a replica, or our login has run out.
+    /// A new connection may work, because the server has become a replica or our login has run out.
     NewConnection,
+    /// Someone must change a setting.
     Settings,
 }
 
-/// What to do when a server or a proxy wants all keys of a script in one slot.
+/// This is the hint for when a server or a proxy wants all keys of a script in one slot.
 pub(crate) const USE_A_HASH_TAG: &str = "set the key prefix to a hash tag, such as {locks}:";
 
 impl Fault {
@@ -139,12 +146,13 @@ impl Fault {
         Fault { kind, message: message.into(), cure, advice }
     }
 
-    /// The same fault, with this advice in place of any other.
+    /// Replaces the fault's advice.
     pub(crate) fn advised(self, advice: Advice) -> Fault {
         Fault { advice: Some(advice), ..self }
     }
 
-    /// The same fault, said of a server whose address another has announced.
+    /// Adapts the advice to a server whose address came from a Sentinel or a cluster member, and so
+    /// cannot be corrected in the URL.
     pub(crate) fn of_announced(self) -> Fault {
         match self.advice {
             Some(Advice::Unreachable | Advice::UnknownHost | Advice::Silent) => {
@@ -158,7 +166,7 @@ impl Fault {
         self.advice == Some(Advice::Overwritten)
     }
 
-    /// The same fault, where waiting may cure it whatever its kind.
+    /// Marks the fault as one that waiting may cure, whatever its kind.
     pub(crate) fn passing(self) -> Fault {
         Fault { cure: Cure::Waiting, ..self }
     }
@@ -184,23 +192,24 @@ impl Fault {
             .advised(Advice::NoThread)
     }
 
-    /// Like a closed connection, it calls for a new one and says nothing of the node's health.
+    /// Makes the fault for a node whose keys are now on another server. Like a closed connection,
+    /// it calls for a new connection and says nothing about the node's health.
     pub(crate) fn moved() -> Fault {
         Fault::new(NodeErrorKind::Disconnected, "another server has taken over")
     }
 
-    /// The same fault, said of one `part` of the node.
+    /// Puts the name of one `part` of the node before the message.
     pub(crate) fn of(self, part: &str) -> Fault {
         Fault { message: format!("{}: {self}", excerpt(part)).into(), ..self }
     }
 
-    /// The same fault, with advice after it.
+    /// Adds `hint` to the message, in brackets.
     pub(crate) fn with_hint(self, hint: &str) -> Fault {
         Fault { message: format!("{self} ({hint})").into(), ..self }
     }
 
-    /// One fault for the addresses of a node that each failed. That one is down says less than
-    /// what another answered, so the kind is that of the most telling.
+    /// Joins the faults of a node's addresses, all of which failed. The result has the kind of the
+    /// most telling fault, because what one server answered says more than that another is down.
     pub(crate) fn of_each(faults: &[(String, Fault)]) -> Fault {
         let rank = |fault: &&Fault| {
             (!fault.is_lasting(), matches!(fault.kind, NodeErrorKind::Unreachable))
@@ -224,18 +233,19 @@ impl Fault {
             .advised(Advice::NotRedis)
     }
 
-    /// Whether it will last until someone changes a setting.
+    /// Returns whether the fault will last until someone changes a setting.
     pub(crate) fn is_lasting(&self) -> bool {
         self.cure == Cure::Settings
             || (self.cure == Cure::NewConnection && self.kind == NodeErrorKind::Auth)
     }
 
-    /// Whether the server will refuse all that comes on this connection, though a new one may work.
+    /// Returns whether the server will refuse everything on this connection, though a new one may
+    /// work.
     pub(crate) fn ends_connection(&self) -> bool {
         self.cure == Cure::NewConnection
     }
 
-    /// The same words, as the end of a connection.
+    /// Makes a fault of the kind `Disconnected` with the same message.
     pub(crate) fn disconnected(&self) -> Fault {
         Fault::new(NodeErrorKind::Disconnected, Arc::clone(&self.message))
     }
@@ -299,7 +309,8 @@ impl From<&ServerError> for Fault {
             NodeErrorKind::Unsuitable if !is_sharded => Some(Advice::Database),
             _ => None,
         });
-        // The server quotes the arguments of a command that it does not know, AUTH's too.
+        // The server quotes the arguments of a command that it does not know. They are cut off,
+        // because those of AUTH are a password.
         let text = text.split(", with args").next().unwrap_or_default();
         let fault = Fault { advice, ..Fault::new(kind, excerpt(text.trim_end())) };
         if ends_connection {

@@ -1,4 +1,4 @@
-//! What a server says of itself on a new connection.
+//! What a server says about itself on a new connection.
 
 use std::time::Duration;
 
@@ -6,28 +6,30 @@ use super::info::Info;
 use super::papers::Papers;
 use crate::moment::Moment;
 
+/// What a new connection has learned about a server's data.
 #[derive(Clone, Debug)]
 pub(crate) struct Greeting {
-    /// `None` where `INFO` is denied.
+    /// This is `None` if the server denies `INFO`.
     pub(crate) info: Option<Info>,
     pub(crate) papers: Papers,
-    /// When the papers were asked for, and when they came.
+    /// The papers were asked for at `asked`, and arrived at `heard`.
     pub(crate) asked: Moment,
     pub(crate) heard: Moment,
 }
 
-/// What kind of server it is.
+/// What kind of server a connection has reached, which decides whether it can be a node.
 #[derive(Clone, Debug)]
 pub(crate) struct Role {
-    /// `standalone`, `cluster` or `sentinel`, if it says.
+    /// This is `standalone`, `cluster` or `sentinel`, if the server says so.
     pub(crate) mode: Option<String>,
     pub(crate) is_replica: bool,
     pub(crate) tells_info: bool,
     pub(crate) has_run_the_script: bool,
     pub(crate) way: Way,
-    /// How many primaries its cluster has. That is asked only of a vote that has never been used.
+    /// This is how many primaries its cluster has. It is asked only of a node that is one of a
+    /// cluster's votes and has never been used.
     pub(crate) primaries: Option<usize>,
-    /// How many nodes each list has under which clients lock there.
+    /// This has the number of nodes in each list under which clients lock on this server.
     pub(crate) list_sizes: Vec<usize>,
 }
 
@@ -39,7 +41,8 @@ pub(crate) enum Way {
     Cluster,
 }
 
-/// A node's clock, at some moment between two of ours.
+/// A reading of a node's clock, which showed `time` at some moment between `asked` and `heard` on
+/// ours.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading {
     pub(crate) asked: Moment,
@@ -56,8 +59,8 @@ impl Greeting {
         Reading { asked: self.asked, time: self.papers.time, heard: self.heard }
     }
 
-    /// Whether both come from one server. Copies of one server's data have the same stamp, so the
-    /// stamp decides only where nothing else can.
+    /// Returns whether both greetings come from one server. Copies of one server's data have the
+    /// same stamp, so the stamp decides only where there are no run ids to compare.
     pub(crate) fn is_twin_of(&self, other: &Greeting) -> bool {
         match (self.run_id(), other.run_id(), self.papers.stamp.id()) {
             (Some(ours), Some(theirs), _) => ours == theirs,

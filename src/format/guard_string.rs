@@ -9,10 +9,10 @@ use super::invalid::Invalid;
 use super::target::Mode;
 
 const FORMAT: &str = "qlg1";
-/// The format of a string that has a `min_hold`.
+/// A string that has a `min_hold` starts with this in place of `FORMAT`.
 const WITH_MIN_HOLD: &str = "qlg2";
 
-/// What the string holds.
+/// Everything that another process needs to take over a held lock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct GuardString {
     pub(crate) token: u64,
@@ -20,23 +20,25 @@ pub(crate) struct GuardString {
     pub(crate) auto_renew: bool,
     pub(crate) release_when_lost: bool,
     pub(crate) min_hold: Option<MinHold>,
-    /// The end of `max_hold`, in milliseconds since 1970.
+    /// This is the end of `max_hold`, in milliseconds since 1970.
     pub(crate) not_after: Option<u64>,
     pub(crate) mode: Mode,
     pub(crate) prefix: Vec<u8>,
     pub(crate) id: Uuid,
     pub(crate) value: String,
     pub(crate) names: Vec<Vec<u8>>,
-    /// The nodes that did not answer the acquire, and so may yet run its undo.
+    /// These nodes did not answer the acquire. They may not vote for this holder, because they may
+    /// yet run the request that undoes it.
     pub(crate) excluded: Vec<Vec<u8>>,
 }
 
-/// What is left of a `min_hold`, in milliseconds. No one clock is trusted to say when it ends.
+/// What is left of a `min_hold`, in milliseconds. It is stored in three ways, because no one clock
+/// is trusted to say when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct MinHold {
-    /// Its end since 1970, on the writer's wall clock and on the nodes' clocks.
+    /// This is its end since 1970, first on the writer's wall clock and then on the nodes' clocks.
     pub(crate) ends: [u64; 2],
-    /// How much was left when the string was written.
+    /// This much was left when the string was written.
     pub(crate) left: u64,
 }
 

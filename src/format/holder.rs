@@ -12,7 +12,7 @@ use crate::text::printable;
 const FORMAT: &str = "ql1";
 pub(crate) const LONGEST_LABEL: usize = 256;
 
-/// Writes the values of one client.
+/// A client's process id and host name, from which it writes the values of its holders and waiters.
 #[derive(Debug)]
 pub(crate) struct Signature(String);
 
@@ -21,12 +21,13 @@ impl Signature {
         Signature(format!("{pid} {}", printable(host).replace(' ', "_")))
     }
 
-    /// `PID HOST`.
+    /// Returns the text `PID HOST`.
     pub(crate) fn process(&self) -> &str {
         &self.0
     }
 
-    /// A holder's value. In a semaphore, its slot comes first.
+    /// Writes the value that a holder stores in the lock's key. A permit holder's value starts with
+    /// its slot.
     pub(crate) fn value(
         &self,
         slot: Option<u16>,
@@ -44,7 +45,7 @@ impl Signature {
         )
     }
 
-    /// A waiter's entry in a queue.
+    /// Writes a waiter's entry in a line.
     pub(crate) fn waiter(&self, client: Uuid, number: u64, target: &Target, label: &str) -> String {
         let mode = target.mode.word();
         format!("{}:{number} {mode} {}{}{label}", client.simple(), self.0, gap(label))
@@ -84,7 +85,7 @@ impl fmt::Display for Process {
     }
 }
 
-/// A holder's value, and what it says.
+/// The text that a holder stores in a lock's key, and the fields that were read from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Value {
     pub(crate) text: String,
@@ -114,20 +115,25 @@ impl Value {
     }
 }
 
-/// A lock's key, as a node has it.
+/// Whatever one node has under a lock's key, whoever wrote it.
 #[derive(Clone, Debug)]
 pub(crate) struct Occupant {
     pub(crate) key_type: String,
-    /// Empty for a foreign key, whose value may be anything.
+    /// This is empty for another program's key, whose value may be anything.
     pub(crate) value: Vec<u8>,
     pub(crate) expires_in: Option<Duration>,
 }
 
 /// Whoever holds a lock, as a server reported it.
 ///
-/// The key may be *foreign*: another lock library's, or not a lock at all. Nothing is known about
-/// a foreign holder but its expiry. In a busy error, readers or permit holders appear as one
-/// holder with no process; [`Client::status`](crate::Client::status) lists each of them.
+/// A holder is *foreign* if its key is another lock library's, or not a lock at all. Nothing is
+/// known about a foreign holder except when it expires.
+///
+/// In a busy error, all readers or permit holders appear as one holder that has no process.
+/// [`Client::status`](crate::Client::status) lists each of them. Only a status has the
+/// [`fencing_token`](Holder::fencing_token), the [`program`](Holder::program), and whether the
+/// holder was released or broken.
+///
 /// `Display` escapes control characters, and the getters do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holder {
@@ -137,6 +143,8 @@ pub struct Holder {
     pub(crate) remarks: Remarks,
 }
 
+/// Whose a lock's key is: one holder's, a group's of readers or permit holders, or another
+/// program's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Owner {
     One(Value),
@@ -145,7 +153,7 @@ enum Owner {
 }
 
 impl Holder {
-    /// The holder that a lock's key names.
+    /// Reads who holds a lock from its key.
     pub(crate) fn of_key(key: &Occupant) -> Holder {
         let word = str::from_utf8(&key.value)
             .ok()
@@ -160,7 +168,7 @@ impl Holder {
         Holder { owner, mode, expires_in: key.expires_in, remarks: Remarks::default() }
     }
 
-    /// One of the readers or permit holders that this stands for.
+    /// Makes one member of the group of readers or permit holders that `self` stands for.
     pub(crate) fn share(&self, value: &[u8], expires_in: Duration) -> Option<Holder> {
         Some(Holder {
             owner: Owner::One(Value::parse(value)?),
@@ -177,68 +185,71 @@ impl Holder {
         }
     }
 
-    /// Whether something other than quorumlock wrote the key.
+    /// Returns whether something other than quorumlock wrote the key.
     pub fn is_foreign(&self) -> bool {
         matches!(self.owner, Owner::Foreign { .. })
     }
 
-    /// How the lock is held. A foreign holder is exclusive.
+    /// Returns how the lock is held. A foreign holder counts as exclusive.
     pub fn mode(&self) -> Mode {
         self.mode
     }
 
-    /// What tells this holding from every other, for [`ForceRelease::if_holder`](crate::ForceRelease::if_holder).
+    /// Returns the holder's id, which is new each time a lock is taken.
+    /// [`ForceRelease::if_holder`](crate::ForceRelease::if_holder) takes it.
     pub fn id(&self) -> Option<String> {
         Some(self.value()?.id.simple().to_string())
     }
 
-    /// The holder's host name.
+    /// Returns the holder's host name.
     pub fn host(&self) -> Option<&str> {
         Some(&self.value()?.process.host)
     }
 
-    /// The holder's process id.
+    /// Returns the holder's process id.
     pub fn pid(&self) -> Option<u32> {
         Some(self.value()?.process.pid)
     }
 
-    /// The label that the holder gave its lock, if any.
+    /// Returns the label that the holder gave its lock, if any.
     pub fn label(&self) -> Option<&str> {
         self.value()?.process.label.as_deref()
     }
 
-    /// When the holder took the lock, by its own wall clock.
+    /// Returns when the holder took the lock, by its own wall clock.
     pub fn since(&self) -> Option<SystemTime> {
         Some(self.value()?.since)
     }
 
-    /// How long the key had left when it was read, or `None` if it never expires.
+    /// Returns how long the key had left when it was read, or `None` if it never expires.
     pub fn expires_in(&self) -> Option<Duration> {
         self.expires_in
     }
 
-    /// Its fencing token, if it keeps a [note](crate::Mutex::program). Like all that follows, this
-    /// is known in a [`Status`](crate::Status), and not in a busy error.
+    /// Returns the holder's fencing token, if it keeps a [note](crate::Mutex::program). This is
+    /// known in a [`Status`](crate::Status), and not in a busy error.
     pub fn fencing_token(&self) -> Option<u64> {
         Some(self.remarks.note.as_ref()?.token)
     }
 
-    /// The name of its program, if it keeps a note.
+    /// Returns the name of the holder's program, if it keeps a [note](crate::Mutex::program).
     pub fn program(&self) -> Option<&str> {
         Some(&self.remarks.note.as_ref()?.program)
     }
 
-    /// Whether it has released the lock, and only `min_hold` keeps others out.
+    /// Returns whether the holder has released the lock, so that only its `min_hold` keeps others
+    /// out.
     pub fn is_min_hold_mark(&self) -> bool {
         self.remarks.ending == Some(Ending::Released)
     }
 
-    /// Whether someone has forced its release, so that it cannot renew.
+    /// Returns whether someone has forced the holder's release, so that it cannot renew.
     pub fn is_broken(&self) -> bool {
         matches!(self.remarks.ending, Some(Ending::Forced(_)))
     }
 
-    /// The [reason](crate::ForceRelease::reason) that was given for that, if any.
+    /// Returns the [reason](crate::ForceRelease::reason) that was given for a forced release, if
+    /// any.
     pub fn break_reason(&self) -> Option<&str> {
         match &self.remarks.ending {
             Some(Ending::Forced(reason)) if !reason.is_empty() => Some(reason),

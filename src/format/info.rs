@@ -1,4 +1,4 @@
-//! What a server's `INFO` says of its data.
+//! What a server's `INFO` says about its data.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use redis::{InfoDict, Value, cmd};
 
 use super::fault::Fault;
 
-/// The commands after which a server may lack what it had, or have what another had.
+/// After any of these commands, a server may lack data that it had, or have data that another
+/// server had.
 const UPHEAVALS: [&str; 11] = [
     "flushall",
     "flushdb",
@@ -18,31 +19,34 @@ const UPHEAVALS: [&str; 11] = [
     "slaveof",
     "failover",
     "config|resetstat",
-    // Before Redis 7, a reset of these counts is not told from any other use of this command.
+    // Before Redis 7, a reset of the command counts looks like any other use of this command.
     "config",
 ];
 
-/// One run of one server, from when it started or last became a primary.
+/// One life of one server, which begins when it starts or becomes a primary.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Incarnation {
-    /// It is new after each restart. Not every server tells it.
+    /// This id is new after each restart. Not every server gives it.
     pub(crate) run_id: Option<String>,
-    /// The replication id that it followed, if it has been a replica. The server forgets this later.
+    /// This is the replication id that the server followed, if it has been a replica. The server
+    /// forgets it later.
     pub(crate) followed: Option<String>,
 }
 
+/// The parts of `INFO` that show whether a server may have lost data.
 #[derive(Clone, Debug)]
 pub(crate) struct Info {
     pub(crate) incarnation: Incarnation,
-    /// When it started at the latest, on its own clock.
+    /// This is the latest time at which the server can have started, on its own clock.
     pub(crate) started: Option<Duration>,
-    /// Whether its scripts may pass to a replica or survive a restart, as they do before Redis 7.
+    /// This is true if its scripts may pass to a replica or survive a restart, as they do before
+    /// Redis 7.
     pub(crate) keeps_scripts: bool,
-    /// Its `maxmemory-policy`, if that may evict a key which has no expiry.
+    /// This is its `maxmemory-policy`, if that may evict a key which has no expiry.
     pub(crate) evicts_anything_by: Option<String>,
     pub(crate) evicted_keys: Option<u64>,
-    /// Whether it shows that it has never flushed, swapped, imported or evicted a key. Only the reply
-    /// to [`ask_all`] can show that.
+    /// This is true if the server shows that it has never flushed, swapped, imported or evicted a
+    /// key. Only the reply to [`ask_all`] can show that.
     pub(crate) is_untouched: bool,
 }
 
@@ -50,13 +54,14 @@ pub(crate) fn ask() -> Vec<u8> {
     cmd("INFO").get_packed_command()
 }
 
-/// Asks for the counts of the commands that the server has run, too.
+/// Returns the `INFO` command that also asks how often the server has run each command.
 pub(crate) fn ask_all() -> Vec<u8> {
     cmd("INFO").arg("all").get_packed_command()
 }
 
-/// The reply to `INFO`, or `None` if the server or its proxy does not offer that. It fails if the
-/// trouble is a passing one, which must not make us do without what `INFO` would have shown.
+/// Passes on the reply to `INFO`, or gives `None` if the server or its proxy does not offer that
+/// command. A passing error is a failure instead, because it must not make us do without what
+/// `INFO` would have shown.
 pub(crate) fn accept(reply: Value) -> Result<Option<Value>, Fault> {
     let Value::ServerError(error) = &reply else { return Ok(Some(reply)) };
     let is_passing = ["BUSY", "LOADING", "MASTERDOWN", "READONLY"].contains(&error.code())
@@ -67,15 +72,17 @@ pub(crate) fn accept(reply: Value) -> Result<Option<Value>, Fault> {
 }
 
 impl Info {
-    /// `None` if the server refused.
+    /// Reads a reply to `INFO`. Returns `None` if the server refused.
     pub(crate) fn read(reply: &Value, time: Duration) -> Option<Info> {
         Some(Info::of(&redis::from_redis_value_ref(reply).ok()?, time))
     }
 
-    /// `time` is the server's clock, for one whose `INFO` does not tell that.
+    /// Reads the fields of `INFO`. `time` is the server's clock, for a server whose `INFO` does not
+    /// give that.
     pub(crate) fn of(fields: &InfoDict, time: Duration) -> Info {
         let text = |field: &str| fields.get::<String>(field);
-        // Where a proxy makes `INFO` up, all servers may have the id 0.
+        // An id of only zeros is ignored, because a proxy that makes up `INFO` may give it for
+        // every server.
         let id = |field| {
             text(field).filter(|id| {
                 id.len() <= 64
@@ -86,8 +93,9 @@ impl Info {
         let has_run = |command: &str| {
             text(&format!("cmdstat_{command}")).is_some_and(|calls| !calls.starts_with("calls=0,"))
         };
-        // The server counts its uptime from the start of the second in which it started. It is below
-        // zero if the clock has been set back since, and the start is then still that on the old clock.
+        // The server counts its uptime from the start of the second in which it started. The uptime
+        // is negative if the clock has been set back since, and the result is then still the start
+        // on the old clock.
         let seconds = fields.get("server_time_usec").map_or(time, Duration::from_micros).as_secs();
         let uptime = fields.get::<i64>("uptime_in_seconds");
         let started =
@@ -110,7 +118,7 @@ impl Info {
 }
 
 impl Incarnation {
-    /// Whether the server is known to have restarted or taken over since it was `earlier`.
+    /// Returns whether the server is known to have restarted or become a primary since `earlier`.
     pub(crate) fn has_succeeded(&self, earlier: &Incarnation) -> bool {
         let is_known = self.run_id.is_some() && earlier.run_id.is_some();
         let was_promoted = self.followed.is_some() && self.followed != earlier.followed;

@@ -3,7 +3,7 @@
 /// The most nodes that a client may have.
 pub(crate) const MOST_NODES: usize = 15;
 
-/// Why a name, URL or setting is refused. It becomes an error of the kind `Config`.
+/// The reason why a name, URL or setting is refused. It becomes an error of the kind `Config`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Invalid(pub(crate) String);

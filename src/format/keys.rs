@@ -5,32 +5,35 @@ use uuid::Uuid;
 use super::invalid::{Invalid, check_length};
 use super::votes;
 
-/// In every helper key and in no lock's key, so the two never collide.
+/// Every helper key contains this and no lock's key does, so the two never collide.
 const MARKER: &str = "__quorumlock__";
 pub(super) const HASH_OF_NO_PREFIX: &str = "__quorumlock__:fence";
 const LONGEST_NAME: usize = 1024;
 const LONGEST_PREFIX: usize = 256;
+/// All names share this many fencing counters, so that the hash does not grow with the number of
+/// names.
 pub(crate) const COUNTERS: u32 = 4096;
 
-/// Makes the keys under one prefix.
+/// The maker of all key names under one prefix.
 #[derive(Clone, Debug)]
 pub(crate) struct Keys {
     prefix: Vec<u8>,
     hash: Vec<u8>,
-    /// How much of the prefix may hold the marker.
+    /// This many bytes at the start of the prefix may contain the marker. Only a trial's prefix
+    /// does.
     reserved: usize,
-    /// The hash tag of each node, if the nodes are the votes of one cluster.
+    /// This has the hash tag of each node, if the nodes are the votes of one cluster.
     tags: &'static [&'static str],
-    /// One of those, in the keys of one node. It comes after the prefix.
+    /// In the keys of one such node, this is its hash tag. It comes after the prefix.
     tag: &'static str,
 }
 
-/// The keys of one name. They are the same for every node, and lack its hash tag.
+/// The keys of one lock name. They lack any hash tag, so that they are the same for every node.
 #[derive(Clone, Debug)]
 pub(crate) struct LockKey {
     pub(crate) bytes: Vec<u8>,
     pub(crate) queue: Vec<u8>,
-    /// Its field in the hash of fencing counters.
+    /// This is the field of the hash that has the name's fencing counter.
     pub(crate) counter: u32,
     prefix_len: usize,
 }
@@ -44,7 +47,7 @@ impl Keys {
         Ok(keys)
     }
 
-    /// The keys of a client whose nodes are `count` votes of one cluster.
+    /// Returns the keys for a client whose nodes are `count` votes of one cluster.
     pub(crate) fn with_votes(self, count: usize) -> Result<Keys, Invalid> {
         if self.prefix.contains(&b'{') {
             return Err(Invalid::new(
@@ -57,18 +60,19 @@ impl Keys {
         Ok(Keys { tags, ..self })
     }
 
-    /// The keys as the node at this position has them.
+    /// Returns the keys as the node at this position has them.
     pub(crate) fn of_node(&self, node: usize) -> Keys {
         let keys = Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() };
         Keys { hash: keys.helper("fence", b""), ..keys }
     }
 
-    /// How many votes the cluster gives, if the nodes are those.
+    /// Returns the number of votes, if the nodes are the votes of one cluster.
     pub(crate) fn votes(&self) -> Option<usize> {
         Some(self.tags.len()).filter(|count| *count > 0)
     }
 
-    /// Keys for a trial, counters too. All are helper keys of this prefix, so no lock is touched.
+    /// Returns keys for a trial lock, with counters of their own. They are all helper keys of this
+    /// prefix, so a trial touches no real lock.
     pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
         let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
         let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" };
@@ -86,12 +90,13 @@ impl Keys {
         Ok(LockKey { counter: counter_of(&bytes), prefix_len: self.prefix.len(), bytes, queue })
     }
 
-    /// The name whose lock has this key, unless it is a helper key or could not be a lock's.
+    /// Returns the lock that has this key, unless it is a helper key or could not be a lock's.
     pub(crate) fn lock_at(&self, key: &[u8]) -> Option<LockKey> {
         self.lock(key.strip_prefix(self.prefix.as_slice())?.strip_prefix(self.tag.as_bytes())?).ok()
     }
 
-    /// The other prefixes and names that make the same key. There are none if a hash tag stands between.
+    /// Returns the other pairs of prefix and name that make the same key. There are none if a hash
+    /// tag stands between prefix and name.
     pub(crate) fn aliases(&self, key: &LockKey) -> Vec<(Keys, LockKey)> {
         let alias = |length: usize| {
             let keys = Keys::new(key.bytes[..length].to_vec()).ok()?;
@@ -103,22 +108,22 @@ impl Keys {
             .collect()
     }
 
-    /// The name whose record of runs has this key.
+    /// Returns the lock of the job whose record has this key.
     pub(crate) fn runs_at(&self, key: &[u8]) -> Option<LockKey> {
         self.lock(key.strip_prefix(self.runs(b"").as_slice())?).ok()
     }
 
-    /// The id of the claim whose tombstone has this key.
+    /// Returns the id of the holder whose tombstone has this key.
     pub(crate) fn tombstone_at(&self, key: &[u8]) -> Option<Uuid> {
         Uuid::try_parse_ascii(key.strip_prefix(self.helper("ended:", b"").as_slice())?).ok()
     }
 
-    /// A `SCAN` pattern for the records of the names that match `pattern`.
+    /// Returns a `SCAN` pattern for the records of the jobs whose names match `pattern`.
     pub(crate) fn runs_pattern(&self, pattern: Glob<'_>) -> Vec<u8> {
         pattern.after(&self.runs(b""))
     }
 
-    /// A `SCAN` pattern for the keys of the names that match `pattern`.
+    /// Returns a `SCAN` pattern for the keys of the locks whose names match `pattern`.
     pub(crate) fn pattern(&self, pattern: Glob<'_>) -> Vec<u8> {
         pattern.after(&self.start())
     }
@@ -127,25 +132,27 @@ impl Keys {
         &self.prefix
     }
 
-    /// What every key starts with.
+    /// Returns what every key starts with: the prefix, and any hash tag.
     pub(crate) fn start(&self) -> Vec<u8> {
         [&self.prefix, self.tag.as_bytes()].concat()
     }
 
-    /// One of a name's keys as the node has it, in parts.
+    /// Puts the node's hash tag into one of a lock's keys. The result is in three parts, which
+    /// saves a copy.
     pub(super) fn tagged<'a>(&self, key: &'a [u8]) -> [&'a [u8]; 3] {
         let (prefix, rest) = key.split_at(self.prefix.len().min(key.len()));
         [prefix, self.tag.as_bytes(), rest]
     }
 
-    /// Whether they have a hash tag, which puts them all in one slot of a cluster.
+    /// Returns whether the keys have a hash tag, which puts them all in one slot of a cluster.
     pub(crate) fn have_one_slot(&self) -> bool {
         let start = self.start();
         let after = start.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
         after.iter().position(|byte| *byte == b'}').is_some_and(|length| length > 0)
     }
 
-    /// The one key that has no expiry. It has the counters, the witnesses and the node's papers.
+    /// Returns the one key that has no expiry. It holds the counters, the witnesses and the node's
+    /// papers.
     pub(crate) fn hash(&self) -> &[u8] {
         &self.hash
     }
@@ -170,7 +177,7 @@ impl Keys {
         self.helper("runs:", name)
     }
 
-    /// The channel on which a client's waiters are woken.
+    /// Returns the channel on which a client's waiters are woken.
     pub(crate) fn channel(&self, client: Uuid) -> Vec<u8> {
         self.helper("wake:", client.simple().to_string().as_bytes())
     }
@@ -186,7 +193,7 @@ impl LockKey {
     }
 }
 
-/// A pattern for names.
+/// A pattern for lock names, such as `report-*`.
 #[derive(Clone, Copy)]
 pub(crate) struct Glob<'a>(&'a [u8]);
 
@@ -195,7 +202,8 @@ impl Glob<'_> {
         check_length("the pattern", pattern, LONGEST_NAME).map(|()| Glob(pattern))
     }
 
-    /// The pattern for keys that begin with `start`, which it takes as it is.
+    /// Returns the pattern for keys that begin with `start`, which is escaped so that it matches
+    /// only itself.
     fn after(self, start: &[u8]) -> Vec<u8> {
         start.iter().flat_map(|byte| [b'\\', *byte]).chain(self.0.iter().copied()).collect()
     }
@@ -210,12 +218,12 @@ fn check_unreserved(what: &str, bytes: &[u8]) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// 32-bit FNV-1a.
+/// Computes the 32-bit FNV-1a hash.
 pub(super) fn fnv(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
 }
 
-/// The key's hash, with its halves folded together.
+/// Chooses a key's fencing counter from its hash, with the two halves folded together.
 fn counter_of(key: &[u8]) -> u32 {
     let hash = fnv(key);
     (hash ^ (hash >> 16)) % COUNTERS

@@ -6,23 +6,28 @@ use std::time::Duration;
 use super::keys::fnv;
 use crate::text::printable;
 
-/// It is the same for any two lists that have the same members, in whatever order or spelling.
+/// The id of a list of nodes. Two lists with the same members have the same id, whatever their
+/// order or spelling.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ListId(pub(super) u32);
 
+/// One client's list of nodes. A node keeps these so that clients whose majorities need not overlap
+/// find out about each other.
 #[derive(Clone, Debug)]
 pub(crate) struct List {
     pub(crate) id: ListId,
-    /// When its client last knew all that it says, on the node's clock and on its own wall clock.
+    /// The client last knew all of this to be true at this time, first on the node's clock and then
+    /// on its own wall clock.
     pub(crate) as_of: (Duration, Duration),
     pub(crate) members: Vec<Member>,
 }
 
+/// One node of a list.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
-    /// The id in the node's stamp, unless the client never reached it.
+    /// This is the id in the node's stamp, unless the client never reached it.
     pub(crate) stamp_id: Option<String>,
-    /// How the client spells it.
+    /// This is how the client spells the node's address.
     pub(crate) name: String,
 }
 
@@ -53,7 +58,7 @@ impl Member {
 }
 
 impl List {
-    /// Its line.
+    /// Writes the list's line in the field `lists`.
     pub(super) fn write(&self) -> String {
         let (on_node, on_wall) = (self.as_of.0.as_millis(), self.as_of.1.as_millis());
         let member = |member: &Member| {

@@ -7,20 +7,21 @@ use redis::Value;
 use super::holder;
 use super::target::Mode;
 
-/// The cursor with which a scan begins, and ends.
+/// A scan begins with this cursor, and has ended when it comes back.
 pub(crate) const FIRST_PAGE: &str = "0";
 
+/// One step of a scan through a node's hash.
 #[derive(Clone, Debug)]
 pub(crate) struct Page {
-    /// The id in the node's stamp when it was read.
+    /// This was the id in the node's stamp when the page was read.
     pub(crate) stamp_id: String,
     pub(crate) next: String,
-    /// Fencing counters, in the form in which a node is told to raise them.
+    /// These are fencing counters, in the form in which a node is told to raise them.
     pub(crate) counters: String,
     pub(crate) witnesses: Vec<Witness>,
 }
 
-/// What a node says that a key has, and for how much longer.
+/// A node's copy of what one key holds, and how much longer that lasts.
 #[derive(Clone, Debug)]
 pub(crate) struct Witness {
     pub(crate) key: Vec<u8>,
@@ -28,6 +29,7 @@ pub(crate) struct Witness {
     pub(crate) left: Duration,
 }
 
+/// The kinds of key that have a witness, each with its value.
 #[derive(Clone, Debug)]
 pub(crate) enum Witnessed {
     Lock(Mode, holder::Value),

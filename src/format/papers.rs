@@ -16,49 +16,56 @@ use super::stamp::Stamp;
 
 /// In a stamp or an origin that is to be written, this stands for the server's clock.
 const NOW: &str = "@";
-/// One value this long makes the server keep a real hash table instead of a list that it scans.
+/// A stamp is padded to this length, because one value this long makes the server keep a real hash
+/// table instead of a list that it scans.
 const STAMP_LENGTH: usize = 65;
-/// A stamp names so many of the lists that were put out, the latest first.
+/// A stamp names at most this many lists that were put out, the latest first. A node grants nothing
+/// under such a list.
 const MOST_PUT_OUT: usize = 16;
 
-/// The fields as a node had them. An empty one is missing.
+/// The papers as they were read from one node. A field that the node lacks is empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Papers {
     pub(crate) stamp: Stamp,
     origin: Vec<u8>,
     state: Vec<u8>,
     lists: Vec<u8>,
-    /// The node's clock as the time since 1970.
+    /// This is the node's clock as the time since 1970.
     pub(crate) time: Duration,
-    /// Why the node would refuse a command that locking needs.
+    /// If the node would refuse a command that locking needs, this says why.
     pub(crate) refusal: Option<Fault>,
-    /// The list that kept a change from being made, because it has a live lock.
+    /// If a change was not made because a list has a live lock, this is that list.
     pub(crate) in_use: Option<ListId>,
 }
 
-/// On which server, and when, a client first met the data that a stamp names.
+/// The record of when, and on which server, a client first met the data that a stamp names. The
+/// quarantine is counted from then.
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
     pub(crate) incarnation: Incarnation,
-    /// On the node's clock, and on that client's wall clock.
+    /// `met` is that moment on the node's clock, and `wall` is the same on that client's wall
+    /// clock.
     pub(crate) met: Duration,
     pub(crate) wall: Duration,
-    /// The same moment on the node's clock, corrected for any step that it has made. Once this is
-    /// set, that clock decides alone.
+    /// This is `met`, corrected for any jump that the node's clock has made. Once it is set, the
+    /// node's clock alone decides when the quarantine is over.
     pub(crate) settled: Option<Duration>,
 }
 
-/// Whether a node has what the other nodes have.
+/// Whether a node has the data that the other nodes have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     /// Someone has said that the server is new, so it has forgotten nothing.
     New,
+    /// The other nodes' data has been copied to it.
     Filled,
-    /// How far the copying from each other node has come, by a name for that node's data.
+    /// The copying is under way. The map has the cursor in each other node's hash, under a name for
+    /// that node's data.
     Filling(BTreeMap<String, String>),
 }
 
-/// Changes to papers, which are made only if those fields and the stamp are still as they were read.
+/// A set of changes to a node's papers. The node makes them only if those fields and the stamp are
+/// still as they were read, so that two clients cannot overwrite each other.
 pub(crate) struct Amendment<'a> {
     papers: &'a Papers,
     // Each of these four is the new text of its field. An empty text leaves the field as it is.
@@ -66,7 +73,7 @@ pub(crate) struct Amendment<'a> {
     origin: String,
     state: String,
     lists: String,
-    /// The ids of the lists that must have no live lock, or else nothing is changed.
+    /// This has the ids of lists that must have no live lock, or else nothing is changed.
     idle: String,
 }
 
@@ -79,7 +86,7 @@ fn time(millis: &str) -> Option<Duration> {
 }
 
 impl State {
-    /// Its text for the data whose stamp has `id`.
+    /// Writes the field `state` for the data whose stamp has `id`.
     pub(crate) fn write(&self, id: &str) -> String {
         match self {
             State::New => format!("{id} new"),
@@ -96,7 +103,7 @@ impl State {
 }
 
 impl Papers {
-    /// The call that reads them.
+    /// Returns the command that reads the papers.
     pub(crate) fn ask(keys: &Keys) -> Vec<u8> {
         script(keys).get_packed_command()
     }
@@ -122,7 +129,8 @@ impl Papers {
         })
     }
 
-    /// The words of a field after its first, if that is the stamp's id. Otherwise it is of other data.
+    /// Returns the words of a field after its first, if that is the stamp's id. Otherwise the field
+    /// describes earlier data, and nothing is returned.
     fn of_this_data<'a>(&self, field: &'a [u8]) -> Vec<&'a str> {
         let mut words = words(field);
         if words.first().copied() == self.stamp.id() { words.split_off(1) } else { Vec::new() }
@@ -166,14 +174,14 @@ impl Papers {
 }
 
 impl Amendment<'_> {
-    /// Says that the data is new as of now.
+    /// Writes a new stamp, which says that the node's data begins now.
     pub(crate) fn new_stamp(mut self, id: Uuid, server: &Incarnation, wall: Duration) -> Self {
         let id = id.simple().to_string();
         self.stamp = format!("{:-<STAMP_LENGTH$}", format!("{id} {NOW} "));
         self.first_met(&id, server, wall)
     }
 
-    /// Gives an origin to a stamp that has none, or one that names no server.
+    /// Gives an origin to a stamp that has none, or whose origin names no server.
     pub(crate) fn adopt_stamp(self, server: &Incarnation, wall: Duration) -> Self {
         let id = self.papers.stamp.id().unwrap_or_default();
         self.first_met(id, server, wall)
@@ -185,7 +193,7 @@ impl Amendment<'_> {
         self
     }
 
-    /// Leaves the node's clock to decide alone, counting from `since`.
+    /// Settles the origin, so that the node's clock alone counts the quarantine from `since`.
     pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
         let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
         let [met, wall, since] = [origin.met, origin.wall, since].map(|time| time.as_millis());
@@ -205,8 +213,9 @@ impl Amendment<'_> {
         self
     }
 
-    /// Writes in the stamp that these lists are `out` and that `ours` is not. The node then grants
-    /// nothing under them, and every client reads the papers again.
+    /// Writes in the stamp that the lists in `out` are put out, and that `ours` is not. The node
+    /// then grants nothing under them, and the changed stamp makes every client read the papers
+    /// again.
     pub(crate) fn put_out(mut self, out: &[List], ours: ListId, were_in_use: bool) -> Self {
         let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
         let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
@@ -226,7 +235,7 @@ impl Amendment<'_> {
         self
     }
 
-    /// The call that makes the changes, and then reads the papers.
+    /// Returns the command that makes the changes, and then reads the papers.
     pub(crate) fn packed(&self, keys: &Keys, wall: Duration) -> Vec<u8> {
         let fields = [
             ("stamp", &self.papers.stamp.0, &self.stamp),

@@ -1,4 +1,5 @@
-//! Why a run did not succeed, and how its line says that. It is stored data: see `docs/keys.md`.
+//! Why a run did not succeed, and how a job's record says that. It is stored data: see
+//! `docs/keys.md`.
 
 use std::fmt;
 
@@ -7,11 +8,11 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use crate::text::{printable, shortened};
 
-/// The most bytes of a text that a record keeps.
+/// A record keeps at most this many bytes of a reason's text.
 const LONGEST_TEXT: usize = 256;
 
-/// Why a run did not succeed. Any error converts into one, so `?` works in the work of
-/// [`OnceEach::run_on`](crate::OnceEach::run_on).
+/// The reason why a run of a job did not succeed. Any error converts into one, so `?` works in the
+/// closure given to [`OnceEach::run_on`](crate::OnceEach::run_on).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
@@ -21,18 +22,18 @@ pub enum Reason {
     Signal(i32),
     /// It was told to stop by this signal. Such a run does not count as an attempt.
     Interrupted(i32),
-    /// It was given up before its work began. It does not count as an attempt either.
+    /// It was given up before its work began. Such a run does not count as an attempt.
     NotStarted,
     /// It reached its `max_hold`.
     MaxHold,
     /// Its lock was lost.
     LockLost,
-    /// The program's own words, of which a record keeps the first 256 bytes.
+    /// It failed with this message, of which a record keeps the first 256 bytes.
     Text(String),
 }
 
 impl Reason {
-    /// The status with which a shell, or `qlock`, would report it.
+    /// Returns the exit status with which a shell, or `qlock`, would report this reason.
     pub(crate) fn exit_status(&self) -> Option<i32> {
         match *self {
             Reason::ExitStatus(status) => Some(status),
@@ -71,7 +72,8 @@ impl Reason {
     }
 }
 
-/// A user's text as one word.
+/// Encodes a user's text as one word, so that its spaces and line ends cannot break a record's
+/// line.
 pub(super) fn encode(text: &str) -> String {
     URL_SAFE_NO_PAD.encode(text)
 }

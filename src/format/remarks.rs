@@ -1,38 +1,41 @@
-//! What helper keys say of a holder: its note and its tombstone. They are stored data: see `docs/keys.md`.
+//! What helper keys say about a holder: its note and its tombstone. They are stored data: see
+//! `docs/keys.md`.
 
 pub(crate) const LONGEST_PROGRAM: usize = 256;
 pub(crate) const LONGEST_TEXT: usize = 1024;
 pub(crate) const LONGEST_REASON: usize = 256;
 
-/// In place of a note's text, this keeps whatever note there is.
+/// Sending this in place of a note's text keeps whatever note the node has.
 pub(crate) const SAME_NOTE: &str = "-";
 
+/// A holder's note and tombstone, if it has them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Remarks {
     pub(crate) note: Option<Note>,
     pub(crate) ending: Option<Ending>,
 }
 
-/// Of two notes, the later is the greater.
+/// What a holder tells others about itself: its fencing token, its program and a leader's value. Of
+/// two notes, the later one compares as greater.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Note {
     pub(crate) token: u64,
-    /// From 1.
+    /// This counts the holder's changes to the note, from 1.
     pub(crate) version: u64,
     pub(crate) program: String,
     pub(crate) text: String,
 }
 
-/// What a tombstone says.
+/// How a holder's lock ended, according to its tombstone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
-    /// With the reason, which may be empty.
+    /// Someone forced the release, for this reason, which may be empty.
     Forced(String),
     Released,
 }
 
 impl Remarks {
-    /// Each is empty if there is none.
+    /// Reads the values of the two keys. A key that is missing is given as empty.
     pub(super) fn parse(tombstone: &[u8], note: &[u8]) -> Remarks {
         let ending = match tombstone {
             b"" => None,

@@ -8,7 +8,8 @@ use super::fault::{Fault, NodeErrorKind};
 use super::reply::accepted;
 use crate::moment::millis;
 
-/// Replicas get half the node timeout, so that the answer comes within all of it.
+/// Returns the command that waits for `wanted` replicas. They get half the node timeout, so that
+/// the answer arrives within the whole of it.
 pub(crate) fn ask(wanted: u8, node_timeout: Duration) -> Vec<u8> {
     redis::cmd("WAIT").arg(wanted).arg(millis(node_timeout / 2)).get_packed_command()
 }

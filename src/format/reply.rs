@@ -1,4 +1,4 @@
-//! What the batch script replies.
+//! Reading the batch script's replies.
 
 use std::time::Duration;
 
@@ -11,18 +11,18 @@ use super::page::Page;
 use super::remarks::Remarks;
 use super::stamp::Stamp;
 
-/// Every token is below this.
+/// Every fencing token is below this, so that Lua's numbers hold it exactly.
 pub(super) const TOKENS_END: i64 = 1 << 53;
 
 /// The reply to a call that ran.
 #[derive(Debug)]
 pub(crate) struct Reply {
     pub(crate) answers: Vec<Answer>,
-    /// It is there if it was asked for, or if a release found no key.
+    /// The node gives its stamp if it was asked for, or if a release found no key.
     pub(crate) stamp: Option<Stamp>,
-    /// The node's clock as the time since 1970, if it was asked for.
+    /// This is the node's clock as the time since 1970, if it was asked for.
     pub(crate) time: Option<Result<Duration, Fault>>,
-    /// Whether the node has swept, and may well have more witnesses that are over.
+    /// This is true if the node has removed expired witnesses, and may well have more of them.
     pub(crate) has_more_to_sweep: bool,
 }
 
@@ -35,17 +35,19 @@ pub(crate) enum Rejection {
     Moved(String),
     /// The server refused it.
     Refused(Fault),
-    /// The reply is not the script's, so the connection is of no more use.
+    /// The reply is not one that the script gives, so the connection can no longer be trusted.
     Garbled,
 }
 
 /// The reply to one operation.
 #[derive(Debug)]
 pub(crate) enum Answer {
-    /// The lock is ours. This is the token that the node has stored, or 0 if that is the proposal.
+    /// The node has granted the lock. This is the token that it stored, or 0 if it stored the
+    /// proposed one.
     Granted(u64),
+    /// The node has refused the lock.
     Refused(Box<Refusal>),
-    /// The key was ours; or, to a probe, the node is up.
+    /// The key was ours. In answer to a probe, this only means that the node is up.
     Kept,
     /// The node had no key, and now has ours.
     Retaken,
@@ -55,56 +57,63 @@ pub(crate) enum Answer {
     Revoked(Box<str>),
     /// Another process that had the guard has released it.
     Released,
+    /// This is what an inspection found.
     Seen(Box<Contents>),
-    /// A record of runs or the counters, and how long it has left.
+    /// This is a job's record or the fencing counters, and how long that key has left.
     Stored(Box<(Vec<u8>, Duration)>),
+    /// This is one page of the node's hash.
     Page(Box<Page>),
+    /// This operation failed, though the others of the call may not have.
     Failed(Fault),
 }
 
-/// What stood in an acquire's way.
+/// A node's account of why it did not grant a lock.
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
-    /// `None` if the lock is free, and kept for a waiter.
+    /// This is `None` if the lock is free but is kept for a waiter.
     pub(crate) key: Option<Occupant>,
+    /// This is the highest ticket in the line, so that a new waiter can take a place behind it.
     pub(crate) last_ticket: u64,
-    /// How many waiters are ahead.
+    /// This many waiters are ahead of us.
     pub(crate) rank: u32,
-    /// When the holder or the place ahead expires.
+    /// After this long, the holder or the place ahead of us expires.
     pub(crate) look_again: Duration,
-    /// For each slot of a semaphore whether it is taken, if another slot would have been granted.
+    /// This says for each slot of a semaphore whether it is taken. It is given only if another slot
+    /// would have been granted.
     pub(crate) taken: Option<Vec<bool>>,
-    /// How many waiters may enter before us, and so want a slot too.
+    /// This many waiters may enter before us, and so want a slot too.
     pub(crate) turn: usize,
-    /// Tells one set of permit holders from another, if it was asked for.
+    /// This number changes when the set of permit holders does. It is given only if it was asked
+    /// for.
     pub(crate) sum_of_shares: u64,
-    /// Whether the node has kept the acquire, and may yet run it.
+    /// This is true if the node has kept the acquire, and may yet run it.
     pub(crate) is_parked: bool,
 }
 
-/// What one node has of one name.
+/// Everything that one node stores for one lock name.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents {
     pub(crate) key: Option<Occupant>,
-    /// Each reader's or permit holder's value and time left.
+    /// This has the value of each reader or permit holder, and the time that it has left.
     pub(crate) shares: Vec<(Vec<u8>, Duration)>,
-    /// Each waiter's entry and ticket.
+    /// This has each waiter's entry and ticket.
     pub(crate) places: Vec<(Vec<u8>, u64)>,
-    /// By the ids of the holders that have any.
+    /// This has the notes and tombstones of the holders that have any, with their ids.
     pub(crate) remarks: Vec<(Uuid, Remarks)>,
 }
 
-/// What sort of answer an operation gets.
+/// The kind of answer that an operation gets, which says how to read its reply.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expected {
     Grant,
+    /// The answer says whether the key is still ours.
     Standing,
     Seen,
     Stored,
     Page,
 }
 
-/// `order` has each answer's position and sort.
+/// Reads a call's reply. For each answer in it, `order` has the position of its item and its kind.
 pub(super) fn read(reply: Value, order: &[(usize, Expected)]) -> Result<Reply, Rejection> {
     let mut values = array(reply)?.into_iter();
     if !(order.len()..=order.len() + 3).contains(&values.len()) {
@@ -121,7 +130,7 @@ pub(super) fn read(reply: Value, order: &[(usize, Expected)]) -> Result<Reply, R
     Ok(Reply { answers, stamp, time, has_more_to_sweep: values.next() == Some(Value::Int(1)) })
 }
 
-/// The array that a script returned.
+/// Returns the array that a script returned, or why there is none.
 pub(super) fn array(reply: Value) -> Result<Vec<Value>, Rejection> {
     match reply {
         Value::Array(values) => Ok(values),
@@ -145,12 +154,12 @@ pub(super) fn time(micros: Value) -> Result<Duration, Fault> {
 }
 
 impl Reply {
-    /// What a call of inspections saw. It fails if any operation did.
+    /// Returns what a call of inspections found. It fails if any of them did.
     pub(crate) fn contents(self) -> Result<Vec<Contents>, Fault> {
         self.contents_of_each().collect()
     }
 
-    /// The same, with a result for each inspection.
+    /// Returns what each inspection found, or why it failed.
     pub(crate) fn contents_of_each(self) -> impl Iterator<Item = Result<Contents, Fault>> {
         let seen = |answer| match answer {
             Answer::Seen(contents) => Ok(*contents),
@@ -181,7 +190,7 @@ impl From<Rejection> for Fault {
     }
 }
 
-/// The reply, unless it is an error.
+/// Passes the reply on, or turns it into a fault if it is an error.
 pub(crate) fn accepted(reply: Value) -> Result<Value, Fault> {
     match reply {
         Value::ServerError(error) => Err(Fault::from(&error)),

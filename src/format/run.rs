@@ -8,27 +8,29 @@ use uuid::Uuid;
 use super::holder::Process;
 use super::reason::Reason;
 
-/// How far a run has got. Of two lines for one run, the greater stays.
+/// How far a run has got. When two lines for one run are merged, the greater state stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
-    /// With its holder's id.
+    /// The holder with this id has begun the run.
     Started(Uuid),
-    /// With its end and its exit status.
+    /// The run failed at this time, with this exit status.
     Failed(Duration, Option<i32>),
+    /// The run succeeded at this time, with this exit status.
     Succeeded(Duration, Option<i32>),
 }
 
-/// One run. Times are since 1970, on the nodes' clocks.
+/// One run, as a job's record has it. Its times are since 1970, on the nodes' clocks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Line {
     pub(crate) token: u64,
     pub(crate) state: State,
-    /// Tells the calls of one `once_each` from all others.
+    /// All runs of one `once_each` share this random number, by which it knows its own.
     pub(crate) call: u64,
-    /// When the call began, which decides the run's period.
+    /// The call began at this time, which decides the run's period.
     pub(crate) asked: Duration,
     pub(crate) start: Duration,
-    /// `PID HOST`, and then any fields of the form `NAME=VALUE`. Those that we do not know are kept.
+    /// This is `PID HOST`, followed by any fields of the form `NAME=VALUE`. It stays text, so that
+    /// fields from a later release are kept.
     pub(crate) rest: String,
 }
 
@@ -37,7 +39,7 @@ impl Line {
         matches!(self.state, State::Succeeded(..))
     }
 
-    /// The id of its holder, as long as it has no result.
+    /// Returns the id of the run's holder, as long as the run has no result.
     pub(crate) fn holder(&self) -> Option<Uuid> {
         if let State::Started(id) = self.state { Some(id) } else { None }
     }
@@ -50,7 +52,7 @@ impl Line {
         Process::parse(&self.rest)
     }
 
-    /// Why it failed, if it said so.
+    /// Returns why the run failed, if that was recorded.
     pub(crate) fn reason(&self) -> Option<Reason> {
         let State::Failed(_, status) = self.state else { return None };
         self.field("reason").and_then(Reason::parse).or(status.map(Reason::ExitStatus))
@@ -60,7 +62,7 @@ impl Line {
         self.set("reason", reason.write());
     }
 
-    /// The time zone whose calendar the job follows.
+    /// Returns the time zone whose calendar the job follows.
     pub(crate) fn zone(&self) -> Option<&str> {
         self.field("zone")
     }
@@ -69,7 +71,7 @@ impl Line {
         self.set("zone", zone);
     }
 
-    /// How many bytes at the start of the job's name are the name of its list.
+    /// Returns how many bytes at the start of the job's name are the name of its list.
     pub(crate) fn list_length(&self) -> Option<usize> {
         self.field("list")?.parse().ok()
     }
@@ -78,7 +80,8 @@ impl Line {
         self.set("list", length);
     }
 
-    /// How many attempts had failed before this one, and the token up to which the job was then forgotten.
+    /// Returns how many attempts had failed before this one, and the token up to which the job had
+    /// been forgotten at that time.
     pub(super) fn failures(&self) -> Option<(u32, u64)> {
         let (count, forgotten) = self.field("failures")?.split_once(',')?;
         Some((count.parse().ok()?, forgotten.parse().ok()?))
@@ -88,7 +91,8 @@ impl Line {
         self.set("failures", format_args!("{count},{forgotten}"));
     }
 
-    /// Says that the record has an end, which tells it from one of an earlier release.
+    /// Writes down that the record is meant to expire. Without this field, an expiry is taken to
+    /// come from an earlier release, whose records all had one.
     pub(crate) fn set_keep(&mut self, keep: Duration) {
         self.set("keep", keep.as_millis());
     }
@@ -115,7 +119,7 @@ impl Line {
         format!("{token} {word} {call:x} {asked} {start} {end} {detail} {rest}\n")
     }
 
-    /// `text` has no line feed.
+    /// Reads one line, which is given without its line feed.
     pub(super) fn parse(text: &str) -> Option<Line> {
         let fields: Vec<_> = text.splitn(8, ' ').collect();
         let [token, word, call, asked, start, end, detail, rest] = fields[..] else {

@@ -1,45 +1,49 @@
-//! A job's record: its runs, and its marks. It is stored data: see `docs/keys.md`.
+//! A job's record: its runs, how far it was forgotten, and its checkpoint. It is stored data: see
+//! `docs/keys.md`.
 
 use std::cmp::Reverse;
 
 use super::reason::{decode, encode};
 use super::run::Line;
 
-/// A record with the first header has no marks.
+/// A record starts with one of these. With the first, it has only runs.
 const HEADERS: [&str; 2] = ["qlr1\n", "qlr2\n"];
-/// How many runs a record keeps, besides the last success.
+/// A record keeps this many runs, besides the last success.
 const MOST_RUNS: usize = 20;
-/// The most bytes of a checkpoint.
+/// A checkpoint may have this many bytes.
 pub(crate) const LONGEST_CHECKPOINT: usize = 4096;
 
+/// A job's record, as one node has it or as merged from several.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Runs {
-    /// Newest first.
+    /// The newest run comes first.
     pub(crate) lines: Vec<Line>,
     pub(crate) forgotten: Option<Forgotten>,
-    /// It is always the newest run's.
+    /// A checkpoint always belongs to the newest run.
     pub(crate) checkpoint: Option<Checkpoint>,
 }
 
-/// No run up to this token counts. Of two such marks, the greater stays.
+/// A mark that no run up to this token counts any more. When two marks are merged, the greater
+/// stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Forgotten {
     pub(crate) token: u64,
-    /// If the run with that token had not ended, its success does count.
+    /// If this is false, the run with that token was still under way, and its success does count.
     pub(crate) had_ended: bool,
 }
 
-/// Where a run has got to. Of two, the greater stays.
+/// A run's own account of how far its work has got. When two are merged, the greater stays.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Checkpoint {
     pub(crate) token: u64,
-    /// It is 0 for the one that the run found, and counts the run's own from 1.
+    /// This is 0 for the checkpoint that the run took over, and counts the run's own from 1.
     pub(crate) number: u64,
     pub(crate) text: String,
 }
 
 impl Runs {
-    /// `None` unless all of it can be read. No text at all is a record with no runs.
+    /// Reads a record, or returns `None` if any part of it is damaged. An empty text is a record
+    /// with no runs.
     pub(crate) fn parse(stored: &[u8]) -> Option<Runs> {
         let (text, mut runs) = (str::from_utf8(stored).ok()?, Runs::default());
         if text.is_empty() {
@@ -63,7 +67,7 @@ impl Runs {
         Some(runs)
     }
 
-    /// The lines, as `lua/runs.lua` takes them.
+    /// Writes the record without its header, as `lua/runs.lua` takes it.
     pub(crate) fn write(&self) -> String {
         let forgotten = self.forgotten.iter().map(|Forgotten { token, had_ended }| {
             format!("{token} forgotten {}\n", u8::from(*had_ended))
@@ -107,15 +111,16 @@ impl Runs {
         Some(Forgotten { token: line.token, had_ended: line.is_success() }) <= self.forgotten
     }
 
-    /// The newest success, unless it has been forgotten.
+    /// Returns the newest success, unless it has been forgotten.
     pub(crate) fn last_success(&self) -> Option<&Line> {
         self.lines.iter().find(|line| line.is_success()).filter(|line| !self.is_forgotten(line))
     }
 
-    /// How many of the newest runs in a row have no success, are not forgotten and are `in_period`.
-    /// Those that were interrupted are left out.
+    /// Counts the newest runs in a row that have no success, are not forgotten and are `in_period`.
+    /// Runs that were interrupted are left out.
     ///
-    /// The lines may have been trimmed, so each also says how many came before it.
+    /// Old lines may have been dropped from the record, so each line also says how many failures
+    /// came before it.
     pub(crate) fn failures(&self, in_period: impl Fn(&Line) -> bool) -> u32 {
         let counts =
             |line: &&Line| !line.is_success() && !self.is_forgotten(line) && in_period(line);
@@ -134,7 +139,7 @@ impl Runs {
         count
     }
 
-    /// The time zone whose calendar the job follows.
+    /// Returns the time zone whose calendar the job follows.
     pub(crate) fn zone(&self) -> Option<&str> {
         self.lines.iter().find_map(Line::zone)
     }

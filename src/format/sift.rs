@@ -1,4 +1,4 @@
-//! Picking what may be a lock from many keys, with `lua/sift.lua`.
+//! Picking out the keys that may be locks from a page of keys, with `lua/sift.lua`.
 
 use redis::Value;
 
@@ -7,14 +7,15 @@ use super::holder::Occupant;
 use super::keys::Keys;
 use super::reply::{accepted, occupant};
 
-/// The call for these keys.
+/// Returns the command that sifts the keys in `page`.
 pub(crate) fn call(keys: &Keys, page: &[Vec<u8>], wants_foreign: bool) -> Vec<u8> {
     let mut call = redis::cmd("EVAL");
     call.arg(include_str!("lua/sift.lua")).arg(page.len()).arg(page);
     call.arg(keys.start().len()).arg(keys.queue(b"")).arg(wants_foreign).get_packed_command()
 }
 
-/// The position of each key that may be a lock, and the key if there is no more to learn of it.
+/// Returns the position in the page of each key that may be a lock. Another program's key that
+/// nobody waits for comes with its type and expiry, because there is no more to learn about it.
 pub(crate) fn read(reply: Value) -> Result<Vec<(usize, Option<Occupant>)>, Fault> {
     let text: String = redis::from_redis_value(accepted(reply)?).map_err(|_| Fault::protocol())?;
     let words: Vec<_> = text.split_ascii_whitespace().collect();

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::lists::ListId;
 
-/// What names a node's data. It comes with every vote, and another id in it means that the data was lost.
+/// The text that identifies a node's data. It comes with every vote, and a new id in it means that
+/// the earlier data was lost.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) Vec<u8>);
 
 impl Stamp {
-    /// Its id, and when it was written on the node's clock.
+    /// Returns the stamp's id, and when it was written on the node's clock.
     pub(super) fn parts(&self) -> Option<(&str, Duration)> {
         let words: Vec<_> = str::from_utf8(&self.0).ok()?.split(' ').collect();
         let [id, since, _, ..] = words[..] else { return None };
@@ -24,12 +25,14 @@ impl Stamp {
         self.parts().map(|(id, _)| id)
     }
 
+    /// Returns the lists of nodes under which this node grants nothing, because they conflict with
+    /// another.
     pub(crate) fn lists_put_out(&self) -> Vec<ListId> {
         let words = str::from_utf8(&self.0).unwrap_or_default().split(' ');
         words.filter_map(|word| ListId::parse(word.strip_prefix('!')?)).collect()
     }
 
-    /// When a list that was in use was last put out, on the node's clock.
+    /// Returns when a list that was in use was last put out, on the node's clock.
     pub(crate) fn last_put_out(&self) -> Option<Duration> {
         str::from_utf8(&self.0).ok()?.split(' ').nth(2)?.parse().ok().map(Duration::from_millis)
     }

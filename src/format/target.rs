@@ -1,4 +1,4 @@
-//! What a lock is on: its names, and whether it shares them.
+//! What a call wants to lock: the names, and whether it shares them with others.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,15 +11,15 @@ use crate::text::printable;
 const MOST_NAMES: usize = 256;
 const MOST_PERMITS: u16 = 1024;
 
-/// How a lock is held or asked for.
+/// The way in which a lock is held or asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
-    /// Alone: a mutex, or the write side of a read-write lock.
+    /// The holder is alone, as with a mutex or the write side of a read-write lock.
     Exclusive,
-    /// Together with other readers.
+    /// The holder shares the lock with other readers.
     Read,
-    /// As one permit of a semaphore that has this many.
+    /// The holder has one permit of a semaphore that has this many.
     Permit(u16),
 }
 
@@ -33,7 +33,7 @@ impl Mode {
         }
     }
 
-    /// The mode as it is stored: see `docs/keys.md`.
+    /// Returns the mode as it is stored: see `docs/keys.md`.
     pub(crate) fn word(self) -> Cow<'static, str> {
         match self {
             Mode::Exclusive => "exclusive".into(),
@@ -51,10 +51,10 @@ impl Mode {
     }
 }
 
-/// One or more names in one mode. Only an exclusive lock has more than one.
+/// The names that one lock covers, and its mode. Only an exclusive lock has more than one name.
 #[derive(Debug)]
 pub(crate) struct Target {
-    /// Sorted, and with no repeats.
+    /// The names are sorted, and have no repeats.
     pub(crate) names: Box<[LockKey]>,
     pub(crate) mode: Mode,
 }
@@ -85,7 +85,7 @@ impl Target {
     }
 }
 
-/// The first name in quotes, and how many more there are.
+/// Shows the first name in quotes, and how many more there are.
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\"", printable(self.names[0].name()))?;

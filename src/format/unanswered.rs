@@ -4,7 +4,7 @@ use redis::Value;
 
 use super::fault::{Fault, NodeErrorKind};
 
-/// The codes with which Redis turns a call away before it starts the script.
+/// With these codes, Redis turns a call away before it starts the script.
 const NOT_RUN: [&str; 13] = [
     "ASK",
     "BUSY",
@@ -21,10 +21,11 @@ const NOT_RUN: [&str; 13] = [
     "TRYAGAIN",
 ];
 
-/// Passes the reply to a script call on, unless it is an error after which the call may still run.
+/// Passes on the reply to a script call, unless it is an error after which the call may still run.
 ///
-/// Each proxy has its own words for giving up on its server, so every error counts as that unless it
-/// is known to be the last word on the call.
+/// A proxy that gives up on its server reports an error, although the server may yet run the call.
+/// Each proxy has its own words for that. So every error is taken for one of those, unless it is
+/// known to be final.
 pub(crate) fn if_final(reply: Value) -> Result<Value, Fault> {
     let Value::ServerError(error) = &reply else { return Ok(reply) };
     let fault = Fault::from(error);

@@ -6,7 +6,8 @@ use uuid::Uuid;
 use super::info::{Incarnation, Info};
 use super::keys::{HASH_OF_NO_PREFIX, Keys};
 
-/// It says that a server was new, and holds until that restarts, flushes or evicts.
+/// A statement that a server was new, which spares any key prefix its first quarantine there. It
+/// holds until the server restarts, is flushed or evicts a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Voucher(String);
 
@@ -17,23 +18,25 @@ impl Voucher {
         Voucher(format!("{} {server} {evicted}", id.simple()))
     }
 
-    /// The call that takes the server's voucher for the data whose stamp has `stamp_id`, after it has
-    /// left `new` there.
+    /// Returns the command that uses the server's voucher for the data whose stamp has `stamp_id`.
+    /// If `new` is given, the command first stores that as the voucher.
     pub(crate) fn ask(keys: &Keys, stamp_id: &str, new: Option<&Voucher>) -> Vec<u8> {
         call(keys, stamp_id, new.map_or("", |new| &new.0)).get_packed_command()
     }
 
-    /// The call that only shows what [`ask`](Voucher::ask) would give.
+    /// Returns a command that shows what [`ask`](Voucher::ask) would give, and changes nothing.
     pub(crate) fn peek(keys: &Keys, stamp_id: &str) -> Cmd {
         call(keys, stamp_id, "?")
     }
 
-    /// `None` also if the server refused, as an ACL or a cluster may for a key outside the prefix.
+    /// Reads the reply. Returns `None` if there is no voucher or if the server refused, as an ACL
+    /// or a cluster may for a key outside the prefix.
     pub(crate) fn read(reply: Value) -> Option<Voucher> {
         redis::from_redis_value(reply).ok().filter(|text: &String| !text.is_empty()).map(Voucher)
     }
 
-    /// Whether it still holds. A flush would have taken it away.
+    /// Returns whether the server is still as new as the voucher says. A flush needs no check,
+    /// because it would have removed the voucher.
     pub(crate) fn holds(&self, info: Option<&Info>) -> bool {
         let [_, run_id, followed, evicted] = self.0.split(' ').collect::<Vec<_>>()[..] else {
             return false;
@@ -46,7 +49,7 @@ impl Voucher {
         })
     }
 
-    /// The command that leaves it on a server that no client has used.
+    /// Returns the command that stores the voucher on a server that no client has used.
     #[allow(dead_code, reason = "only the servers for tests need it")]
     pub(crate) fn leave(&self) -> Vec<u8> {
         cmd("HSET").arg(HASH_OF_NO_PREFIX).arg("new").arg(&self.0).get_packed_command()

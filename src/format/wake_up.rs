@@ -4,20 +4,23 @@ use uuid::Uuid;
 
 use super::reply::TOKENS_END;
 
+/// A message from a node that tells a waiter what to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WakeUp {
-    /// Its turn may have come.
+    /// The waiter's turn may have come, so it should ask again.
     Look,
-    /// Its turn has come, and this slot of the semaphore is free for it.
+    /// The waiter's turn has come, and this slot of the semaphore is free for it.
     Slot(u16),
-    /// Its turn is near, and it has no parked acquire that will last.
+    /// The waiter's turn is near and it has no parked acquire that will last, so it should park
+    /// one.
     GetReady,
-    /// The node at this position has run its parked acquire. `token` is as in a reply that grants.
+    /// The node at this position has run the waiter's parked acquire. `token` is the one that it
+    /// stored, or 0 if it stored the proposed one.
     Granted { id: Uuid, node: usize, token: u64 },
 }
 
 impl WakeUp {
-    /// The waiter's number, and what it is told.
+    /// Reads a message, and returns the waiter's number with what it is told.
     pub(crate) fn parse(message: &[u8]) -> Option<(u64, WakeUp)> {
         let mut words = str::from_utf8(message).ok()?.split(' ');
         let number = words.next()?.parse().ok()?;
