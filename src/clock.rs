@@ -1,18 +1,20 @@
-//! The system's clocks: a monotonic one that keeps counting while the machine sleeps, and the wall clock.
+//! The system's two clocks. The monotonic clock keeps counting while the machine sleeps, because
+//! leases run out meanwhile too. The wall clock tells the date.
 
 use std::sync::{Condvar, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use crate::moment::Moment;
 
-/// The system's timed waits do not count a suspend, so long ones are taken in steps.
+/// A long wait is taken in steps of this length, because the system's timed waits do not count the
+/// time for which the machine is suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub(crate) fn now() -> Moment {
     Moment::ORIGIN + uptime()
 }
 
-/// The time from now to `moment`, or zero if it has passed.
+/// Returns the time from now to `moment`, or zero if it has passed.
 pub(crate) fn until(moment: Moment) -> Duration {
     moment.since(now())
 }
@@ -34,7 +36,8 @@ pub(crate) fn wait<'a, T>(
     woken.unwrap_or_else(PoisonError::into_inner).0
 }
 
-/// `std::time::Instant` stands still during a suspend on Linux and macOS; these clocks do not.
+/// Reads the monotonic clock. It does not use `std::time::Instant`, which stands still during a
+/// suspend on Linux and macOS.
 #[cfg(unix)]
 fn uptime() -> Duration {
     use rustix::time::{ClockId, clock_gettime};
@@ -55,7 +58,8 @@ fn uptime() -> Duration {
     START.elapsed()
 }
 
-/// The wall clock, as the time since 1970. No guard's validity depends on it.
+/// Returns the wall clock as the time since 1970. That clock can jump, so no guard's validity
+/// depends on it.
 pub(crate) fn wall() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

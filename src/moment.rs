@@ -11,7 +11,7 @@ impl Moment {
     pub(crate) const ORIGIN: Moment = Moment(0);
     pub(crate) const NEVER: Moment = Moment(i64::MAX);
 
-    /// The time from `earlier` to this moment, or zero if `earlier` is later.
+    /// Returns the time from `earlier` to this moment, or zero if `earlier` is later.
     pub(crate) fn since(self, earlier: Moment) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
@@ -45,7 +45,7 @@ fn nanos(span: Duration) -> i64 {
     i64::try_from(span.as_nanos()).unwrap_or(i64::MAX)
 }
 
-/// Whole milliseconds, rounded up.
+/// Converts `span` to whole milliseconds, rounded up.
 pub(crate) fn millis(span: Duration) -> u64 {
     u64::try_from(span.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

@@ -4,9 +4,10 @@ use std::io;
 
 use uuid::{Builder, Uuid};
 
-/// A random id, or why the system gives none. A source that has worked once keeps working.
+/// Makes a random id, or says why the system gives no random numbers. One check is enough for a
+/// process, because a source that has worked once keeps working.
 pub(crate) fn new_id() -> io::Result<Uuid> {
-    // `Uuid::new_v4` would panic.
+    // This avoids `Uuid::new_v4`, which panics if there is no random source.
     let mut bytes = [0; 16];
     let filled = getrandom::fill(&mut bytes);
     filled.map(|()| Builder::from_random_bytes(bytes).into_uuid()).map_err(|_| {

@@ -1,4 +1,5 @@
-//! Locking that ignores poison: our critical sections run no user code and leave no half-made state.
+//! Locking a `std::sync::Mutex` without regard to poison. That is safe here, because our critical
+//! sections run no user code and leave no half-made state.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

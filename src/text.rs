@@ -17,15 +17,15 @@ pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
-/// The whole characters of `text` that fit in `most` bytes.
+/// Returns the longest start of `text` that fits in `most` bytes and splits no character.
 pub(crate) fn shortened(text: &str, most: usize) -> &str {
     (0..=most.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
-/// The most bytes that are shown of a server's own words. Redis's longest error has about 400.
+/// A server's own words are shown up to this many bytes. Redis's longest error has about 400.
 pub(crate) const LONGEST_EXCERPT: usize = 512;
 
-/// As [`printable`], and cut short if it is long.
+/// Makes `text` [`printable`], and cuts it short if it is long.
 pub(crate) fn excerpt(text: &str) -> String {
     let start = shortened(text, LONGEST_EXCERPT);
     printable(start) + if start.len() < text.len() { "…" } else { "" }

@@ -1,4 +1,5 @@
-//! The memory server against a real one: the same requests give the same replies, keys and messages.
+//! Tests that the memory server behaves as a real one does: the same requests must give the same
+//! replies, keys and messages.
 
 mod batches;
 mod commands;

@@ -20,26 +20,29 @@ use crate::transport::progress::Progress;
 use crate::transport::session::Session;
 use crate::transport::stream::{LISTENING_STEP, Stream};
 
+/// The memory server with a clock and subscribers, which it does not have by itself.
 pub(super) struct Node {
     state: Mutex<State>,
-    /// The wall clock at one moment. The server's clock runs on from there, and never steps.
+    /// This is the wall clock at one moment. The server's clock runs on from there, so it never
+    /// jumps.
     origin: (Duration, Moment),
 }
 
+/// The part of a node that its connections take turns to use.
 struct State {
     server: Server,
-    /// Each subscription's channel, and where its messages go.
+    /// This has each subscription's channel, and where its messages go.
     subscribers: Vec<(Vec<u8>, Sender<Vec<u8>>)>,
 }
 
-/// A way to the node, which can be cut.
+/// The maker of connections to the node. While it is cut, they all fail.
 #[derive(Clone)]
 pub(super) struct Dialer {
     pub(super) node: Arc<Node>,
     pub(super) is_cut: Arc<AtomicBool>,
 }
 
-/// It runs each command as it is sent.
+/// A connection that runs each command as it is sent, and keeps the replies until they are read.
 struct Connection {
     dialer: Dialer,
     replies: VecDeque<Value>,

@@ -23,7 +23,8 @@ use crate::sync::lock;
 /// A test of an outage should not have to sit through the usual 10 s.
 const OUTAGE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// One server in memory. Clones share it, and its leases run in real time.
+/// A server in memory, on which clients can lock without Redis. Clones share the same server, and
+/// its leases run in real time.
 #[derive(Clone)]
 pub struct Store {
     dialer: Dialer,
@@ -31,10 +32,10 @@ pub struct Store {
 }
 
 impl Client {
-    /// A client with a [`Store`] of its own, on which every kind of lock works.
+    /// Makes a client with a [`Store`] of its own, on which every kind of lock works.
     ///
     /// # Panics
-    /// As for [`Store::new`] and [`Store::client`].
+    /// It panics where [`Store::new`] and [`Store::client`] do.
     pub fn in_memory() -> Client {
         Store::new().client()
     }
@@ -44,7 +45,7 @@ impl Store {
     /// Makes an empty store.
     ///
     /// # Panics
-    /// If there is no memory for it.
+    /// It panics if there is no memory for the store's Lua interpreter.
     pub fn new() -> Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
@@ -55,12 +56,13 @@ impl Store {
         }
     }
 
-    /// A new client, which contends with the store's other clients like another process.
+    /// Makes a new client, which competes with the store's other clients as another process would.
     ///
-    /// It has the default settings, except that its outage timeout is 1 s.
+    /// It has the default settings, except that it is [lazy](crate::ClientBuilder::lazy) and its
+    /// outage timeout is 1 s.
     ///
     /// # Panics
-    /// If the system refuses the client's threads.
+    /// It panics if the system refuses the client's threads.
     pub fn client(&self) -> Client {
         let node = Endpoint {
             name: "memory".into(),
@@ -91,7 +93,8 @@ impl Store {
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
-        // The guards go first, so that none is valid beside its successor.
+        // The guards are marked as lost before the key is deleted, so that none is valid beside its
+        // successor.
         let ids: Vec<_> = holders.iter().filter_map(Holder::value).map(|value| value.id).collect();
         let engines: Vec<_> = lock(&self.clients).iter().filter_map(Weak::upgrade).collect();
         for engine in engines {
@@ -107,10 +110,10 @@ impl Store {
         Some(())
     }
 
-    /// Cuts all clients off from the store, or lets them reach it again. It keeps its locks.
+    /// Cuts all clients off from the store, or lets them reach it again. The store keeps its locks.
     ///
-    /// Meanwhile calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), a call that waits
-    /// after 1 s, and a guard is lost when its lease runs out.
+    /// While it is cut off, calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), and a
+    /// call that waits does so after 1 s. A guard is lost when its lease runs out.
     pub fn set_reachable(&self, is_reachable: bool) {
         self.dialer.is_cut.store(!is_reachable, SeqCst);
     }

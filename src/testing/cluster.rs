@@ -18,18 +18,19 @@ const OPTIONS: [[&str; 2]; 5] = [
     ["--repl-diskless-sync-delay", "0"],
 ];
 
-/// A Redis Cluster whose primaries share the slots evenly, and have a replica each. It is used as a
-/// slice of its members, in which the first primaries come before their replicas.
+/// A Redis Cluster whose primaries share the slots evenly, and have a replica each. It dereferences
+/// to a slice of its members, in which the servers that started as primaries come first.
 ///
-/// Its servers have only just started, so call [`init`](crate::ClientBuilder::init) for each key prefix.
+/// Its servers have only just started, so call [`init`](crate::ClientBuilder::init) for each key
+/// prefix to skip their quarantine.
 #[derive(Debug)]
 pub struct Cluster(Vec<Server>);
 
 impl Cluster {
-    /// Starts a cluster of so many primaries, and waits until it serves every slot.
+    /// Starts a cluster with this many primaries, and waits until it serves every slot.
     ///
     /// # Errors
-    /// As for [`Server::start`], or if the cluster does not form within a minute.
+    /// It fails as [`Server::start`] does, or if the cluster does not form within a minute.
     pub fn start(primaries: usize) -> io::Result<Cluster> {
         let members = (0..2 * primaries).map(|_| start_member());
         let cluster = Cluster(members.collect::<io::Result<_>>()?);
@@ -72,17 +73,19 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Its URL, with every member as a host. Add `?votes=3` to make three nodes of it.
+    /// Returns the cluster's URL, which lists every member. Add `?votes=3` to use the cluster as
+    /// three nodes.
     pub fn url(&self) -> String {
         let hosts: Vec<_> =
             self.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect();
         format!("redis+cluster://{}", hosts.join("+"))
     }
 
-    /// The position of the member that serves `slot`, once all that are running agree on that.
+    /// Returns the position of the member that serves `slot`, once all running members agree on
+    /// that.
     ///
     /// # Errors
-    /// If they do not agree within a minute.
+    /// It fails if they do not agree within a minute.
     pub fn primary_of(&self, slot: u16) -> io::Result<usize> {
         let mut owner = None;
         wait("the members do not agree on a slot", || {
@@ -93,16 +96,18 @@ impl Cluster {
         Ok(owner.unwrap_or_default())
     }
 
-    /// Has the replica of the primary that serves `slot` take its place, whether that is alive or not.
+    /// Makes the replica of the primary that serves `slot` take over, whether that primary is alive
+    /// or not.
     ///
     /// # Errors
-    /// If no replica has done so within a minute.
+    /// It fails if no replica has taken over within a minute.
     pub fn fail_over(&self, slot: u16) -> io::Result<()> {
         let old = self.primary_of(slot)?;
         let how = self[old].pid().is_none().then_some("TAKEOVER");
         wait("no replica takes over", || {
             if let Some(replica) = self.replica_of(old) {
-                // It refuses if it has just taken over by itself.
+                // An error is ignored, because the replica refuses if it has just taken over by
+                // itself.
                 let _ = self.ask::<()>(replica, cluster_cmd("FAILOVER").arg(how));
                 thread::sleep(Duration::from_millis(500));
             }
@@ -113,7 +118,7 @@ impl Cluster {
     /// Moves `slot` and its keys to the primary at the position `to`, as resharding does.
     ///
     /// # Errors
-    /// If a member refuses a step.
+    /// It fails if a member refuses a step.
     pub fn move_slot(&self, slot: u16, to: usize) -> io::Result<()> {
         let from = self.primary_of(slot)?;
         let set = |member, state, of| {
@@ -141,7 +146,7 @@ impl Cluster {
         self.ask(member, &cluster_cmd("MYID"))
     }
 
-    /// Which member serves `slot`, as `member` sees it.
+    /// Returns which member serves `slot`, as `member` sees it.
     fn owner(&self, member: usize, slot: u16) -> Option<usize> {
         let members: String = self.ask(member, &cluster_cmd("NODES")).ok()?;
         let has_slot = |range: &str| {
@@ -153,7 +158,8 @@ impl Cluster {
         self.iter().position(|server| line.contains(&format!(":{}@", server.port())))
     }
 
-    /// A member that follows `primary`, and has its data unless that is dead.
+    /// Finds a replica of `primary`. While the primary is alive, the replica must also have its
+    /// data.
     fn replica_of(&self, primary: usize) -> Option<usize> {
         let port = format!("master_port:{}\r", self[primary].port());
         (0..self.len()).find(|member| {

@@ -1,8 +1,9 @@
 //! Real Redis servers on loopback, and ways to make them fail.
 //!
 //! The program is `redis-server` from `PATH`, or the one that the variable `QLOCK_REDIS_SERVER`
-//! names. A server is known to be new when it is first started, and so needs no quarantine. After a
-//! restart or a flush it has one, like any other. Servers stop when they are dropped, and also when the test process is killed.
+//! names. A server is marked as new when it is first started, so clients can lock on it at once.
+//! After a restart or a flush it has a [quarantine](crate::ClientBuilder::quarantine), like any
+//! other. Servers stop when they are dropped, and also when the test process is killed.
 //!
 //! ```
 //! use quorumlock::{Client, testing::Servers};
@@ -31,7 +32,8 @@ pub use self::cluster::Cluster;
 pub use self::relay::Relay;
 pub use self::server::Server;
 
-/// Independent servers that started together. It is used as a slice of [`Server`].
+/// A group of independent servers that were started together. It dereferences to a slice of
+/// [`Server`].
 #[derive(Debug)]
 pub struct Servers(Vec<Server>);
 
@@ -39,7 +41,7 @@ impl Servers {
     /// Starts `count` servers, as [`Server::start`] does.
     ///
     /// # Errors
-    /// As for [`Server::start`].
+    /// It fails as [`Server::start`] does.
     pub fn start(count: usize) -> io::Result<Servers> {
         Servers::start_with(count, &[])
     }
@@ -47,7 +49,7 @@ impl Servers {
     /// Starts `count` servers, as [`Server::start_with`] does.
     ///
     /// # Errors
-    /// As for [`Server::start`].
+    /// It fails as [`Server::start`] does.
     pub fn start_with(count: usize, options: &[&str]) -> io::Result<Servers> {
         thread::scope(|scope| {
             let start =
@@ -60,15 +62,16 @@ impl Servers {
         })
     }
 
-    /// Each server's URL.
+    /// Returns each server's URL.
     pub fn urls(&self) -> Vec<String> {
         self.iter().map(Server::url).collect()
     }
 
-    /// A new [`Relay`] to each server. Give each client its own, to cut off one and not another.
+    /// Starts a new [`Relay`] to each server. Give each client relays of its own, so that you can
+    /// cut off one client and not another.
     ///
     /// # Errors
-    /// If a port cannot be opened.
+    /// It fails if a port cannot be opened.
     pub fn relays(&self) -> io::Result<Vec<Relay>> {
         self.iter().map(Server::relay).collect()
     }

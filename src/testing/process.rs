@@ -9,7 +9,8 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-/// A shell that runs a command if this process dies without dropping it, which closes the shell's input.
+/// A shell that runs a command if this process dies. It waits for its input to close, which happens
+/// even when this process is killed and runs no destructors.
 #[derive(Debug)]
 struct Cleanup(Child);
 
@@ -21,7 +22,7 @@ impl Cleanup {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // Out of reach of a Ctrl-C that is meant for us.
+            // A group of its own keeps the shell alive through a Ctrl-C that is meant for us.
             .process_group(0)
             .spawn();
         shell.map(Cleanup)
@@ -67,7 +68,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // The child is reaped last, so its id is never another process's while the cleanup lives.
+        // The child is reaped last, so that its id cannot pass to another process while the cleanup
+        // shell could still kill it.
         let _ = self.child.kill();
         self.cleanup.cancel();
         let _ = self.child.wait();

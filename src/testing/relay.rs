@@ -23,12 +23,14 @@ pub struct Relay {
     shared: Arc<Shared>,
 }
 
+/// What a relay shares with the threads that pass its bytes on.
 #[derive(Debug, Default)]
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
 }
 
+/// The faults that the test has set, and the connections that they apply to.
 #[derive(Debug, Default)]
 struct State {
     round_trip: Duration,
@@ -37,12 +39,13 @@ struct State {
     /// Connections are numbered as they arrive, and those below this number are held.
     stalled_below: usize,
     accepted: usize,
-    /// Bytes that are held back on their way to the server.
+    /// This many bytes are held back on their way to the server.
     held: usize,
     open: Vec<Weak<Connection>>,
     is_dropped: bool,
 }
 
+/// One client's socket, and the relay's own socket to the server for it.
 #[derive(Debug)]
 struct Connection {
     number: usize,
@@ -50,6 +53,7 @@ struct Connection {
     server: TcpStream,
 }
 
+/// Which way bytes travel: requests go to the server, and replies come from it.
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
     Requests,
@@ -70,7 +74,7 @@ impl Relay {
         Ok(relay)
     }
 
-    /// The URL that reaches the server through this link.
+    /// Returns the URL that reaches the server through this relay.
     pub fn url(&self) -> String {
         format!("{}://127.0.0.1:{}", self.scheme, self.port)
     }
@@ -85,12 +89,13 @@ impl Relay {
         self.change(|state| (state.holds_requests, state.holds_replies) = (true, true));
     }
 
-    /// Holds back what the server sends. It still runs what it is sent.
+    /// Holds back what the server sends. The server still runs the requests that it gets.
     pub fn cut_replies(&self) {
         self.change(|state| state.holds_replies = true);
     }
 
-    /// Holds back everything on the connections that are open now. New ones work, and so overtake them.
+    /// Holds back everything on the connections that are open now. New connections work, so their
+    /// requests overtake the held ones.
     pub fn stall(&self) {
         self.change(|state| state.stalled_below = state.accepted);
     }
@@ -112,7 +117,7 @@ impl Relay {
         }
     }
 
-    /// How many bytes have left clients and not yet reached the server.
+    /// Returns how many bytes have left clients and not yet reached the server.
     pub fn undelivered(&self) -> usize {
         lock(&self.shared.state).held
     }
@@ -132,7 +137,8 @@ impl Drop for Relay {
     }
 }
 
-/// Bytes and when they are due. No bytes means that the sender has closed.
+/// Some bytes, and the moment at which to deliver them. An empty chunk means that the sender has
+/// closed its socket.
 type Chunk = (Vec<u8>, Moment);
 
 impl Shared {
@@ -197,7 +203,8 @@ impl Shared {
                 state = wait(&self.changed, state, until);
             }
             drop(state);
-            // A receiver that has gone takes nothing, which is no reason to stop the other direction.
+            // An error is ignored, because a receiver that has gone is no reason to stop the other
+            // direction.
             let _ = sink.write_all(&bytes);
             if direction == Direction::Requests {
                 lock(&self.state).held -= bytes.len();

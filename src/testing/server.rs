@@ -14,7 +14,7 @@ use super::relay::Relay;
 use super::voucher;
 
 const PROGRAM_VARIABLE: &str = "QLOCK_REDIS_SERVER";
-/// In the server's folder. It lets us in to a server that speaks only TLS.
+/// This socket in the server's folder lets us reach a server whose port speaks only TLS.
 const SOCKET: &str = "plain.sock";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -26,10 +26,12 @@ pub struct Server {
     variables: Vec<(String, OsString)>,
     port: u16,
     kind: Kind,
-    /// The same number as a UDP port. It keeps other tests off the port while this server is dead.
+    /// This UDP socket has the same port number. It keeps other tests off the port while this
+    /// server is dead.
     _reservation: UdpSocket,
 }
 
+/// The ways in which a server can be started.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Plain,
@@ -41,7 +43,7 @@ impl Server {
     /// Starts a server, and waits until it accepts connections.
     ///
     /// # Errors
-    /// If the program is missing or does not start. The message holds its log.
+    /// It fails if the program is missing or does not start. The message holds the server's log.
     pub fn start() -> io::Result<Server> {
         Server::start_with(&[])
     }
@@ -49,16 +51,16 @@ impl Server {
     /// Starts a server with more options, such as `["--requirepass", "secret"]`.
     ///
     /// # Errors
-    /// As for [`start`](Server::start).
+    /// It fails as [`start`](Server::start) does.
     pub fn start_with(options: &[&str]) -> io::Result<Server> {
         Server::new(options, &[], Kind::Plain)
     }
 
-    /// As [`start_with`](Server::start_with), with more variables in the server's environment, such
-    /// as an `LD_PRELOAD` that gives it a clock of its own.
+    /// Starts a server as [`start_with`](Server::start_with) does, with more variables in its
+    /// environment, such as an `LD_PRELOAD` that gives it a clock of its own.
     ///
     /// # Errors
-    /// As for [`start`](Server::start).
+    /// It fails as [`start`](Server::start) does.
     pub fn start_with_env(options: &[&str], variables: &[(&str, &OsStr)]) -> io::Result<Server> {
         Server::new(options, variables, Kind::Plain)
     }
@@ -66,7 +68,7 @@ impl Server {
     /// Starts a server that speaks only TLS. The options must name its certificate files.
     ///
     /// # Errors
-    /// As for [`start`](Server::start).
+    /// It fails as [`start`](Server::start) does.
     pub fn start_tls(options: &[&str]) -> io::Result<Server> {
         Server::new(options, &[], Kind::Tls)
     }
@@ -74,7 +76,7 @@ impl Server {
     /// Starts a Sentinel that monitors nothing yet: send it `SENTINEL MONITOR`.
     ///
     /// # Errors
-    /// As for [`start`](Server::start).
+    /// It fails as [`start`](Server::start) does.
     pub fn start_sentinel(options: &[&str]) -> io::Result<Server> {
         Server::new(options, &[], Kind::Sentinel)
     }
@@ -97,30 +99,31 @@ impl Server {
             Kind::Tls => format!("unix://{}", server.folder.path().join(SOCKET).display()),
             Kind::Sentinel => return Ok(server),
         };
-        // A replica, a member of a cluster or a server with an ACL may refuse. Clients then wait once.
+        // An error is ignored, because a replica, a member of a cluster or a server with an ACL may
+        // refuse. Clients then wait out one quarantine.
         let _ = voucher::leave(address, &server.options);
         Ok(server)
     }
 
-    /// `redis://127.0.0.1:PORT`, or `rediss://…` with TLS.
+    /// Returns `redis://127.0.0.1:PORT`, or `rediss://…` for a server with TLS.
     pub fn url(&self) -> String {
         format!("{}://127.0.0.1:{}", self.scheme(), self.port)
     }
 
-    /// The server's port, which a restart does not change.
+    /// Returns the server's port, which a restart does not change.
     pub fn port(&self) -> u16 {
         self.port
     }
 
-    /// The server's process id, unless it was killed.
+    /// Returns the server's process id, unless it was killed.
     pub fn pid(&self) -> Option<u32> {
         self.process.as_ref().map(Process::id)
     }
 
-    /// A new link to this server that can be delayed or cut.
+    /// Starts a new link to this server that can be delayed or cut.
     ///
     /// # Errors
-    /// If a port cannot be opened.
+    /// It fails if a port cannot be opened.
     pub fn relay(&self) -> io::Result<Relay> {
         Relay::start(self.scheme(), self.port)
     }
@@ -128,7 +131,7 @@ impl Server {
     /// Kills the server without warning.
     ///
     /// # Errors
-    /// If it is not running.
+    /// It fails if the server is not running.
     pub fn kill(&mut self) -> io::Result<()> {
         self.process.take().map(drop).ok_or_else(not_running)
     }
@@ -136,7 +139,7 @@ impl Server {
     /// Kills the server if it is running, and starts it again on the same port.
     ///
     /// # Errors
-    /// As for [`start`](Server::start).
+    /// It fails as [`start`](Server::start) does.
     pub fn restart(&mut self) -> io::Result<()> {
         self.process = None;
         let log = self.folder.path().join("log");
@@ -159,7 +162,7 @@ impl Server {
     /// Stops the process (`SIGSTOP`). Connections stay open and new ones are accepted, but nothing is answered.
     ///
     /// # Errors
-    /// If it is not running.
+    /// It fails if the server is not running.
     pub fn freeze(&self) -> io::Result<()> {
         self.process.as_ref().ok_or_else(not_running)?.signal(Signal::STOP)
     }
@@ -167,7 +170,7 @@ impl Server {
     /// Lets a frozen server go on. It then runs what it was sent meanwhile.
     ///
     /// # Errors
-    /// If it is not running.
+    /// It fails if the server is not running.
     pub fn thaw(&self) -> io::Result<()> {
         self.process.as_ref().ok_or_else(not_running)?.signal(Signal::CONT)
     }
@@ -214,7 +217,8 @@ fn not_running() -> io::Error {
     io::Error::other("the server is not running")
 }
 
-/// A free port below the range that the system hands to outgoing connections.
+/// Reserves a free port. It lies below the range that the system gives to outgoing connections, so
+/// that none of those takes it during a restart.
 fn reserve_port() -> io::Result<(u16, UdpSocket)> {
     let reserve = |port| {
         let reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()?;

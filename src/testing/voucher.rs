@@ -9,10 +9,10 @@ use crate::format::info::{self, Info};
 use crate::format::voucher::Voucher;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// How many databases a server has by default. Each needs a voucher of its own.
+/// A server has this many databases by default, and each needs a voucher of its own.
 const DATABASES: u8 = 16;
 
-/// `options` are the server's, which may give it a password.
+/// Stores a voucher in each database. `options` are the server's, from which any password is taken.
 pub(super) fn leave(address: impl IntoConnectionInfo, options: &[String]) -> RedisResult<()> {
     let mut connection = redis::Client::open(address)?.get_connection_with_timeout(TIMEOUT)?;
     connection.set_read_timeout(Some(TIMEOUT))?;

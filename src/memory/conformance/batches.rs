@@ -46,7 +46,7 @@ const DENIABLE: &[&str] = &[
     "PUBSUB",
 ];
 
-/// How many kinds of `Answer` there are.
+/// There are this many kinds of `Answer`, and the test must see each of them.
 const ANSWERS: usize = 11;
 
 const LINES: [&str; 7] = [
@@ -67,6 +67,7 @@ const STATES: [&str; 3] = [
     "cd filled",
 ];
 
+/// One holder or waiter, for which the test sends operations.
 struct Claim {
     id: Uuid,
     target: Target,
@@ -74,7 +75,8 @@ struct Claim {
     waiter: String,
 }
 
-/// Claims in every mode on three names. Client 0 listens for its waiters, and client 1 has died.
+/// Makes claims in every mode on three names. Client 0 listens for its waiters, and client 1 has
+/// died.
 fn claims(keys: &Keys) -> Vec<Claim> {
     let wanted: [(&[&str], Mode); 7] = [
         (&["a"], Mode::Exclusive),
@@ -169,7 +171,8 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
     }
 }
 
-/// A write by someone else, a loss of data, or a place that is about to end.
+/// Makes a command that disturbs a claim: a write by someone else, a loss of data, or a place that
+/// is about to end.
 fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
     let name = &claim.target.names[0];
     let (ending, place) = (format!("-{}", 2 * (now + 2)), format!("~{}", claim.waiter));
@@ -194,7 +197,7 @@ fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
     pack(words)
 }
 
-/// A caller's wall clock, which may be a little or a lot behind the server's or ahead of it.
+/// Picks a caller's wall clock, which may be a little or a lot behind the server's or ahead of it.
 fn random_wall(random: &mut Rng, now: Duration) -> Duration {
     let [behind, ahead] = [(); 2].map(|()| random.choice([0, 0, 0, 5, 30, 9000]).unwrap());
     now - Duration::from_millis(behind) + Duration::from_millis(ahead)
@@ -204,7 +207,7 @@ fn random_list(random: &mut Rng) -> ListId {
     ListId::of(std::iter::once(random.choice(["ab", "cd"])))
 }
 
-/// Reads the papers and changes them, or asks for a voucher, as a lane does at a meeting.
+/// Reads the papers and changes them, or asks for a voucher, as a client does when it connects.
 fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
     let Ok(papers) = Papers::read(pair.send(&Papers::ask(keys))) else { return };
     let wall = random_wall(random, pair.now());

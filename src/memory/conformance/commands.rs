@@ -114,7 +114,7 @@ fn random_command(random: &mut Rng) -> Vec<Vec<u8>> {
     words
 }
 
-/// Each makes the command in `ARGV`, and shows what Lua made of the reply.
+/// Each of these scripts runs the command in `ARGV`, and shows what Lua made of the reply.
 const SCRIPTS: &[&str] = &[
     "local reply = redis.call(unpack(ARGV))\nreturn reply",
     "local reply = redis.pcall(unpack(ARGV))\nreturn { type(reply), reply }",

@@ -51,15 +51,18 @@ impl FromRedisValue for Text {
     }
 }
 
+/// One key's type, expiry and value.
 #[derive(Debug, PartialEq)]
 struct Entry {
     kind: String,
-    /// In ms since 1970, or -1.
+    /// This is in ms since 1970, or -1 if the key never expires.
     expiry: i64,
-    /// Fields and values, or members and scores. A string has one field, with an empty name.
+    /// This has fields and values, or members and scores. A string has one field, with an empty
+    /// name.
     data: BTreeMap<Text, Text>,
 }
 
+/// Every key of one server.
 #[derive(Debug, PartialEq)]
 pub(super) struct Contents(BTreeMap<Text, Entry>);
 

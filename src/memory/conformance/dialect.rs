@@ -29,6 +29,7 @@ const WORDINGS: &[(&str, &str)] = &[
     (" script: *, on @", " script: on @"),
 ];
 
+/// The kind of real server that the memory server is compared with.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dialect {
     Imitated,
@@ -45,7 +46,8 @@ impl Dialect {
         }
     }
 
-    /// The request that means to Redis 7.0 what `words` means to this server, if that is another one.
+    /// Returns the request that means to Redis 7.0 what `words` means to this server, if the two
+    /// differ.
     pub(super) fn request(self, words: &[Text]) -> Option<Vec<&[u8]>> {
         // Valkey takes a bound that starts with a space for no number.
         let is_spoilt = |place: usize| (2..4).contains(&place) && words[place].0 == b" 1";
@@ -62,7 +64,8 @@ impl Dialect {
         }
     }
 
-    /// `has_both_faults` says that memory is short while some command is denied.
+    /// Brings a reply to the common form. `has_both_faults` says that memory is short while some
+    /// command is denied.
     pub(super) fn reply(self, reply: Value, words: &[Text], has_both_faults: bool) -> Value {
         match reply {
             _ if self == Dialect::Imitated => reply,

@@ -16,9 +16,10 @@ use crate::testing;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The two servers under comparison.
 pub(super) struct Pair {
     memory: Server,
-    /// It signs in as `tested` for each request, and is otherwise free of the ACL.
+    /// This connection signs in as `tested` for each request, and is otherwise free of the ACL.
     real: Connection,
     listener: Connection,
     dialect: Dialect,
@@ -63,7 +64,7 @@ impl Pair {
         pair
     }
 
-    /// The real server's clock at the last request.
+    /// Returns the real server's clock at the last request.
     pub(super) fn now(&self) -> Duration {
         self.now
     }
@@ -72,7 +73,7 @@ impl Pair {
         self.denied.contains(&command)
     }
 
-    /// What `INFO` gives as the id of both servers.
+    /// Returns what `INFO` gives as the id of both servers.
     pub(super) fn run_id(&mut self) -> String {
         let info: redis::InfoDict = cmd("INFO").arg("server").query(&mut self.real).unwrap();
         info.get("run_id").unwrap()
@@ -159,7 +160,8 @@ impl Pair {
         reply
     }
 
-    /// The reply, the times between which the request ran, and the dump.
+    /// Sends a request to the real server. Returns the reply, the times between which it ran, and
+    /// the server's keys afterwards.
     fn ask_real(&mut self, packed: &[u8]) -> (Value, RangeInclusive<Duration>, Value) {
         let requests: [&[u8]; 6] = [
             &pack(&["TIME"]),
@@ -175,7 +177,8 @@ impl Pair {
         (reply, time(before)..=time(after), dump)
     }
 
-    /// The reply to a `PING` follows every message that was published before it.
+    /// Collects the real server's messages up to the reply to a `PING`, which follows every message
+    /// that was published before it.
     fn real_messages(&mut self) -> Vec<(Vec<u8>, Vec<u8>)> {
         self.listener.send_packed_command(&pack(&["PING"])).unwrap();
         let next = || {

@@ -2,9 +2,10 @@
 
 use super::hashing::Map;
 
+/// The server's subscriptions, and the messages that have yet to be delivered.
 #[derive(Default)]
 pub(super) struct Channels {
-    /// No count is 0.
+    /// A channel that has no subscribers has no entry.
     subscribers: Map<usize>,
     published: Vec<(Vec<u8>, Vec<u8>)>,
 }
@@ -29,7 +30,7 @@ impl Channels {
         std::mem::take(&mut self.published)
     }
 
-    /// Returns how many have heard it.
+    /// Publishes a message, and returns how many subscribers have heard it.
     pub(super) fn publish(&mut self, channel: &[u8], payload: &[u8]) -> usize {
         let subscribers = self.subscribers(channel);
         if subscribers > 0 {

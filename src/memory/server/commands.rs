@@ -8,15 +8,18 @@ use super::reply::{Error, Reply, bulk, status, wrong_arity};
 use super::state::State;
 use super::{hashes, keys, pubsub, sorted_sets, strings};
 
-/// Runs a command. It gets the words after the name, and never fewer than the table says.
+/// The function that runs a command. It gets the words after the name, and never fewer than the
+/// table says.
 type Run = fn(&mut State, &[&[u8]]) -> Reply;
 
+/// What a command works on: the data, or the scripts.
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Data(Run),
     Script(ScriptVerb),
 }
 
+/// The commands on scripts.
 #[derive(Clone, Copy)]
 pub(super) enum ScriptVerb {
     Eval,
@@ -24,12 +27,14 @@ pub(super) enum ScriptVerb {
     Flush,
 }
 
+/// Who has sent a command.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SentBy {
     Client,
     Script,
 }
 
+/// What a command does to the data, which decides whether it may run while memory is short.
 #[derive(PartialEq)]
 enum Effect {
     Reads,
@@ -38,6 +43,7 @@ enum Effect {
     Grows,
 }
 
+/// One row of the table of commands.
 struct Command {
     name: &'static str,
     subcommand: Option<&'static str>,
@@ -48,7 +54,7 @@ struct Command {
 
 const MANY: usize = usize::MAX;
 
-/// The commonest come first.
+/// The table is searched in order, so the commonest commands come first.
 static COMMANDS: [Command; 32] = {
     use Effect::{Grows, Reads, Writes};
     [
@@ -110,12 +116,13 @@ fn place(name: &[u8]) -> Option<usize> {
     COMMANDS.iter().position(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
 }
 
-/// A bit for each of these commands that exists.
+/// Returns a bit set with a bit for each of these commands that exists.
 pub(super) fn set_of(names: &[&str]) -> u64 {
     names.iter().filter_map(|name| place(name.as_bytes())).fold(0, |set, place| set | 1 << place)
 }
 
-/// Checks that the command may run, in Redis's order. Returns what to do, and with which words.
+/// Checks that the command may run, with the checks in the same order as in Redis. Returns what to
+/// do, and with which words.
 pub(super) fn admit<'a>(
     state: &mut State,
     words: &'a [&'a [u8]],
@@ -133,7 +140,7 @@ pub(super) fn admit<'a>(
         Some(name) if name.as_bytes().eq_ignore_ascii_case(arguments[0]) => &arguments[1..],
         Some(_) => return refuse(Rejected::UnknownSubcommand(command)),
     };
-    // A script is refused these whatever the ACL says, by `call`.
+    // The ACL is skipped here, because `call` refuses these commands to a script in any case.
     if sent_by == SentBy::Script && matches!(command.action, Action::Script(_)) {
         return Ok((command.action, arguments));
     }
@@ -155,6 +162,7 @@ pub(super) fn call(state: &mut State, words: &[&[u8]]) -> Reply {
     }
 }
 
+/// Why a command may not run.
 enum Rejected {
     Empty,
     Unknown,

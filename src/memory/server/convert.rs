@@ -1,6 +1,7 @@
-//! Values on their way into Lua and out of it.
+//! Converting values on their way into Lua and out of it.
 //!
-//! An `mlua` handle costs several atomic operations. Text that is UTF-8 can be pushed without one.
+//! Text that is UTF-8 is passed as a Rust string, because an `mlua` handle costs several atomic
+//! operations.
 
 use mlua::{Either, IntoLua, Lua, LuaString, Table, Value as LuaValue};
 use redis::Value;
@@ -11,7 +12,7 @@ use super::reply::{self, Error, Reply};
 /// Tables that nest deeper than this probably hold themselves.
 const DEEPEST: usize = 100;
 
-/// `KEYS` or `ARGV`.
+/// Makes the table `KEYS` or `ARGV`.
 pub(super) fn list(lua: &Lua, words: &[&[u8]]) -> mlua::Result<Table> {
     lua.create_sequence_from(words.iter().map(|&word| match str::from_utf8(word) {
         Ok(text) => Either::Left(text),
@@ -30,7 +31,7 @@ pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), Err
     Ok(())
 }
 
-/// A command's reply, for the script that called it.
+/// Converts a command's reply for the script that called it.
 pub(super) fn answer(reply: Reply) -> Either<String, LuaReply> {
     reply.map_or_else(|text| Either::Right(LuaReply(Err(text))), item)
 }
@@ -45,7 +46,7 @@ fn item(value: Value) -> Either<String, LuaReply> {
     }
 }
 
-/// A reply or a part of one.
+/// A reply, or a part of one, that can be turned into a Lua value.
 pub(super) struct LuaReply(Reply);
 
 impl IntoLua for LuaReply {
@@ -65,13 +66,14 @@ impl IntoLua for LuaReply {
     }
 }
 
-/// What a script returned, for the client.
+/// Converts what a script returned into the client's reply.
 pub(super) fn returned(value: LuaValue, depth: usize) -> mlua::Result<Value> {
     Ok(match value {
         LuaValue::Boolean(true) => Value::Int(1),
         LuaValue::Integer(whole) => Value::Int(whole),
         LuaValue::Number(float) if float.abs() < 2f64.powi(63) => Value::Int(float as i64),
-        // C leaves this cast undefined, and x86-64 gives this.
+        // C leaves the cast of a number that is out of range undefined. Redis on x86-64 gives this
+        // value.
         LuaValue::Number(_) => Value::Int(i64::MIN),
         LuaValue::String(text) => reply::bulk(&text.as_bytes()),
         LuaValue::Table(_) if depth == DEEPEST => {

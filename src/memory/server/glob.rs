@@ -4,7 +4,8 @@ pub(super) fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     if text.is_empty() {
         return matches!(pattern, b"" | b"*");
     }
-    // The pattern after the last star, and the text that is left if that star takes one more byte.
+    // After a mismatch, matching resumes here: at the pattern after the last star, with the text
+    // that is left if that star takes one more byte.
     let mut retry = None;
     while let [byte, rest @ ..] = text {
         if let [b'*', after @ ..] = pattern {
@@ -21,7 +22,7 @@ pub(super) fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     pattern.iter().all(|&byte| byte == b'*')
 }
 
-/// The rest of the pattern, if its first item matches `byte`.
+/// Returns the rest of the pattern, if its first item matches `byte`.
 fn step(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     let (is_match, rest) = match pattern {
         [] => return None,
@@ -36,7 +37,8 @@ fn step(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     is_match.then_some(rest)
 }
 
-/// Whether the class has `byte`, and what follows it. The pattern's end also closes a class.
+/// Returns whether the class has `byte`, and the pattern after the class. The pattern's end also
+/// closes a class.
 fn class(mut pattern: &[u8], byte: u8) -> (bool, &[u8]) {
     let mut is_member = false;
     loop {

@@ -8,6 +8,7 @@ use super::keyspace::Data;
 use super::reply::{Error, Reply, WRONG_TYPE, bulk, count, wrong_arity};
 use super::state::State;
 
+/// A hash's fields, with their values.
 type Hash = Map<Vec<u8>>;
 
 fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut Hash>, Error> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-/// Its order must reach no reply.
+/// A map from bytes to values. No reply may depend on its order, which differs from Redis's.
 pub(super) type Map<V> = HashMap<Box<[u8]>, V, BuildHasherDefault<Mixer>>;
 
 pub(super) fn hash(bytes: &[u8]) -> u64 {
@@ -13,6 +13,7 @@ pub(super) fn hash(bytes: &[u8]) -> u64 {
     mixer.finish()
 }
 
+/// The hasher of a [`Map`]. It has no seed, so that every run behaves the same.
 #[derive(Default)]
 pub(super) struct Mixer(u64);
 

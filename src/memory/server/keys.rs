@@ -94,7 +94,7 @@ pub(super) fn walk<'a, const N: usize>(
     let hashed = names.map(|key| (hashing::hash(key), key));
     let mut left: Vec<_> = hashed.filter(|&(hash, _)| hash >= cursor).collect();
     left.sort_unstable();
-    // Keys with one hash go on one page.
+    // Keys with the same hash go on one page, because the cursor cannot point between them.
     let end = (most..left.len()).find(|&end| left[end].0 != left[end - 1].0);
     let next = end.map_or(0, |end| left[end].0);
     left.truncate(end.unwrap_or(usize::MAX));

@@ -3,9 +3,10 @@
 use super::hashing::Map;
 use super::sorted_set::SortedSet;
 
-/// How many keys may be stored beyond twice those that the last sweep left.
+/// Expired keys are swept out once the keys number twice what the last sweep left, plus this many.
 const SLACK: usize = 32;
 
+/// A key's value, in one of the types that the locks use.
 #[derive(Clone, Debug)]
 pub(super) enum Data {
     String(Box<[u8]>),
@@ -13,10 +14,11 @@ pub(super) enum Data {
     SortedSet(SortedSet),
 }
 
+/// A key's value and its expiry.
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub(super) data: Data,
-    /// The last millisecond in which the key exists.
+    /// This is the last millisecond in which the key exists.
     pub(super) expiry: Option<i64>,
 }
 
@@ -26,7 +28,8 @@ impl Entry {
     }
 }
 
-/// A key that was once found expired is gone, even if the clock then goes back.
+/// All of a server's keys. A key that was once found expired is gone, even if the clock then goes
+/// back.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Keyspace {
     entries: Map<Entry>,
@@ -35,7 +38,7 @@ pub(super) struct Keyspace {
 }
 
 impl Keyspace {
-    /// Milliseconds since 1970.
+    /// Returns the time in milliseconds since 1970.
     pub(super) fn now(&self) -> i64 {
         self.now
     }
@@ -67,7 +70,7 @@ impl Keyspace {
         *self = Keyspace { now: self.now, ..Keyspace::default() };
     }
 
-    /// Every key, in no fixed order.
+    /// Returns every key, in no fixed order.
     pub(super) fn names(&mut self) -> impl Iterator<Item = &[u8]> {
         self.sweep();
         self.entries.keys().map(|key| &**key)

@@ -50,7 +50,7 @@ impl Server {
         Ok(Server { scripts: Scripts::new(&state)?, state })
     }
 
-    /// As [`Server::command`], for one command in the wire format.
+    /// Runs one command that is given in the wire format, as [`Server::command`] does.
     pub(crate) fn execute(&mut self, now: Duration, packed: &[u8]) -> Value {
         match resp::words(packed) {
             Some(words) => self.command(now, &words),
@@ -70,7 +70,7 @@ impl Server {
         match action {
             Action::Data(run) => run(&mut state, arguments),
             Action::Script(verb) => {
-                // A script's commands take the lock themselves.
+                // The state is unlocked first, because the script's commands lock it themselves.
                 drop(state);
                 self.scripts.run(verb, arguments)
             }
@@ -87,12 +87,13 @@ impl Server {
         self.state.lock().channels.unsubscribe(channel);
     }
 
-    /// The channel and payload of each message that had a subscriber, oldest first.
+    /// Takes the channel and payload of each message that had a subscriber, oldest first.
     pub(crate) fn take_published(&mut self) -> Vec<(Vec<u8>, Vec<u8>)> {
         self.state.lock().channels.take_published()
     }
 
-    /// While it is set, commands that may need memory fail, unless their script has written.
+    /// Sets whether memory is short. Commands that may need memory then fail, unless their script
+    /// has already written.
     pub(crate) fn set_out_of_memory(&mut self, is_out: bool) {
         self.state.lock().is_out_of_memory = is_out;
     }
@@ -116,8 +117,8 @@ impl Server {
         self.state.lock().keys = data.0;
     }
 
-    /// Starts again from `data`, with no subscriber. The ACL and a lack of memory stay. So do the
-    /// scripts with `keeps_scripts`, as they can before Redis 7.
+    /// Starts again from `data`, with no subscribers. The ACL and a lack of memory stay. With
+    /// `keeps_scripts` the scripts stay too, as they can before Redis 7.
     pub(crate) fn restart(&mut self, data: Snapshot, keeps_scripts: bool) {
         self.restore(data);
         self.state.lock().channels.unsubscribe_all();

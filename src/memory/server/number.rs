@@ -2,7 +2,7 @@
 
 use super::reply::Error;
 
-/// An integer in its one shortest spelling.
+/// Reads an integer, which Redis accepts only in its shortest spelling.
 pub(super) fn integer(word: &[u8]) -> Result<i64, Error> {
     let value = match word {
         b"0" => Some(0),
@@ -12,12 +12,12 @@ pub(super) fn integer(word: &[u8]) -> Result<i64, Error> {
     value.ok_or("ERR value is not an integer or out of range".into())
 }
 
-/// A decimal number or an infinity.
+/// Reads a decimal number or an infinity.
 pub(super) fn float(word: &[u8]) -> Option<f64> {
     parse(word).filter(|value: &f64| !value.is_nan())
 }
 
-/// As [`float`], but a number that overflows or underflows is refused.
+/// Reads a number as [`float`] does, but refuses one that overflows or underflows.
 pub(super) fn score(word: &[u8]) -> Result<f64, Error> {
     let mut mantissa = word.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
     float(word)
@@ -31,7 +31,7 @@ pub(super) fn parse<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
     str::from_utf8(word).ok()?.parse().ok()
 }
 
-/// As C's `%.17g`.
+/// Prints a number as C's `%.17g` does.
 pub(super) fn text(value: f64) -> String {
     let whole = value as i64;
     if (whole as f64).to_bits() == value.to_bits() && value.abs() < 1e17 {

@@ -7,6 +7,7 @@ use redis::Value;
 /// An error's code and text.
 pub(super) type Error = Cow<'static, str>;
 
+/// The result of one command.
 pub(super) type Reply = Result<Value, Error>;
 
 pub(super) const SYNTAX: Error = Cow::Borrowed("ERR syntax error");
@@ -29,7 +30,8 @@ pub(super) fn status(text: &str) -> Value {
     if text == "OK" { Value::Okay } else { Value::SimpleString(one_line(text)) }
 }
 
-/// Only the `redis` crate's parser can make a `ServerError`.
+/// Makes an error reply by parsing its text, because only the `redis` crate's parser can make a
+/// `ServerError`.
 pub(super) fn error(text: &str) -> Value {
     redis::parse_redis_value(format!("-{}\r\n", one_line(text)).as_bytes()).unwrap_or(Value::Nil)
 }

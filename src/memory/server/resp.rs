@@ -1,6 +1,6 @@
 //! Reading a command in the wire format.
 
-/// The words of `packed`, if it is exactly one array of bulk strings.
+/// Returns the words of `packed`, if it is exactly one array of bulk strings.
 pub(super) fn words(packed: &[u8]) -> Option<Vec<&[u8]>> {
     let (count, mut rest) = length(b'*', packed)?;
     let mut words = Vec::with_capacity(count.min(rest.len()));
@@ -13,7 +13,7 @@ pub(super) fn words(packed: &[u8]) -> Option<Vec<&[u8]>> {
     rest.is_empty().then_some(words)
 }
 
-/// The number on a line that starts with `mark`, and what follows the line.
+/// Returns the number on a line that starts with `mark`, and what follows the line.
 fn length(mark: u8, bytes: &[u8]) -> Option<(usize, &[u8])> {
     let mut rest = bytes.strip_prefix(&[mark])?;
     let mut length = None;

@@ -11,12 +11,13 @@ use super::reply::Reply;
 use super::state::Shared;
 use super::{commands, convert, reply};
 
-/// The name under which Redis compiles a script.
+/// Redis compiles a script under this name, which appears in its errors.
 const SOURCE: &str = "@user_script";
 
 /// Garbage is collected when the heap has grown to this many percent of what was live.
 const GC_PAUSE: i32 = 400;
 
+/// A Lua interpreter that gives scripts what Redis would give them.
 pub(super) struct Sandbox {
     lua: Lua,
     globals: Table,
@@ -64,7 +65,8 @@ impl Sandbox {
     }
 }
 
-/// Takes a script's commands to the server. It keeps its buffers from one to the next.
+/// The link that takes a script's commands to the server. It reuses its buffers from one command to
+/// the next.
 struct Bridge {
     state: Shared,
     bytes: Vec<u8>,
@@ -89,8 +91,8 @@ impl Bridge {
     }
 }
 
-/// The line of the script's innermost frame. A function that ends in `return redis.call(…)` has
-/// given up its frame, and if no other is left this is 0.
+/// Returns the line that the script's innermost frame has reached. A function that ends in
+/// `return redis.call(…)` has given up its frame, and if no other is left this is 0.
 fn line(lua: &Lua) -> usize {
     let line_at = |level| {
         lua.inspect_stack(level, |frame| {

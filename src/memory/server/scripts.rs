@@ -11,15 +11,17 @@ use super::{keys, number};
 
 const NO_SCRIPT: Error = Error::Borrowed("NOSCRIPT No matching script. Please use EVAL.");
 
+/// A script that has been compiled.
 struct Script {
     source: String,
     digest: String,
     function: RegistryKey,
-    /// Whether `EVALSHA` finds it.
+    /// `EVALSHA` finds the script only while this is true.
     is_loaded: bool,
 }
 
-/// A source is hashed and compiled once, however often the server forgets it.
+/// The cache of scripts. Each source is hashed and compiled only once, however often the server
+/// forgets it.
 pub(super) struct Scripts {
     sandbox: Sandbox,
     known: Vec<Script>,

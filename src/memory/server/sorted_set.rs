@@ -9,9 +9,10 @@ pub(super) struct Bound {
     pub(super) is_included: bool,
 }
 
+/// A member's score and name.
 pub(super) type Member = (f64, Box<[u8]>);
 
-/// In order of score, then of name. No score is NaN or -0.
+/// The members of a set, in order of score and then of name. No score is NaN or -0.
 #[derive(Clone, Debug, Default)]
 pub(super) struct SortedSet(Vec<Member>);
 
@@ -34,12 +35,12 @@ impl SortedSet {
         is_new
     }
 
-    /// Returns whether it was a member.
+    /// Removes a member, and returns whether it was one.
     pub(super) fn remove(&mut self, name: &[u8]) -> bool {
         self.rank(name).map(|rank| self.0.remove(rank)).is_some()
     }
 
-    /// Returns how many members there were between the bounds.
+    /// Removes the members between the bounds, and returns how many there were.
     pub(super) fn remove_between(&mut self, min: Bound, max: Bound) -> usize {
         self.0.drain(self.ranks(min, max)).count()
     }

@@ -135,7 +135,7 @@ fn score(score: f64) -> Value {
     Value::BulkString(number::text(score).into_bytes())
 }
 
-/// Unlike a score, a bound may be empty, start with spaces, or overflow.
+/// Reads one end of a range. Unlike a score, it may be empty, start with spaces, or overflow.
 fn bound(word: &[u8]) -> Result<Bound, Error> {
     let excluded = word.strip_prefix(b"(");
     let score = match excluded.unwrap_or(word) {

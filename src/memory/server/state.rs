@@ -6,17 +6,20 @@ use std::time::Duration;
 use super::channels::Channels;
 use super::keyspace::Keyspace;
 
+/// The server's data, its channels, and the faults that a test has set.
 #[derive(Default)]
 pub(super) struct State {
     pub(super) now: Duration,
     pub(super) keys: Keyspace,
     pub(super) channels: Channels,
-    /// A bit for each command, by its place in the table of commands.
+    /// This has a bit for each command that the ACL denies, by its position in the table of
+    /// commands.
     pub(super) denied: u64,
-    /// What `INFO` replies, whichever sections are asked for.
+    /// `INFO` replies with this, whichever sections are asked for.
     pub(super) info: Option<String>,
     pub(super) is_out_of_memory: bool,
-    /// Whether the running script has called a write command, even one that changed nothing.
+    /// This is true once the running script has called a write command, even one that changed
+    /// nothing.
     pub(super) has_written: bool,
 }
 
