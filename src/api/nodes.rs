@@ -12,8 +12,9 @@ use crate::transport::map::AddressMap;
 use crate::transport::tls::{Tls, TlsSettings, check_server_name};
 use crate::transport::urls::{Given, parse_all};
 
+/// The part of a builder's settings that says how to reach the nodes and sign in.
 #[derive(Clone, Default)]
-pub(super) struct Nodes {
+pub(super) struct NodeSettings {
     pub(super) given: Vec<Given>,
     pub(super) username: Option<Secret>,
     pub(super) password: Option<Password>,
@@ -23,8 +24,9 @@ pub(super) struct Nodes {
     pub(super) tls: TlsSettings,
 }
 
-impl Nodes {
-    /// What a node's URL says comes before what is set for all.
+impl NodeSettings {
+    /// Makes an endpoint for each node. Where a node's URL and a setting for all nodes differ, the
+    /// URL wins.
     pub(super) fn endpoints(&self) -> Result<Vec<Endpoint>, Invalid> {
         let mut addresses = parse_all(&self.given)?;
         let map = Arc::new(AddressMap::new(&self.address_map)?);
@@ -57,17 +59,19 @@ impl Nodes {
     #[cfg(feature = "tls")]
     pub(super) fn secure(&self, addresses: &mut [Address]) -> Result<(), Invalid> {
         if !addresses.iter().any(Address::uses_tls) {
-            return match self.tls.is_given() {
-                true => Err(Invalid::new(
+            if self.tls.is_given() {
+                return Err(Invalid::new(
                     "TLS settings were given, but no node's URL starts with rediss://",
-                )),
-                false => Ok(()),
-            };
+                ));
+            }
+            return Ok(());
         }
         let tls = Arc::new(Tls::new(&self.tls)?);
         for address in addresses.iter_mut().filter(|address| address.uses_tls()) {
             address.server_name = address.server_name.take().or(self.tls.server_name.clone());
-            address.server_name.as_deref().map(check_server_name).transpose()?;
+            if let Some(name) = &address.server_name {
+                check_server_name(name)?;
+            }
             address.tls = Some(Arc::clone(&tls));
         }
         Ok(())

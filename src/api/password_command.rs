@@ -10,10 +10,10 @@ use crossbeam_channel::bounded;
 use super::files;
 use crate::clock;
 
-/// Until a command has ended, its node cannot connect.
+/// A command is killed after this long, because its node cannot connect until it has ended.
 const LONGEST: Duration = Duration::from_secs(30);
 
-/// What `command` prints for `node`.
+/// Runs `command` for `node`, and returns what it printed.
 pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
     let mut shell = shell(command);
     shell.env("QLOCK_NODE", node).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -29,13 +29,20 @@ pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
     }
 }
 
-/// The output, and the status unless the application has reaped the child.
+/// Waits for the child's output and exit status. There is no status if the application has reaped
+/// the child itself.
 fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
-    let (deadline, output, (tell, told)) =
-        (clock::now() + LONGEST, child.stdout.take(), bounded(1));
+    let deadline = clock::now() + LONGEST;
     let too_slow = || io::Error::other(format!("it had not ended after {LONGEST:?}"));
-    thread::Builder::new().spawn(move || output.map(|output| tell.send(files::text_of(output))))?;
-    let printed = told.recv_timeout(LONGEST).map_err(|_| too_slow())??;
+    let output = child.stdout.take();
+    let (sender, receiver) = bounded(1);
+    // A pipe has no read timeout, so another thread does the reading.
+    thread::Builder::new().spawn(move || {
+        if let Some(output) = output {
+            let _ = sender.send(files::text_of(output));
+        }
+    })?;
+    let printed = receiver.recv_timeout(LONGEST).map_err(|_| too_slow())??;
     loop {
         match child.try_wait() {
             Ok(None) if clock::has_passed(deadline) => return Err(too_slow()),
@@ -45,7 +52,8 @@ fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
     }
 }
 
-/// It gets a process group of its own, so that all of it can be killed.
+/// Makes the shell's command. It gets a process group of its own, so that its children can be
+/// killed with it.
 #[cfg(unix)]
 fn shell(command: &str) -> Command {
     use std::os::unix::process::CommandExt;

@@ -3,7 +3,7 @@
 /// The most nodes that a client may have.
 pub(crate) const MOST_NODES: usize = 15;
 
-/// Why a name, URL or setting is refused. It becomes an error of the kind `Config`.
+/// The reason why a name, URL or setting is refused. It becomes an error of the kind `Config`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Invalid(pub(crate) String);
@@ -15,10 +15,11 @@ impl Invalid {
 }
 
 pub(crate) fn check_length(what: &str, bytes: &[u8], limit: usize) -> Result<(), Invalid> {
-    match bytes.len() {
-        length if length > limit => {
-            Err(Invalid::new(format!("{what} is {length} bytes long, and the limit is {limit}")))
-        }
-        _ => Ok(()),
+    let length = bytes.len();
+    if length > limit {
+        return Err(Invalid::new(format!(
+            "{what} is {length} bytes long, and the limit is {limit}"
+        )));
     }
+    Ok(())
 }

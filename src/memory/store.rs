@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::connection::{Node, Way};
+use super::connection::{Dialer, Node};
 use super::server::Server;
 use crate::api::client::Client;
 use crate::clock;
@@ -23,18 +23,19 @@ use crate::sync::lock;
 /// A test of an outage should not have to sit through the usual 10 s.
 const OUTAGE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// One server in memory. Clones share it, and its leases run in real time.
+/// A server in memory, on which clients can lock without Redis. Clones share the same server, and
+/// its leases run in real time.
 #[derive(Clone)]
 pub struct Store {
-    way: Way,
+    dialer: Dialer,
     clients: Arc<Mutex<Vec<Weak<Engine>>>>,
 }
 
 impl Client {
-    /// A client with a [`Store`] of its own, on which every kind of lock works.
+    /// Makes a client with a [`Store`] of its own, on which every kind of lock works.
     ///
     /// # Panics
-    /// As for [`Store::new`] and [`Store::client`].
+    /// It panics where [`Store::new`] and [`Store::client`] do.
     pub fn in_memory() -> Client {
         Store::new().client()
     }
@@ -44,26 +45,30 @@ impl Store {
     /// Makes an empty store.
     ///
     /// # Panics
-    /// If there is no memory for it.
+    /// It panics if there is no memory for the store's Lua interpreter.
     pub fn new() -> Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
         let node = Node::new(server);
-        Store { way: Way { node: Arc::new(node), is_cut: Arc::default() }, clients: Arc::default() }
+        Store {
+            dialer: Dialer { node: Arc::new(node), is_cut: Arc::default() },
+            clients: Arc::default(),
+        }
     }
 
-    /// A new client, which contends with the store's other clients like another process.
+    /// Makes a new client, which competes with the store's other clients as another process would.
     ///
-    /// It has the default settings, except that its outage timeout is 1 s.
+    /// It has the default settings, except that it is [lazy](crate::ClientBuilder::lazy) and its
+    /// outage timeout is 1 s.
     ///
     /// # Panics
-    /// If the system refuses the client's threads.
+    /// It panics if the system refuses the client's threads.
     pub fn client(&self) -> Client {
         let node = Endpoint {
             name: "memory".into(),
             min_replicas: 0,
             is_vote: false,
-            dial: Arc::new(self.way.clone()),
+            dial: Arc::new(self.dialer.clone()),
         };
         let builder = Client::builder([""; 0]).outage_timeout(OUTAGE_TIMEOUT).lazy(true);
         let client = builder.connect_to(vec![node]).expect("the client's threads start");
@@ -84,11 +89,12 @@ impl Store {
 
     fn try_lose(&self, name: &[u8]) -> Option<()> {
         let keys = Keys::new(Vec::new()).ok()?;
-        let mut link = Way { is_cut: Arc::default(), ..self.way.clone() }.link();
+        let mut link = Dialer { is_cut: Arc::default(), ..self.dialer.clone() }.link();
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
-        // The guards go first, so that none is valid beside its successor.
+        // The guards are marked as lost before the key is deleted, so that none is valid beside its
+        // successor.
         let ids: Vec<_> = holders.iter().filter_map(Holder::value).map(|value| value.id).collect();
         let engines: Vec<_> = lock(&self.clients).iter().filter_map(Weak::upgrade).collect();
         for engine in engines {
@@ -98,18 +104,18 @@ impl Store {
                 held.lease.lose(&engine.quorum, Loss::Forced);
             }
         }
-        force::calls(&keys, clock::wall(), name, &holders, true, "")
-            .ok()?
-            .iter()
-            .try_for_each(|call| link.run(call).ok().map(drop))
+        for call in force::calls(&keys, clock::wall(), name, &holders, true, "").ok()? {
+            link.run(&call).ok()?;
+        }
+        Some(())
     }
 
-    /// Cuts all clients off from the store, or lets them reach it again. It keeps its locks.
+    /// Cuts all clients off from the store, or lets them reach it again. The store keeps its locks.
     ///
-    /// Meanwhile calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), a call that waits
-    /// after 1 s, and a guard is lost when its lease runs out.
+    /// While it is cut off, calls fail as [`Unavailable`](crate::ErrorKind::Unavailable), and a
+    /// call that waits does so after 1 s. A guard is lost when its lease runs out.
     pub fn set_reachable(&self, is_reachable: bool) {
-        self.way.is_cut.store(!is_reachable, SeqCst);
+        self.dialer.is_cut.store(!is_reachable, SeqCst);
     }
 }
 
@@ -122,7 +128,7 @@ impl Default for Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store")
-            .field("is_reachable", &!self.way.is_cut.load(SeqCst))
+            .field("is_reachable", &!self.dialer.is_cut.load(SeqCst))
             .finish_non_exhaustive()
     }
 }

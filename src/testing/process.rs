@@ -9,25 +9,26 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-/// A shell that runs a command if this process dies without dropping it, which closes the shell's input.
+/// A shell that runs a command if this process dies. It waits for its input to close, which happens
+/// even when this process is killed and runs no destructors.
 #[derive(Debug)]
-struct Undertaker(Child);
+struct Cleanup(Child);
 
-impl Undertaker {
-    fn hire(command: &str, argument: impl AsRef<OsStr>) -> io::Result<Undertaker> {
+impl Cleanup {
+    fn start(command: &str, argument: impl AsRef<OsStr>) -> io::Result<Cleanup> {
         let shell = Command::new("/bin/sh")
             .args(["-c", &format!("read -r _; {command} \"$1\""), "sh"])
             .arg(argument)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // Out of reach of a Ctrl-C that is meant for us.
+            // A group of its own keeps the shell alive through a Ctrl-C that is meant for us.
             .process_group(0)
             .spawn();
-        shell.map(Undertaker)
+        shell.map(Cleanup)
     }
 
-    fn dismiss(&mut self) {
+    fn cancel(&mut self) {
         end(&mut self.0);
     }
 }
@@ -41,15 +42,15 @@ fn end(child: &mut Child) {
 #[derive(Debug)]
 pub(super) struct Process {
     child: Child,
-    undertaker: Undertaker,
+    cleanup: Cleanup,
 }
 
 impl Process {
     pub(super) fn spawn(command: &mut Command) -> io::Result<Process> {
         let mut child = command.spawn()?;
-        let undertaker =
-            Undertaker::hire("kill -9", child.id().to_string()).inspect_err(|_| end(&mut child))?;
-        Ok(Process { child, undertaker })
+        let cleanup =
+            Cleanup::start("kill -9", child.id().to_string()).inspect_err(|_| end(&mut child))?;
+        Ok(Process { child, cleanup })
     }
 
     pub(super) fn id(&self) -> u32 {
@@ -67,9 +68,10 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // The child is reaped last, so its id is never another process's while the undertaker lives.
+        // The child is reaped last, so that its id cannot pass to another process while the cleanup
+        // shell could still kill it.
         let _ = self.child.kill();
-        self.undertaker.dismiss();
+        self.cleanup.cancel();
         let _ = self.child.wait();
     }
 }
@@ -78,13 +80,13 @@ impl Drop for Process {
 #[derive(Debug)]
 pub(super) struct Folder {
     folder: TempDir,
-    undertaker: Undertaker,
+    cleanup: Cleanup,
 }
 
 impl Folder {
     pub(super) fn new() -> io::Result<Folder> {
         let folder = TempDir::with_prefix("quorumlock-")?;
-        Ok(Folder { undertaker: Undertaker::hire("rm -rf --", folder.path())?, folder })
+        Ok(Folder { cleanup: Cleanup::start("rm -rf --", folder.path())?, folder })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -94,6 +96,6 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        self.undertaker.dismiss();
+        self.cleanup.cancel();
     }
 }

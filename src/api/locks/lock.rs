@@ -1,4 +1,4 @@
-//! What every kind of lock is made of.
+//! The parts that every kind of lock is made of, and the step from a blocking call to the protocol.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,9 +18,10 @@ use crate::protocol::lease::terms::Terms;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::park::block_on_unless;
 
-/// How to take and hold locks. A bad setting is reported when one is taken.
+/// A client, and the settings with which it takes and holds a lock. The setters cannot fail, so a
+/// bad setting is reported when a lock is taken.
 #[derive(Clone)]
-pub(crate) struct Taker {
+pub(crate) struct LockSettings {
     pub(crate) handle: Arc<Handle>,
     pub(crate) terms: Terms,
     pub(crate) label: String,
@@ -30,17 +31,18 @@ pub(crate) struct Taker {
     pub(crate) on_wait: Option<OnWait>,
 }
 
-/// What to lock, and how. A bad name is reported when it is taken.
+/// The names to lock, and the settings to lock them with. A bad name is kept as an error, which is
+/// reported when the lock is taken.
 #[derive(Clone)]
 pub(crate) struct Lock {
-    pub(crate) taker: Taker,
+    pub(crate) settings: LockSettings,
     target: Result<Arc<Target>, Error>,
 }
 
-impl Taker {
-    pub(crate) fn new(handle: &Arc<Handle>) -> Taker {
+impl LockSettings {
+    pub(crate) fn new(handle: &Arc<Handle>) -> LockSettings {
         let handle = Arc::clone(handle);
-        Taker {
+        LockSettings {
             handle,
             terms: Terms::DEFAULT,
             label: String::new(),
@@ -51,12 +53,13 @@ impl Taker {
         }
     }
 
-    /// The mutex of this name.
+    /// Returns the target for an exclusive lock on `name`.
     pub(crate) fn target(&self, name: &[u8]) -> Result<Arc<Target>, Error> {
         Ok(Arc::new(Target::one(self.handle.quorum().settings.keys.lock(name)?, Mode::Exclusive)))
     }
 
-    /// Polls `call` on this thread, which sleeps while it waits.
+    /// Checks the settings, and polls `call` to its end on this thread. The thread sleeps while the
+    /// call waits, and a cancellation wakes it.
     pub(crate) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
@@ -69,9 +72,14 @@ impl Taker {
             label: &self.label,
             program: self.program.as_deref(),
             policy: &|failures, waited| retry.pause(failures, waited),
-            cancellation: &|| match shutdown.is_cancelled() {
-                true => Some(Error::cancelled("the client was shut down")),
-                false => cancel?.is_cancelled().then(|| Error::cancelled("the wait was cancelled")),
+            cancellation: &|| {
+                if shutdown.is_cancelled() {
+                    Some(Error::cancelled("the client was shut down"))
+                } else if cancel.is_some_and(CancelToken::is_cancelled) {
+                    Some(Error::cancelled("the wait was cancelled"))
+                } else {
+                    None
+                }
             },
             keep: &|lease| LockGuard::new(&self.handle, lease),
         };
@@ -97,38 +105,43 @@ impl Lock {
         mode: Result<Mode, Invalid>,
     ) -> Lock {
         let target = mode.and_then(|mode| Target::new(&handle.quorum().settings.keys, names, mode));
-        Lock { taker: Taker::new(handle), target: target.map(Arc::new).map_err(Error::from) }
+        Lock {
+            settings: LockSettings::new(handle),
+            target: target.map(Arc::new).map_err(Error::from),
+        }
     }
 
-    /// The read side of the same name.
+    /// Returns the read lock of the same name.
     pub(super) fn shared(&self) -> Lock {
         let read =
             |target: &Arc<Target>| Arc::new(Target::one(target.names[0].clone(), Mode::Read));
-        Lock { taker: self.taker.clone(), target: self.target().map(read) }
+        Lock { settings: self.settings.clone(), target: self.target().map(read) }
     }
 
     pub(crate) fn target(&self) -> Result<&Arc<Target>, Error> {
         self.target.as_ref().map_err(Error::clone)
     }
 
+    /// Takes the lock within `timeout`. Every lock method of every kind of lock comes here.
     pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
         let target = self.target()?;
         self.call(async |caller| caller.take(target, timeout).await)
     }
 
-    /// As `Taker::call`, for a call that may wait for this lock.
+    /// Runs a call that may wait for this lock, and meanwhile tells any `on_wait` callback who
+    /// holds it.
     pub(crate) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Caller<'_, LockGuard>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let Some(on_wait) = &self.taker.on_wait else { return self.taker.call(call) };
+        let Some(on_wait) = &self.settings.on_wait else { return self.settings.call(call) };
         let target = self.target()?;
-        self.taker
+        self.settings
             .call(async |caller| reporting(caller.quorum, target, on_wait, call(caller)).await)
     }
 }
 
-impl fmt::Debug for Taker {
+impl fmt::Debug for LockSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.terms.fmt(f)
     }
@@ -137,7 +150,7 @@ impl fmt::Debug for Taker {
 impl fmt::Debug for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.target {
-            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.taker),
+            Ok(target) => write!(f, "{target}, {:?}, {:?}", target.mode, self.settings),
             Err(error) => error.fmt(f),
         }
     }

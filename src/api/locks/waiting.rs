@@ -12,12 +12,14 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::status::Status;
 use crate::protocol::time::pause;
 
-/// How long a call waits before the first look at its lock, and between the later ones.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(2));
+/// A call that wins its lock within this time is spared the cost of a look at the holders.
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LATER_PAUSE: Duration = Duration::from_secs(2);
 
+/// The user's callback that is told who holds the lock.
 pub(crate) type OnWait = Arc<dyn Fn(&Status) + Send + Sync>;
 
-/// Polls `call`, and meanwhile has `on_wait` told who holds `target`.
+/// Polls `call`, and while that waits, tells `on_wait` who holds `target`.
 pub(super) async fn reporting<T>(
     quorum: &Quorum,
     target: &Target,
@@ -35,16 +37,22 @@ pub(super) async fn reporting<T>(
     .await
 }
 
-/// It never ends.
+/// Looks at the lock again and again, and reports each change of holders. It never returns, and is
+/// dropped when the call ends.
 async fn report(quorum: &Quorum, target: &Target, on_wait: &OnWait) {
-    let (mut span, mut told) = (PAUSES.0, None);
+    let mut span = FIRST_PAUSE;
+    let mut reported = None;
     loop {
-        pause(&*quorum.host, std::mem::replace(&mut span, PAUSES.1), || false).await;
+        pause(&*quorum.host, span, || false).await;
+        span = LATER_PAUSE;
         for name in &target.names {
-            if let Some(status) = look(quorum, name).await.ok().filter(Status::is_held) {
-                let holders = Some(Vec::from_iter(status.holders().iter().map(Holder::id)));
-                if std::mem::replace(&mut told, holders) != told {
+            if let Ok(status) = look(quorum, name).await
+                && status.is_held()
+            {
+                let holders: Vec<_> = status.holders().iter().map(Holder::id).collect();
+                if reported.as_ref() != Some(&holders) {
                     on_wait(&status);
+                    reported = Some(holders);
                 }
                 break;
             }

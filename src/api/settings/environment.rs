@@ -8,22 +8,28 @@ use crate::api::client::Client;
 use crate::protocol::error::Error;
 
 impl ClientSettings {
-    /// Takes each setting that is not set from its variable, unless that is empty.
+    /// Fills in each setting that is not set from its environment variable, unless that is empty.
     ///
-    /// Nodes, a password or TLS authorities that are set in any form leave the variables for all
-    /// their forms unread.
+    /// Some settings have several forms: the nodes, the password, and which certificates to trust.
+    /// If one form is set already, the variables for all of its forms are ignored.
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) for a value that cannot be read. It names the variable.
+    /// The error is [`Config`](crate::ErrorKind::Config) if a value cannot be read. It names the
+    /// variable.
     pub fn or_env(mut self) -> Result<ClientSettings, Error> {
-        let (given, checks_certificates) = (self.given(), self.tls_insecure != Some(true));
-        let is_off = |set: &&str| *set == "tls_insecure" && checks_certificates;
-        let is_open = |name: &&str| {
-            let forms = ALTERNATIVES.into_iter().find(|forms| forms.contains(name));
-            let stands_in = |set| forms.is_some_and(|forms| forms.contains(set)) && !is_off(set);
-            !given.iter().any(|set| set == name || stands_in(set))
-        };
-        for name in NAMES.iter().copied().filter(is_open) {
+        let given = self.given();
+        // `tls_insecure = false` still checks certificates, so it does not stand in for `tls_ca`.
+        let mut standing_in = given.clone();
+        if self.tls_insecure != Some(true) {
+            standing_in.retain(|name| *name != "tls_insecure");
+        }
+        for &name in NAMES {
+            let has_alternative = ALTERNATIVES.iter().any(|forms| {
+                forms.contains(&name) && forms.iter().any(|form| standing_in.contains(form))
+            });
+            if given.contains(&name) || has_alternative {
+                continue;
+            }
             let Some(value) = env::var_os(variable(name)) else { continue };
             self.from_env.push(name);
             if !value.is_empty() {
@@ -36,21 +42,23 @@ impl ClientSettings {
 }
 
 impl ClientBuilder {
-    /// Starts from the environment: the variable `QLOCK_NODES`, which holds a
-    /// [list](ClientBuilder::from_list) of URLs, and those of the other [`ClientSettings`].
+    /// Starts a builder from the environment. The variable `QLOCK_NODES` holds a
+    /// [list](ClientBuilder::from_list) of URLs, and each of the other [`ClientSettings`] has a
+    /// variable too.
     ///
     /// # Errors
-    /// As for [`ClientSettings::or_env`] and [`ClientSettings::builder`].
+    /// It fails as [`ClientSettings::or_env`] and [`ClientSettings::builder`] do.
     pub fn from_env() -> Result<ClientBuilder, Error> {
         ClientSettings::default().or_env()?.builder()
     }
 }
 
 impl Client {
-    /// Connects as `QLOCK_NODES` and the variables of the other [`ClientSettings`] say.
+    /// Connects to the nodes in the variable `QLOCK_NODES`, and takes the other [`ClientSettings`]
+    /// from their variables.
     ///
     /// # Errors
-    /// As for [`ClientBuilder::from_env`] and [`ClientBuilder::connect`].
+    /// It fails as [`ClientBuilder::from_env`] and [`ClientBuilder::connect`] do.
     pub fn from_env() -> Result<Client, Error> {
         ClientBuilder::from_env()?.connect()
     }

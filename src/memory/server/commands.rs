@@ -8,15 +8,18 @@ use super::reply::{Error, Reply, bulk, status, wrong_arity};
 use super::state::State;
 use super::{hashes, keys, pubsub, sorted_sets, strings};
 
-/// Runs a command. It gets the words after the name, and never fewer than the table says.
+/// The function that runs a command. It gets the words after the name, and never fewer than the
+/// table says.
 type Run = fn(&mut State, &[&[u8]]) -> Reply;
 
+/// What a command works on: the data, or the scripts.
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Data(Run),
     Script(ScriptVerb),
 }
 
+/// The commands on scripts.
 #[derive(Clone, Copy)]
 pub(super) enum ScriptVerb {
     Eval,
@@ -24,12 +27,14 @@ pub(super) enum ScriptVerb {
     Flush,
 }
 
+/// Who has sent a command.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Caller {
+pub(super) enum SentBy {
     Client,
     Script,
 }
 
+/// What a command does to the data, which decides whether it may run while memory is short.
 #[derive(PartialEq)]
 enum Effect {
     Reads,
@@ -38,6 +43,7 @@ enum Effect {
     Grows,
 }
 
+/// One row of the table of commands.
 struct Command {
     name: &'static str,
     subcommand: Option<&'static str>,
@@ -48,7 +54,7 @@ struct Command {
 
 const MANY: usize = usize::MAX;
 
-/// The commonest come first.
+/// The table is searched in order, so the commonest commands come first.
 static COMMANDS: [Command; 32] = {
     use Effect::{Grows, Reads, Writes};
     [
@@ -110,35 +116,36 @@ fn place(name: &[u8]) -> Option<usize> {
     COMMANDS.iter().position(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
 }
 
-/// A bit for each of these commands that exists.
+/// Returns a bit set with a bit for each of these commands that exists.
 pub(super) fn set_of(names: &[&str]) -> u64 {
     names.iter().filter_map(|name| place(name.as_bytes())).fold(0, |set, place| set | 1 << place)
 }
 
-/// Checks that the command may run, in Redis's order. Returns what to do, and with which words.
+/// Checks that the command may run, with the checks in the same order as in Redis. Returns what to
+/// do, and with which words.
 pub(super) fn admit<'a>(
     state: &mut State,
     words: &'a [&'a [u8]],
-    caller: Caller,
+    sent_by: SentBy,
 ) -> Result<(Action, &'a [&'a [u8]]), Error> {
-    let refuse = |refusal: Refusal| Err(refusal.text(words, caller));
-    let [name, arguments @ ..] = words else { return refuse(Refusal::Empty) };
-    let Some(place) = place(name) else { return refuse(Refusal::Unknown) };
+    let refuse = |refusal: Rejected| Err(refusal.text(words, sent_by));
+    let [name, arguments @ ..] = words else { return refuse(Rejected::Empty) };
+    let Some(place) = place(name) else { return refuse(Rejected::Unknown) };
     let command = &COMMANDS[place];
     if !command.arguments.contains(&arguments.len()) {
-        return refuse(Refusal::Arity(command));
+        return refuse(Rejected::Arity(command));
     }
     let arguments = match command.subcommand {
         None => arguments,
         Some(name) if name.as_bytes().eq_ignore_ascii_case(arguments[0]) => &arguments[1..],
-        Some(_) => return refuse(Refusal::UnknownSubcommand(command)),
+        Some(_) => return refuse(Rejected::UnknownSubcommand(command)),
     };
-    // A script is refused these whatever the ACL says, by `call`.
-    if caller == Caller::Script && matches!(command.action, Action::Script(_)) {
+    // The ACL is skipped here, because `call` refuses these commands to a script in any case.
+    if sent_by == SentBy::Script && matches!(command.action, Action::Script(_)) {
         return Ok((command.action, arguments));
     }
     if state.denied & 1 << place != 0 {
-        return refuse(Refusal::Denied(command));
+        return refuse(Rejected::Denied(command));
     }
     if command.effect == Effect::Grows && state.is_out_of_memory && !state.has_written {
         return Err("OOM command not allowed when used memory > 'maxmemory'.".into());
@@ -149,13 +156,14 @@ pub(super) fn admit<'a>(
 
 /// Runs a command for a script.
 pub(super) fn call(state: &mut State, words: &[&[u8]]) -> Reply {
-    match admit(state, words, Caller::Script)? {
+    match admit(state, words, SentBy::Script)? {
         (Action::Data(run), arguments) => run(state, arguments),
         (Action::Script(_), _) => Err("ERR This Redis command is not allowed from script".into()),
     }
 }
 
-enum Refusal {
+/// Why a command may not run.
+enum Rejected {
     Empty,
     Unknown,
     UnknownSubcommand(&'static Command),
@@ -163,19 +171,19 @@ enum Refusal {
     Denied(&'static Command),
 }
 
-impl Refusal {
+impl Rejected {
     #[cold]
-    fn text(self, words: &[&[u8]], caller: Caller) -> Error {
-        if caller == Caller::Script {
+    fn text(self, words: &[&[u8]], sent_by: SentBy) -> Error {
+        if sent_by == SentBy::Script {
             return Error::Borrowed(match self {
-                Refusal::Empty => {
+                Rejected::Empty => {
                     "ERR Please specify at least one argument for this redis lib call"
                 }
-                Refusal::Unknown | Refusal::UnknownSubcommand(_) => {
+                Rejected::Unknown | Rejected::UnknownSubcommand(_) => {
                     "ERR Unknown Redis command called from script"
                 }
-                Refusal::Arity(_) => "ERR Wrong number of args calling Redis command from script",
-                Refusal::Denied(_) => {
+                Rejected::Arity(_) => "ERR Wrong number of args calling Redis command from script",
+                Rejected::Denied(_) => {
                     "ERR The user executing the script can't run this command or subcommand"
                 }
             });
@@ -184,8 +192,8 @@ impl Refusal {
             format!("'{}'", String::from_utf8_lossy(&word[..word.len().min(most)]))
         };
         match self {
-            Refusal::Empty => "ERR Protocol error: empty command".into(),
-            Refusal::Unknown => {
+            Rejected::Empty => "ERR Protocol error: empty command".into(),
+            Rejected::Unknown => {
                 let mut shown = String::new();
                 for word in &words[1..] {
                     let Some(room @ 1..) = 128usize.checked_sub(shown.len()) else { break };
@@ -194,12 +202,12 @@ impl Refusal {
                 let name = quote(words[0], 128);
                 format!("ERR unknown command {name}, with args beginning with: {shown}").into()
             }
-            Refusal::UnknownSubcommand(command) => {
+            Rejected::UnknownSubcommand(command) => {
                 let (subcommand, name) = (quote(words[1], 128), command.name.to_uppercase());
                 format!("ERR unknown subcommand {subcommand}. Try {name} HELP.").into()
             }
-            Refusal::Arity(command) => wrong_arity(command.name),
-            Refusal::Denied(Command { name, subcommand, .. }) => {
+            Rejected::Arity(command) => wrong_arity(command.name),
+            Rejected::Denied(Command { name, subcommand, .. }) => {
                 let name = subcommand.map_or(name.to_string(), |sub| format!("{name}|{sub}"));
                 format!("NOPERM this user has no permissions to run the '{name}' command").into()
             }
