@@ -85,9 +85,9 @@ pub use crate::protocol::repair::report::{NodeRepair, Repair};
 pub use crate::protocol::status::{Listing, NodeStatus, Status, Waiter};
 pub use crate::runtime::cancel::CancelToken;
 pub use crate::runtime::observer::Observer;
-pub use crate::transport::cluster::ClusterReport;
-pub use crate::transport::exam::NodeReport;
-pub use crate::transport::usage::RecordUsage;
+pub use crate::transport::inspect::record_usage::RecordUsage;
+pub use crate::transport::inspect::report::NodeReport;
+pub use crate::transport::topology::cluster::ClusterReport;
 
 /// The manual's examples are compiled with the doctests.
 #[cfg(doctest)]

@@ -28,9 +28,9 @@ use crate::runtime::engine::{Endpoint, Running};
 use crate::runtime::observer::Observer;
 use crate::runtime::park::block_on;
 use crate::text::printable;
-use crate::transport::login::Secret;
-use crate::transport::node_list::split_list;
-use crate::transport::urls::Given;
+use crate::transport::url::list::split_list;
+use crate::transport::url::login::Secret;
+use crate::transport::url::parse::Given;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);

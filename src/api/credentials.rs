@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{files, password_command};
 use crate::format::invalid::Invalid;
-use crate::transport::login::{Login, Secret, Source};
+use crate::transport::url::login::{Login, Secret, Source};
 
 /// What a connection signs in with: see [`ClientBuilder::credentials`](crate::ClientBuilder::credentials).
 ///

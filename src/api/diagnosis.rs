@@ -15,7 +15,7 @@ use crate::protocol::node::memory::RestartPolicy;
 use crate::runtime::scoped::at_once;
 use crate::runtime::trial::{self, Marks};
 use crate::sync::lock;
-use crate::transport::exam::NodeReport;
+use crate::transport::inspect::report::NodeReport;
 
 impl Client {
     /// As [`examine`](Client::examine), and then it acquires, renews, waits for and releases a lock

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::credentials::Password;
 use crate::format::invalid::Invalid;
 use crate::runtime::engine::Endpoint;
-use crate::transport::address::Address;
-use crate::transport::login::Secret;
-use crate::transport::map::AddressMap;
 #[cfg(feature = "tls")]
 use crate::transport::tls::{Tls, TlsSettings, check_server_name};
-use crate::transport::urls::{Given, parse_all};
+use crate::transport::url::address::Address;
+use crate::transport::url::address_map::AddressMap;
+use crate::transport::url::login::Secret;
+use crate::transport::url::parse::{Given, parse_all};
 
 #[derive(Clone, Default)]
 pub(super) struct Nodes {

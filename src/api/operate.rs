@@ -8,7 +8,7 @@ use crate::protocol::repair::report::Repair;
 use crate::protocol::status::{Listing, Status};
 use crate::runtime::park::block_on;
 use crate::runtime::survey;
-use crate::transport::exam::NodeReport;
+use crate::transport::inspect::report::NodeReport;
 
 impl Client {
     /// Who holds `name` and who waits for it. It writes only to put back a key that a node has lost.

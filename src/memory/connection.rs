@@ -13,12 +13,12 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
 use crate::sync::lock;
-use crate::transport::greeting::{Options, greet_alone};
-use crate::transport::link::Link;
+use crate::transport::connection::greeting::{Options, greet_alone};
+use crate::transport::connection::link::Link;
+use crate::transport::connection::progress::Progress;
+use crate::transport::connection::session::Session;
+use crate::transport::connection::stream::{LISTENING_STEP, Stream};
 use crate::transport::pool::Dial;
-use crate::transport::progress::Progress;
-use crate::transport::session::Session;
-use crate::transport::stream::{LISTENING_STEP, Stream};
 
 pub(super) struct Node {
     state: Mutex<State>,

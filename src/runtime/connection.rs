@@ -14,9 +14,9 @@ use crate::moment::Moment;
 use crate::protocol::node::ends::Ends;
 use crate::protocol::node::listener::Subscriber;
 use crate::protocol::vote::request::Message;
-use crate::transport::greeting::Options;
+use crate::transport::connection::greeting::Options;
+use crate::transport::connection::session::Session;
 use crate::transport::pool::{CheckedOut, Dial, Pool};
-use crate::transport::session::Session;
 
 /// For how many batches a lane expects several callers after it has seen them.
 const CROWD_MEMORY: u8 = 8;

@@ -23,7 +23,7 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
 use crate::protocol::vote::request::Message;
 use crate::sync::lock;
-use crate::transport::greeting::Options;
+use crate::transport::connection::greeting::Options;
 use crate::transport::pool::Dial;
 
 /// How long closing waits for a logger that is behind.

@@ -27,10 +27,10 @@ use crate::protocol::status::{Listing, Status};
 use crate::protocol::survey::{Errand, Survey, Visit};
 use crate::protocol::{self, quarantine, repair};
 use crate::sync::lock;
-use crate::transport::exam::{Exam, NodeReport};
-use crate::transport::link::Link;
-use crate::transport::usage::{self, RecordUsage};
-use crate::transport::visit;
+use crate::transport::connection::link::Link;
+use crate::transport::inspect::record_usage::{self, RecordUsage};
+use crate::transport::inspect::report::{NodeReport, Reporter};
+use crate::transport::inspect::scan;
 
 /// How long a survey waits for a node to connect.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +59,7 @@ impl Visit for Link {
         &mut self,
         prefixes: impl Iterator<Item = &'a Keys>,
     ) -> Result<Vec<bool>, Fault> {
-        visit::in_use(self, prefixes)
+        scan::in_use(self, prefixes)
     }
 }
 
@@ -84,8 +84,8 @@ pub(crate) fn list(
     let mut found = survey(engine, Patience::Short, |_, link, keys| {
         let (pattern, mut found, mut count) = (keys.pattern(glob), HashMap::new(), 0);
         let mut foreign = 0;
-        visit::scan(link, &pattern, |link, page| {
-            let locks = visit::locks(link, keys, &page, !is_crowded.load(Relaxed))?;
+        scan::scan(link, &pattern, |link, page| {
+            let locks = scan::locks(link, keys, &page, !is_crowded.load(Relaxed))?;
             foreign += locks.iter().filter(|(_, seen)| is_foreign(seen)).count();
             is_crowded.fetch_or(foreign > most_foreign, Relaxed);
             found.extend(locks);
@@ -95,10 +95,10 @@ pub(crate) fn list(
             tell(*most);
             Ok(())
         })?;
-        let witnessed = visit::witnessed(link, keys, "held:", &pattern)?;
+        let witnessed = scan::witnessed(link, keys, "held:", &pattern)?;
         let evicted = witnessed.iter().filter_map(|key| keys.lock_at(key));
         let evicted: Vec<_> = evicted.filter(|name| !found.contains_key(name.name())).collect();
-        found.extend(visit::inspect(link, keys, &evicted)?);
+        found.extend(scan::inspect(link, keys, &evicted)?);
         Ok(found)
     });
     engine.quorum.require_majority("cannot list locks", &found)?;
@@ -131,8 +131,8 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
             lock(&names).extend(found);
         };
         let pattern = keys.runs_pattern(glob);
-        add(visit::witnessed(link, keys, "runs:", &pattern)?);
-        visit::scan(link, &pattern, |_, page| {
+        add(scan::witnessed(link, keys, "runs:", &pattern)?);
+        scan::scan(link, &pattern, |_, page| {
             add(page);
             Ok(())
         })
@@ -142,7 +142,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
 }
 
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
-    let found = survey(engine, Patience::Short, |_, link, keys| usage::measure(link, keys));
+    let found = survey(engine, Patience::Short, |_, link, keys| record_usage::measure(link, keys));
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
     Ok(found.into_iter().flatten().max_by_key(RecordUsage::bytes).unwrap_or_default())
 }
@@ -156,13 +156,13 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let found = survey(engine, Patience::Full, |_, link, keys| {
         let pattern = keys.pattern(glob);
         let (held, runs) = (
-            visit::witnessed(link, keys, "held:", &pattern)?,
-            visit::witnessed(link, keys, "runs:", &pattern)?,
+            scan::witnessed(link, keys, "held:", &pattern)?,
+            scan::witnessed(link, keys, "runs:", &pattern)?,
         );
         let mut locks: Vec<_> = held.iter().filter_map(|key| keys.lock_at(key)).collect();
         let mut records: Vec<_> = runs.iter().filter_map(|key| keys.runs_at(key)).collect();
-        visit::scan(link, &pattern, |link, page| {
-            let ours = visit::locks(link, keys, &page, false)?.into_iter();
+        scan::scan(link, &pattern, |link, page| {
+            let ours = scan::locks(link, keys, &page, false)?.into_iter();
             // A name that cannot be read is kept, so that the report says why.
             let is_ours =
                 |seen: &Contents| seen.key.as_ref().is_some_and(|key| !key.value.is_empty());
@@ -200,7 +200,7 @@ pub(crate) fn force(
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     let reports = survey(engine, Patience::Full, |node, link, _| {
         let (endpoint, options) = (&engine.endpoints[node], &*engine.options[node]);
-        Exam { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
+        Reporter { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name, |greeting, voucher| {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
             })

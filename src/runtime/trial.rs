@@ -11,7 +11,7 @@ use crate::format::fault::NodeErrorKind;
 use crate::format::keys::Keys;
 use crate::moment::millis;
 use crate::protocol::settings::Settings;
-use crate::transport::greeting::Options;
+use crate::transport::connection::greeting::Options;
 use crate::transport::pool::{CheckedOut, Pool};
 
 /// A balancer that picks one of two servers at random sends them all to one once in 128 times.

@@ -1,30 +1,18 @@
-//! Reaching a server: URLs, TLS, Sentinel, Cluster and the r2d2 pool. It knows nothing of votes.
+//! Reaches Redis servers and reports what they say. Counting votes is left to `protocol/`.
+//!
+//! A connection comes about in this order:
+//!
+//! 1. `url/` turns what the user wrote into an `Address` for each node.
+//! 2. `pool.rs` starts an attempt to connect, whenever somebody needs a connection to that node.
+//! 3. `topology/` finds the server that is the node's primary at present.
+//! 4. `connection/` opens a socket to it, through `tls/` if the URL says so, and signs in.
+//!
+//! `inspect/` has the questions that calls such as `list` and `examine` ask over a connection.
 
-pub(crate) mod address;
-mod allowance;
-mod attempt;
-mod borrowed;
-pub(crate) mod cluster;
-pub(crate) mod exam;
-mod foreign;
-pub(crate) mod greeting;
-pub(crate) mod link;
-pub(crate) mod login;
-mod lookup;
-pub(crate) mod map;
-pub(crate) mod node_list;
-mod opening;
+pub(crate) mod connection;
+pub(crate) mod inspect;
 pub(crate) mod pool;
-pub(crate) mod progress;
-mod race;
-mod redaction;
-mod route;
-mod sentinel;
-pub(crate) mod session;
-mod socket;
-pub(crate) mod stream;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
-pub(crate) mod urls;
-pub(crate) mod usage;
-pub(crate) mod visit;
+pub(crate) mod topology;
+pub(crate) mod url;

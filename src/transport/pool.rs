@@ -8,13 +8,13 @@ use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 use r2d2::{ManageConnection, NopErrorHandler, PooledConnection};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::greeting::Options;
-use super::progress::Progress;
-use super::session::Session;
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
 use crate::sync::lock;
+use crate::transport::connection::greeting::Options;
+use crate::transport::connection::progress::Progress;
+use crate::transport::connection::session::Session;
 
 /// Ample time for r2d2 to put a finished connection in the pool.
 const HANDOVER: Duration = Duration::from_millis(20);

@@ -8,7 +8,7 @@ use crate::protocol::once::history::{History, history};
 use crate::protocol::time::{WINDOW, join};
 use crate::runtime::park::block_on;
 use crate::runtime::survey;
-use crate::transport::usage::RecordUsage;
+use crate::transport::inspect::record_usage::RecordUsage;
 
 impl Client {
     /// The last runs of the [job](Client::once) `name`.

@@ -11,8 +11,8 @@ use crate::format::keys::Keys;
 use crate::protocol::error::Error;
 use crate::protocol::validity::{Drift, check_span};
 use crate::random;
-use crate::transport::map::AddressMap;
-use crate::transport::urls::parse_all;
+use crate::transport::url::address_map::AddressMap;
+use crate::transport::url::parse::parse_all;
 
 /// A cloud's command line takes seconds to make a token.
 const WITH_A_COMMAND: Duration = Duration::from_secs(10);

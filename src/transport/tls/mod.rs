@@ -16,11 +16,11 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use self::verifier::{Authorities, Verifier};
-use super::login::Secret;
-use super::socket::{self, Socket};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::invalid::Invalid;
 use crate::text::printable;
+use crate::transport::connection::socket::{self, Socket};
+use crate::transport::url::login::Secret;
 
 /// What the user gave. The files are PEM.
 #[derive(Clone, Default)]
@@ -81,12 +81,12 @@ impl Tls {
         Ok(Tls { config, authorities: Arc::new(authorities) })
     }
 
-    pub(super) fn trusts_anyone(&self) -> bool {
+    pub(crate) fn trusts_anyone(&self) -> bool {
         matches!(*self.authorities, Authorities::Anyone)
     }
 
     /// Shakes hands with a server whose certificate must have one of `names`.
-    pub(super) fn secure(
+    pub(crate) fn secure(
         &self,
         socket: TcpStream,
         names: &[String],
@@ -131,7 +131,7 @@ pub(crate) fn check_server_name(name: &str) -> Result<(), Invalid> {
 }
 
 /// Whether a TLS server is at `address`. Nothing is sent but the handshake.
-pub(super) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
+pub(crate) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
     let tls = Tls::new(&TlsSettings { is_insecure: true, ..TlsSettings::default() });
     let (Ok(tls), Ok(socket)) = (tls, socket::tcp(address, timeout)) else { return false };
     match tls.shake_hands(socket, &[address.ip().to_string()], timeout) {

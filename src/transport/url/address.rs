@@ -6,21 +6,21 @@ use std::sync::{Arc, Mutex};
 
 use redis::{ConnectionAddr, ConnectionInfo};
 
+use super::address_map::{AddressMap, HostPort};
 use super::login::{Login, Source};
-use super::map::{AddressMap, Place};
-use super::opening::Dialect;
+use crate::transport::connection::handshake::Refusals;
 #[cfg(feature = "tls")]
-use super::tls::Tls;
+use crate::transport::tls::Tls;
 
 #[derive(Clone)]
 pub(crate) struct Address {
     /// `host:port`, with `/service` after it for a Sentinel group; or a socket's path.
     pub(crate) name: Arc<str>,
-    pub(super) way: Way,
+    pub(crate) scheme: Scheme,
     /// There is none for a Unix socket.
-    pub(super) hosts: Vec<Place>,
-    pub(super) route: Route,
-    pub(super) database: i64,
+    pub(crate) hosts: Vec<HostPort>,
+    pub(crate) topology: Topology,
+    pub(crate) database: i64,
     pub(crate) login: Login,
     /// Where the password comes from, if the login has none.
     pub(crate) source: Option<Source>,
@@ -32,22 +32,22 @@ pub(crate) struct Address {
     pub(crate) server_name: Option<String>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Arc<Tls>>,
-    pub(super) learned: Arc<Learned>,
+    pub(crate) learned: Arc<Learned>,
 }
 
 /// What carries a connection.
 #[derive(Clone)]
-pub(super) enum Way {
+pub(crate) enum Scheme {
     Tcp,
     Tls,
     Unix(PathBuf),
     /// The `redis` crate connects, with TLS settings of the application's that only it can read.
-    Borrowed(Box<ConnectionInfo>),
+    AppTls(Box<ConnectionInfo>),
 }
 
 /// What the URL's hosts are.
 #[derive(Clone, Debug)]
-pub(super) enum Route {
+pub(crate) enum Topology {
     /// The server itself, or one member of a cluster.
     Direct,
     /// A primary and its replicas, in any order.
@@ -58,37 +58,37 @@ pub(super) enum Route {
 
 /// What to ask Sentinels for, and how to sign in to them.
 #[derive(Clone, Debug)]
-pub(super) struct Service {
-    pub(super) name: String,
-    pub(super) login: Login,
+pub(crate) struct Service {
+    pub(crate) name: String,
+    pub(crate) login: Login,
 }
 
 /// What a node's earlier connections have shown. The votes of one cluster share it.
 #[derive(Default)]
-pub(super) struct Learned {
+pub(crate) struct Learned {
     /// The host that last led to the primary.
-    pub(super) host: AtomicUsize,
-    pub(super) has_signed_in: AtomicBool,
-    pub(super) dialect: Dialect,
+    pub(crate) host: AtomicUsize,
+    pub(crate) has_signed_in: AtomicBool,
+    pub(crate) refusals: Refusals,
     /// The members of its cluster that others have pointed to, newest first. They outlive the URL's hosts.
-    pub(super) members: Mutex<Vec<Place>>,
+    pub(crate) members: Mutex<Vec<HostPort>>,
 }
 
 impl Address {
     /// Whether it needs our own TLS settings.
     #[cfg(feature = "tls")]
     pub(crate) fn uses_tls(&self) -> bool {
-        matches!(self.way, Way::Tls)
+        matches!(self.scheme, Scheme::Tls)
     }
 
     /// Whether the user has turned the check of its certificate off.
     pub(crate) fn is_unverified(&self) -> bool {
-        match &self.way {
-            Way::Borrowed(server) => {
+        match &self.scheme {
+            Scheme::AppTls(server) => {
                 matches!(server.addr(), ConnectionAddr::TcpTls { insecure: true, .. })
             }
             #[cfg(feature = "tls")]
-            Way::Tls => self.tls.as_ref().is_some_and(|tls| tls.trusts_anyone()),
+            Scheme::Tls => self.tls.as_ref().is_some_and(|tls| tls.trusts_anyone()),
             _ => false,
         }
     }

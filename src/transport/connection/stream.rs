@@ -9,7 +9,7 @@ use crate::format::fault::Fault;
 /// A read cannot be interrupted, so this is how long closing may have to wait for one.
 pub(crate) const LISTENING_STEP: Duration = Duration::from_millis(50);
 /// A subscription that has silently died would have its waiters dropped from the queue again and again.
-pub(super) const PING_EVERY: Duration = Duration::from_secs(5);
+pub(crate) const PING_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) trait Stream: Send {
     fn send(&mut self, packed: &[u8]) -> Result<(), Fault>;

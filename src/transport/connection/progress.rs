@@ -15,7 +15,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     /// Does `work`, which waits for `part` of the node.
-    pub(super) fn during<T>(&self, part: &str, work: impl FnOnce(&Progress) -> T) -> T {
+    pub(crate) fn during<T>(&self, part: &str, work: impl FnOnce(&Progress) -> T) -> T {
         let step = Progress { parts: [&self.parts[..], &[part.into()]].concat(), ..self.clone() };
         lock(&self.under_way).push(step.parts.clone());
         let outcome = work(&step);
@@ -27,7 +27,7 @@ impl Progress {
     }
 
     /// As [`during`](Progress::during), and a failure is said of `part`.
-    pub(super) fn at<T>(
+    pub(crate) fn at<T>(
         &self,
         part: &str,
         work: impl FnOnce(&Progress) -> Result<T, Fault>,
@@ -36,12 +36,12 @@ impl Progress {
     }
 
     /// The part of the node that this step has come to, unless that is all of it.
-    pub(super) fn part(&self) -> Option<String> {
+    pub(crate) fn part(&self) -> Option<String> {
         (!self.parts.is_empty()).then(|| self.parts.join(": "))
     }
 
     /// A timeout of the steps that are still under way.
-    pub(super) fn overdue(&self) -> Fault {
+    pub(crate) fn overdue(&self) -> Fault {
         let under_way = lock(&self.under_way);
         let innermost = under_way.iter().filter(|parts| {
             !under_way.iter().any(|other| other.len() > parts.len() && other.starts_with(parts))

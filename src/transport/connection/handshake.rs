@@ -10,7 +10,6 @@ use std::time::Duration;
 use redis::{InfoDict, Value, cmd};
 
 use super::link::Link;
-use super::login::Login;
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::info;
@@ -18,53 +17,54 @@ use crate::format::papers::Papers;
 use crate::format::reply::{Rejection, accepted};
 use crate::moment::Moment;
 use crate::sync::lock;
+use crate::transport::url::login::Login;
 
 /// How long a refusal is believed. A connection may also have broken by chance.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Question {
+enum OptionalCommand {
     Hello,
     Info,
 }
 
-const QUESTIONS: [Question; 2] = [Question::Hello, Question::Info];
+const OPTIONAL_COMMANDS: [OptionalCommand; 2] = [OptionalCommand::Hello, OptionalCommand::Info];
 
-impl Question {
+impl OptionalCommand {
     fn packed(self) -> Vec<u8> {
         match self {
-            Question::Hello => hello(),
-            Question::Info => info::ask(),
+            OptionalCommand::Hello => hello(),
+            OptionalCommand::Info => info::ask(),
         }
     }
 }
 
-pub(super) fn hello() -> Vec<u8> {
+pub(crate) fn hello() -> Vec<u8> {
     cmd("HELLO").arg(2).get_packed_command()
 }
 
 /// The questions that a node has refused, and when.
 #[derive(Default)]
-pub(super) struct Dialect(Mutex<Vec<(Question, Moment)>>);
+pub(crate) struct Refusals(Mutex<Vec<(OptionalCommand, Moment)>>);
 
-impl Dialect {
-    fn questions(&self) -> Vec<Question> {
+impl Refusals {
+    fn optional(&self) -> Vec<OptionalCommand> {
         let mut refused = lock(&self.0);
         refused.retain(|(_, at)| !clock::has_passed(*at + REMEMBERED_FOR));
-        let is_open = |question: &Question| refused.iter().all(|(other, _)| other != question);
-        QUESTIONS.into_iter().filter(is_open).collect()
+        let is_open = |command: &OptionalCommand| refused.iter().all(|(other, _)| other != command);
+        OPTIONAL_COMMANDS.into_iter().filter(is_open).collect()
     }
 }
 
 /// What a server says of itself. `HELLO` gives the mode and the role to users who may not run `INFO`.
 #[derive(Default)]
-pub(super) struct Description {
+pub(crate) struct Description {
     hello: Vec<(Value, Value)>,
-    pub(super) info: Option<InfoDict>,
+    pub(crate) info: Option<InfoDict>,
 }
 
 impl Description {
-    pub(super) fn new(hello: Option<Value>, info: Option<Value>) -> Description {
+    pub(crate) fn new(hello: Option<Value>, info: Option<Value>) -> Description {
         Description {
             hello: hello
                 .and_then(|hello| hello.into_map_iter().ok())
@@ -84,90 +84,90 @@ impl Description {
         self.info.as_ref()?.get(field)
     }
 
-    pub(super) fn mode(&self) -> Option<String> {
+    pub(crate) fn mode(&self) -> Option<String> {
         let by_info = || self.by_info("redis_mode").or_else(|| self.by_info("server_mode"));
         self.by_hello("mode").or_else(by_info)
     }
 
-    pub(super) fn hello_tells_role(&self) -> bool {
+    pub(crate) fn hello_tells_role(&self) -> bool {
         self.by_hello("role").is_some()
     }
 
-    pub(super) fn is_replica(&self) -> bool {
+    pub(crate) fn is_replica(&self) -> bool {
         let mut roles = [self.by_hello("role"), self.by_info("role")].into_iter().flatten();
         roles.any(|role| role.contains("replica") || role == "slave")
     }
 }
 
 /// A connection, and the replies to its first commands.
-pub(super) struct Opened {
-    pub(super) link: Link,
-    pub(super) description: Description,
-    pub(super) reply: Result<Papers, Rejection>,
+pub(crate) struct FirstReplies {
+    pub(crate) link: Link,
+    pub(crate) description: Description,
+    pub(crate) reply: Result<Papers, Rejection>,
     /// When the script was called, and when the last reply came.
-    pub(super) asked: Moment,
-    pub(super) heard: Moment,
+    pub(crate) asked: Moment,
+    pub(crate) heard: Moment,
 }
 
 /// The first commands.
-pub(super) struct Opening<'a> {
-    pub(super) login: &'a Login,
-    pub(super) database: i64,
+pub(crate) struct Handshake<'a> {
+    pub(crate) login: &'a Login,
+    pub(crate) database: i64,
     /// The call that reads the node's papers.
-    pub(super) call: &'a [u8],
-    pub(super) connect_timeout: Duration,
-    pub(super) node_timeout: Duration,
+    pub(crate) call: &'a [u8],
+    pub(crate) connect_timeout: Duration,
+    pub(crate) node_timeout: Duration,
 }
 
 /// Why a connection was not opened.
-pub(super) struct Unopened {
-    pub(super) fault: Fault,
+pub(crate) struct HandshakeError {
+    pub(crate) fault: Fault,
     /// Whether the other side hung up or sent garbage before any reply, as one that wants TLS does.
-    pub(super) is_mute: bool,
+    pub(crate) may_want_tls: bool,
 }
 
-impl From<Fault> for Unopened {
-    fn from(fault: Fault) -> Unopened {
-        Unopened { is_mute: fault.kind == NodeErrorKind::Protocol, fault }
+impl From<Fault> for HandshakeError {
+    fn from(fault: Fault) -> HandshakeError {
+        HandshakeError { may_want_tls: fault.kind == NodeErrorKind::Protocol, fault }
     }
 }
 
-impl Opening<'_> {
+impl Handshake<'_> {
     /// Opens `link`, or another from `reconnect` if that breaks.
-    pub(super) fn open(
+    pub(crate) fn open(
         &self,
         mut link: Link,
-        dialect: &Dialect,
+        refusals: &Refusals,
         reconnect: &dyn Fn() -> Result<Link, Fault>,
-    ) -> Result<Opened, Unopened> {
-        let (mut questions, asked, mut has_answered) = (dialect.questions(), clock::now(), false);
-        match self.at_once(&mut link, &questions, &mut has_answered) {
-            Ok(replies) => return Ok(self.opened(link, &questions, replies, asked)),
+    ) -> Result<FirstReplies, HandshakeError> {
+        let (mut optional, asked, mut has_answered) = (refusals.optional(), clock::now(), false);
+        match self.at_once(&mut link, &optional, &mut has_answered) {
+            Ok(replies) => return Ok(self.opened(link, &optional, replies, asked)),
             Err(fault) if fault.kind == NodeErrorKind::Disconnected => drop(link),
             Err(_) if link.broken && has_answered => drop(link),
             Err(fault) => return Err(fault.into()),
         }
         loop {
             let mut link = reconnect()?;
-            let (asked, reply) = self
-                .needed(&mut link, &mut has_answered)
-                .map_err(|fault| Unopened { is_mute: !has_answered && link.broken, fault })?;
+            let (asked, reply) = self.needed(&mut link, &mut has_answered).map_err(|fault| {
+                HandshakeError { may_want_tls: !has_answered && link.broken, fault }
+            })?;
             link.stream.set_timeout(self.node_timeout + 2 * clock::now().since(asked))?;
             // An error counts as a refusal too, because the connection may be closed behind it.
-            let ask = |question: &Question| {
-                link.exchange(&question.packed()).and_then(accepted).map_err(|_| *question)
+            let ask = |command: &OptionalCommand| {
+                link.exchange(&command.packed()).and_then(accepted).map_err(|_| *command)
             };
-            match questions.iter().map(ask).collect::<Result<Vec<_>, _>>() {
+            match optional.iter().map(ask).collect::<Result<Vec<_>, _>>() {
                 Ok(answers) => {
                     link.stream.set_timeout(self.connect_timeout)?;
-                    return Ok(self.opened(link, &questions, (answers, reply), asked));
+                    return Ok(self.opened(link, &optional, (answers, reply), asked));
                 }
                 Err(refused) => {
                     if let Err(Rejection::Refused(fault)) = Papers::read(reply) {
                         return Err(fault.into());
                     }
-                    questions.retain(|question| *question != refused);
-                    lock(&dialect.0).push((refused, clock::now()));
+                    optional.retain(|command| *command != refused);
+                    lock(&refusals.0).push((refused, clock::now()));
                 }
             }
         }
@@ -177,11 +177,11 @@ impl Opening<'_> {
     fn at_once(
         &self,
         link: &mut Link,
-        questions: &[Question],
+        optional: &[OptionalCommand],
         has_answered: &mut bool,
     ) -> Result<(Vec<Value>, Value), Fault> {
         let select = self.select().map(|select| select.get_packed_command());
-        let commands = select.into_iter().chain(questions.iter().map(|question| question.packed()));
+        let commands = select.into_iter().chain(optional.iter().map(|command| command.packed()));
         let commands: Vec<_> = commands.chain([self.call.to_vec()]).collect();
         let sent = clock::now();
         link.sign_in(self.login, &commands.concat())?;
@@ -193,7 +193,7 @@ impl Opening<'_> {
         if self.database != 0 {
             replies.pop().map(accepted).transpose()?;
         }
-        while replies.len() <= questions.len() {
+        while replies.len() <= optional.len() {
             replies.push(link.receive()?);
         }
         link.stream.set_timeout(self.connect_timeout)?;
@@ -218,17 +218,17 @@ impl Opening<'_> {
     fn opened(
         &self,
         link: Link,
-        questions: &[Question],
+        optional: &[OptionalCommand],
         (answers, reply): (Vec<Value>, Value),
         asked: Moment,
-    ) -> Opened {
+    ) -> FirstReplies {
         let (heard, mut answers) = (clock::now(), answers.into_iter());
         let [hello, info] =
-            QUESTIONS.map(|question| questions.contains(&question).then(|| answers.next())?);
+            OPTIONAL_COMMANDS.map(|command| optional.contains(&command).then(|| answers.next())?);
         let (info, reply) = match (info.map_or(Ok(None), info::accept), Papers::read(reply)) {
             (Err(fault), Ok(_)) => (None, Err(Rejection::Refused(fault))),
             (info, reply) => (info.unwrap_or(None), reply),
         };
-        Opened { link, description: Description::new(hello, info), reply, asked, heard }
+        FirstReplies { link, description: Description::new(hello, info), reply, asked, heard }
     }
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use redis::{Connection, ConnectionAddr, ConnectionInfo, RedisConnectionInfo, Value};
 
-use super::map::Place;
 use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::transport::url::address_map::HostPort;
 
 /// Connects to `place` as `like` says. Signing in is left to our own greeting.
-pub(super) fn connect(
+pub(crate) fn connect(
     like: &ConnectionInfo,
-    place: &Place,
+    place: &HostPort,
     timeout: Duration,
 ) -> Result<Connection, Fault> {
     let mut address = like.addr().clone();

@@ -20,20 +20,20 @@ pub struct ClusterReport {
 
 /// The reply to `CLUSTER NODES`, which has a line for each member: its id, its address, its flags,
 /// five more fields, and its slots.
-pub(super) struct Members(pub(super) String);
+pub(crate) struct Members(pub(crate) String);
 
 impl Members {
-    pub(super) fn ask() -> Cmd {
+    pub(crate) fn ask() -> Cmd {
         cmd("CLUSTER").arg("NODES").take()
     }
 
     /// How many primaries serve slots. One that has failed counts until a replica takes its place.
-    pub(super) fn primaries(&self) -> usize {
+    pub(crate) fn primaries(&self) -> usize {
         self.with_flag("master").filter(|fields| fields.len() > 8).count()
     }
 
     /// The address of the member that has answered.
-    pub(super) fn own_address(&self) -> Option<String> {
+    pub(crate) fn own_address(&self) -> Option<String> {
         Some(printable(self.with_flag("myself").next()?[1].split('@').next()?))
     }
 

@@ -13,7 +13,7 @@ const LONGEST_LINE: usize = 2 << 20;
 /// A reader that fails once too much has come since the last whole reply.
 ///
 /// The parser believes any length that a reply announces, and keeps reading until it has that much.
-pub(super) struct Allowance<R> {
+pub(super) struct ReplyLimit<R> {
     pub(super) inner: R,
     used: Used,
 }
@@ -27,9 +27,9 @@ struct Used {
     last_byte: u8,
 }
 
-impl<R> Allowance<R> {
-    pub(super) fn new(inner: R) -> Allowance<R> {
-        Allowance { inner, used: Used::default() }
+impl<R> ReplyLimit<R> {
+    pub(super) fn new(inner: R) -> ReplyLimit<R> {
+        ReplyLimit { inner, used: Used::default() }
     }
 
     /// Starts the count for the next reply.
@@ -53,7 +53,7 @@ impl<R> Allowance<R> {
     }
 }
 
-impl<R: Read> Read for Allowance<R> {
+impl<R: Read> Read for ReplyLimit<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (count, used) = (self.inner.read(buffer)?, &mut self.used);
         for &byte in &buffer[..count] {

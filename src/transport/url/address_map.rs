@@ -6,14 +6,14 @@ use std::net::Ipv6Addr;
 use crate::format::invalid::Invalid;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
-    pub(super) host: String,
-    pub(super) port: u16,
+pub(crate) struct HostPort {
+    pub(crate) host: String,
+    pub(crate) port: u16,
 }
 
-impl Place {
-    pub(super) fn new(host: &str, port: u16) -> Place {
-        Place { host: spelled(host), port }
+impl HostPort {
+    pub(crate) fn new(host: &str, port: u16) -> HostPort {
+        HostPort { host: spelled(host), port }
     }
 }
 
@@ -23,7 +23,7 @@ fn spelled(host: &str) -> String {
     host.parse::<Ipv6Addr>().map_or_else(|_| host.to_ascii_lowercase(), |ip| ip.to_string())
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.host.contains(':') {
             true => write!(f, "[{}]:{}", self.host, self.port),
@@ -54,11 +54,11 @@ impl AddressMap {
     }
 
     /// Where to connect for `announced`. An entry with its port comes before one for the whole host.
-    pub(super) fn reachable(&self, announced: &Place) -> Place {
+    pub(crate) fn reachable(&self, announced: &HostPort) -> HostPort {
         let entry =
             |port| self.0.iter().find(|(from, _)| from.0 == announced.host && from.1 == port);
         match entry(Some(announced.port)).or_else(|| entry(None)) {
-            Some((_, (host, port))) => Place::new(host, port.unwrap_or(announced.port)),
+            Some((_, (host, port))) => HostPort::new(host, port.unwrap_or(announced.port)),
             None => announced.clone(),
         }
     }
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn an_entry_with_a_port_comes_before_one_for_the_host() {
         let map = map(&[("Pod", "gate"), (" pod:1 ", "[::1]:2"), ("[FD00:0::1]", "b:3")]).unwrap();
-        let reach = |host, port| map.reachable(&Place::new(host, port)).to_string();
+        let reach = |host, port| map.reachable(&HostPort::new(host, port)).to_string();
         assert_eq!(
             [reach("pod", 1), reach("POD", 7), reach("fd00::1", 9), reach("other", 1)],
             ["[::1]:2", "gate:7", "b:3", "other:1"]

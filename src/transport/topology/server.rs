@@ -4,18 +4,18 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use super::address::{Address, Way};
-use super::borrowed;
-use super::greeting::{Greeted, Greeter, Options};
-use super::link::Link;
-use super::login::Login;
-use super::lookup::{self, Name};
-use super::map::Place;
-use super::opening::Unopened;
-use super::progress::Progress;
-use super::race::{Rules, race};
-use super::socket::{self, Wire};
+use super::dns::{self, NameWatch};
+use super::fallback::{Timing, try_each};
 use crate::format::fault::{Fault, NodeErrorKind};
+use crate::transport::connection::app_tls;
+use crate::transport::connection::greeting::{Greeted, Greeter, Options};
+use crate::transport::connection::handshake::HandshakeError;
+use crate::transport::connection::link::Link;
+use crate::transport::connection::progress::Progress;
+use crate::transport::connection::socket::{self, SocketStream};
+use crate::transport::url::address::{Address, Scheme};
+use crate::transport::url::address_map::HostPort;
+use crate::transport::url::login::Login;
 
 pub(super) struct Attempt {
     pub(super) address: Address,
@@ -27,13 +27,13 @@ pub(super) struct Attempt {
 /// A server to connect to.
 #[derive(Clone)]
 pub(super) struct Server {
-    pub(super) place: Place,
+    pub(super) place: HostPort,
     /// Its certificate must have one of these. The first is sent to it.
     pub(super) names: Vec<String>,
 }
 
 /// One address of a server, or a Unix socket.
-pub(super) struct Door<'a> {
+pub(super) struct ServerAddress<'a> {
     attempt: &'a Attempt,
     server: Option<&'a Server>,
     /// None where the `redis` crate looks the name up.
@@ -51,49 +51,59 @@ impl Attempt {
     }
 
     /// Does `work` at the first of the server's addresses where it succeeds.
-    pub(super) fn visit<T: Send + 'static>(
+    pub(super) fn try_addresses<T: Send + 'static>(
         self: &Arc<Attempt>,
         server: &Server,
         progress: &Progress,
-        work: impl Fn(&Door<'_>) -> Result<T, Fault> + Send + Sync + 'static,
+        work: impl Fn(&ServerAddress<'_>) -> Result<T, Fault> + Send + Sync + 'static,
     ) -> Result<T, Fault> {
-        if let Way::Borrowed(_) = self.address.way {
-            return work(&Door { attempt: self, server: Some(server), at: None, progress });
+        if let Scheme::AppTls(_) = self.address.scheme {
+            return work(&ServerAddress {
+                attempt: self,
+                server: Some(server),
+                at: None,
+                progress,
+            });
         }
-        let mut addresses = lookup::addresses(&server.place)?;
+        let mut addresses = dns::addresses(&server.place)?;
         let turn = self.options.turn % addresses.len();
         addresses.rotate_left(turn);
         let (attempt, server) = (Arc::clone(self), server.clone());
-        let rules = Rules { timeout: self.options.connect_timeout, hears_all: None };
-        let mut won = race(addresses, rules, progress, move |at, progress| {
-            work(&Door { attempt: &attempt, server: Some(&server), at: Some(*at), progress })
+        let timing = Timing { timeout: self.options.connect_timeout, wait_for_rest: None };
+        let mut won = try_each(addresses, timing, progress, move |at, progress| {
+            work(&ServerAddress {
+                attempt: &attempt,
+                server: Some(&server),
+                at: Some(*at),
+                progress,
+            })
         })?;
         Ok(won.swap_remove(0).1)
     }
 
-    pub(super) fn unix_socket<'a>(&'a self, progress: &'a Progress) -> Door<'a> {
-        Door { attempt: self, server: None, at: None, progress }
+    pub(super) fn unix_socket<'a>(&'a self, progress: &'a Progress) -> ServerAddress<'a> {
+        ServerAddress { attempt: self, server: None, at: None, progress }
     }
 }
 
-impl Door<'_> {
+impl ServerAddress<'_> {
     pub(super) fn connect(&self) -> Result<Link, Fault> {
         let Attempt { address, options, .. } = self.attempt;
         let timeout = options.connect_timeout;
         let no_tls = || Fault::new(NodeErrorKind::Tls, "TLS is not set up");
-        let mut link = match (&address.way, self.server, self.at) {
-            (Way::Unix(path), ..) => Link::over(socket::unix(path)?),
-            (Way::Borrowed(like), Some(server), _) => {
-                Link::over(borrowed::connect(like, &server.place, timeout)?)
+        let mut link = match (&address.scheme, self.server, self.at) {
+            (Scheme::Unix(path), ..) => Link::over(socket::unix(path)?),
+            (Scheme::AppTls(like), Some(server), _) => {
+                Link::over(app_tls::connect(like, &server.place, timeout)?)
             }
-            (Way::Tcp, _, Some(at)) => Link::over(Wire::new(socket::tcp(at, timeout)?)),
+            (Scheme::Tcp, _, Some(at)) => Link::over(SocketStream::new(socket::tcp(at, timeout)?)),
             #[cfg(feature = "tls")]
-            (Way::Tls, Some(server), Some(at)) => {
+            (Scheme::Tls, Some(server), Some(at)) => {
                 let tls = address.tls.as_ref().ok_or_else(no_tls)?;
                 let socket = socket::tcp(at, timeout)?;
                 let part = "the TLS handshake (a port without TLS needs redis://)";
                 let secure = |_: &Progress| tls.secure(socket, &server.names, timeout);
-                Link::over(Wire::new(self.progress.during(part, secure)?))
+                Link::over(SocketStream::new(self.progress.during(part, secure)?))
             }
             _ => return Err(no_tls()),
         };
@@ -106,18 +116,18 @@ impl Door<'_> {
         let greeter = Greeter {
             login: self.login()?,
             database: address.database,
-            route: &address.route,
+            topology: &address.topology,
             waits_for_replicas: address.min_replicas.is_some_and(|count| count > 0),
-            dialect: &address.learned.dialect,
+            refusals: &address.learned.refusals,
             options,
         };
         let mut greeted =
-            greeter.greet(link, &|| self.connect()).map_err(|unopened| self.explain(unopened))?;
+            greeter.greet(link, &|| self.connect()).map_err(|error| self.explain(error))?;
         address.learned.has_signed_in.store(true, Relaxed);
         if let Greeted::Primary(session) = &mut greeted {
             session.link.part = self.progress.part();
             if let Some(mut name) =
-                self.server.zip(self.at).and_then(|(server, at)| Name::new(&server.place, at))
+                self.server.zip(self.at).and_then(|(server, at)| NameWatch::new(&server.place, at))
             {
                 session.route_checks.push(Box::new(move || name.check()));
             }
@@ -134,7 +144,7 @@ impl Door<'_> {
         })
     }
 
-    fn explain(&self, Unopened { fault, is_mute }: Unopened) -> Fault {
+    fn explain(&self, HandshakeError { fault, may_want_tls }: HandshakeError) -> Fault {
         let address = &self.attempt.address;
         // During a rotation, the server and the source change at different moments.
         if fault.kind == NodeErrorKind::Auth
@@ -143,15 +153,15 @@ impl Door<'_> {
         {
             return fault.passing();
         }
-        match (&address.way, self.at) {
-            (Way::Tcp, Some(at)) if is_mute => self.suggest_tls(fault, at),
+        match (&address.scheme, self.at) {
+            (Scheme::Tcp, Some(at)) if may_want_tls => self.suggest_tls(fault, at),
             _ => fault,
         }
     }
 
     #[cfg(feature = "tls")]
     fn suggest_tls(&self, fault: Fault, at: SocketAddr) -> Fault {
-        match super::tls::is_spoken(at, self.attempt.options.node_timeout) {
+        match crate::transport::tls::is_spoken(at, self.attempt.options.node_timeout) {
             true => Fault::new(NodeErrorKind::Tls, "it speaks TLS: start its URL with rediss://"),
             false => fault,
         }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-use super::map::Place;
 use crate::clock;
 use crate::format::advice::Advice;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
+use crate::transport::url::address_map::HostPort;
 
 const MOST_ADDRESSES: usize = 16;
 /// How often the name of a connection that is in use is looked up again.
@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const BRIEFLY: Duration = Duration::from_millis(5);
 
 /// The addresses of `place`, in the system's order.
-pub(super) fn addresses(place: &Place) -> Result<Vec<SocketAddr>, Fault> {
+pub(super) fn addresses(place: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
     let (mut found, unknown) =
         (Vec::new(), |error| Fault::from(error).advised(Advice::UnknownHost));
     for address in (place.host.as_str(), place.port).to_socket_addrs().map_err(unknown)? {
@@ -35,17 +35,18 @@ pub(super) fn addresses(place: &Place) -> Result<Vec<SocketAddr>, Fault> {
 }
 
 /// The name by which a connection was made, and the address that it led to.
-pub(super) struct Name {
-    place: Place,
+pub(super) struct NameWatch {
+    place: HostPort,
     address: SocketAddr,
     asked: Moment,
     has_moved: Option<Receiver<bool>>,
 }
 
-impl Name {
+impl NameWatch {
     /// None if the host is an address itself.
-    pub(super) fn new(place: &Place, address: SocketAddr) -> Option<Name> {
-        let name = Name { place: place.clone(), address, asked: clock::now(), has_moved: None };
+    pub(super) fn new(place: &HostPort, address: SocketAddr) -> Option<NameWatch> {
+        let name =
+            NameWatch { place: place.clone(), address, asked: clock::now(), has_moved: None };
         place.host.parse::<IpAddr>().is_err().then_some(name)
     }
 

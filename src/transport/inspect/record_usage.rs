@@ -1,8 +1,8 @@
 //! Measuring the jobs' records on one server.
 
-use super::link::Link;
 use crate::format::fault::Fault;
 use crate::format::keys::Keys;
+use crate::transport::connection::link::Link;
 
 /// How many fields of the hash are read. The rest are taken to be like them.
 const SAMPLE: u64 = 50_000;

@@ -31,7 +31,7 @@ pub(crate) type Source = Arc<dyn Fn(&str) -> Result<Login, String> + Send + Sync
 
 impl Login {
     /// This login with what `source` gives now. One that fails may work the next time.
-    pub(super) fn renewed(&self, source: &Source, node: &str) -> Result<Login, Fault> {
+    pub(crate) fn renewed(&self, source: &Source, node: &str) -> Result<Login, Fault> {
         match catch_unwind(AssertUnwindSafe(|| source(node))).unwrap_or(Err("it panicked".into())) {
             Ok(fresh) => Ok(Login { username: fresh.username.or(self.username.clone()), ..fresh }),
             Err(cause) => Err(Fault::new(NodeErrorKind::Auth, printable(cause)).passing()),

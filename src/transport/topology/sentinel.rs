@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use redis::cmd;
 
-use super::address::Service;
-use super::link::Link;
-use super::map::Place;
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
+use crate::transport::connection::link::Link;
+use crate::transport::url::address::Service;
+use crate::transport::url::address_map::HostPort;
 
 /// After a failover the old primary takes writes for a while, so a Sentinel is asked this often.
 const ASK_EVERY: Duration = Duration::from_secs(1);
@@ -17,7 +17,7 @@ const ASK_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Sentinel {
     link: Link,
     service: String,
-    pub(super) primary: Place,
+    pub(super) primary: HostPort,
     asked: Moment,
 }
 
@@ -46,10 +46,10 @@ impl Sentinel {
     }
 }
 
-fn primary_of(sentinel: &mut Link, service: &str) -> Result<Place, Fault> {
+fn primary_of(sentinel: &mut Link, service: &str) -> Result<HostPort, Fault> {
     let named: Option<(String, u16)> =
         sentinel.query(cmd("SENTINEL").arg("get-master-addr-by-name").arg(service))?;
     named
-        .map(|(host, port)| Place::new(&host, port))
+        .map(|(host, port)| HostPort::new(&host, port))
         .ok_or_else(|| Fault::new(NodeErrorKind::Unsuitable, "it monitors no service of that name"))
 }

@@ -6,12 +6,6 @@ use std::time::Duration;
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use uuid::Uuid;
 
-use super::cluster::{ClusterReport, Members};
-use super::greeting::Options;
-use super::link::Link;
-use super::opening::Description;
-use super::pool::Dial;
-use super::progress::Progress;
 use crate::clock;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::greeting::Greeting;
@@ -22,6 +16,12 @@ use crate::format::replicas;
 use crate::format::reply::accepted;
 use crate::format::voucher::Voucher;
 use crate::text::printable;
+use crate::transport::connection::greeting::Options;
+use crate::transport::connection::handshake::Description;
+use crate::transport::connection::link::Link;
+use crate::transport::connection::progress::Progress;
+use crate::transport::pool::Dial;
+use crate::transport::topology::cluster::{ClusterReport, Members};
 
 /// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
 #[derive(Clone, Debug, Default)]
@@ -75,7 +75,7 @@ pub struct NodeReport {
     pub cluster: Option<ClusterReport>,
 }
 
-pub(crate) struct Exam<'a> {
+pub(crate) struct Reporter<'a> {
     pub(crate) link: &'a mut Link,
     /// For a new link after a refusal, because a proxy may close the connection with it.
     pub(crate) node: &'a dyn Dial,
@@ -83,7 +83,7 @@ pub(crate) struct Exam<'a> {
     pub(crate) min_replicas: u8,
 }
 
-impl Exam<'_> {
+impl Reporter<'_> {
     /// All of a report that needs no other node to compare with. `foresee` tells the quarantine from
     /// the node's papers, its whole `INFO` and the voucher that it has.
     pub(crate) fn report(
@@ -172,7 +172,7 @@ impl Exam<'_> {
 
     fn check_counters(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let (hash, mut script) = (self.options.keys.hash(), cmd("EVAL"));
-        script.arg(include_str!("../format/lua/wild.lua")).arg(1).arg(hash).arg(COUNTERS);
+        script.arg(include_str!("../../format/lua/wild.lua")).arg(1).arg(hash).arg(COUNTERS);
         report.counters_key = printable(hash);
         report.wild_counters = self.ask(&script)?.unwrap_or_default();
         Ok(())
@@ -194,7 +194,7 @@ impl Exam<'_> {
     fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let (keys, nobody) = (&self.options.keys, Uuid::new_v4());
         let mut script = cmd("EVAL");
-        script.arg(include_str!("../format/lua/rights.lua")).arg(1).arg(keys.tombstone(nobody));
+        script.arg(include_str!("../../format/lua/rights.lua")).arg(1).arg(keys.tombstone(nobody));
         let tried = self.link.query::<Vec<Value>>(script.arg(keys.channel(nobody)));
         let mut outcomes = vec![("EVAL".to_owned(), tried.clone().map(drop))];
         for pair in tried.unwrap_or_default() {

@@ -2,7 +2,6 @@
 
 use redis::{Arg, Cmd, FromRedisValue, Value, cmd};
 
-use super::login::{Login, Secret};
 use super::redaction::hide_password;
 use super::stream::Stream;
 use crate::clock;
@@ -11,17 +10,18 @@ use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::{Reply, accepted};
 use crate::moment::Moment;
+use crate::transport::url::login::{Login, Secret};
 
 const HEROKU: &str = "the user h in Heroku's older URLs is only a placeholder: leave it out, as in \
     redis://:password@host";
 
 pub(crate) struct Link {
     pub(crate) stream: Box<dyn Stream>,
-    pub(super) last_used: Moment,
+    pub(crate) last_used: Moment,
     /// After a failed read or write, replies can no longer be paired with requests.
     pub(crate) broken: bool,
     /// The part of the node that it leads to, if the node's name does not say.
-    pub(super) part: Option<String>,
+    pub(crate) part: Option<String>,
     /// What it signed in with, which a server may repeat in an error.
     password: Option<Secret>,
 }
@@ -38,7 +38,7 @@ impl Link {
     }
 
     /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
-    pub(super) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
+    pub(crate) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
         if login.username.is_none() && login.password.is_none() {
             return if more.is_empty() { Ok(()) } else { self.send(more) };
         }
@@ -64,7 +64,7 @@ impl Link {
         Ok(call.read(self.exchange(&call.aside())?)?)
     }
 
-    pub(super) fn exchange(&mut self, packed: &[u8]) -> Result<Value, Fault> {
+    pub(crate) fn exchange(&mut self, packed: &[u8]) -> Result<Value, Fault> {
         self.send(packed)?;
         self.receive()
     }

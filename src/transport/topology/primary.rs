@@ -4,17 +4,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::address::{Address, Route, Service};
-use super::attempt::{Attempt, Door, Server};
-use super::greeting::{Greeted, Options};
-use super::map::Place;
-use super::pool::Dial;
-use super::progress::Progress;
-use super::race::{Rules, race};
+use super::fallback::{Timing, try_each};
 use super::sentinel::Sentinel;
-use super::session::Session;
+use super::server::{Attempt, Server, ServerAddress};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::sync::lock;
+use crate::transport::connection::greeting::{Greeted, Options};
+use crate::transport::connection::progress::Progress;
+use crate::transport::connection::session::Session;
+use crate::transport::pool::Dial;
+use crate::transport::url::address::{Address, Service, Topology};
+use crate::transport::url::address_map::HostPort;
 
 /// A cluster's members may disagree for a moment, and so pass a client on more than once.
 const MOST_HOPS: usize = 3;
@@ -33,17 +33,18 @@ impl Dial for Address {
         let members = lock(&self.learned.members).clone();
         hosts.extend(members.into_iter().filter(|member| !self.hosts.contains(member)));
         // Members do not vouch for each other, so a second primary shows only if each is asked.
-        let hears_all = matches!(self.route, Route::Members)
+        let wait_for_rest = matches!(self.topology, Topology::Members)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
-        let rules = Rules { timeout: options.connect_timeout, hears_all };
-        let found =
-            race(hosts, rules, progress, move |host, progress| match &attempt.address.route {
-                Route::Sentinel(service) => through_sentinel(&attempt, host, service, progress),
+        let timing = Timing { timeout: options.connect_timeout, wait_for_rest };
+        let found = try_each(hosts, timing, progress, move |host, progress| {
+            match &attempt.address.topology {
+                Topology::Sentinel(service) => through_sentinel(&attempt, host, service, progress),
                 _ if attempt.address.hosts.contains(host) => {
                     follow(&attempt, attempt.address.given(host), 0, progress)
                 }
                 _ => follow(&attempt, attempt.address.announced(host), 0, progress),
-            })?;
+            }
+        })?;
         let (host, session) = only_primary(found)?;
         let position = self.hosts.iter().position(|other| *other == host);
         self.learned.host.store(position.unwrap_or(0), Relaxed);
@@ -53,13 +54,13 @@ impl Dial for Address {
 
 impl Address {
     /// One of the URL's hosts.
-    fn given(&self, host: &Place) -> Server {
+    fn given(&self, host: &HostPort) -> Server {
         let name = self.server_name.as_ref().unwrap_or(&host.host);
         Server { place: host.clone(), names: vec![name.clone()] }
     }
 
     /// A server that another has pointed to, mostly by an address that is in no certificate.
-    fn announced(&self, announced: &Place) -> Server {
+    fn announced(&self, announced: &HostPort) -> Server {
         let mut names: Vec<_> =
             [announced].into_iter().chain(&self.hosts).map(|place| place.host.clone()).collect();
         names.sort_by_key(|name| name.parse::<IpAddr>().is_ok());
@@ -70,7 +71,7 @@ impl Address {
     }
 }
 
-fn only_primary(mut found: Vec<(Place, Session)>) -> Result<(Place, Session), Fault> {
+fn only_primary(mut found: Vec<(HostPort, Session)>) -> Result<(HostPort, Session), Fault> {
     let (host, session) = found.swap_remove(0);
     match found.iter().find(|(_, other)| !other.greeting.is_twin_of(&session.greeting)) {
         None => Ok((host, session)),
@@ -84,8 +85,8 @@ fn only_primary(mut found: Vec<(Place, Session)>) -> Result<(Place, Session), Fa
     }
 }
 
-fn over_unix_socket(door: &Door<'_>) -> Result<Session, Fault> {
-    match door.greet()? {
+fn over_unix_socket(target: &ServerAddress<'_>) -> Result<Session, Fault> {
+    match target.greet()? {
         Greeted::Primary(session) => Ok(*session),
         Greeted::Moved(_) => {
             let message =
@@ -102,7 +103,7 @@ fn follow(
     hops: usize,
     progress: &Progress,
 ) -> Result<Session, Fault> {
-    let owner = match attempt.visit(&server, progress, |door| door.greet())? {
+    let owner = match attempt.try_addresses(&server, progress, |target| target.greet())? {
         Greeted::Primary(session) => return Ok(*session),
         Greeted::Moved(owner) if hops < MOST_HOPS => owner,
         Greeted::Moved(_) => {
@@ -113,7 +114,7 @@ fn follow(
     let (host, port) = owner.rsplit_once(':').ok_or_else(Fault::protocol)?;
     let port = port.parse().map_err(|_| Fault::protocol())?;
     // An empty host means the same one.
-    let owner = Place::new(if host.is_empty() { &server.place.host } else { host }, port);
+    let owner = HostPort::new(if host.is_empty() { &server.place.host } else { host }, port);
     let session = go_to(attempt, "its member", &owner, hops + 1, progress)?;
     if attempt.address.votes.is_some() {
         let mut members = lock(&attempt.address.learned.members);
@@ -127,7 +128,7 @@ fn follow(
 fn go_to(
     attempt: &Arc<Attempt>,
     role: &str,
-    announced: &Place,
+    announced: &HostPort,
     hops: usize,
     progress: &Progress,
 ) -> Result<Session, Fault> {
@@ -143,7 +144,7 @@ fn go_to(
 
 fn through_sentinel(
     attempt: &Arc<Attempt>,
-    host: &Place,
+    host: &HostPort,
     service: &Service,
     progress: &Progress,
 ) -> Result<Session, Fault> {
@@ -151,9 +152,9 @@ fn through_sentinel(
     let mut server = attempt.address.given(host);
     server.names.push(host.host.clone());
     let (service, timeout) = (service.clone(), attempt.options.node_timeout);
-    let ask = move |door: &Door<'_>| Sentinel::ask(door.connect()?, &service, timeout);
+    let ask = move |target: &ServerAddress<'_>| Sentinel::ask(target.connect()?, &service, timeout);
     let mut sentinel =
-        progress.at("its Sentinel", |progress| attempt.visit(&server, progress, ask))?;
+        progress.at("its Sentinel", |progress| attempt.try_addresses(&server, progress, ask))?;
     let mut session = go_to(attempt, "its primary", &sentinel.primary, 0, progress)?;
     session.route_checks.push(Box::new(move || sentinel.check()));
     Ok(session)

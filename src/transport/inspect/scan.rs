@@ -1,12 +1,12 @@
 //! Looking for locks and records among a server's keys.
 
-use super::link::Link;
 use crate::clock;
 use crate::format::call::Call;
 use crate::format::fault::Fault;
 use crate::format::keys::{Keys, LockKey};
 use crate::format::reply::Contents;
 use crate::format::sift;
+use crate::transport::connection::link::Link;
 
 /// How many keys one `SCAN` looks at. It doubles from the first to the second, so progress shows early.
 const SCANNED: (usize, usize) = (200, 10_000);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
-use super::address::{Address, Route, Service, Way};
-use super::foreign;
+use super::address::{Address, Scheme, Service, Topology};
+use super::address_map::HostPort;
+use super::list::trim;
 use super::login::{Login, Secret};
-use super::map::Place;
-use super::node_list::trim;
+use super::other_clients;
 use crate::format::invalid::{Invalid, MOST_NODES};
 use crate::format::votes;
 use crate::text::printable;
@@ -40,7 +40,8 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
         Given::Url(url) => Some(trim(&url.0)),
         Given::Client(_) => None,
     });
-    foreign::list(&Vec::from_iter(urls)).map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
+    other_clients::list(&Vec::from_iter(urls))
+        .map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
     let count = nodes.len();
     if count == 0 {
         return Err(Invalid::new("no nodes were given: list the URL of each Redis server"));
@@ -83,8 +84,8 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
 
 fn parse(text: &str) -> Result<Address, &'static str> {
     let address = parse_any(text)?;
-    match (address.votes, &address.route) {
-        (None, _) | (_, Route::Cluster) => Ok(address),
+    match (address.votes, &address.topology) {
+        (None, _) | (_, Topology::Cluster) => Ok(address),
         _ => Err("?votes= is for a Redis Cluster: give it as redis+cluster://HOST:PORT?votes=3"),
     }
 }
@@ -97,12 +98,12 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
     let hosts = rest.split(['/', '?', '#']).next().and_then(|place| place.rsplit('@').next());
-    match (scheme.split_once('+'), foreign::scheme(&scheme)) {
+    match (scheme.split_once('+'), other_clients::scheme(&scheme)) {
         (Some((scheme, "sentinel")), _) => parse_group(scheme, rest, None),
-        (Some((scheme, "cluster")), _) => parse_group(scheme, rest, Some(Route::Cluster)),
+        (Some((scheme, "cluster")), _) => parse_group(scheme, rest, Some(Topology::Cluster)),
         (_, Some(advice)) => Err(advice),
         _ if hosts.is_some_and(|hosts| hosts.contains('+')) => {
-            parse_group(&scheme, rest, Some(Route::Members))
+            parse_group(&scheme, rest, Some(Topology::Members))
         }
         _ if !text.contains(['/', '@'])
             && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
@@ -115,8 +116,12 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
 
 /// Reads `[login@]host+host…[/path][?options]`, each host as a server's URL of its own. With no
 /// `route`, they are Sentinels.
-fn parse_group(scheme: &str, text: &str, route: Option<Route>) -> Result<Address, &'static str> {
-    let is_sentinel = route.is_none();
+fn parse_group(
+    scheme: &str,
+    text: &str,
+    topology: Option<Topology>,
+) -> Result<Address, &'static str> {
+    let is_sentinel = topology.is_none();
     let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
     let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
     let (service, rest) = match rest.strip_prefix('/').filter(|_| is_sentinel) {
@@ -139,7 +144,7 @@ fn parse_group(scheme: &str, text: &str, route: Option<Route>) -> Result<Address
     if address.hosts.len() > MOST_HOSTS {
         return Err("it has more than 64 hosts");
     }
-    Ok(Address { route: route.unwrap_or(address.route), ..address })
+    Ok(Address { topology: topology.unwrap_or(address.topology), ..address })
 }
 
 /// Reads the URL of one server. With a `service`, that is a Sentinel.
@@ -155,15 +160,17 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
         "db" | "user" | "pass" => is_socket,
         "sentinel_user" | "sentinel_pass" => service.is_some(),
         "tls_server_name" => is_tls && !value.contains('@'),
-        _ => is_tls && foreign::asks_for_the_check(name, value),
+        _ => is_tls && other_clients::asks_for_the_check(name, value),
     };
     if let Some(fragment) = url.fragment() {
-        return Err(foreign::option(fragment, "")
+        return Err(other_clients::option(fragment, "")
             .filter(|_| fragment == "insecure")
             .unwrap_or(FORM));
     }
     if let Some((name, value)) = options.iter().find(|(name, value)| !is_known(name, value)) {
-        return Err(foreign::option(name, value).filter(|_| !name.contains('@')).unwrap_or(FORM));
+        return Err(other_clients::option(name, value)
+            .filter(|_| !name.contains('@'))
+            .unwrap_or(FORM));
     }
     if is_tls && !cfg!(feature = "tls") {
         return Err(NO_TLS);
@@ -194,7 +201,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
         let (username, password) = (option("sentinel_user"), option("sentinel_pass"));
         let login = Login { username, password, hint: plus_hint };
         address.name = printable(format!("{}/{name}", address.name)).into();
-        address.route = Route::Sentinel(Service { name: name.to_owned(), login });
+        address.topology = Topology::Sentinel(Service { name: name.to_owned(), login });
     }
     Ok(address)
 }
@@ -205,23 +212,24 @@ fn address_of(server: &ConnectionInfo) -> Result<Address, &'static str> {
     if given.db() < 0 {
         return Err("its database number is negative");
     }
-    let (way, host) = match server.addr() {
-        ConnectionAddr::Tcp(host, port) => (Way::Tcp, Some(Place::new(host, *port))),
+    let (scheme, host) = match server.addr() {
+        ConnectionAddr::Tcp(host, port) => (Scheme::Tcp, Some(HostPort::new(host, *port))),
         ConnectionAddr::TcpTls { host, port, insecure, tls_params } => {
             let is_ours = cfg!(feature = "tls") && !insecure && tls_params.is_none();
-            let way = if is_ours { Way::Tls } else { Way::Borrowed(Box::new(server.clone())) };
-            (way, Some(Place::new(host, *port)))
+            let scheme =
+                if is_ours { Scheme::Tls } else { Scheme::AppTls(Box::new(server.clone())) };
+            (scheme, Some(HostPort::new(host, *port)))
         }
-        ConnectionAddr::Unix(path) => (Way::Unix(path.clone()), None),
+        ConnectionAddr::Unix(path) => (Scheme::Unix(path.clone()), None),
         _ => return Err(FORM),
     };
-    let name = host.as_ref().map_or_else(|| server.addr().to_string(), Place::to_string);
+    let name = host.as_ref().map_or_else(|| server.addr().to_string(), HostPort::to_string);
     let secret = |text: Option<&str>| text.map(|text| Secret(text.to_owned()));
     Ok(Address {
         name: printable(name).into(),
-        way,
+        scheme,
         hosts: host.into_iter().collect(),
-        route: Route::Direct,
+        topology: Topology::Direct,
         database: given.db(),
         login: Login {
             username: secret(given.username()),
@@ -244,7 +252,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::transport::node_list::split_list;
+    use crate::transport::url::list::split_list;
 
     fn names(list: &str) -> Result<Vec<String>, Invalid> {
         let urls: Vec<_> = split_list(list).map(|url| Given::Url(Secret(url.to_owned()))).collect();
@@ -276,12 +284,12 @@ mod tests {
         let group =
             parse("Redis+Sentinel://u:p+%40@A+b:2+[::1]/locks/3?sentinel_pass=s&min_replicas=1")
                 .unwrap();
-        let Route::Sentinel(service) = &group.route else { panic!("{:?}", group.route) };
+        let Topology::Sentinel(service) = &group.topology else { panic!("{:?}", group.topology) };
         assert_eq!(
             (&*group.name, group.database, group.min_replicas),
             ("a:26379/locks", 3, Some(1))
         );
-        assert_eq!(group.hosts[1..], [Place::new("b", 2), Place::new("::1", 26379)]);
+        assert_eq!(group.hosts[1..], [HostPort::new("b", 2), HostPort::new("::1", 26379)]);
         let word = |login: &Login| login.password.clone().unwrap().0;
         assert_eq!([word(&group.login), word(&service.login)], ["p+@", "s"]);
 

@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use redis::{Value, cmd};
 
-use super::address::Route;
-use super::cluster::Members;
+use super::handshake::{FirstReplies, Handshake, HandshakeError, Refusals};
 use super::link::Link;
-use super::login::Login;
-use super::opening::{Dialect, Opened, Opening, Unopened};
 use super::session::Session;
 use crate::format::fault::Fault;
 use crate::format::greeting::{Greeting, Role, Way};
@@ -16,6 +13,9 @@ use crate::format::info::Info;
 use crate::format::keys::Keys;
 use crate::format::papers::Papers;
 use crate::format::reply::Rejection;
+use crate::transport::topology::cluster::Members;
+use crate::transport::url::address::Topology;
+use crate::transport::url::login::Login;
 
 /// What all connections of a client have in common.
 #[derive(Clone)]
@@ -29,29 +29,29 @@ pub(crate) struct Options {
     pub(crate) turn: usize,
 }
 
-pub(super) enum Greeted {
+pub(crate) enum Greeted {
     Primary(Box<Session>),
     /// It is part of a cluster, in which this `host:port` has our keys.
     Moved(String),
 }
 
 /// How one node's servers are greeted.
-pub(super) struct Greeter<'a> {
-    pub(super) login: &'a Login,
-    pub(super) database: i64,
-    pub(super) route: &'a Route,
-    pub(super) waits_for_replicas: bool,
-    pub(super) dialect: &'a Dialect,
-    pub(super) options: &'a Options,
+pub(crate) struct Greeter<'a> {
+    pub(crate) login: &'a Login,
+    pub(crate) database: i64,
+    pub(crate) topology: &'a Topology,
+    pub(crate) waits_for_replicas: bool,
+    pub(crate) refusals: &'a Refusals,
+    pub(crate) options: &'a Options,
 }
 
 /// Greets a server that needs no login, and stands alone.
 #[cfg(feature = "memory")]
 pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Result<Session, Fault> {
-    let (login, route, dialect) = (&Login::default(), &Route::Direct, &Dialect::default());
+    let (login, topology, refusals) = (&Login::default(), &Topology::Direct, &Refusals::default());
     let greeter =
-        Greeter { login, database: 0, route, waits_for_replicas: false, dialect, options };
-    match greeter.greet(connect(), &|| Ok(connect())).map_err(|unopened| unopened.fault)? {
+        Greeter { login, database: 0, topology, waits_for_replicas: false, refusals, options };
+    match greeter.greet(connect(), &|| Ok(connect())).map_err(|error| error.fault)? {
         Greeted::Primary(session) => Ok(*session),
         Greeted::Moved(_) => Err(Fault::protocol()),
     }
@@ -59,21 +59,21 @@ pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Resu
 
 impl Greeter<'_> {
     /// Greets the server on `link`, or on another from `reconnect` if that breaks.
-    pub(super) fn greet(
+    pub(crate) fn greet(
         &self,
         link: Link,
         reconnect: &dyn Fn() -> Result<Link, Fault>,
-    ) -> Result<Greeted, Unopened> {
+    ) -> Result<Greeted, HandshakeError> {
         let Greeter { login, database, options, .. } = *self;
         let call = &Papers::ask(&options.keys);
         let Options { connect_timeout, node_timeout, .. } = *options;
-        let opening = Opening { login, database, call, connect_timeout, node_timeout };
-        Ok(self.admit(opening.open(link, self.dialect, reconnect)?)?)
+        let handshake = Handshake { login, database, call, connect_timeout, node_timeout };
+        Ok(self.admit(handshake.open(link, self.refusals, reconnect)?)?)
     }
 
-    fn admit(&self, opened: Opened) -> Result<Greeted, Fault> {
-        let (Opened { mut link, description, reply, asked, heard }, options) =
-            (opened, self.options);
+    fn admit(&self, replies: FirstReplies) -> Result<Greeted, Fault> {
+        let (FirstReplies { mut link, description, reply, asked, heard }, options) =
+            (replies, self.options);
         // A cluster that is in use may lack a primary for a while, as when one is being replaced.
         let is_new_vote = options.keys.votes().is_some()
             && reply.as_ref().is_ok_and(|papers| papers.stamp.id().is_none());
@@ -86,9 +86,9 @@ impl Greeter<'_> {
             is_replica: description.is_replica(),
             tells_info: description.info.is_some(),
             has_run_the_script: reply.is_ok(),
-            way: match self.route {
-                Route::Direct => Way::Direct,
-                Route::Cluster => Way::Cluster,
+            way: match self.topology {
+                Topology::Direct => Way::Direct,
+                Topology::Cluster => Way::Cluster,
                 _ => Way::Sentinel,
             },
         };

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use redis::Value;
 
+use super::handshake::{Description, hello};
 use super::link::Link;
-use super::opening::{Description, hello};
 use crate::clock;
 use crate::format::call::{About, Call};
 use crate::format::fault::Fault;
@@ -24,16 +24,16 @@ pub(crate) struct Session {
     /// For the user of the session to clear.
     pub(crate) is_new: bool,
     /// When the server last told its role, if it answers `HELLO`.
-    pub(super) told_role: Option<Moment>,
-    pub(super) route_checks: Vec<RouteCheck>,
+    pub(crate) told_role: Option<Moment>,
+    pub(crate) route_checks: Vec<RouteCheck>,
 }
 
 /// Fails if another server should now be used.
-pub(super) type RouteCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
+pub(crate) type RouteCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 
 impl Session {
     /// Fails if the connection has closed, or the node is now another server.
-    pub(super) fn check(&mut self, keys: &Keys) -> Result<(), Fault> {
+    pub(crate) fn check(&mut self, keys: &Keys) -> Result<(), Fault> {
         self.route_checks.iter_mut().try_for_each(|check| check())?;
         let is_idle = clock::has_passed(self.link.last_used + MAY_BE_CLOSED_AFTER);
         let question = match &mut self.told_role {

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use redis::{Parser, Value, cmd};
 
-use super::allowance::Allowance;
+use super::reply_limit::ReplyLimit;
 use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 
-pub(super) trait Socket: Read + Write + Send + 'static {
+pub(crate) trait Socket: Read + Write + Send + 'static {
     /// Bounds each read and each write.
     fn limit(&self, timeout: Duration) -> io::Result<()>;
 }
@@ -30,35 +30,35 @@ impl Socket for std::os::unix::net::UnixStream {
     }
 }
 
-pub(super) fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Fault> {
+pub(crate) fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Fault> {
     let socket = TcpStream::connect_timeout(&address, timeout)?;
     socket.set_nodelay(true)?;
     Ok(socket)
 }
 
 #[cfg(unix)]
-pub(super) fn unix(path: &Path) -> Result<Wire, Fault> {
-    Ok(Wire::new(std::os::unix::net::UnixStream::connect(path)?))
+pub(crate) fn unix(path: &Path) -> Result<SocketStream, Fault> {
+    Ok(SocketStream::new(std::os::unix::net::UnixStream::connect(path)?))
 }
 
 #[cfg(not(unix))]
-pub(super) fn unix(_: &Path) -> Result<Wire, Fault> {
+pub(crate) fn unix(_: &Path) -> Result<SocketStream, Fault> {
     Err(Fault::new(NodeErrorKind::Unsuitable, "this system has no Unix sockets"))
 }
 
 /// Commands and replies on a socket.
-pub(super) struct Wire {
-    socket: Allowance<Box<dyn Socket>>,
+pub(crate) struct SocketStream {
+    socket: ReplyLimit<Box<dyn Socket>>,
     parser: Parser,
 }
 
-impl Wire {
-    pub(super) fn new(socket: impl Socket) -> Wire {
-        Wire { socket: Allowance::new(Box::new(socket)), parser: Parser::new() }
+impl SocketStream {
+    pub(crate) fn new(socket: impl Socket) -> SocketStream {
+        SocketStream { socket: ReplyLimit::new(Box::new(socket)), parser: Parser::new() }
     }
 }
 
-impl Stream for Wire {
+impl Stream for SocketStream {
     fn send(&mut self, packed: &[u8]) -> Result<(), Fault> {
         self.socket.inner.write_all(packed)?;
         Ok(self.socket.inner.flush()?)

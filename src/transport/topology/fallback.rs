@@ -1,0 +1,97 @@
+//! Trying several ways to one node, so that one which is silent holds up no other.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Sender, unbounded};
+
+use crate::clock;
+use crate::format::fault::Fault;
+use crate::moment::Moment;
+use crate::transport::connection::progress::Progress;
+
+/// How long one way is tried alone, before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// How a race is run.
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    /// The time for all of it.
+    pub(super) timeout: Duration,
+    /// If set, all start at once, and the rest get this long after the first has won.
+    pub(super) wait_for_rest: Option<Duration>,
+}
+
+/// Tries `ways` in their order. It gives at least one way that worked, or a fault that names each.
+///
+/// A way that loses is left to end by its own timeouts. A single way needs no thread and no name.
+pub(super) fn try_each<C, T>(
+    candidates: Vec<C>,
+    timing: Timing,
+    progress: &Progress,
+    attempt: impl Fn(&C, &Progress) -> Result<T, Fault> + Send + Sync + 'static,
+) -> Result<Vec<(C, T)>, Fault>
+where
+    C: Clone + Display + Send + 'static,
+    T: Send + 'static,
+{
+    if let [candidate] = &candidates[..] {
+        return Ok(vec![(candidate.clone(), attempt(candidate, progress)?)]);
+    }
+    let (attempt, (finish, finished)) = (Arc::new(attempt), unbounded());
+    let start = |at: usize, finish: &Sender<_>| {
+        let (candidate, attempt) = (candidates[at].clone(), Arc::clone(&attempt));
+        let (progress, reporter) = (progress.clone(), finish.clone());
+        let run = move || {
+            let outcome =
+                progress.during(&candidate.to_string(), |progress| attempt(&candidate, progress));
+            let _ = reporter.send((at, outcome));
+        };
+        if let Err(error) = thread::Builder::new().name("quorumlock-dial".into()).spawn(run) {
+            let _ = finish.send((at, Err(Fault::no_thread(error))));
+        }
+    };
+    let head_start = match timing.wait_for_rest {
+        Some(_) => Duration::ZERO,
+        None => HEAD_START.min(timing.timeout / (2 * candidates.len().max(1) as u32)),
+    };
+    // By then a wrong password on one way is more use to the caller than a timeout on another.
+    let impatient = clock::now() + timing.timeout * 3 / 4;
+    let (mut worked, mut failed) = (Vec::new(), Vec::<(usize, Fault)>::new());
+    let (mut started, mut end) = (0, Moment::NEVER);
+    while worked.len() + failed.len() < candidates.len() {
+        if started < candidates.len() {
+            start(started, &finish);
+            started += 1;
+        }
+        let outcome = match end {
+            _ if started < candidates.len() => finished.recv_timeout(head_start).ok(),
+            Moment::NEVER => finished.recv().ok(),
+            end => finished.recv_timeout(clock::until(end)).ok(),
+        };
+        match outcome {
+            Some((at, Ok(result))) => {
+                worked.push((candidates[at].clone(), result));
+                let Some(grace) = timing.wait_for_rest else { break };
+                end = if worked.len() == 1 { clock::now() + grace } else { end };
+            }
+            Some((at, Err(fault))) => {
+                end = if fault.is_lasting() && worked.is_empty() { impatient } else { end };
+                failed.push((at, fault));
+            }
+            None if started < candidates.len() => {}
+            None => break,
+        }
+    }
+    if !worked.is_empty() {
+        return Ok(worked);
+    }
+    let fault =
+        |at| failed.iter().find(|(candidate, _)| *candidate == at).map(|(_, fault)| fault.clone());
+    let named = |(at, candidate): (usize, &C)| {
+        (candidate.to_string(), fault(at).unwrap_or_else(Fault::timeout))
+    };
+    Err(Fault::of_each(&candidates.iter().enumerate().map(named).collect::<Vec<_>>()))
+}
