@@ -1,33 +1,55 @@
-//! What a client runs on: its shared state, and the pool of scoped threads that borrow it.
+//! A client's shared state, and the threads that work on it.
+//!
+//! | thread | how many | what it does |
+//! |---|---|---|
+//! | `quorumlock-timer` | one | It renews leases, heals nodes, and owns the scope of the next four. |
+//! | `quorumlock-lane` | one for each node | It sends the node's requests and reads the replies. |
+//! | `quorumlock-lost` | one | It runs `on_lost` callbacks. |
+//! | `quorumlock-wake` | one for each node, from the first wait on | It listens for wake-ups. |
+//! | `quorumlock-tell` | one, if there is an observer | It calls the observer. |
+//! | `quorumlock-pool` | one | It is r2d2's thread pool, and starts the attempts to connect. |
+//!
+//! Other threads last only as long as one attempt to connect, one survey or one burst of logging.
 
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::thread::{self, JoinHandle, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::connection::{Connection, LaneEnds, Subscription};
-use super::host::Threads;
-use super::journal;
-use super::notifier::Notifier;
-use super::observer::{Events, Observer};
+use super::host::SystemHost;
+use super::lane::LaneEnds;
+use super::observer::{Observed, Observer};
 use super::park::block_on;
 use super::timer::{Held, Timer};
+use super::user_code::CallQueue;
+use super::{listener, logging};
 use crate::clock;
 use crate::protocol::error::Error;
 use crate::protocol::heal;
 use crate::protocol::lease::held::Lease;
-use crate::protocol::node::{lane, listener, role};
+use crate::protocol::node::{lane, role};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
+use crate::protocol::time::join;
 use crate::protocol::vote::request::Message;
 use crate::sync::lock;
 use crate::transport::connection::greeting::Options;
-use crate::transport::pool::Dial;
+use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 
 /// How long closing waits for a logger that is behind.
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
+
+thread_local! {
+    /// A callback may close its own client, and must then not wait for its own thread to end.
+    static RUNS_CALLBACKS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// One node, and how to reach it.
 #[derive(Clone)]
@@ -44,9 +66,9 @@ pub(crate) struct Engine {
     pub(crate) quorum: Quorum,
     pub(crate) timer: Arc<Timer>,
     pub(crate) endpoints: Vec<Endpoint>,
-    /// For each node.
-    pub(super) options: Vec<Arc<Options>>,
-    host: Arc<Threads>,
+    /// Each node has one pool, at the same position as its endpoint.
+    pub(super) pools: Vec<Arc<Pool>>,
+    host: Arc<SystemHost>,
     /// Nothing is ever sent: the owner thread drops the sender when the client closes.
     pub(super) closed: Receiver<()>,
 }
@@ -65,57 +87,114 @@ impl Engine {
         self.timer.keep(lease, &self.quorum)
     }
 
-    fn connection(&self, node: usize) -> Connection<'_> {
-        Connection::new(&self.endpoints[node].dial, &self.options[node], &self.closed)
-    }
-
-    /// The owner thread: it starts the workers, is the timer, and when that stops it stops them.
-    fn own<'scope>(
+    /// Is the whole life of the timer's thread. It tells `report` whether the other threads have
+    /// started, works until the client closes, and then waits for them to end.
+    fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
         inboxes: Vec<Receiver<Message>>,
         open: Sender<()>,
         report: impl FnOnce(io::Result<()>),
     ) {
-        let (quorum, Threads { notifier, events, .. }) = (&self.quorum, &*self.host);
-        journal::shield_this_thread();
-        let mut workers = vec![spawn(scope, "quorumlock-lost", || notifier.run())];
-        for (node, inbox) in inboxes.into_iter().enumerate() {
-            workers.push(spawn(scope, "quorumlock-lane", move || {
-                journal::shield_this_thread();
-                let ends = LaneEnds::new(inbox, self.connection(node));
-                block_on(lane::serve(quorum, node, ends));
-            }));
-            workers.push(spawn(scope, "quorumlock-wake", move || {
-                journal::shield_this_thread();
-                block_on(listener::listen(quorum, node, Subscription::new(self.connection(node))));
-            }));
-        }
-        if quorum.heals() {
-            workers.push(spawn(scope, "quorumlock-heal", move || {
-                journal::shield_this_thread();
-                block_on(heal::serve(quorum));
-            }));
-        }
-        let observer =
-            events.are_observed().then(|| spawn(scope, "quorumlock-tell", || events.run()));
-        let workers = match observer.transpose().and(workers.into_iter().collect()) {
-            Ok(workers) => {
+        logging::defer_on_this_thread();
+        let workers = Workers { scope, threads: RefCell::default() };
+        let stop_workers = || {
+            self.quorum.close();
+            drop(open);
+        };
+        match self.start_workers(&workers, inboxes) {
+            Ok(()) => {
                 report(Ok(()));
-                self.timer.run(quorum);
-                block_on(heal::linger(quorum));
-                workers
+                self.run_tasks(&workers, stop_workers);
             }
             Err(error) => {
                 report(Err(error));
-                Vec::new()
+                stop_workers();
             }
-        };
-        quorum.close();
-        drop(open);
-        notifier.stop();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
-        events.stop();
+        }
+        self.host.callbacks.close();
+        workers.join();
+        // The workers open connections and report events until they end, so these close last.
+        self.pools.iter().for_each(|pool| pool.close());
+        if let Some(observed) = &self.host.observed {
+            observed.calls.close();
+        }
+    }
+
+    fn start_workers<'scope>(
+        &'scope self,
+        workers: &Workers<'scope, '_>,
+        inboxes: Vec<Receiver<Message>>,
+    ) -> io::Result<()> {
+        // This thread starts now and not at the first loss, when the system might refuse it.
+        workers.start("quorumlock-lost", || {
+            RUNS_CALLBACKS.set(true);
+            self.host.callbacks.run();
+        })?;
+        for (node, inbox) in inboxes.into_iter().enumerate() {
+            workers.start("quorumlock-lane", move || {
+                logging::defer_on_this_thread();
+                let ends = LaneEnds::new(inbox, Connection::new(&self.pools[node]), &self.closed);
+                block_on(lane::serve(&self.quorum, node, ends));
+            })?;
+        }
+        if let Some(observed) = &self.host.observed {
+            // It outlives the workers, so it is left to the scope to wait for it.
+            spawn(workers.scope, "quorumlock-tell", || observed.calls.run())?;
+        }
+        Ok(())
+    }
+
+    /// Renews leases, heals nodes and starts listeners until the client closes. None of these
+    /// blocks or runs the user's code, so they can share one thread.
+    fn run_tasks<'scope>(&'scope self, workers: &Workers<'scope, '_>, stop_workers: impl FnOnce()) {
+        let quorum = &self.quorum;
+        let mut tasks: Vec<Pin<Box<dyn Future<Output = ()>>>> = vec![Box::pin(async {
+            self.timer.run(quorum).await;
+            heal::linger(quorum).await;
+            stop_workers();
+        })];
+        if quorum.heals() {
+            tasks.push(Box::pin(contain_panic(heal::serve(quorum))));
+        }
+        for node in 0..self.pools.len() {
+            let listen = move || {
+                logging::defer_on_this_thread();
+                listener::run(quorum, node, Connection::new(&self.pools[node]), &self.closed);
+            };
+            let start_thread = move || workers.start("quorumlock-wake", listen);
+            tasks.push(Box::pin(listener::start_when_needed(quorum, node, start_thread)));
+        }
+        block_on(join(tasks));
+    }
+}
+
+/// Runs `task`, and ends it if it panics, so that the leases on the same thread are still renewed.
+async fn contain_panic(task: impl Future<Output = ()>) {
+    let mut task = pin!(task);
+    poll_fn(|context| {
+        catch_unwind(AssertUnwindSafe(|| task.as_mut().poll(context))).unwrap_or(Poll::Ready(()))
+    })
+    .await
+}
+
+/// The scoped threads that the timer's thread waits for when the client closes.
+struct Workers<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    threads: RefCell<Vec<ScopedJoinHandle<'scope, ()>>>,
+}
+
+impl<'scope> Workers<'scope, '_> {
+    fn start(&self, name: &str, work: impl FnOnce() + Send + 'scope) -> io::Result<()> {
+        self.threads.borrow_mut().push(spawn(self.scope, name, work)?);
+        Ok(())
+    }
+
+    /// A worker's panic is not passed on, because the rest of the client must still be closed.
+    fn join(self) {
+        for thread in self.threads.into_inner() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -127,6 +206,21 @@ fn spawn<'scope>(
     thread::Builder::new().name(name.into()).spawn_scoped(scope, work)
 }
 
+fn pools(settings: &Settings, endpoints: &[Endpoint]) -> io::Result<Vec<Arc<Pool>>> {
+    let thread_pool = start_thread_pool()?;
+    let pool = |(node, endpoint): (usize, &Endpoint)| {
+        let options = Options {
+            keys: settings.keys.of_node(node),
+            connect_timeout: settings.connect_timeout,
+            node_timeout: settings.node_timeout,
+            judge: role::judge,
+            turn: 0,
+        };
+        Pool::new(Arc::clone(&endpoint.dial), options, &thread_pool)
+    };
+    Ok(endpoints.iter().enumerate().map(pool).collect())
+}
+
 impl Running {
     pub(crate) fn start(
         settings: Settings,
@@ -134,31 +228,24 @@ impl Running {
         observer: Option<Arc<dyn Observer>>,
     ) -> Result<Running, Error> {
         let (lanes, inboxes) = endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
-        let (timer, events) = (Arc::new(Timer::new()), Events::new(observer));
-        let host = Arc::new(Threads {
+        let timer = Arc::new(Timer::new());
+        let host = Arc::new(SystemHost {
             lanes,
-            notifier: Notifier::new(),
-            events,
+            callbacks: CallQueue::new("an on_lost callback"),
+            observed: observer.map(Observed::new),
             timer: Arc::clone(&timer),
         });
-        let options = |node| Options {
-            keys: settings.keys.of_node(node),
-            connect_timeout: settings.connect_timeout,
-            node_timeout: settings.node_timeout,
-            judge: role::judge,
-            turn: 0,
-        };
-        let options = (0..endpoints.len()).map(options).map(Arc::new).collect();
+        let pools = pools(&settings, &endpoints).map_err(Error::no_thread)?;
         let nodes =
             endpoints.iter().map(|node| (Arc::clone(&node.name), node.min_replicas)).collect();
         let quorum = Quorum::new(Arc::clone(&host) as _, settings, nodes);
         let ((open, closed), (reporter, report)) = (bounded(0), bounded(1));
-        let engine = Arc::new(Engine { quorum, timer, endpoints, options, host, closed });
+        let engine = Arc::new(Engine { quorum, timer, endpoints, pools, host, closed });
 
-        let borrowed = Arc::clone(&engine);
+        let shared = Arc::clone(&engine);
         let owner = thread::Builder::new().name("quorumlock-timer".into()).spawn(move || {
             thread::scope(|scope| {
-                borrowed.own(scope, inboxes, open, |started| drop(reporter.send(started)))
+                shared.run(scope, inboxes, open, |started| drop(reporter.send(started)))
             });
         });
         let started = owner.and_then(|owner| {
@@ -171,7 +258,7 @@ impl Running {
     /// Stops the threads, and waits within a bound for them to deliver the last releases.
     pub(crate) fn close(&self) {
         self.engine.timer.stop();
-        if Notifier::is_this_thread() {
+        if RUNS_CALLBACKS.get() {
             return;
         }
         let settings = &self.engine.quorum.settings;
@@ -184,7 +271,7 @@ impl Running {
             }
             _ => drop(lock(&self.owner).take().map(JoinHandle::join)),
         }
-        journal::flush(deadline.min(clock::now() + LONGEST_FLUSH));
+        logging::flush(deadline.min(clock::now() + LONGEST_FLUSH));
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 use crossbeam_channel::{Sender, TrySendError};
 use uuid::Uuid;
 
-use super::journal;
-use super::notifier::Notifier;
-use super::observer::{Events, Notice};
+use super::logging;
+use super::observer::Observed;
 use super::park::SystemTime;
 use super::timer::Timer;
+use super::user_code::CallQueue;
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
@@ -18,14 +18,14 @@ use crate::protocol::host::{Event, Host};
 use crate::protocol::time::{Awaited, Time};
 use crate::protocol::vote::request::Message;
 
-pub(super) struct Threads {
+pub(super) struct SystemHost {
     pub(super) lanes: Vec<Sender<Message>>,
-    pub(super) notifier: Notifier,
-    pub(super) events: Events,
+    pub(super) callbacks: CallQueue,
+    pub(super) observed: Option<Observed>,
     pub(super) timer: Arc<Timer>,
 }
 
-impl Time for Threads {
+impl Time for SystemHost {
     fn now(&self) -> Moment {
         SystemTime.now()
     }
@@ -35,7 +35,7 @@ impl Time for Threads {
     }
 }
 
-impl Host for Threads {
+impl Host for SystemHost {
     fn wall(&self) -> Duration {
         clock::wall()
     }
@@ -52,31 +52,23 @@ impl Host for Threads {
     }
 
     fn report(&self, event: Event<'_>) {
-        let events = &self.events;
         match event {
-            Event::Waiting(target, error) => {
-                events.send(|| Notice::Waiting(Arc::clone(target), error.clone()))
-            }
-            Event::GaveUp(target, error, timed_out) => {
-                events.send(|| Notice::GaveUp(Arc::clone(target), error.clone(), timed_out))
-            }
-            Event::Renewed(target, left) => {
-                events.send(|| Notice::Renewed(Arc::clone(target), left))
-            }
-            Event::Acquired(target, waited) => {
-                events.send(|| Notice::Acquired(Arc::clone(target), waited))
-            }
-            Event::Released(target, held) => {
-                events.send(|| Notice::Released(Arc::clone(target), held))
-            }
-            Event::Lost(target, error) => {
-                events.send(|| Notice::Lost(Arc::clone(target), error.clone()))
-            }
-            Event::NodeDown(error) => events.send(|| Notice::NodeDown(error)),
-            Event::NodeUp(node) => events.send(|| Notice::NodeUp(Arc::clone(node))),
             Event::LookAtLeases => self.timer.wake_all(),
-            Event::Callbacks(callbacks, error) => self.notifier.call(callbacks, error),
-            Event::Log(level, text) => journal::log(level, text),
+            Event::Log(level, text) => logging::log(level, text),
+            Event::Callbacks(callbacks, error) => {
+                for callback in callbacks {
+                    let error = error.clone();
+                    // A closed client renews nothing, so a callback can safely run on this thread.
+                    if let Err(call) = self.callbacks.push(Box::new(move || callback(error))) {
+                        self.callbacks.call_now(call);
+                    }
+                }
+            }
+            event => {
+                if let Some(observed) = &self.observed {
+                    observed.report(event);
+                }
+            }
         }
     }
 }

@@ -1,11 +1,13 @@
-//! The threads that run the protocol over a transport. They decide nothing.
+//! Runs the protocol in a real process, on threads and over the transport. It decides nothing.
+//!
+//! Start at `engine.rs`, which lists a client's threads.
 
 pub(crate) mod cancel;
-mod connection;
 pub(crate) mod engine;
 mod host;
-mod journal;
-mod notifier;
+mod lane;
+mod listener;
+mod logging;
 pub(crate) mod observer;
 pub(crate) mod park;
 pub(crate) mod scoped;
@@ -13,3 +15,4 @@ mod spin;
 pub(crate) mod survey;
 pub(crate) mod timer;
 pub(crate) mod trial;
+mod user_code;

@@ -1,17 +1,15 @@
 //! Telling a metrics system what a client does.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
-
-use super::journal;
+use super::logging;
+use super::user_code::CallQueue;
 use crate::format::fault::NodeError;
 use crate::format::target::Target;
 use crate::protocol::error::Error;
-use crate::sync::lock;
+use crate::protocol::host::Event;
 
 /// How many events may wait for an observer.
 const BACKLOG: usize = 100_000;
@@ -109,89 +107,81 @@ impl<T: Observer + ?Sized> Observer for Arc<T> {
     }
 }
 
-pub(super) enum Notice {
-    Waiting(Arc<Target>, Error),
-    GaveUp(Arc<Target>, Error, Option<Duration>),
-    Renewed(Arc<Target>, Duration),
-    Acquired(Arc<Target>, Duration),
-    Released(Arc<Target>, Duration),
-    Lost(Arc<Target>, Error),
-    NodeDown(NodeError),
-    NodeUp(Arc<str>),
-}
-
-/// The way to a client's observer, if it has one.
-pub(super) struct Events(Option<Queue>);
-
-struct Queue {
+/// A client's observer, and the calls that are waiting for its thread.
+pub(super) struct Observed {
     observer: Arc<dyn Observer>,
-    /// `None` ends the observer's thread.
-    outbox: Sender<Option<Notice>>,
-    inbox: Mutex<Option<Receiver<Option<Notice>>>>,
+    pub(super) calls: CallQueue,
     has_overflowed: AtomicBool,
 }
 
-impl Events {
-    pub(super) fn new(observer: Option<Arc<dyn Observer>>) -> Events {
-        Events(observer.map(|observer| {
-            let (outbox, inbox) = unbounded();
-            Queue { observer, outbox, inbox: Mutex::new(Some(inbox)), has_overflowed: false.into() }
-        }))
+impl Observed {
+    pub(super) fn new(observer: Arc<dyn Observer>) -> Observed {
+        Observed { observer, calls: CallQueue::new("the observer"), has_overflowed: false.into() }
     }
 
-    pub(super) fn are_observed(&self) -> bool {
-        self.0.is_some()
+    /// Queues the calls that tell the observer of `event`. It never blocks.
+    pub(super) fn report(&self, event: Event<'_>) {
+        match event {
+            Event::Waiting(target, error) => {
+                let error = error.clone();
+                self.queue_for(target, move |observer, name| observer.waiting(name, &error));
+            }
+            Event::GaveUp(target, error, Some(waited)) if error.may_pass() => {
+                let error = error.clone();
+                self.queue_for(target, move |observer, name| {
+                    observer.timed_out(name, waited, &error)
+                });
+            }
+            Event::GaveUp(target, error, _) if error.is_busy() => {
+                let error = error.clone();
+                self.queue_for(target, move |observer, name| observer.busy(name, &error));
+            }
+            Event::Acquired(target, waited) => {
+                self.queue_for(target, move |observer, name| observer.acquired(name, waited));
+            }
+            Event::Renewed(target, left) => {
+                self.queue_for(target, move |observer, name| observer.renewed(name, left));
+            }
+            Event::Released(target, held) => {
+                self.queue_for(target, move |observer, name| observer.released(name, held));
+            }
+            Event::Lost(target, error) => {
+                let error = error.clone();
+                self.queue_for(target, move |observer, name| observer.lost(name, &error));
+            }
+            Event::NodeDown(error) => self.queue(move |observer| observer.node_down(&error)),
+            Event::NodeUp(node) => {
+                let node = Arc::clone(node);
+                self.queue(move |observer| observer.node_up(&node));
+            }
+            Event::GaveUp(..) | Event::Callbacks(..) | Event::LookAtLeases | Event::Log(..) => {}
+        }
     }
 
-    /// Queues an event, which is made only if someone observes. It never blocks.
-    pub(super) fn send(&self, event: impl FnOnce() -> Notice) {
-        let Some(queue) = &self.0 else { return };
-        if queue.outbox.len() < BACKLOG {
-            let _ = queue.outbox.send(Some(event()));
-        } else if !queue.has_overflowed.swap(true, Relaxed) {
-            journal::log(
+    /// Queues `call` for each name of a lock, because one lock may have several.
+    fn queue_for(
+        &self,
+        target: &Arc<Target>,
+        call: impl Fn(&dyn Observer, &[u8]) + Send + 'static,
+    ) {
+        let target = Arc::clone(target);
+        self.queue(move |observer| {
+            target.names.iter().for_each(|name| call(observer, name.name()))
+        });
+    }
+
+    fn queue(&self, call: impl FnOnce(&dyn Observer) + Send + 'static) {
+        if self.calls.len() < BACKLOG {
+            let observer = Arc::clone(&self.observer);
+            // An observer hears nothing more once its client has closed.
+            let _ = self.calls.push(Box::new(move || call(&*observer)));
+        } else if !self.has_overflowed.swap(true, Relaxed) {
+            logging::log(
                 log::Level::Warn,
                 format_args!(
                     "the observer is {BACKLOG} events behind, and misses those that follow"
                 ),
             );
         }
-    }
-
-    /// Calls the observer on this thread, until [`stop`](Events::stop) and the end of the queue.
-    pub(super) fn run(&self) {
-        let Some(queue) = &self.0 else { return };
-        let inbox = lock(&queue.inbox).take();
-        for event in inbox.into_iter().flatten().map_while(|event| event) {
-            if catch_unwind(AssertUnwindSafe(|| deliver(&*queue.observer, &event))).is_err() {
-                log::error!("the observer panicked");
-            }
-        }
-    }
-
-    pub(super) fn stop(&self) {
-        let _ = self.0.as_ref().map(|queue| queue.outbox.send(None));
-    }
-}
-
-fn deliver(observer: &dyn Observer, event: &Notice) {
-    let each = |target: &Target, call: &dyn Fn(&[u8])| {
-        target.names.iter().for_each(|name| call(name.name()));
-    };
-    match event {
-        Notice::Waiting(target, error) => each(target, &|name| observer.waiting(name, error)),
-        Notice::GaveUp(target, error, Some(waited)) if error.may_pass() => {
-            each(target, &|name| observer.timed_out(name, *waited, error))
-        }
-        Notice::GaveUp(target, error, _) if error.is_busy() => {
-            each(target, &|name| observer.busy(name, error))
-        }
-        Notice::GaveUp(..) => {}
-        Notice::Renewed(target, left) => each(target, &|name| observer.renewed(name, *left)),
-        Notice::Acquired(target, waited) => each(target, &|name| observer.acquired(name, *waited)),
-        Notice::Released(target, held) => each(target, &|name| observer.released(name, *held)),
-        Notice::Lost(target, error) => each(target, &|name| observer.lost(name, error)),
-        Notice::NodeDown(error) => observer.node_down(error),
-        Notice::NodeUp(node) => observer.node_up(node),
     }
 }

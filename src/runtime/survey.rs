@@ -9,7 +9,6 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, after, bounded, never, select};
 use uuid::Uuid;
 
-use super::connection::Connection;
 use super::engine::{Endpoint, Engine};
 use super::park::block_on;
 use super::scoped::joined;
@@ -31,6 +30,7 @@ use crate::transport::connection::link::Link;
 use crate::transport::inspect::record_usage::{self, RecordUsage};
 use crate::transport::inspect::report::{NodeReport, Reporter};
 use crate::transport::inspect::scan;
+use crate::transport::pool::Connection;
 
 /// How long a survey waits for a node to connect.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ struct Connections<'a>(&'a Engine, Patience);
 
 impl Survey for Connections<'_> {
     async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
-        survey(self.0, self.1, |_, link, keys| block_on(errand.run(link, keys)))
+        survey(self.0, self.1, |link, keys| block_on(errand.run(link, keys)))
     }
 }
 
@@ -81,7 +81,7 @@ pub(crate) fn list(
         seen.as_ref().is_ok_and(|seen| seen.key.as_ref().is_some_and(|key| key.value.is_empty()))
     };
     let (glob, progress) = (Glob::new(pattern)?, Mutex::new((0, progress)));
-    let mut found = survey(engine, Patience::Short, |_, link, keys| {
+    let mut found = survey(engine, Patience::Short, |link, keys| {
         let (pattern, mut found, mut count) = (keys.pattern(glob), HashMap::new(), 0);
         let mut foreign = 0;
         scan::scan(link, &pattern, |link, page| {
@@ -125,7 +125,7 @@ pub(crate) fn list(
 /// The names that match `pattern` and have a record of runs, in order.
 pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let (glob, names) = (Glob::new(pattern)?, Mutex::new(BTreeSet::new()));
-    let found = survey(engine, Patience::Short, |_, link, keys| {
+    let found = survey(engine, Patience::Short, |link, keys| {
         let add = |page: Vec<Vec<u8>>| {
             let found = page.iter().filter_map(|key| Some(keys.runs_at(key)?.name().to_vec()));
             lock(&names).extend(found);
@@ -142,7 +142,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
 }
 
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
-    let found = survey(engine, Patience::Short, |_, link, keys| record_usage::measure(link, keys));
+    let found = survey(engine, Patience::Short, record_usage::measure);
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
     Ok(found.into_iter().flatten().max_by_key(RecordUsage::bytes).unwrap_or_default())
 }
@@ -153,7 +153,7 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
 
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (glob, quorum) = (Glob::new(b"*")?, &engine.quorum);
-    let found = survey(engine, Patience::Full, |_, link, keys| {
+    let found = survey(engine, Patience::Full, |link, keys| {
         let pattern = keys.pattern(glob);
         let (held, runs) = (
             scan::witnessed(link, keys, "held:", &pattern)?,
@@ -198,9 +198,9 @@ pub(crate) fn force(
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
-    let reports = survey(engine, Patience::Full, |node, link, _| {
-        let (endpoint, options) = (&engine.endpoints[node], &*engine.options[node]);
-        Reporter { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
+    let reports = survey_connections(engine, Patience::Full, |node, connection| {
+        let endpoint = &engine.endpoints[node];
+        Reporter { connection, closed: &engine.closed, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name, |greeting, voucher| {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
             })
@@ -213,25 +213,36 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     reports.into_iter().map(|report| report.unwrap_or_else(failed)).collect()
 }
 
-/// Does `work` on each node. A server that two nodes lead to answers for the first only.
+/// Does `work` on each node, with a new connection to it and the keys that we have there.
 fn survey<T: Send>(
     engine: &Engine,
     patience: Patience,
-    work: impl Fn(usize, &mut Link, &Keys) -> Result<T, Fault> + Sync,
+    work: impl Fn(&mut Link, &Keys) -> Result<T, Fault> + Sync,
+) -> Vec<Result<T, NodeError>> {
+    survey_connections(engine, patience, |node, connection| {
+        work(connection.link()?, &engine.pools[node].options().keys)
+    })
+}
+
+/// Opens a connection to each node and does `work` on it. If two nodes lead to the same server,
+/// only the first gets its answer, so that no server counts twice towards a majority.
+fn survey_connections<T: Send>(
+    engine: &Engine,
+    patience: Patience,
+    work: impl Fn(usize, &mut Connection) -> Result<T, Fault> + Sync,
 ) -> Vec<Result<T, NodeError>> {
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
-    let options = &engine.options;
     let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
     let visits: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
             let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
-                let mut connection = Connection::new(&nodes[node].dial, &options[node], given_up);
-                let session = connection.open(Duration::ZERO)?;
+                let mut connection = Connection::new(&engine.pools[node]);
+                let greeting = connection.open(given_up, Duration::ZERO)?.greeting.clone();
                 let _ = arriving.send(());
                 drop(arriving);
-                Ok((session.greeting.clone(), work(node, &mut session.link, &options[node].keys)?))
+                Ok((greeting, work(node, &mut connection)?))
             })
         };
         let threads: Vec<_> = (0..nodes.len()).map(start).collect();

@@ -1,16 +1,22 @@
 //! The one thread that renews all of a client's leases and notices when they lapse.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex};
-use std::task::{Wake, Waker};
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Poll, Wake, Waker, ready};
 
+use super::park::SystemTime;
 use crate::clock;
 use crate::moment::Moment;
 use crate::protocol::error::Loss;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::renewal::{first_due, tick};
 use crate::protocol::quorum::Quorum;
+use crate::protocol::time::{Awaited, Time};
 use crate::sync::lock;
+
+/// The timer shares its thread, so it lets the other work run after this many leases in a row.
+const LEASES_PER_TURN: usize = 256;
 
 /// A lease that the timer looks after.
 pub(crate) struct Held {
@@ -36,7 +42,7 @@ impl Held {
         agenda.insert(self, at);
         if at < agenda.wakes_at {
             agenda.wakes_at = at;
-            self.timer.changed.notify_one();
+            wake_timer(agenda);
         }
         true
     }
@@ -50,7 +56,6 @@ impl Wake for Held {
 
 pub(crate) struct Timer {
     agenda: Mutex<Agenda>,
-    changed: Condvar,
 }
 
 struct Agenda {
@@ -58,7 +63,16 @@ struct Agenda {
     due: BTreeMap<(Moment, usize), Arc<Held>>,
     /// When the thread will wake unprompted. Only an earlier entry needs to wake it.
     wakes_at: Moment,
+    /// The timer leaves its waker here whenever it goes to sleep.
+    waker: Option<Waker>,
     is_stopped: bool,
+}
+
+/// Unlocks the agenda first, because the timer needs it as soon as it wakes.
+fn wake_timer(mut agenda: MutexGuard<'_, Agenda>) {
+    let waker = agenda.waker.take();
+    drop(agenda);
+    waker.into_iter().for_each(Waker::wake);
 }
 
 impl Agenda {
@@ -76,8 +90,13 @@ impl Agenda {
 
 impl Timer {
     pub(super) fn new() -> Timer {
-        let agenda = Agenda { due: BTreeMap::new(), wakes_at: Moment::ORIGIN, is_stopped: false };
-        Timer { agenda: Mutex::new(agenda), changed: Condvar::new() }
+        let agenda = Agenda {
+            due: BTreeMap::new(),
+            wakes_at: Moment::ORIGIN,
+            waker: None,
+            is_stopped: false,
+        };
+        Timer { agenda: Mutex::new(agenda) }
     }
 
     pub(super) fn keep(self: &Arc<Timer>, lease: Lease, quorum: &Quorum) -> Arc<Held> {
@@ -98,45 +117,57 @@ impl Timer {
         self.leases().into_iter().for_each(Wake::wake);
     }
 
-    /// Works on this thread until [`stop`](Timer::stop), and then ends the leases that are left.
-    pub(super) fn run(&self, quorum: &Quorum) {
-        while let Some(held) = self.next() {
-            match tick(&held.lease, quorum, &Waker::from(Arc::clone(&held))) {
-                Some(at) => drop(held.schedule(at)),
-                None => held.forget(),
-            }
-        }
+    /// Looks after the leases until [`stop`](Timer::stop), and then ends those that are left.
+    pub(super) async fn run(&self, quorum: &Quorum) {
+        poll_fn(|context| self.take_turn(quorum, context.waker())).await;
         for held in self.leases() {
             held.forget();
             held.lease.lose(quorum, Loss::Closed);
         }
     }
 
-    fn next(&self) -> Option<Arc<Held>> {
-        let mut agenda = lock(&self.agenda);
-        while !agenda.is_stopped {
-            let now = clock::now();
-            let first = agenda.due.first_key_value().map(|((at, _), held)| (*at, Arc::clone(held)));
-            // A promised waking is kept after its entry is gone, so that short-lived locks do not each wake us.
-            let promised = if agenda.wakes_at > now { agenda.wakes_at } else { Moment::NEVER };
-            let wakes_at = match first {
-                Some((at, held)) if at <= now => {
-                    agenda.remove(&held);
-                    agenda.insert(&held, Moment::NEVER);
-                    agenda.wakes_at = Moment::ORIGIN;
-                    return Some(held);
-                }
-                Some((at, _)) => at.min(promised),
-                None => promised,
-            };
-            agenda.wakes_at = wakes_at;
-            agenda = clock::wait(&self.changed, agenda, wakes_at);
+    /// Deals with the leases that are due. It is ready once the timer has been stopped.
+    fn take_turn(&self, quorum: &Quorum, waker: &Waker) -> Poll<()> {
+        for _ in 0..LEASES_PER_TURN {
+            let Some(held) = ready!(self.next_due(waker)) else { return Poll::Ready(()) };
+            match tick(&held.lease, quorum, &Waker::from(Arc::clone(&held))) {
+                Some(at) => drop(held.schedule(at)),
+                None => held.forget(),
+            }
         }
-        None
+        waker.wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Returns the next lease that is due, or `None` once the timer has been stopped.
+    fn next_due(&self, waker: &Waker) -> Poll<Option<Arc<Held>>> {
+        let mut agenda = lock(&self.agenda);
+        if agenda.is_stopped {
+            return Poll::Ready(None);
+        }
+        let now = clock::now();
+        let first = agenda.due.first_key_value().map(|((at, _), held)| (*at, Arc::clone(held)));
+        // The planned time is kept after its lease has ended. Otherwise each short-lived lock would
+        // be the earliest on the agenda, and would have to wake the timer.
+        let planned = if agenda.wakes_at > now { agenda.wakes_at } else { Moment::NEVER };
+        agenda.wakes_at = match first {
+            Some((at, held)) if at <= now => {
+                agenda.remove(&held);
+                agenda.insert(&held, Moment::NEVER);
+                agenda.wakes_at = Moment::ORIGIN;
+                return Poll::Ready(Some(held));
+            }
+            Some((at, _)) => at.min(planned),
+            None => planned,
+        };
+        agenda.waker = Some(waker.clone());
+        SystemTime.wake_at(agenda.wakes_at, Awaited::Change);
+        Poll::Pending
     }
 
     pub(super) fn stop(&self) {
-        lock(&self.agenda).is_stopped = true;
-        self.changed.notify_one();
+        let mut agenda = lock(&self.agenda);
+        agenda.is_stopped = true;
+        wake_timer(agenda);
     }
 }

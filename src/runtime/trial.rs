@@ -1,6 +1,5 @@
 //! What a trial lock needs around it: finding out how many servers a node is, and leaving nothing behind.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use redis::cmd;
@@ -12,7 +11,7 @@ use crate::format::keys::Keys;
 use crate::moment::millis;
 use crate::protocol::settings::Settings;
 use crate::transport::connection::greeting::Options;
-use crate::transport::pool::{CheckedOut, Pool};
+use crate::transport::pool::Connection;
 
 /// A balancer that picks one of two servers at random sends them all to one once in 128 times.
 const CONNECTIONS: usize = 8;
@@ -31,7 +30,7 @@ pub(crate) struct Marks {
     pub(crate) servers: usize,
     pub(crate) met_a_replica: bool,
     key: Vec<u8>,
-    connections: Vec<CheckedOut>,
+    connections: Vec<Connection>,
 }
 
 impl Marks {
@@ -39,12 +38,12 @@ impl Marks {
     pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
         let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
-            let options =
-                Options { keys: keys.clone(), turn, ..Options::clone(&engine.options[node]) };
-            let pool = Pool::new(Arc::clone(&engine.endpoints[node].dial), Arc::new(options))?;
-            let mut connection = pool.check_out(&engine.closed, Duration::ZERO)?;
+            let pool = &engine.pools[node];
+            let options = Options { keys: keys.clone(), turn, ..pool.options().clone() };
+            let mut connection = Connection::new(&pool.with_options(options)?);
             let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();
-            let is_new = connection.session()?.link.query::<bool>(&script);
+            let is_new =
+                connection.open(&engine.closed, Duration::ZERO)?.link.query::<bool>(&script);
             Ok((is_new.unwrap_or(false), connection))
         };
         let marked = at_once(CONNECTIONS, mark);
@@ -62,8 +61,7 @@ impl Drop for Marks {
         let unmark = cmd("EVAL").arg(UNMARK).arg(1).arg(&self.key).take();
         // One server needs telling once, and one that has fallen silent is not asked again.
         for connection in &mut self.connections {
-            let unmarked =
-                connection.session().and_then(|session| session.link.query::<u8>(&unmark));
+            let unmarked = connection.link().and_then(|link| link.query::<u8>(&unmark));
             match unmarked {
                 Ok(_) if self.servers <= 1 => break,
                 Err(fault) if fault.kind == NodeErrorKind::Timeout => break,

@@ -78,26 +78,53 @@ fn a_callback_may_close_its_own_client() {
     assert_eq!(closed.recv_timeout(AMPLE), Ok(()));
 }
 
+#[cfg(target_os = "linux")]
+fn threads() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn threads_do_not_grow_with_guards_and_end_with_the_client() {
     if !child::is_child() {
-        let servers = start(3);
+        let servers = start(5);
         return child::Child::spawn(&mut child::command(&servers.urls())).succeeds();
     }
-    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
     let before = threads();
     let client =
         quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
-    eventually("the pool has started", || threads() == before + 3 * 3 + 3);
+    eventually("there is a thread for each node, and three more", || threads() == before + 5 + 3);
 
     let lock = |n| client.mutex(format!("job-{n}")).lease(secs(3)).try_lock().unwrap();
     let guards: Vec<_> = (0..1000).map(lock).collect();
     assert!(!guards[999].watch().wait_lost(ms(3100)));
     assert!(guards.iter().all(|guard| guard.check().is_ok()));
-    assert_eq!(threads(), before + 3 * 3 + 3);
+    assert_eq!(threads(), before + 5 + 3);
 
     drop(guards);
     drop(client);
+    eventually("the threads end", || threads() == before);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn waiting_adds_a_thread_for_each_node_and_closing_ends_them_all() {
+    if !child::is_child() {
+        let servers = start(3);
+        return child::Child::spawn(&mut child::command(&servers.urls())).succeeds();
+    }
+    let before = threads();
+    let client =
+        quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
+    let _guard = client.mutex("job").lease(HOUR).try_lock().unwrap();
+    assert!(client.mutex("job").try_lock().unwrap_err().is_busy());
+    assert!(client.status("job").unwrap().is_held());
+    eventually("only the first threads are left", || threads() == before + 3 + 3);
+
+    eventually("each node has a listener", || {
+        client.mutex("job").try_lock_for(ms(200)).unwrap_err();
+        threads() == before + 2 * 3 + 3
+    });
+    client.close();
     eventually("the threads end", || threads() == before);
 }

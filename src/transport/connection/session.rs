@@ -34,6 +34,9 @@ pub(crate) type RouteCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 impl Session {
     /// Fails if the connection has closed, or the node is now another server.
     pub(crate) fn check(&mut self, keys: &Keys) -> Result<(), Fault> {
+        if self.link.broken {
+            return Err(Fault::closed());
+        }
         self.route_checks.iter_mut().try_for_each(|check| check())?;
         let is_idle = clock::has_passed(self.link.last_used + MAY_BE_CLOSED_AFTER);
         let question = match &mut self.told_role {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crossbeam_channel::Receiver;
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use uuid::Uuid;
 
@@ -10,17 +11,14 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::Info;
-use crate::format::keys::COUNTERS;
+use crate::format::keys::{COUNTERS, Keys};
 use crate::format::papers::Papers;
 use crate::format::replicas;
 use crate::format::reply::accepted;
 use crate::format::voucher::Voucher;
 use crate::text::printable;
-use crate::transport::connection::greeting::Options;
 use crate::transport::connection::handshake::Description;
-use crate::transport::connection::link::Link;
-use crate::transport::connection::progress::Progress;
-use crate::transport::pool::Dial;
+use crate::transport::pool::Connection;
 use crate::transport::topology::cluster::{ClusterReport, Members};
 
 /// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
@@ -76,10 +74,9 @@ pub struct NodeReport {
 }
 
 pub(crate) struct Reporter<'a> {
-    pub(crate) link: &'a mut Link,
-    /// For a new link after a refusal, because a proxy may close the connection with it.
-    pub(crate) node: &'a dyn Dial,
-    pub(crate) options: &'a Options,
+    pub(crate) connection: &'a mut Connection,
+    /// It becomes ready when the client closes, which ends a wait for a new connection.
+    pub(crate) closed: &'a Receiver<()>,
     pub(crate) min_replicas: u8,
 }
 
@@ -94,7 +91,7 @@ impl Reporter<'_> {
         let mut report = NodeReport { node: node.to_owned(), ..NodeReport::default() };
         self.time(&mut report)?;
         self.read_settings(&mut report)?;
-        let (mut greeting, keys) = (self.papers()?, &self.options.keys);
+        let (mut greeting, keys) = (self.papers()?, &self.keys());
         let info = self.ask::<Value>(cmd("INFO").arg("all"))?;
         greeting.info = info.and_then(|info| Info::read(&info, greeting.papers.time));
         let voucher =
@@ -105,18 +102,24 @@ impl Reporter<'_> {
         Ok(report)
     }
 
+    fn keys(&self) -> Keys {
+        self.connection.options().keys.clone()
+    }
+
     /// The reply, unless the server refuses the command.
     fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>, Fault> {
-        let reply = self.link.query(command).ok();
+        let reply = self.connection.link()?.query(command).ok();
         if reply.is_none() {
-            *self.link = self.node.dial(self.options, &Progress::default())?.link;
+            self.connection.close();
+            self.connection.open(self.closed, Duration::ZERO)?;
         }
         Ok(reply)
     }
 
     fn papers(&mut self) -> Result<Greeting, Fault> {
         let asked = clock::now();
-        let papers = Papers::read(self.link.exchange(&Papers::ask(&self.options.keys))?)?;
+        let call = Papers::ask(&self.keys());
+        let papers = Papers::read(self.connection.link()?.exchange(&call)?)?;
         Ok(Greeting { info: None, papers, asked, heard: clock::now() })
     }
 
@@ -171,7 +174,8 @@ impl Reporter<'_> {
     }
 
     fn check_counters(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let (hash, mut script) = (self.options.keys.hash(), cmd("EVAL"));
+        let keys = self.keys();
+        let (hash, mut script) = (keys.hash(), cmd("EVAL"));
         script.arg(include_str!("../../format/lua/wild.lua")).arg(1).arg(hash).arg(COUNTERS);
         report.counters_key = printable(hash);
         report.wild_counters = self.ask(&script)?.unwrap_or_default();
@@ -187,15 +191,15 @@ impl Reporter<'_> {
             requires_full_coverage: self
                 .ask::<(String, String)>(&coverage)?
                 .map(|(_, it)| it == "yes"),
-            is_vote: self.options.keys.votes().is_some(),
+            is_vote: self.keys().votes().is_some(),
         })
     }
 
     fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let (keys, nobody) = (&self.options.keys, Uuid::new_v4());
+        let (keys, nobody) = (&self.keys(), Uuid::new_v4());
         let mut script = cmd("EVAL");
         script.arg(include_str!("../../format/lua/rights.lua")).arg(1).arg(keys.tombstone(nobody));
-        let tried = self.link.query::<Vec<Value>>(script.arg(keys.channel(nobody)));
+        let tried = self.connection.link()?.query::<Vec<Value>>(script.arg(keys.channel(nobody)));
         let mut outcomes = vec![("EVAL".to_owned(), tried.clone().map(drop))];
         for pair in tried.unwrap_or_default() {
             let Ok(Ok([name, reply])) = pair.into_sequence().map(<[Value; 2]>::try_from) else {
@@ -205,7 +209,8 @@ impl Reporter<'_> {
             outcomes.push((printable(name), accepted(reply).map(drop)));
         }
         if let wanted @ 1.. = self.min_replicas {
-            let reply = self.link.exchange(&replicas::ask(wanted, self.options.node_timeout));
+            let wait = replicas::ask(wanted, self.connection.options().node_timeout);
+            let reply = self.connection.link()?.exchange(&wait);
             outcomes
                 .push(("WAIT".into(), reply.and_then(|reply| replicas::confirmed(wanted, reply))));
         }

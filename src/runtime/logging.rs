@@ -30,7 +30,7 @@ thread_local! {
 }
 
 /// From now on, this thread does not call the logger itself.
-pub(super) fn shield_this_thread() {
+pub(super) fn defer_on_this_thread() {
     MUST_NOT_BLOCK.set(true);
 }
 
