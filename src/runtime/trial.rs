@@ -15,9 +15,8 @@ use crate::transport::pool::Connection;
 
 /// A balancer that picks one of two servers at random sends them all to one once in 128 times.
 const CONNECTIONS: usize = 8;
-const MARK: &str = "local new = redis.call('HSET', KEYS[1], 'trial', '') \
-    redis.call('PEXPIRE', KEYS[1], ARGV[1]) return new";
-const UNMARK: &str = "return redis.call('DEL', KEYS[1])";
+const MARK: &str = include_str!("lua/mark.lua");
+const UNMARK: &str = include_str!("lua/unmark.lua");
 
 /// Long enough for each step of a trial to take all its time.
 pub(crate) fn lease(settings: &Settings) -> Duration {

@@ -11,21 +11,21 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::transport::url::address_map::HostPort;
 
-/// Connects to `place` as `like` says. Signing in is left to our own greeting.
+/// Connects to `place` as `settings` says. Signing in is left to our own greeting.
 pub(crate) fn connect(
-    like: &ConnectionInfo,
-    place: &HostPort,
+    settings: &ConnectionInfo,
+    host_port: &HostPort,
     timeout: Duration,
 ) -> Result<Connection, Fault> {
-    let mut address = like.addr().clone();
+    let mut address = settings.addr().clone();
     if let ConnectionAddr::TcpTls { host, port, .. } = &mut address {
-        (*host, *port) = (place.host.clone(), place.port);
+        (*host, *port) = (host_port.host.clone(), host_port.port);
     }
-    let server = like
+    let server = settings
         .clone()
         .set_addr(address)
         .set_redis_settings(RedisConnectionInfo::default().set_skip_set_lib_name())
-        .set_tcp_settings(like.tcp_settings().clone().set_nodelay(true));
+        .set_tcp_settings(settings.tcp_settings().clone().set_nodelay(true));
     let connect = || redis::Client::open(server)?.get_connection_with_timeout(timeout);
     let message = "the redis crate panicked: install a rustls CryptoProvider for it";
     Ok(catch_unwind(AssertUnwindSafe(connect))

@@ -108,7 +108,7 @@ impl Greeter<'_> {
             greeting: Greeting { info, papers, asked, heard },
             is_new: true,
             told_role: description.hello_tells_role().then_some(heard),
-            route_checks: Vec::new(),
+            primary_checks: Vec::new(),
         })))
     }
 }

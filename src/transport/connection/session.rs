@@ -25,11 +25,11 @@ pub(crate) struct Session {
     pub(crate) is_new: bool,
     /// When the server last told its role, if it answers `HELLO`.
     pub(crate) told_role: Option<Moment>,
-    pub(crate) route_checks: Vec<RouteCheck>,
+    pub(crate) primary_checks: Vec<PrimaryCheck>,
 }
 
 /// Fails if another server should now be used.
-pub(crate) type RouteCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
+pub(crate) type PrimaryCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 
 impl Session {
     /// Fails if the connection has closed, or the node is now another server.
@@ -37,7 +37,7 @@ impl Session {
         if self.link.broken {
             return Err(Fault::closed());
         }
-        self.route_checks.iter_mut().try_for_each(|check| check())?;
+        self.primary_checks.iter_mut().try_for_each(|check| check())?;
         let is_idle = clock::has_passed(self.link.last_used + MAY_BE_CLOSED_AFTER);
         let question = match &mut self.told_role {
             Some(at) if is_idle || clock::has_passed(*at + ASK_ROLE_EVERY) => {

@@ -19,10 +19,10 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const BRIEFLY: Duration = Duration::from_millis(5);
 
 /// The addresses of `place`, in the system's order.
-pub(super) fn addresses(place: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
+pub(super) fn addresses(host_port: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
     let (mut found, unknown) =
         (Vec::new(), |error| Fault::from(error).advised(Advice::UnknownHost));
-    for address in (place.host.as_str(), place.port).to_socket_addrs().map_err(unknown)? {
+    for address in (host_port.host.as_str(), host_port.port).to_socket_addrs().map_err(unknown)? {
         if !found.contains(&address) && found.len() < MOST_ADDRESSES {
             found.push(address);
         }
@@ -36,7 +36,7 @@ pub(super) fn addresses(place: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
 
 /// The name by which a connection was made, and the address that it led to.
 pub(super) struct NameWatch {
-    place: HostPort,
+    host_port: HostPort,
     address: SocketAddr,
     asked: Moment,
     has_moved: Option<Receiver<bool>>,
@@ -44,19 +44,24 @@ pub(super) struct NameWatch {
 
 impl NameWatch {
     /// None if the host is an address itself.
-    pub(super) fn new(place: &HostPort, address: SocketAddr) -> Option<NameWatch> {
-        let name =
-            NameWatch { place: place.clone(), address, asked: clock::now(), has_moved: None };
-        place.host.parse::<IpAddr>().is_err().then_some(name)
+    pub(super) fn new(host_port: &HostPort, address: SocketAddr) -> Option<NameWatch> {
+        let name = NameWatch {
+            host_port: host_port.clone(),
+            address,
+            asked: clock::now(),
+            has_moved: None,
+        };
+        host_port.host.parse::<IpAddr>().is_err().then_some(name)
     }
 
     /// Fails if the name now leads elsewhere. A lookup that fails or hangs changes nothing.
     pub(super) fn check(&mut self) -> Result<(), Fault> {
         let mut wait = Duration::ZERO;
         if self.has_moved.is_none() && clock::has_passed(self.asked + LOOK_EVERY) {
-            let (place, address, (tell, told)) = (self.place.clone(), self.address, bounded(1));
+            let (host_port, address, (tell, told)) =
+                (self.host_port.clone(), self.address, bounded(1));
             let look = move || {
-                let found = (place.host.as_str(), place.port).to_socket_addrs();
+                let found = (host_port.host.as_str(), host_port.port).to_socket_addrs();
                 tell.send(found.is_ok_and(|mut found| found.all(|other| other != address)))
             };
             let _ = thread::Builder::new().name("quorumlock-name".into()).spawn(look);

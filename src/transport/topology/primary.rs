@@ -56,16 +56,19 @@ impl Address {
     /// One of the URL's hosts.
     fn given(&self, host: &HostPort) -> Server {
         let name = self.server_name.as_ref().unwrap_or(&host.host);
-        Server { place: host.clone(), names: vec![name.clone()] }
+        Server { host_port: host.clone(), names: vec![name.clone()] }
     }
 
     /// A server that another has pointed to, mostly by an address that is in no certificate.
     fn announced(&self, announced: &HostPort) -> Server {
-        let mut names: Vec<_> =
-            [announced].into_iter().chain(&self.hosts).map(|place| place.host.clone()).collect();
+        let mut names: Vec<_> = [announced]
+            .into_iter()
+            .chain(&self.hosts)
+            .map(|host_port| host_port.host.clone())
+            .collect();
         names.sort_by_key(|name| name.parse::<IpAddr>().is_ok());
         Server {
-            place: self.map.reachable(announced),
+            host_port: self.map.reachable(announced),
             names: self.server_name.clone().map_or(names, |name| vec![name]),
         }
     }
@@ -114,7 +117,7 @@ fn follow(
     let (host, port) = owner.rsplit_once(':').ok_or_else(Fault::protocol)?;
     let port = port.parse().map_err(|_| Fault::protocol())?;
     // An empty host means the same one.
-    let owner = HostPort::new(if host.is_empty() { &server.place.host } else { host }, port);
+    let owner = HostPort::new(if host.is_empty() { &server.host_port.host } else { host }, port);
     let session = go_to(attempt, "its member", &owner, hops + 1, progress)?;
     if attempt.address.votes.is_some() {
         let mut members = lock(&attempt.address.learned.members);
@@ -133,9 +136,9 @@ fn go_to(
     progress: &Progress,
 ) -> Result<Session, Fault> {
     let server = attempt.address.announced(announced);
-    let part = match &server.place {
-        place if place == announced => format!("{role} {place}"),
-        place => format!("{role} {announced}, mapped to {place}"),
+    let part = match &server.host_port {
+        host_port if host_port == announced => format!("{role} {host_port}"),
+        host_port => format!("{role} {announced}, mapped to {host_port}"),
     };
     progress
         .at(&part, |progress| follow(attempt, server, hops, progress))
@@ -156,6 +159,6 @@ fn through_sentinel(
     let mut sentinel =
         progress.at("its Sentinel", |progress| attempt.try_addresses(&server, progress, ask))?;
     let mut session = go_to(attempt, "its primary", &sentinel.primary, 0, progress)?;
-    session.route_checks.push(Box::new(move || sentinel.check()));
+    session.primary_checks.push(Box::new(move || sentinel.check()));
     Ok(session)
 }

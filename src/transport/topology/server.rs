@@ -27,7 +27,7 @@ pub(super) struct Attempt {
 /// A server to connect to.
 #[derive(Clone)]
 pub(super) struct Server {
-    pub(super) place: HostPort,
+    pub(super) host_port: HostPort,
     /// Its certificate must have one of these. The first is sent to it.
     pub(super) names: Vec<String>,
 }
@@ -65,12 +65,12 @@ impl Attempt {
                 progress,
             });
         }
-        let mut addresses = dns::addresses(&server.place)?;
+        let mut addresses = dns::addresses(&server.host_port)?;
         let turn = self.options.turn % addresses.len();
         addresses.rotate_left(turn);
         let (attempt, server) = (Arc::clone(self), server.clone());
         let timing = Timing { timeout: self.options.connect_timeout, wait_for_rest: None };
-        let mut won = try_each(addresses, timing, progress, move |at, progress| {
+        let mut worked = try_each(addresses, timing, progress, move |at, progress| {
             work(&ServerAddress {
                 attempt: &attempt,
                 server: Some(&server),
@@ -78,7 +78,7 @@ impl Attempt {
                 progress,
             })
         })?;
-        Ok(won.swap_remove(0).1)
+        Ok(worked.swap_remove(0).1)
     }
 
     pub(super) fn unix_socket<'a>(&'a self, progress: &'a Progress) -> ServerAddress<'a> {
@@ -93,8 +93,8 @@ impl ServerAddress<'_> {
         let no_tls = || Fault::new(NodeErrorKind::Tls, "TLS is not set up");
         let mut link = match (&address.scheme, self.server, self.at) {
             (Scheme::Unix(path), ..) => Link::over(socket::unix(path)?),
-            (Scheme::AppTls(like), Some(server), _) => {
-                Link::over(app_tls::connect(like, &server.place, timeout)?)
+            (Scheme::AppTls(settings), Some(server), _) => {
+                Link::over(app_tls::connect(settings, &server.host_port, timeout)?)
             }
             (Scheme::Tcp, _, Some(at)) => Link::over(SocketStream::new(socket::tcp(at, timeout)?)),
             #[cfg(feature = "tls")]
@@ -126,10 +126,12 @@ impl ServerAddress<'_> {
         address.learned.has_signed_in.store(true, Relaxed);
         if let Greeted::Primary(session) = &mut greeted {
             session.link.part = self.progress.part();
-            if let Some(mut name) =
-                self.server.zip(self.at).and_then(|(server, at)| NameWatch::new(&server.place, at))
+            if let Some(mut name) = self
+                .server
+                .zip(self.at)
+                .and_then(|(server, at)| NameWatch::new(&server.host_port, at))
             {
-                session.route_checks.push(Box::new(move || name.check()));
+                session.primary_checks.push(Box::new(move || name.check()));
             }
         }
         Ok(greeted)

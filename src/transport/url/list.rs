@@ -43,7 +43,7 @@ fn words(text: &str) -> Vec<&str> {
     if words.iter().all(is_node) { words } else { vec![unquoted(text)] }
 }
 
-fn is_host_and_port(text: &str) -> bool {
+pub(super) fn is_host_and_port(text: &str) -> bool {
     !text.contains(['/', '@'])
         && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }

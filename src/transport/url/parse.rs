@@ -7,7 +7,7 @@ use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
 use super::address::{Address, Scheme, Service, Topology};
 use super::address_map::HostPort;
-use super::list::trim;
+use super::list::{is_host_and_port, trim};
 use super::login::{Login, Secret};
 use super::other_clients;
 use crate::format::invalid::{Invalid, MOST_NODES};
@@ -36,6 +36,11 @@ pub(crate) enum Given {
 
 /// Reads the URLs of all nodes.
 pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
+    parse_nodes(nodes, cfg!(feature = "tls"))
+}
+
+/// `has_tls` is an argument so that a test can see what a build without that feature says.
+fn parse_nodes(nodes: &[Given], has_tls: bool) -> Result<Vec<Address>, Invalid> {
     let urls = nodes.iter().filter_map(|node| match node {
         Given::Url(url) => Some(trim(&url.0)),
         Given::Client(_) => None,
@@ -52,14 +57,15 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
         )));
     }
     let addresses = (1..).zip(nodes).map(|(position, node)| {
+        let refusal = |why| Invalid::new(format!("the URL of node {position} of {count} {why}"));
         let address = match node {
+            Given::Url(url) if !has_tls && asks_for_tls(trim(&url.0)) => {
+                return Err(refusal(format!("cannot be used: {NO_TLS}")));
+            }
             Given::Url(url) => parse(trim(&url.0)),
             Given::Client(client) => address_of(client),
         };
-        address.map_err(|cause| {
-            let state = if cause == NO_TLS { "cannot be used" } else { "is malformed" };
-            Invalid::new(format!("the URL of node {position} of {count} {state}: {cause}"))
-        })
+        address.map_err(|cause| refusal(format!("is malformed: {cause}")))
     });
     let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
     for (position, address) in addresses.iter().enumerate() {
@@ -82,6 +88,11 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
     }
 }
 
+fn asks_for_tls(url: &str) -> bool {
+    let scheme = url.split_once("://").unwrap_or_default().0.to_ascii_lowercase();
+    matches!(scheme.split('+').next(), Some("rediss" | "valkeys"))
+}
+
 fn parse(text: &str) -> Result<Address, &'static str> {
     let address = parse_any(text)?;
     match (address.votes, &address.topology) {
@@ -97,7 +108,8 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
     }
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
-    let hosts = rest.split(['/', '?', '#']).next().and_then(|place| place.rsplit('@').next());
+    let hosts =
+        rest.split(['/', '?', '#']).next().and_then(|authority| authority.rsplit('@').next());
     match (scheme.split_once('+'), other_clients::scheme(&scheme)) {
         (Some((scheme, "sentinel")), _) => parse_group(scheme, rest, None),
         (Some((scheme, "cluster")), _) => parse_group(scheme, rest, Some(Topology::Cluster)),
@@ -105,11 +117,7 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
         _ if hosts.is_some_and(|hosts| hosts.contains('+')) => {
             parse_group(&scheme, rest, Some(Topology::Members))
         }
-        _ if !text.contains(['/', '@'])
-            && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) =>
-        {
-            parse(&format!("redis://{text}"))
-        }
+        _ if is_host_and_port(text) => parse(&format!("redis://{text}")),
         _ => parse_server(text, None),
     }
 }
@@ -153,8 +161,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
     let options: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
 
     // A password with a bare ? or # spills into the query or fragment, and its start into the host.
-    let (is_socket, is_tls) =
-        (url.scheme().ends_with("unix"), matches!(url.scheme(), "rediss" | "valkeys"));
+    let (is_socket, is_tls) = (url.scheme().ends_with("unix"), asks_for_tls(url.as_str()));
     let is_known = |name: &str, value: &str| match name {
         "protocol" | "min_replicas" | "votes" => true,
         "db" | "user" | "pass" => is_socket,
@@ -171,9 +178,6 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
         return Err(other_clients::option(name, value)
             .filter(|_| !name.contains('@'))
             .unwrap_or(FORM));
-    }
-    if is_tls && !cfg!(feature = "tls") {
-        return Err(NO_TLS);
     }
     if url.host_str().is_some_and(|host| host.contains([',', ';', '+'])) {
         return Err("it holds more than one host; give each node as a URL of its own");
@@ -277,6 +281,24 @@ mod tests {
         for list in ["redis://a b", "redis://a;redis://b", "redis://a\tb", "redis://a;b"] {
             assert!(names(list).is_err(), "{list:?}");
         }
+    }
+
+    #[test]
+    fn without_the_tls_feature_a_url_that_needs_it_says_how_to_add_it() {
+        let refusal = |url: &str| {
+            let nodes = ["redis://a", url].map(|url| Given::Url(Secret(url.to_owned())));
+            parse_nodes(&nodes, false).err().map(|error| error.0)
+        };
+        for url in
+            ["rediss://:hunter@b", "Valkeys://b", "rediss+sentinel://b/x", "rediss+cluster://b+c"]
+        {
+            assert_eq!(
+                refusal(url).unwrap(),
+                "the URL of node 2 of 2 cannot be used: it asks for TLS, and quorumlock was built \
+                 without its `tls` feature: add features = [\"tls\"] to quorumlock's line in Cargo.toml"
+            );
+        }
+        assert_eq!([refusal("redis://b"), refusal("rediss:6379")], [None, None]);
     }
 
     #[test]
