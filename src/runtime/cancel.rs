@@ -1,4 +1,4 @@
-//! Cancelling a wait from another thread.
+//! Lets one thread cancel the waits of others.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +17,7 @@ pub struct CancelToken(Arc<State>);
 #[derive(Debug, Default)]
 struct State {
     cancelled: AtomicBool,
-    /// By the address of what each wakes.
+    /// The key is the address of the waker's data, which differs for each waiting thread.
     waiting: Mutex<BTreeMap<usize, Waker>>,
 }
 
@@ -39,7 +39,7 @@ impl CancelToken {
         self.0.cancelled.load(Ordering::SeqCst)
     }
 
-    /// Has cancellation wake `waker`, until the result is dropped.
+    /// Makes `cancel` wake `waker`, until the returned value is dropped.
     pub(super) fn wake(&self, waker: &Waker) -> Waiting<'_> {
         let key = waker.data().addr();
         lock(&self.0.waiting).insert(key, waker.clone());

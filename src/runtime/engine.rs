@@ -43,7 +43,7 @@ use crate::sync::lock;
 use crate::transport::connection::greeting::Options;
 use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 
-/// How long closing waits for a logger that is behind.
+/// Closing waits only this long for the logger, which may be stuck.
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 thread_local! {
@@ -51,7 +51,7 @@ thread_local! {
     static RUNS_CALLBACKS: Cell<bool> = const { Cell::new(false) };
 }
 
-/// One node, and how to reach it.
+/// Describes one node, and how to reach it.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) name: Arc<str>,
@@ -69,7 +69,8 @@ pub(crate) struct Engine {
     /// Each node has one pool, at the same position as its endpoint.
     pub(super) pools: Vec<Arc<Pool>>,
     host: Arc<SystemHost>,
-    /// Nothing is ever sent: the owner thread drops the sender when the client closes.
+    /// This becomes ready when the client closes, which ends the waits for connections. Nothing is
+    /// ever sent on it, and the timer's thread drops the sender.
     pub(super) closed: Receiver<()>,
 }
 
@@ -77,18 +78,18 @@ pub(crate) struct Engine {
 pub(crate) struct Running {
     pub(crate) engine: Arc<Engine>,
     owner: Mutex<Option<JoinHandle<()>>>,
-    /// Disconnects when the threads have ended.
+    /// This disconnects when the threads have ended. Unlike a join, waiting for it can time out.
     report: Receiver<io::Result<()>>,
 }
 
 impl Engine {
-    /// Has the timer look after a lease.
+    /// Gives a lease to the timer, which renews it from now on.
     pub(crate) fn keep(&self, lease: Lease) -> Arc<Held> {
         self.timer.keep(lease, &self.quorum)
     }
 
-    /// Is the whole life of the timer's thread. It tells `report` whether the other threads have
-    /// started, works until the client closes, and then waits for them to end.
+    /// Runs on the timer's thread. It starts the other threads and tells `report` whether that
+    /// worked. It then works until the client closes, and waits for them to end.
     fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
@@ -255,7 +256,7 @@ impl Running {
         started.map_err(Error::no_thread)
     }
 
-    /// Stops the threads, and waits within a bound for them to deliver the last releases.
+    /// Stops the threads, and gives them a limited time to deliver the last releases.
     pub(crate) fn close(&self) {
         self.engine.timer.stop();
         if RUNS_CALLBACKS.get() {

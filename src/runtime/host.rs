@@ -1,4 +1,4 @@
-//! The protocol's host in a real process: the system's clocks and randomness, and crossbeam queues.
+//! Gives the protocol what it needs from a real process: the clocks, random ids and the queues.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,5 +1,11 @@
-//! Logging from the threads that renewals need. The application's logger may block, so their records
-//! are written by a thread that starts when there are any, and ends when there are none.
+//! Keeps the application's logger off the threads that renewals need, because a logger may block.
+//!
+//! Those threads queue their records, and another thread passes them to the logger.
+//!
+//! | `is_being_written` | meaning | what changes it |
+//! |---|---|---|
+//! | false | There is no logging thread. | A record is queued, and the system grants a thread. |
+//! | true | A thread is passing records to the logger. | It finds the queue empty, and ends. |
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -13,7 +19,8 @@ use crate::clock;
 use crate::moment::Moment;
 use crate::sync::lock;
 
-/// How many records may wait for the logger. Later ones are dropped.
+/// Only this many records may wait, so that a stuck logger cannot fill the memory. Later ones are
+/// dropped.
 const BACKLOG: usize = 10_000;
 
 struct Journal {
@@ -29,7 +36,7 @@ thread_local! {
     static MUST_NOT_BLOCK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// From now on, this thread does not call the logger itself.
+/// Makes this thread queue its records from now on, instead of calling the logger itself.
 pub(super) fn defer_on_this_thread() {
     MUST_NOT_BLOCK.set(true);
 }
@@ -61,7 +68,7 @@ fn write() {
     WRITTEN.notify_all();
 }
 
-/// Waits until the logger has had every record, or it is `deadline`.
+/// Waits until the logger has had every record, but not past `deadline`.
 pub(super) fn flush(deadline: Moment) {
     let mut journal = lock(&JOURNAL);
     while journal.is_being_written && !clock::has_passed(deadline) {

@@ -1,4 +1,4 @@
-//! Telling a metrics system what a client does.
+//! Tells the user's metrics what a client does.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use crate::format::target::Target;
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 
-/// How many events may wait for an observer.
+/// Only this many events may wait, so that a stuck observer cannot fill the memory.
 const BACKLOG: usize = 100_000;
 
 /// Hears what a client does, for metrics. Give one to [`ClientBuilder::observer`](crate::ClientBuilder::observer).

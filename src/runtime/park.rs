@@ -1,4 +1,4 @@
-//! Running one of the protocol's futures on the calling thread, which sleeps while the future waits.
+//! Runs one of the protocol's futures on the calling thread, which sleeps while the future waits.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -14,7 +14,8 @@ use crate::moment::Moment;
 use crate::protocol::time::{Awaited, Time};
 use crate::sync::lock;
 
-/// A call that is over within this does not sign up with its cancel tokens, which all threads share.
+/// All threads share a cancel token, so signing up with it takes a contended lock. A call that only
+/// waits for replies puts that off for this long, and most are over by then.
 const BRIEF: Duration = Duration::from_millis(20);
 
 const AWAKE: u8 = 0;
@@ -24,7 +25,7 @@ const WOKEN: u8 = 2;
 const NO_ALARM: (Moment, Awaited) = (Moment::NEVER, Awaited::Change);
 
 thread_local! {
-    /// What the future that this thread polled last is waiting for.
+    /// The future that this thread is polling notes here when it must be polled again, and why.
     static ALARM: Cell<(Moment, Awaited)> = const { Cell::new(NO_ALARM) };
     static PARKER: Arc<Parker> = Arc::default();
 }
@@ -38,13 +39,23 @@ impl Time for SystemTime {
     }
 
     fn wake_at(&self, at: Moment, awaited: Awaited) {
-        // A future may be waiting for many things at once.
+        // A future may wait for many things at once, so the earliest time and the most urgent
+        // reason win.
         let (earlier, before) = ALARM.get();
         ALARM.set((at.min(earlier), if before == Awaited::Reply { before } else { awaited }));
     }
 }
 
-/// `thread::park` is left to the user, whose `unpark` we would otherwise swallow.
+/// Puts a thread to sleep until it is woken. We do not use `thread::park`, because that would
+/// swallow an `unpark` that was meant for the user's own code.
+///
+/// | state | meaning | `wake` | `sleep` |
+/// |---|---|---|---|
+/// | `AWAKE` | The thread is polling its future. | It sets `WOKEN`. | It sets `ASLEEP` and waits. |
+/// | `ASLEEP` | The thread waits for the signal. | It sets `WOKEN` and signals. | It is not called. |
+/// | `WOKEN` | The future must be polled again. | It changes nothing. | It returns at once. |
+///
+/// Each poll starts by setting `AWAKE`, so a wake-up during a poll is never lost.
 #[derive(Default)]
 struct Parker {
     state: AtomicU8,
@@ -53,7 +64,7 @@ struct Parker {
 }
 
 impl Parker {
-    /// It may return early.
+    /// Sleeps until a wake-up or `deadline`. It may return early, so the caller must poll again.
     fn sleep(&self, deadline: Moment) {
         let bed = lock(&self.bed);
         if self.state.compare_exchange(AWAKE, ASLEEP, SeqCst, SeqCst).is_ok() {
@@ -75,12 +86,12 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     block_on_unless([], future)
 }
 
-/// Also polls the future when one of `tokens` is cancelled.
+/// Works like [`block_on`], and also polls the future when one of `tokens` is cancelled.
 pub(crate) fn block_on_unless<T, const N: usize>(
     tokens: [Option<&CancelToken>; N],
     future: impl Future<Output = T>,
 ) -> T {
-    // A guard may be dropped while its thread is ending.
+    // A guard may be dropped while its thread is ending, when the thread's own parker is gone.
     let parker = PARKER.try_with(Arc::clone).unwrap_or_default();
     let (waker, mut future) = (Waker::from(Arc::clone(&parker)), pin!(future));
     let (mut sign_up_at, mut _signed_up) =

@@ -1,4 +1,4 @@
-//! Waiting for several things at once.
+//! Runs blocking work side by side on scoped threads.
 
 use std::io;
 use std::panic::resume_unwind;
@@ -19,7 +19,7 @@ pub(crate) fn at_once<T: Send>(
     })
 }
 
-/// What a thread gave, if the system let it start.
+/// Waits for a thread's result. A thread that the system refused gives a fault.
 pub(super) fn joined<T>(
     thread: io::Result<ScopedJoinHandle<'_, Result<T, Fault>>>,
 ) -> Result<T, Fault> {

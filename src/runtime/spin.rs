@@ -1,7 +1,15 @@
-//! Staying awake through a wait that is likely to cost less than going to sleep and being woken.
+//! Keeps a thread awake through a wait that is likely to cost less than sleeping and being woken.
 //!
 //! On a busy machine a yield costs a whole time slice, while a sleeper that is woken runs at once.
-//! So every yield on a lock's path goes through here, and a thread that keeps losing its core stops.
+//! So every yield on a lock's path goes through here, and a thread that keeps losing its core stops
+//! yielding for a while.
+//!
+//! | state | when a thread is in it | what it does before it sleeps |
+//! |---|---|---|
+//! | spinning | Its last wait was shorter than `BRIEF`. | It yields for up to `SPIN`, and then twice more. |
+//! | yielding | Its last wait was shorter than `SHORT`. | It yields twice. |
+//! | sleeping | Its last wait was longer. | It does nothing. |
+//! | resting | Its score reached `PATIENCE` less than `REST` ago. | It does nothing. |
 
 use std::cell::Cell;
 use std::thread;
@@ -12,23 +20,24 @@ use crossbeam_channel::{Receiver, never, select_biased};
 use crate::clock;
 use crate::moment::Moment;
 
-/// The longest that a thread spins for one wait.
+/// A thread spins for at most this long in one wait.
 const SPIN: Duration = Duration::from_micros(150);
 /// A thread spins only if its last wait was shorter than this.
 const BRIEF: Duration = Duration::from_micros(300);
-/// After a wait that was shorter than this, it still lets other threads go first twice. A longer
-/// one shows distant nodes or an idle caller.
+/// A thread yields only if its last wait was shorter than this. A longer wait shows distant nodes
+/// or an idle caller, so the next will be long too.
 const SHORT: Duration = Duration::from_millis(3);
-/// A yield that lasts this long gave the core to other work.
+/// A yield that lasts this long has lost the core to other work, which is called being displaced.
 const DISPLACED: Duration = Duration::from_millis(2);
-/// For how long a thread that keeps being displaced does not yield.
+/// A thread that keeps being displaced does not yield for this long.
 const REST: Duration = Duration::from_millis(250);
-/// What being displaced adds to a thread's score. Each wait takes one off.
+/// Being displaced adds this to a thread's score, and each wait takes one off.
 const PENALTY: u8 = 4;
-/// The score at which a thread rests. Its own program's threads displace it too, but seldom.
+/// A thread rests at this score. It allows for a few penalties, because the program's own threads
+/// displace it now and then.
 const PATIENCE: u8 = 4 * PENALTY;
 
-/// What a thread has learned from its waits.
+/// Remembers how a thread's recent waits went, in order to predict the next one.
 #[derive(Clone, Copy)]
 struct Habit {
     last_wait: Duration,
@@ -87,9 +96,10 @@ pub(super) fn before<T>(is_ready: impl Fn() -> bool, block: impl FnOnce() -> T) 
     result
 }
 
-/// The next message, if one comes before `deadline`. A plain `recv` would yield several times first.
+/// Returns the next message, if one comes before `deadline`. It avoids a plain `recv`, which would
+/// yield several times even on a busy machine.
 pub(super) fn receive<T>(inbox: &Receiver<T>, deadline: Moment) -> Option<T> {
-    // The macro turns a single arm back into `recv`.
+    // The macro turns a single arm into a plain `recv`, so it is given a second that never fires.
     let nothing = never::<()>();
     select_biased! {
         recv(inbox) -> message => message.ok(),
@@ -102,7 +112,7 @@ pub(super) fn receive<T>(inbox: &Receiver<T>, deadline: Moment) -> Option<T> {
 mod tests {
     use super::*;
 
-    /// The habit after 100 waits, of which one in `period` was displaced.
+    /// Returns the habit after 100 waits, of which one in `period` was displaced.
     fn after_waits(period: usize, now: Moment) -> Habit {
         (0..100).fold(Habit::NEW, |habit, turn| {
             if turn % period == 0 { habit.displaced(now) } else { habit }.waited(now, now)

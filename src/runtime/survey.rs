@@ -1,4 +1,7 @@
-//! Asking every node and waiting for all of them, each on a scoped thread and a connection of its own.
+//! Surveys ask every node and wait for all of them, for calls such as `status` and `list`.
+//!
+//! Each node gets a scoped thread and a new connection from its pool, so that a long scan does not
+//! hold up the renewals on its lane.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
@@ -32,15 +35,16 @@ use crate::transport::inspect::report::{NodeReport, Reporter};
 use crate::transport::inspect::scan;
 use crate::transport::pool::Connection;
 
-/// How long a survey waits for a node to connect.
+/// Says how long a survey waits for a node to connect.
 #[derive(Clone, Copy, PartialEq)]
 enum Patience {
+    /// Every node gets the connect timeout, because the result should cover as many as possible.
     Full,
     /// Once a majority has connected, the others get only the node timeout.
     Short,
 }
 
-/// The protocol's way to every node. Each call blocks its thread, so the futures here are ready when
+/// Lets the protocol run a survey. Each call blocks its thread, so the futures here are ready when
 /// they are first polled.
 struct Connections<'a>(&'a Engine, Patience);
 
@@ -67,9 +71,11 @@ pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
     block_on(protocol::survey::status(&engine.quorum, &Connections(engine, Patience::Short), name))
 }
 
-/// The names that match `pattern`, and have holders or leftovers. `progress` is told how many keys
-/// have matched so far on the node that is furthest on. Other programs' keys are all left out if a
-/// node has more than `most_foreign`.
+/// Lists the names that match `pattern` and have holders or leftovers.
+///
+/// `progress` is told how many keys have matched on the node that is furthest on. If a node has
+/// more than `most_foreign` keys of other programs, all such keys are left out, because they are
+/// then more likely data than locks.
 pub(crate) fn list(
     engine: &Engine,
     pattern: &[u8],
@@ -122,7 +128,7 @@ pub(crate) fn list(
     Ok(Listing { locks: statuses.filter(is_of_note).collect(), omits_foreign })
 }
 
-/// The names that match `pattern` and have a record of runs, in order.
+/// Returns the names that match `pattern` and have a record of runs, in order.
 pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let (glob, names) = (Glob::new(pattern)?, Mutex::new(BTreeSet::new()));
     let found = survey(engine, Patience::Short, |link, keys| {
@@ -184,7 +190,7 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     Ok(Repair { nodes })
 }
 
-/// Returns the holders that it ended.
+/// Forces the release of `name`, and returns the holders whose locks it ended.
 pub(crate) fn force(
     engine: &Engine,
     name: &[u8],
@@ -267,7 +273,8 @@ fn survey_connections<T: Send>(
     answers.collect()
 }
 
-/// Returns when every node has connected or failed to, our patience is over, or the client closes.
+/// Returns when every node has connected or failed, when `patience` is over, or when the client
+/// closes. Each thread drops its sender after connecting, so `arrivals` disconnects after the last.
 fn wait_for_connections(engine: &Engine, patience: Patience, arrivals: &Receiver<()>) {
     let (mut count, mut end) = (0, never());
     loop {

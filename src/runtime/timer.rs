@@ -1,4 +1,10 @@
-//! The one thread that renews all of a client's leases and notices when they lapse.
+//! Renews all of a client's leases and notices when they lapse, so that no guard needs a thread.
+//!
+//! | a lease's `due` | meaning | what changes it |
+//! |---|---|---|
+//! | a time | The lease waits on the agenda. | The time comes, or a reply brings it forward. |
+//! | `NEVER` | The timer is dealing with the lease, which stays listed so that closing finds it. | The timer schedules or forgets it. |
+//! | `None` | The lease is not on the agenda. | It is scheduled. |
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -21,7 +27,7 @@ const LEASES_PER_TURN: usize = 256;
 /// A lease that the timer looks after.
 pub(crate) struct Held {
     pub(crate) lease: Lease,
-    /// When it is next due. It is used only while the agenda is locked.
+    /// This lets the agenda find the lease's entry. It is used only while the agenda is locked.
     due: Mutex<Option<Moment>>,
     timer: Arc<Timer>,
 }
@@ -32,7 +38,8 @@ impl Held {
         lock(&self.timer.agenda).remove(self);
     }
 
-    /// Has the lease looked at no later than `at`. False if the timer has stopped.
+    /// Makes the timer look at the lease no later than `at`. Returns false if the timer has
+    /// stopped.
     fn schedule(self: &Arc<Held>, at: Moment) -> bool {
         let mut agenda = lock(&self.timer.agenda);
         if agenda.is_stopped {
@@ -59,9 +66,9 @@ pub(crate) struct Timer {
 }
 
 struct Agenda {
-    /// Every lease that has not ended: by time, and then by its address.
+    /// This has every lease that has not ended, in order of time. A lease's address breaks ties.
     due: BTreeMap<(Moment, usize), Arc<Held>>,
-    /// When the thread will wake unprompted. Only an earlier entry needs to wake it.
+    /// The timer will wake by itself at this time, so only an earlier entry needs to wake it.
     wakes_at: Moment,
     /// The timer leaves its waker here whenever it goes to sleep.
     waker: Option<Waker>,
@@ -107,12 +114,12 @@ impl Timer {
         held
     }
 
-    /// Every lease that has not ended.
+    /// Returns every lease that has not ended.
     pub(crate) fn leases(&self) -> Vec<Arc<Held>> {
         lock(&self.agenda).due.values().cloned().collect()
     }
 
-    /// Has every lease looked at now.
+    /// Makes every lease due now.
     pub(super) fn wake_all(&self) {
         self.leases().into_iter().for_each(Wake::wake);
     }

@@ -1,4 +1,5 @@
-//! What a trial lock needs around it: finding out how many servers a node is, and leaving nothing behind.
+//! Supports the trial lock of `diagnose`. It finds out whether one node's address leads to several
+//! servers, and removes what the trial has stored.
 
 use std::time::Duration;
 
@@ -13,19 +14,22 @@ use crate::protocol::settings::Settings;
 use crate::transport::connection::greeting::Options;
 use crate::transport::pool::Connection;
 
-/// A balancer that picks one of two servers at random sends them all to one once in 128 times.
+/// With this many connections, a balancer that picks one of two servers at random goes unnoticed
+/// only once in 128 trials.
 const CONNECTIONS: usize = 8;
 const MARK: &str = include_str!("lua/mark.lua");
 const UNMARK: &str = include_str!("lua/unmark.lua");
 
-/// Long enough for each step of a trial to take all its time.
+/// Returns a lease that is long enough for each step of a trial to take all its time.
 pub(crate) fn lease(settings: &Settings) -> Duration {
     Duration::from_secs(10).max(4 * settings.patience())
 }
 
-/// The trial's hash of counters on each server behind a node. It expires if nothing deletes it.
+/// The marks that a trial has left on the servers behind one node. Dropping this deletes them, and
+/// they expire if that fails.
 pub(crate) struct Marks {
-    /// How many servers had no mark yet, which is how many keep data of their own.
+    /// This counts the connections that found no mark yet, and so the servers with data of their
+    /// own.
     pub(crate) servers: usize,
     pub(crate) met_a_replica: bool,
     key: Vec<u8>,
@@ -33,7 +37,8 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
-    /// The connections are open at the same time, so that a balancer has to spread them.
+    /// Marks each server that the node's address leads to. The connections are open at the same
+    /// time, so that a balancer has to spread them.
     pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
         let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
@@ -58,7 +63,8 @@ impl Marks {
 impl Drop for Marks {
     fn drop(&mut self) {
         let unmark = cmd("EVAL").arg(UNMARK).arg(1).arg(&self.key).take();
-        // One server needs telling once, and one that has fallen silent is not asked again.
+        // A single server needs only one deletion, and after a timeout more tries would only add
+        // delay.
         for connection in &mut self.connections {
             let unmarked = connection.link().and_then(|link| link.query::<u8>(&unmark));
             match unmarked {

@@ -1,4 +1,5 @@
-//! A connection that the `redis` crate makes, with the TLS settings of the application's own client.
+//! Lets the `redis` crate make the connection, for an application that gave its own client. That
+//! client's TLS settings are private to the crate, so our own sockets cannot use them.
 
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +12,8 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::transport::url::address_map::HostPort;
 
-/// Connects to `place` as `settings` says. Signing in is left to our own greeting.
+/// Connects to `host_port` with the application's `settings`. Their login is left out, because our
+/// own handshake signs in.
 pub(crate) fn connect(
     settings: &ConnectionInfo,
     host_port: &HostPort,
@@ -51,7 +53,8 @@ impl Stream for Connection {
         timeout: Duration,
         hear: &mut dyn FnMut(&[u8]) -> bool,
     ) -> Result<(), Fault> {
-        // Dropping a `PubSub` would wait for the server. The connection is closed instead.
+        // Dropping a `PubSub` would wait for the server to unsubscribe us. It is never dropped, and
+        // the caller closes the connection instead.
         let mut messages = ManuallyDrop::new(self.as_pubsub());
         messages.set_read_timeout(Some(LISTENING_STEP))?;
         let (mut heard, mut text) = (clock::now(), None::<Vec<u8>>);
@@ -62,7 +65,7 @@ impl Stream for Connection {
                 Err(_) if clock::has_passed(heard + PING_EVERY) => {
                     messages.set_read_timeout(Some(timeout))?;
                     match messages.ping::<Value>() {
-                        // A refusal shows that the server is there, too.
+                        // An error with a code came from the server, which shows that it is alive.
                         Err(error) if error.code().is_none() => return Err(error.into()),
                         _ => messages.set_read_timeout(Some(LISTENING_STEP))?,
                     }

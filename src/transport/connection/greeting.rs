@@ -1,4 +1,8 @@
-//! Greeting a server: learning who it is, and reading its papers. The protocol judges both.
+//! Turns a new link into a session, if the server can be a node.
+//!
+//! The handshake tells us what kind of server it is, and reads its papers, which are the stored
+//! fields that say how old its data is. This file only collects those facts, and the protocol
+//! judges them.
 
 use std::time::Duration;
 
@@ -17,25 +21,27 @@ use crate::transport::topology::cluster::Members;
 use crate::transport::url::address::Topology;
 use crate::transport::url::login::Login;
 
-/// What all connections of a client have in common.
+/// The client's settings that every connection to one node needs.
 #[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) keys: Keys,
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,
-    /// Says whether a server can be a node. Of a name's addresses, only such a one is used.
+    /// The protocol supplies this to say whether a server can be a node. It is asked while
+    /// connecting, so that another address of the same name can be tried.
     pub(crate) judge: fn(&Role, &Keys) -> Result<(), Fault>,
-    /// How many of a node's hosts, and of a host's addresses, to leave until last.
+    /// This many of a node's hosts, and of a host's addresses, are moved to the end of the order. A
+    /// trial varies it in order to reach every server behind a name.
     pub(crate) turn: usize,
 }
 
 pub(crate) enum Greeted {
     Primary(Box<Session>),
-    /// It is part of a cluster, in which this `host:port` has our keys.
+    /// The server is a member of a cluster, and says that this `host:port` has our keys.
     Moved(String),
 }
 
-/// How one node's servers are greeted.
+/// Holds what is needed to greet any server of one node.
 pub(crate) struct Greeter<'a> {
     pub(crate) login: &'a Login,
     pub(crate) database: i64,
@@ -45,7 +51,7 @@ pub(crate) struct Greeter<'a> {
     pub(crate) options: &'a Options,
 }
 
-/// Greets a server that needs no login, and stands alone.
+/// Greets the server in memory, which needs no login and belongs to no group.
 #[cfg(feature = "memory")]
 pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Result<Session, Fault> {
     let (login, topology, refusals) = (&Login::default(), &Topology::Direct, &Refusals::default());
@@ -58,7 +64,7 @@ pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Resu
 }
 
 impl Greeter<'_> {
-    /// Greets the server on `link`, or on another from `reconnect` if that breaks.
+    /// Greets the server on `link`. A proxy may break that link, and then `reconnect` is used.
     pub(crate) fn greet(
         &self,
         link: Link,
@@ -71,10 +77,12 @@ impl Greeter<'_> {
         Ok(self.admit(handshake.open(link, self.refusals, reconnect)?)?)
     }
 
+    /// Has the protocol judge the server, and makes a session if it is accepted.
     fn admit(&self, replies: FirstReplies) -> Result<Greeted, Fault> {
         let (FirstReplies { mut link, description, reply, asked, heard }, options) =
             (replies, self.options);
-        // A cluster that is in use may lack a primary for a while, as when one is being replaced.
+        // Primaries are counted only on a vote's first use. A cluster that is in use may lack one
+        // for a while, as when it is being replaced, and must go on working.
         let is_new_vote = options.keys.votes().is_some()
             && reply.as_ref().is_ok_and(|papers| papers.stamp.id().is_none());
         let members = is_new_vote.then(|| link.query(&Members::ask()).ok().map(Members)).flatten();
@@ -98,7 +106,8 @@ impl Greeter<'_> {
             reply => reply?,
         };
         if self.waits_for_replicas {
-            // WAIT covers only what came before this connection's last write, and an extend may write nothing.
+            // `WAIT` covers only what was written up to this connection's last write. An extend may
+            // write nothing, so we write once here to have all earlier grants covered.
             link.query::<Value>(cmd("HSET").arg(options.keys.hash()).arg("wait").arg(""))?;
         }
         link.stream.set_timeout(options.node_timeout)?;

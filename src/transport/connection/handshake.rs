@@ -1,8 +1,13 @@
-//! The first commands on a connection, and doing without those that a proxy will not pass.
+//! Sends the first commands on a connection, and does without those that a proxy will not pass.
 //!
-//! Locking needs only the script. A proxy may refuse `HELLO` and `INFO` with an error, by closing the
-//! connection, or by never answering. So if the one round trip with all of them breaks, they are sent
-//! one by one on new connections, and each that fails straight after the script has run is left out.
+//! Locking needs only scripts, so `HELLO` and `INFO` are optional. A proxy may refuse them with an
+//! error, by closing the connection, or by never answering.
+//!
+//! | step | what is sent | if the connection breaks |
+//! |---|---|---|
+//! | all at once | The login, the optional commands and the script go in one round trip. | The next step runs on a new connection. |
+//! | required | The login and the script go one at a time. | The handshake fails. |
+//! | optional | Each optional command goes alone. | That command is left out, and the step before runs on a new connection. |
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -19,7 +24,7 @@ use crate::moment::Moment;
 use crate::sync::lock;
 use crate::transport::url::login::Login;
 
-/// How long a refusal is believed. A connection may also have broken by chance.
+/// A refusal is forgotten after this long, because the connection may have broken by chance.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +48,8 @@ pub(crate) fn hello() -> Vec<u8> {
     cmd("HELLO").arg(2).get_packed_command()
 }
 
-/// The questions that a node has refused, and when.
+/// Remembers which optional commands a node has refused and when, so that the next connection needs
+/// only one round trip.
 #[derive(Default)]
 pub(crate) struct Refusals(Mutex<Vec<(OptionalCommand, Moment)>>);
 
@@ -56,7 +62,8 @@ impl Refusals {
     }
 }
 
-/// What a server says of itself. `HELLO` gives the mode and the role to users who may not run `INFO`.
+/// Holds the replies to `HELLO` and `INFO`. Both are asked, because many users may not run `INFO`,
+/// and `HELLO` still tells them the server's mode and role.
 #[derive(Default)]
 pub(crate) struct Description {
     hello: Vec<(Value, Value)>,
@@ -99,30 +106,30 @@ impl Description {
     }
 }
 
-/// A connection, and the replies to its first commands.
+/// A link whose handshake is over, with what the server replied.
 pub(crate) struct FirstReplies {
     pub(crate) link: Link,
     pub(crate) description: Description,
     pub(crate) reply: Result<Papers, Rejection>,
-    /// When the script was called, and when the last reply came.
+    /// The node read its clock between `asked` and `heard`, which lets us compare it with ours.
     pub(crate) asked: Moment,
     pub(crate) heard: Moment,
 }
 
-/// The first commands.
+/// Holds what a handshake sends, and how long it waits.
 pub(crate) struct Handshake<'a> {
     pub(crate) login: &'a Login,
     pub(crate) database: i64,
-    /// The call that reads the node's papers.
+    /// This is the packed script call that reads the node's papers.
     pub(crate) call: &'a [u8],
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,
 }
 
-/// Why a connection was not opened.
+/// Says why a handshake failed.
 pub(crate) struct HandshakeError {
     pub(crate) fault: Fault,
-    /// Whether the other side hung up or sent garbage before any reply, as one that wants TLS does.
+    /// Whether the other side hung up or sent garbage before any reply, as a TLS port does.
     pub(crate) may_want_tls: bool,
 }
 
@@ -133,7 +140,7 @@ impl From<Fault> for HandshakeError {
 }
 
 impl Handshake<'_> {
-    /// Opens `link`, or another from `reconnect` if that breaks.
+    /// Does the handshake on `link`, or on new links from `reconnect` if that one breaks.
     pub(crate) fn open(
         &self,
         mut link: Link,
@@ -153,7 +160,7 @@ impl Handshake<'_> {
                 HandshakeError { may_want_tls: !has_answered && link.broken, fault }
             })?;
             link.stream.set_timeout(self.node_timeout + 2 * clock::now().since(asked))?;
-            // An error counts as a refusal too, because the connection may be closed behind it.
+            // An error reply counts as a refusal too, because a proxy may hang up after sending it.
             let ask = |command: &OptionalCommand| {
                 link.exchange(&command.packed()).and_then(accepted).map_err(|_| *command)
             };
@@ -173,7 +180,8 @@ impl Handshake<'_> {
         }
     }
 
-    /// Everything in one round trip. The script comes last, and so shows that the rest has passed.
+    /// Sends everything in one round trip. The script comes last, so its reply shows that the
+    /// connection has survived the rest.
     fn at_once(
         &self,
         link: &mut Link,
@@ -201,7 +209,8 @@ impl Handshake<'_> {
         Ok((replies, reply))
     }
 
-    /// What no node can do without, a command at a time. It gives the script's reply, and when it was called.
+    /// Sends the required commands one at a time, so that a failure shows which one was refused. It
+    /// returns when the script was called, and its reply.
     fn needed(&self, link: &mut Link, has_answered: &mut bool) -> Result<(Moment, Value), Fault> {
         link.sign_in(self.login, &[])?;
         *has_answered |= self.login.password.is_some();

@@ -1,4 +1,4 @@
-//! One connection to a server.
+//! Sends commands over a stream, signs in, and keeps the password out of the server's errors.
 
 use redis::{Arg, Cmd, FromRedisValue, Value, cmd};
 
@@ -18,11 +18,13 @@ const HEROKU: &str = "the user h in Heroku's older URLs is only a placeholder: l
 pub(crate) struct Link {
     pub(crate) stream: Box<dyn Stream>,
     pub(crate) last_used: Moment,
-    /// After a failed read or write, replies can no longer be paired with requests.
+    /// A failed read or write sets this. Replies can then no longer be paired with requests, so the
+    /// link must not be used again.
     pub(crate) broken: bool,
-    /// The part of the node that it leads to, if the node's name does not say.
+    /// Errors name this, such as `its primary 10.0.0.1:6379`, when the node's name does not say
+    /// which server failed.
     pub(crate) part: Option<String>,
-    /// What it signed in with, which a server may repeat in an error.
+    /// The password is kept in order to hide it, because a server may repeat it in an error.
     password: Option<Secret>,
 }
 
@@ -37,7 +39,8 @@ impl Link {
         }
     }
 
-    /// Signs in, and sends `more` in the same round trip. Its replies are left to be received.
+    /// Signs in, and sends `more` with the login to save a round trip. The caller must receive the
+    /// replies to `more`.
     pub(crate) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
         if login.username.is_none() && login.password.is_none() {
             return if more.is_empty() { Ok(()) } else { self.send(more) };
@@ -49,7 +52,8 @@ impl Link {
         accepted(self.receive()?).map(drop).map_err(|fault| sign_in_fault(fault, login))
     }
 
-    /// Runs one command. A proxy may refuse it by closing the connection, so that fault names it.
+    /// Runs one command. A proxy may refuse it by closing the connection, so the fault for a broken
+    /// connection names the command.
     pub(crate) fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
         let named = |fault: Fault| match command.args_iter().next() {
             Some(Arg::Simple(name)) => fault.with_hint(&format!("on {}", name.escape_ascii())),
@@ -88,6 +92,7 @@ impl Link {
     }
 }
 
+/// Explains a refused login, with a hint if it looks like a common mistake.
 fn sign_in_fault(fault: Fault, login: &Login) -> Fault {
     let fault = match fault.to_string() {
         // A server that has no password refuses one with a plain `ERR`.

@@ -1,20 +1,23 @@
-//! What an attempt to connect is waiting for, so that a timeout can name it.
+//! Records what an attempt to connect is waiting for, so that a timeout can name it.
 
 use std::sync::{Arc, Mutex};
 
 use crate::format::fault::Fault;
 use crate::sync::lock;
 
-/// One step of an attempt. Several may be under way at once.
+/// One step of an attempt. Several steps may be under way at once, because the addresses of a node
+/// are tried side by side.
 #[derive(Clone, Default)]
 pub(crate) struct Progress {
-    /// The parts of the node that this step is within, such as `its primary 10.0.0.1:6379`.
+    /// This is the path to the step, outermost first, such as a Sentinel's address and then `its
+    /// primary 10.0.0.1:6379`.
     parts: Vec<String>,
+    /// All steps of one attempt share this list of the paths that have not finished.
     under_way: Arc<Mutex<Vec<Vec<String>>>>,
 }
 
 impl Progress {
-    /// Does `work`, which waits for `part` of the node.
+    /// Does `work`, and records meanwhile that the attempt is waiting for `part` of the node.
     pub(crate) fn during<T>(&self, part: &str, work: impl FnOnce(&Progress) -> T) -> T {
         let step = Progress { parts: [&self.parts[..], &[part.into()]].concat(), ..self.clone() };
         lock(&self.under_way).push(step.parts.clone());
@@ -26,7 +29,7 @@ impl Progress {
         outcome
     }
 
-    /// As [`during`](Progress::during), and a failure is said of `part`.
+    /// Works like [`during`](Progress::during), and also names `part` in a failure.
     pub(crate) fn at<T>(
         &self,
         part: &str,
@@ -35,12 +38,12 @@ impl Progress {
         self.during(part, work).map_err(|fault| fault.of(part))
     }
 
-    /// The part of the node that this step has come to, unless that is all of it.
+    /// Returns the path to this step, or `None` at the start of the attempt.
     pub(crate) fn part(&self) -> Option<String> {
         (!self.parts.is_empty()).then(|| self.parts.join(": "))
     }
 
-    /// A timeout of the steps that are still under way.
+    /// Returns a timeout that names the innermost steps that are still under way.
     pub(crate) fn overdue(&self) -> Fault {
         let under_way = lock(&self.under_way);
         let innermost = under_way.iter().filter(|parts| {

@@ -1,24 +1,27 @@
-//! Taking the password out of a server's errors, before anything can show them.
+//! Takes the password out of a server's errors, before a message or a log can show them.
 
 use redis::Value;
 
 use crate::text::LONGEST_EXCERPT;
 
 const HIDDEN: &str = "<password>";
-/// A server may quote only the start of a long password. This many characters of it are recognised.
+/// A server may quote only the start of a long password, so this many characters count as a match.
 const RECOGNISED: usize = 16;
-/// A password with fewer bytes may be part of an ordinary word, which is left as it is.
+/// A password with fewer bytes than this may occur in an ordinary word by chance. Hiding it there
+/// would garble the error and give the password away.
 const DISTINCT: usize = 8;
 
 /// Hides `password` in each error of `reply`. The parser bounds the depth of the recursion.
 pub(super) fn hide_password(reply: &mut Value, password: &str) {
     match reply {
         Value::Array(values) => values.iter_mut().for_each(|value| hide_password(value, password)),
-        // These two are instructions, which must stay exact: a host may have a weak password as its name.
+        // We act on these two errors, so they must stay exact even if a host's name equals the
+        // password.
         Value::ServerError(error) if !matches!(error.code(), "MOVED" | "NOSCRIPT") => {
             let text = format!("{} {}", error.code(), error.details().unwrap_or_default());
             if let Some(text) = without(&text, password) {
-                // Only the parser can make an error, and in this form it takes any text.
+                // Only the `redis` crate's parser can make an error value, and its `!` form takes
+                // any text.
                 let packed = format!("!{}\r\n{text}\r\n", text.len());
                 *reply = redis::parse_redis_value(packed.as_bytes()).unwrap_or(Value::Nil);
             }
@@ -27,7 +30,8 @@ pub(super) fn hide_password(reply: &mut Value, password: &str) {
     }
 }
 
-/// `text` without the password, or `None` if it has none. It may end early, beyond what is ever shown.
+/// Returns `text` with the password hidden, or `None` if it does not occur. A very long text is cut
+/// off, but only after the part that messages show.
 fn without(text: &str, password: &str) -> Option<String> {
     let start = password.char_indices().nth(RECOGNISED).map_or(password, |(at, _)| &password[..at]);
     let (mut shown, mut done) = (String::new(), 0);
@@ -39,7 +43,8 @@ fn without(text: &str, password: &str) -> Option<String> {
         if is_in_a_word && password.len() < DISTINCT {
             continue;
         }
-        // A password that repeats its own start is found again within itself.
+        // A password that repeats its own start matches again inside the part that is hidden
+        // already.
         if let Some(between) = text.get(done..at) {
             shown.extend([between, HIDDEN]);
         }

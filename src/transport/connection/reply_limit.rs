@@ -1,13 +1,15 @@
-//! How much one reply may take, so that no server can exhaust our memory.
+//! Limits the size of one reply, so that no server can exhaust our memory.
 
 use std::io::{self, Read};
 
 use crate::format::fault::{Fault, NodeErrorKind};
 
 const MOST_BYTES: usize = 64 << 20;
-/// A value of three bytes takes many more in memory. Each has a line, so counting lines bounds that too.
+/// A value of three bytes takes many more once it is parsed. Each value has a line of its own, so
+/// limiting the lines limits that memory too.
 const MOST_LINES: usize = 2_000_000;
-/// The parser searches a line for its end again after each read, which takes long if the line is.
+/// The parser searches an unfinished line from its start after each read, so a very long line would
+/// cost a great deal of time.
 const LONGEST_LINE: usize = 2 << 20;
 
 /// A reader that fails once too much has come since the last whole reply.
@@ -22,7 +24,7 @@ pub(super) struct ReplyLimit<R> {
 struct Used {
     bytes: usize,
     lines: usize,
-    /// How many bytes had come when the last line ended.
+    /// This is what `bytes` was when the last line ended.
     line_start: usize,
     last_byte: u8,
 }
@@ -37,7 +39,7 @@ impl<R> ReplyLimit<R> {
         self.used = Used::default();
     }
 
-    /// The node's fault, if its reply has gone past a limit.
+    /// Returns the fault to report if the reply has gone past a limit.
     pub(super) fn excess(&self) -> Option<Fault> {
         let Used { bytes, lines, line_start, .. } = self.used;
         let limit = if bytes > MOST_BYTES {

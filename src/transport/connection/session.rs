@@ -1,4 +1,4 @@
-//! A connection that has been greeted, and whether it still leads to the node's primary.
+//! A link to a server that has been accepted as a node's primary, and the checks that it still is.
 
 use std::time::Duration;
 
@@ -13,26 +13,31 @@ use crate::format::greeting::Greeting;
 use crate::format::keys::Keys;
 use crate::moment::Moment;
 
-/// The shortest idle time after which a server may close a connection (`timeout 1`).
+/// A server with `timeout 1`, the lowest setting, may close a connection that is idle for this
+/// long.
 const MAY_BE_CLOSED_AFTER: Duration = Duration::from_secs(1);
-/// A replica that takes writes refuses nothing, so a busy connection asks for the role this often.
+/// A primary that is demoted to a writable replica refuses nothing. To notice that, even a busy
+/// connection asks for the server's role this often.
 const ASK_ROLE_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Session {
     pub(crate) link: Link,
     pub(crate) greeting: Greeting,
-    /// For the user of the session to clear.
+    /// This is true until the lane has passed the greeting on, which it must do once for each
+    /// session.
     pub(crate) is_new: bool,
-    /// When the server last told its role, if it answers `HELLO`.
+    /// This is when the server last told its role. It is `None` if the server does not answer
+    /// `HELLO`.
     pub(crate) told_role: Option<Moment>,
     pub(crate) primary_checks: Vec<PrimaryCheck>,
 }
 
-/// Fails if another server should now be used.
+/// A check that fails once the node's host name or its Sentinel points to another server.
 pub(crate) type PrimaryCheck = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 
 impl Session {
-    /// Fails if the connection has closed, or the node is now another server.
+    /// Fails if the connection has closed, or another server has become the node's primary. It runs
+    /// before every batch, so it asks the server only when one of the periods above has passed.
     pub(crate) fn check(&mut self, keys: &Keys) -> Result<(), Fault> {
         if self.link.broken {
             return Err(Fault::closed());
@@ -44,11 +49,12 @@ impl Session {
                 *at = clock::now();
                 hello()
             }
-            // A proxy that knows no `HELLO` may know no `PING` either.
+            // A proxy that does not know `HELLO` may not know `PING` either, so an empty batch is
+            // sent.
             None if is_idle => Call::new(keys, About::default(), &[]).by_digest(),
             _ => return Ok(()),
         };
-        // An error reply also shows that the server is still there.
+        // Most error replies are fine, because they show that the server is still there.
         match self.link.exchange(&question)? {
             Value::ServerError(error) if Fault::from(&error).ends_connection() => {
                 Err(Fault::from(&error))

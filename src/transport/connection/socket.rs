@@ -1,4 +1,7 @@
-//! Our own connections: TCP, TLS or a Unix socket, with the `redis` crate's parser on top.
+//! Opens TCP and Unix sockets, and reads replies from them with the `redis` crate's parser.
+//!
+//! The crate's own connections cannot limit the size of a reply or take our TLS settings, which is
+//! why we open the sockets ourselves.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -13,7 +16,7 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 
 pub(crate) trait Socket: Read + Write + Send + 'static {
-    /// Bounds each read and each write.
+    /// Sets the timeout of each read and each write.
     fn limit(&self, timeout: Duration) -> io::Result<()>;
 }
 
@@ -46,7 +49,7 @@ pub(crate) fn unix(_: &Path) -> Result<SocketStream, Fault> {
     Err(Fault::new(NodeErrorKind::Unsuitable, "this system has no Unix sockets"))
 }
 
-/// Commands and replies on a socket.
+/// A [`Stream`] over one of our own sockets.
 pub(crate) struct SocketStream {
     socket: ReplyLimit<Box<dyn Socket>>,
     parser: Parser,
@@ -67,7 +70,8 @@ impl Stream for SocketStream {
     fn receive(&mut self) -> Result<Value, Fault> {
         let reply = self.parser.parse_value(&mut self.socket);
         let reply = reply.map_err(|error| self.socket.excess().unwrap_or_else(|| error.into()))?;
-        // The count goes on after a timeout, because the parser keeps what it has.
+        // Only a whole reply restarts the count, because the parser keeps its bytes after a
+        // timeout.
         self.socket.renew();
         Ok(reply)
     }
@@ -84,9 +88,10 @@ impl Stream for SocketStream {
         self.set_timeout(LISTENING_STEP)?;
         let (mut heard, mut pinged, mut text) = (clock::now(), None, None::<Vec<u8>>);
         while hear(&text.take().unwrap_or_default()) {
-            // The parser keeps what it has of a message when a read times out.
+            // A timeout in the middle of a message loses nothing, because the parser keeps its
+            // bytes.
             match self.receive() {
-                // A refusal of the ping shows that the server is there, too.
+                // Any reply shows that the server is alive, even one that refuses the ping.
                 Ok(message) => (heard, pinged, text) = (clock::now(), None, payload(message)),
                 Err(fault) if fault.kind != NodeErrorKind::Timeout => return Err(fault),
                 Err(fault) => match pinged {

@@ -1,4 +1,4 @@
-//! Commands to a server, and its replies.
+//! The interface that our sockets, the `redis` crate's connections and the server in memory share.
 
 use std::time::Duration;
 
@@ -6,21 +6,25 @@ use redis::Value;
 
 use crate::format::fault::Fault;
 
-/// A read cannot be interrupted, so this is how long closing may have to wait for one.
+/// A listener reads for this long at a time. A read cannot be interrupted, so closing the client
+/// may have to wait as long.
 pub(crate) const LISTENING_STEP: Duration = Duration::from_millis(50);
-/// A subscription that has silently died would have its waiters dropped from the queue again and again.
+/// A silent subscription is pinged this often. If it died unnoticed, the server would drop its
+/// waiters from the queue again and again.
 pub(crate) const PING_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) trait Stream: Send {
     fn send(&mut self, packed: &[u8]) -> Result<(), Fault>;
 
-    /// The next reply. A server's error is a value.
+    /// Returns the next reply. An error that the server sent is a value, so `Err` always means that
+    /// the stream has failed.
     fn receive(&mut self) -> Result<Value, Fault>;
 
     fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault>;
 
-    /// After `SUBSCRIBE`: calls `hear` with each message, and with an empty one after each
-    /// [`LISTENING_STEP`] of silence, until it returns false.
+    /// Calls `hear` with each message of a subscription, until it returns false. It also calls it
+    /// with an empty message after each [`LISTENING_STEP`] of silence, so that it can stop. A ping
+    /// must be answered within `timeout`.
     fn listen(
         &mut self,
         timeout: Duration,

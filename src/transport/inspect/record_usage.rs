@@ -1,10 +1,11 @@
-//! Measuring the jobs' records on one server.
+//! Measures how much room the jobs' records take on one server.
 
 use crate::format::fault::Fault;
 use crate::format::keys::Keys;
 use crate::transport::connection::link::Link;
 
-/// How many fields of the hash are read. The rest are taken to be like them.
+/// Only this many fields of the hash are read, to bound the time. The rest are assumed to be
+/// similar.
 const SAMPLE: u64 = 50_000;
 
 /// How much the jobs' records take on a node. Past 50,000 it is estimated from a sample.
@@ -29,7 +30,7 @@ impl RecordUsage {
 }
 
 pub(crate) fn measure(link: &mut Link, keys: &Keys) -> Result<RecordUsage, Fault> {
-    // A user who may not ask for the size reads it all.
+    // Without the right to `HLEN` a sample cannot be scaled up, so the whole hash is read.
     let size: Option<u64> = match link.query(redis::cmd("HLEN").arg(keys.hash())) {
         Err(_) if !link.broken => None,
         size => Some(size?),

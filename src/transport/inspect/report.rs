@@ -1,4 +1,4 @@
-//! What a server says of its fitness for locking.
+//! Asks one server about everything that decides whether it is fit for locking.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -73,6 +73,7 @@ pub struct NodeReport {
     pub cluster: Option<ClusterReport>,
 }
 
+/// Makes the report on one node.
 pub(crate) struct Reporter<'a> {
     pub(crate) connection: &'a mut Connection,
     /// It becomes ready when the client closes, which ends a wait for a new connection.
@@ -81,8 +82,9 @@ pub(crate) struct Reporter<'a> {
 }
 
 impl Reporter<'_> {
-    /// All of a report that needs no other node to compare with. `foresee` tells the quarantine from
-    /// the node's papers, its whole `INFO` and the voucher that it has.
+    /// Fills in every part of the report that needs no other node. Only the protocol can work out
+    /// the quarantine, so `foresee` does that from the greeting and from the voucher that `init`
+    /// left.
     pub(crate) fn report(
         mut self,
         node: &str,
@@ -106,7 +108,8 @@ impl Reporter<'_> {
         self.connection.options().keys.clone()
     }
 
-    /// The reply, unless the server refuses the command.
+    /// Returns the reply, or `None` if the command is refused. A proxy may hang up when it refuses,
+    /// so the connection is then replaced.
     fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>, Fault> {
         let reply = self.connection.link()?.query(command).ok();
         if reply.is_none() {
@@ -123,6 +126,7 @@ impl Reporter<'_> {
         Ok(Greeting { info: None, papers, asked, heard: clock::now() })
     }
 
+    /// Measures the latency and the clock's offset. The quickest round trip bounds the offset best.
     fn time(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         for _ in 0..3 {
             let (sent, wall) = (clock::now(), clock::wall());
@@ -160,7 +164,8 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    /// Only `CONFIG` tells these settings, and most managed services refuse it.
+    /// Reads the settings that only `CONFIG` tells. Most managed services refuse it, so it is
+    /// optional.
     fn read_persistence(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let mut settings =
             |pattern| self.ask::<BTreeMap<String, String>>(cmd("CONFIG").arg("GET").arg(pattern));
@@ -224,7 +229,7 @@ impl Reporter<'_> {
                 report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));
             }
         }
-        // After a subscription the connection is of no other use, so that comes last.
+        // `SUBSCRIBE` comes last, because a subscribed connection takes no other commands.
         for (name, argument) in [("SCAN", b"0".to_vec()), ("SUBSCRIBE", keys.channel(nobody))] {
             if self.ask::<Value>(cmd(name).arg(argument))?.is_none() {
                 report.denied.push(name.into());

@@ -1,4 +1,4 @@
-//! Looking for locks and records among a server's keys.
+//! Searches one server's keys for locks and for the records of jobs.
 
 use crate::clock;
 use crate::format::call::Call;
@@ -8,13 +8,15 @@ use crate::format::reply::Contents;
 use crate::format::sift;
 use crate::transport::connection::link::Link;
 
-/// How many keys one `SCAN` looks at. It doubles from the first to the second, so progress shows early.
+/// The count of a `SCAN` doubles from the first of these to the second, so that progress shows
+/// early and a large database still takes few round trips.
 const SCANNED: (usize, usize) = (200, 10_000);
-/// How many keys one script call sifts, and one inspects. Each takes a server milliseconds.
+/// A script blocks its server, so one call handles only as many keys as take a few milliseconds.
 const SIFTED: usize = 1000;
 const INSPECTED: usize = 250;
 
-/// A name, and what one server has of it. That is a fault if one of its keys has been overwritten.
+/// A lock's name, and what one server stores for it. That is a fault if another program has
+/// overwritten one of its keys.
 pub(crate) type Found = (Vec<u8>, Result<Contents, Fault>);
 
 /// Gives `each` the keys that match a `SCAN` pattern, a page at a time.
@@ -37,8 +39,9 @@ pub(crate) fn scan(
     }
 }
 
-/// The keys that match `pattern` and have a witness of this `kind`. Among them are those that have
-/// been evicted. A user who may not ask that finds none.
+/// Returns the keys that match `pattern` and have a witness of this `kind`. A witness outlives a
+/// key that was evicted, so this finds what `SCAN` misses. A user who may not run `HSCAN` finds
+/// none.
 pub(crate) fn witnessed(
     link: &mut Link,
     keys: &Keys,
@@ -61,7 +64,7 @@ pub(crate) fn witnessed(
     }
 }
 
-/// The names among `page` that may be locks, and what the server has of each.
+/// Returns the names in `page` that may be locks, with what the server stores for each.
 pub(crate) fn locks(
     link: &mut Link,
     keys: &Keys,
@@ -86,7 +89,7 @@ pub(crate) fn locks(
     Ok(found)
 }
 
-/// What the server has of each of these names.
+/// Returns what the server stores for each of these names.
 pub(crate) fn inspect(
     link: &mut Link,
     keys: &Keys,
@@ -105,7 +108,8 @@ pub(crate) fn inspect(
     Ok(found)
 }
 
-/// Whether any client has locked with each of these prefixes. One that may not be asked about has not.
+/// Tells for each prefix whether any client has locked with it. A prefix that our user may not read
+/// counts as unused.
 pub(crate) fn in_use<'a>(
     link: &mut Link,
     prefixes: impl Iterator<Item = &'a Keys>,

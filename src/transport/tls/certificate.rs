@@ -1,5 +1,5 @@
-//! The certificates that plain `openssl` commands make and rustls cannot check: those of version 1,
-//! those that have only a common name, and those that are their own authority.
+//! Checks the certificates that plain `openssl` commands make and that rustls refuses. These are of
+//! version 1, or have only a common name, or are their own authority.
 
 use rustls::CertificateError;
 use rustls::pki_types::{SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime};
@@ -34,7 +34,8 @@ impl Certificate {
         self.has::<NameConstraints>()
     }
 
-    /// Its common name, if it lists no other names.
+    /// Returns the common name, unless the certificate lists alternative names, which then take its
+    /// place.
     pub(super) fn only_name(&self) -> Option<String> {
         let name = self.contents().subject().common_name().ok()??;
         (!self.has::<SubjectAltName>()).then(|| name.value().into_owned())
@@ -84,7 +85,7 @@ impl Certificate {
     }
 }
 
-/// An algorithm as rustls names it, or nothing.
+/// Encodes an algorithm as rustls identifies it. If that fails, the empty result matches none.
 fn spelled(algorithm: &AlgorithmIdentifier) -> Vec<u8> {
     let mut bytes = [0; 128];
     let mut writer = x509_cert::der::SliceWriter::new(&mut bytes);

@@ -1,4 +1,5 @@
-//! TLS for `rediss://` nodes. It has a provider of its own, and touches nothing process-wide.
+//! Sets up TLS for `rediss://` nodes. It brings its own cryptography provider, so that it neither
+//! needs nor changes the application's process-wide one.
 
 mod certificate;
 pub(crate) mod pem;
@@ -22,7 +23,7 @@ use crate::text::printable;
 use crate::transport::connection::socket::{self, Socket};
 use crate::transport::url::login::Secret;
 
-/// What the user gave. The files are PEM.
+/// The TLS settings as the user gave them. Certificates and keys are PEM text.
 #[derive(Clone, Default)]
 pub(crate) struct TlsSettings {
     pub(crate) ca: Option<Vec<u8>>,
@@ -32,7 +33,8 @@ pub(crate) struct TlsSettings {
 }
 
 pub(crate) struct Tls {
-    /// Each connection gives it a verifier for that server's names.
+    /// Each connection clones this and adds a verifier, because the accepted names differ by
+    /// server.
     config: ClientConfig,
     authorities: Arc<Authorities>,
 }
@@ -130,7 +132,8 @@ pub(crate) fn check_server_name(name: &str) -> Result<(), Invalid> {
     })
 }
 
-/// Whether a TLS server is at `address`. Nothing is sent but the handshake.
+/// Whether a TLS server is at `address`, which is asked in order to explain a failed `redis://`
+/// connection. Only a handshake is sent, so the certificate need not be checked.
 pub(crate) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
     let tls = Tls::new(&TlsSettings { is_insecure: true, ..TlsSettings::default() });
     let (Ok(tls), Ok(socket)) = (tls, socket::tcp(address, timeout)) else { return false };

@@ -1,4 +1,4 @@
-//! Reading the PEM files that the user gave.
+//! Reads the PEM text of the certificates and the key that the user gave.
 
 use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
@@ -12,7 +12,8 @@ pub(crate) fn authorities(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, In
     all("the TLS CA certificate", pem)
 }
 
-/// rustls would compare the key with the certificate itself, but cannot read one of version 1.
+/// Reads the client's certificate and key, and checks that they belong together. rustls could do
+/// that, but it cannot read a certificate of version 1.
 pub(crate) fn identity(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, Invalid> {
     let chain = all::<CertificateDer>("the TLS client certificate", chain)?;
     let key = all::<PrivateKeyDer>("the TLS client key", key)?.swap_remove(0);
@@ -30,7 +31,8 @@ pub(crate) fn identity(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, Invalid
     }
 }
 
-/// Each `T` in the file, and at least one. The PEM reader takes any other file as empty.
+/// Returns every `T` in the file. Finding none is an error, because the PEM reader treats a file in
+/// any other format as empty.
 fn all<T: PemObject>(what: &str, pem: &[u8]) -> Result<Vec<T>, Invalid> {
     // A bundle that was joined from several files has the byte order mark of each.
     let text = String::from_utf8_lossy(pem).replace('\u{feff}', "\n");

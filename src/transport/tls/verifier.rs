@@ -1,7 +1,8 @@
-//! Whether to trust a server's certificate.
+//! Decides whether to trust a server's certificate.
 //!
-//! The system's authorities get the web's rules. With authorities that the user gave, a certificate
-//! may also be one of them, be of version 1, or have only a common name.
+//! With the system's authorities, the rules of the web apply. Private authorities are often made
+//! with plain `openssl` commands. So if the user gave the authorities, the server's certificate may
+//! also be one of them, be of version 1, or have only a common name.
 
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +18,7 @@ use crate::format::invalid::Invalid;
 
 #[derive(Debug)]
 pub(super) enum Authorities {
-    /// They are read when a server first needs them.
+    /// The system's authorities are slow to load, so they are read when a server first needs them.
     System(OnceLock<RootCertStore>),
     Given(RootCertStore, Vec<CertificateDer<'static>>),
     /// The user has turned the check off.
@@ -45,7 +46,7 @@ fn system_roots() -> RootCertStore {
 #[derive(Debug)]
 pub(super) struct Verifier {
     authorities: Arc<Authorities>,
-    /// The certificate must have one of these.
+    /// The certificate must have one of these names.
     names: Vec<ServerName<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -131,7 +132,8 @@ impl ServerCertVerifier for Verifier {
             Authorities::Anyone => return Ok(ServerCertVerified::assertion()),
         };
         self.check_issuer(server, chain, (roots, given), now)?;
-        // An authority's limits on names bind only the listed ones.
+        // An authority's name constraints are checked only against alternative names. So a common
+        // name is accepted only if no authority has such constraints.
         let is_unlimited = |issuer: &CertificateDer<'_>| {
             Certificate::read(issuer).is_some_and(|issuer| !issuer.limits_names())
         };

@@ -1,4 +1,4 @@
-//! What a member says of its Redis Cluster.
+//! Reads what one member of a Redis Cluster says about the whole cluster.
 
 use redis::{Cmd, cmd};
 
@@ -27,12 +27,13 @@ impl Members {
         cmd("CLUSTER").arg("NODES").take()
     }
 
-    /// How many primaries serve slots. One that has failed counts until a replica takes its place.
+    /// Counts the primaries that serve slots. One that has failed counts until a replica takes
+    /// over.
     pub(crate) fn primaries(&self) -> usize {
         self.with_flag("master").filter(|fields| fields.len() > 8).count()
     }
 
-    /// The address of the member that has answered.
+    /// Returns the address of the member that gave this reply.
     pub(crate) fn own_address(&self) -> Option<String> {
         Some(printable(self.with_flag("myself").next()?[1].split('@').next()?))
     }

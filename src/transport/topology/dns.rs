@@ -1,4 +1,5 @@
-//! A host's addresses, and noticing that its name has moved to others.
+//! Looks up a host's addresses, and notices when its name moves to another server. Managed services
+//! fail over in that way, and the old server may stay up.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::thread;
@@ -13,12 +14,12 @@ use crate::moment::Moment;
 use crate::transport::url::address_map::HostPort;
 
 const MOST_ADDRESSES: usize = 16;
-/// How often the name of a connection that is in use is looked up again.
+/// While a connection is in use, its host name is looked up again this often.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-/// How long a request waits for that. A slower answer is taken before a later request.
+/// A request waits only this long for that lookup. A slower answer is read before a later request.
 const BRIEFLY: Duration = Duration::from_millis(5);
 
-/// The addresses of `place`, in the system's order.
+/// Returns the addresses of `host_port` in the system's order of preference.
 pub(super) fn addresses(host_port: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
     let (mut found, unknown) =
         (Vec::new(), |error| Fault::from(error).advised(Advice::UnknownHost));
@@ -34,7 +35,12 @@ pub(super) fn addresses(host_port: &HostPort) -> Result<Vec<SocketAddr>, Fault> 
     }
 }
 
-/// The name by which a connection was made, and the address that it led to.
+/// Watches whether a host name still leads to the address that a connection uses.
+///
+/// | `has_moved` | meaning | what `check` does |
+/// |---|---|---|
+/// | `None` | No lookup is running. | It starts one on a new thread if that is due, because a lookup may hang. |
+/// | `Some` | A lookup is running, or its answer has not been read. | It reads the answer if there is one. |
 pub(super) struct NameWatch {
     host_port: HostPort,
     address: SocketAddr,
@@ -43,7 +49,7 @@ pub(super) struct NameWatch {
 }
 
 impl NameWatch {
-    /// None if the host is an address itself.
+    /// Returns `None` for an IP address, which cannot move.
     pub(super) fn new(host_port: &HostPort, address: SocketAddr) -> Option<NameWatch> {
         let name = NameWatch {
             host_port: host_port.clone(),
@@ -54,7 +60,8 @@ impl NameWatch {
         host_port.host.parse::<IpAddr>().is_err().then_some(name)
     }
 
-    /// Fails if the name now leads elsewhere. A lookup that fails or hangs changes nothing.
+    /// Fails if the name now leads elsewhere. A lookup that fails or hangs is ignored, so that an
+    /// outage of DNS does not close a working connection.
     pub(super) fn check(&mut self) -> Result<(), Fault> {
         let mut wait = Duration::ZERO;
         if self.has_moved.is_none() && clock::has_passed(self.asked + LOOK_EVERY) {

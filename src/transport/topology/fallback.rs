@@ -1,4 +1,4 @@
-//! Trying several ways to one node, so that one which is silent holds up no other.
+//! Tries several hosts or addresses of one node, so that a silent one does not hold up the others.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -12,21 +12,24 @@ use crate::format::fault::Fault;
 use crate::moment::Moment;
 use crate::transport::connection::progress::Progress;
 
-/// How long one way is tried alone, before the next is tried beside it.
+/// A candidate is tried alone for this long before the next one starts beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// How a race is run.
+/// Says when candidates start, and how long they are waited for.
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
-    /// The time for all of it.
+    /// The caller gives up after this long, so all candidates must start well before then.
     pub(super) timeout: Duration,
-    /// If set, all start at once, and the rest get this long after the first has won.
+    /// If this is set, all candidates start at once, and the rest get this much more time after the
+    /// first has worked. Otherwise the first that works ends the search.
     pub(super) wait_for_rest: Option<Duration>,
 }
 
-/// Tries `ways` in their order. It gives at least one way that worked, or a fault that names each.
+/// Tries `candidates` in their order. It returns at least one that worked, or a fault that names
+/// each of them.
 ///
-/// A way that loses is left to end by its own timeouts. A single way needs no thread and no name.
+/// Each runs on a thread of its own, and one that is no longer needed is left to end by its own
+/// timeouts. A single candidate runs on this thread, and its fault is returned as it is.
 pub(super) fn try_each<C, T>(
     candidates: Vec<C>,
     timing: Timing,
@@ -57,7 +60,8 @@ where
         Some(_) => Duration::ZERO,
         None => HEAD_START.min(timing.timeout / (2 * candidates.len().max(1) as u32)),
     };
-    // By then a wrong password on one way is more use to the caller than a timeout on another.
+    // After a lasting fault, such as a wrong password, we stop waiting for the others at this time.
+    // The caller then gets that fault, which says more than its own timeout would.
     let impatient = clock::now() + timing.timeout * 3 / 4;
     let (mut worked, mut failed) = (Vec::new(), Vec::<(usize, Fault)>::new());
     let (mut started, mut end) = (0, Moment::NEVER);

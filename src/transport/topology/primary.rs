@@ -1,4 +1,11 @@
-//! Finding the primary that stands behind a node: itself, a group's, or a cluster slot's.
+//! Finds the primary that stands behind a node, starting from the hosts in its URL.
+//!
+//! | topology | how a host leads to the primary |
+//! |---|---|
+//! | `Direct` | The host is the primary, or points to it with `MOVED`. |
+//! | `Members` | All hosts are greeted, and exactly one server must be a primary. |
+//! | `Sentinel` | The host is asked for the primary's address. |
+//! | `Cluster` | The host has our keys, or points with `MOVED` to the member that has. |
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -18,11 +25,11 @@ use crate::transport::url::address_map::HostPort;
 
 /// A cluster's members may disagree for a moment, and so pass a client on more than once.
 const MOST_HOPS: usize = 3;
-/// How many of a cluster's members are remembered.
+/// Only this many of a cluster's members are remembered, because each may have to be tried.
 const MOST_MEMBERS: usize = 5;
 
 impl Dial for Address {
-    /// Of several hosts to start from, the last that worked is tried first.
+    /// Tries the host that worked last time first, so that a dead one delays only one connection.
     fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault> {
         let attempt = Attempt::new(self, options);
         if self.hosts.is_empty() {
@@ -32,7 +39,7 @@ impl Dial for Address {
         hosts.rotate_left((self.learned.host.load(Relaxed) + options.turn) % self.hosts.len());
         let members = lock(&self.learned.members).clone();
         hosts.extend(members.into_iter().filter(|member| !self.hosts.contains(member)));
-        // Members do not vouch for each other, so a second primary shows only if each is asked.
+        // A member does not say whether another is a primary too, so each of them must be asked.
         let wait_for_rest = matches!(self.topology, Topology::Members)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
         let timing = Timing { timeout: options.connect_timeout, wait_for_rest };
@@ -53,13 +60,14 @@ impl Dial for Address {
 }
 
 impl Address {
-    /// One of the URL's hosts.
+    /// Returns the server for one of the URL's hosts.
     fn given(&self, host: &HostPort) -> Server {
         let name = self.server_name.as_ref().unwrap_or(&host.host);
         Server { host_port: host.clone(), names: vec![name.clone()] }
     }
 
-    /// A server that another has pointed to, mostly by an address that is in no certificate.
+    /// Returns the server that a Sentinel or a cluster has pointed to. They mostly announce an IP
+    /// address that is in no certificate, so the names of the URL's hosts are accepted too.
     fn announced(&self, announced: &HostPort) -> Server {
         let mut names: Vec<_> = [announced]
             .into_iter()
@@ -74,11 +82,12 @@ impl Address {
     }
 }
 
+/// Fails if the hosts led to two different primaries, because each would grant the same lock.
 fn only_primary(mut found: Vec<(HostPort, Session)>) -> Result<(HostPort, Session), Fault> {
     let (host, session) = found.swap_remove(0);
     match found.iter().find(|(_, other)| !other.greeting.is_twin_of(&session.greeting)) {
         None => Ok((host, session)),
-        // An old primary that has just come back is one for a moment.
+        // The fault may pass, because an old primary that comes back is one until it is demoted.
         Some((other, _)) => {
             let message = format!(
                 "{host} and {other} are both primaries: give each independent server as a URL of its own"
@@ -99,7 +108,7 @@ fn over_unix_socket(target: &ServerAddress<'_>) -> Result<Session, Fault> {
     }
 }
 
-/// Greets `server`, and the member of its cluster that it points to.
+/// Greets `server`, and follows it if it points to another member of its cluster.
 fn follow(
     attempt: &Arc<Attempt>,
     server: Server,
@@ -116,7 +125,7 @@ fn follow(
     };
     let (host, port) = owner.rsplit_once(':').ok_or_else(Fault::protocol)?;
     let port = port.parse().map_err(|_| Fault::protocol())?;
-    // An empty host means the same one.
+    // Redis leaves the host empty to mean the host that we are talking to.
     let owner = HostPort::new(if host.is_empty() { &server.host_port.host } else { host }, port);
     let session = go_to(attempt, "its member", &owner, hops + 1, progress)?;
     if attempt.address.votes.is_some() {
@@ -128,6 +137,7 @@ fn follow(
     Ok(session)
 }
 
+/// Connects to a server that another has announced. Errors call it by its `role`.
 fn go_to(
     attempt: &Arc<Attempt>,
     role: &str,
@@ -151,7 +161,8 @@ fn through_sentinel(
     service: &Service,
     progress: &Progress,
 ) -> Result<Session, Fault> {
-    // The name that the user gave may be the primary's alone.
+    // The user's `tls_server_name` may be only the primary's, so the Sentinel's own name is
+    // accepted too.
     let mut server = attempt.address.given(host);
     server.names.push(host.host.clone());
     let (service, timeout) = (service.clone(), attempt.options.node_timeout);

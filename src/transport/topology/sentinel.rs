@@ -1,4 +1,4 @@
-//! Asking a Sentinel for its group's primary, at first and again.
+//! Asks a Sentinel for its group's primary, and keeps asking in order to notice a failover.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub(super) struct Sentinel {
 }
 
 impl Sentinel {
-    /// Later questions get `timeout`.
+    /// Signs in and asks for the primary. Later checks delay a batch, so they get only `timeout`.
     pub(super) fn ask(
         mut link: Link,
         service: &Service,

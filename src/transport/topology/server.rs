@@ -1,4 +1,4 @@
-//! One attempt to connect to a node: reaching any one of its servers, and signing in there.
+//! Connects to one server of a node, at whichever of its addresses works, and signs in there.
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,26 +17,28 @@ use crate::transport::url::address::{Address, Scheme};
 use crate::transport::url::address_map::HostPort;
 use crate::transport::url::login::Login;
 
+/// Holds what all the threads of one attempt to connect share.
 pub(super) struct Attempt {
     pub(super) address: Address,
     pub(super) options: Options,
-    /// What the password source gave. It is asked once, and only when a server is there.
+    /// This is the password source's answer. The source may be slow, so it is asked once for each
+    /// attempt, and only after a server has accepted the connection.
     login: OnceLock<Result<Login, Fault>>,
 }
 
-/// A server to connect to.
+/// A server that may have several IP addresses.
 #[derive(Clone)]
 pub(super) struct Server {
     pub(super) host_port: HostPort,
-    /// Its certificate must have one of these. The first is sent to it.
+    /// The server's certificate must have one of these names. The TLS handshake asks for the first.
     pub(super) names: Vec<String>,
 }
 
-/// One address of a server, or a Unix socket.
+/// One IP address of a server, or a Unix socket.
 pub(super) struct ServerAddress<'a> {
     attempt: &'a Attempt,
     server: Option<&'a Server>,
-    /// None where the `redis` crate looks the name up.
+    /// This is `None` for a Unix socket, and where the `redis` crate looks the name up itself.
     at: Option<SocketAddr>,
     progress: &'a Progress,
 }
@@ -87,6 +89,7 @@ impl Attempt {
 }
 
 impl ServerAddress<'_> {
+    /// Opens a link without signing in, because a Sentinel and a primary have different logins.
     pub(super) fn connect(&self) -> Result<Link, Fault> {
         let Attempt { address, options, .. } = self.attempt;
         let timeout = options.connect_timeout;
@@ -146,9 +149,10 @@ impl ServerAddress<'_> {
         })
     }
 
+    /// Improves the fault of a failed handshake with what else we know of the node.
     fn explain(&self, HandshakeError { fault, may_want_tls }: HandshakeError) -> Fault {
         let address = &self.attempt.address;
-        // During a rotation, the server and the source change at different moments.
+        // The server and the source get a new password at different moments, so waiting may help.
         if fault.kind == NodeErrorKind::Auth
             && address.source.is_some()
             && address.learned.has_signed_in.load(Relaxed)

@@ -1,4 +1,4 @@
-//! Where a node is, and how to sign in to it.
+//! Says where a node is and how to sign in to it. Its URL and the builder's settings fill this in.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,68 +14,76 @@ use crate::transport::tls::Tls;
 
 #[derive(Clone)]
 pub(crate) struct Address {
-    /// `host:port`, with `/service` after it for a Sentinel group; or a socket's path.
+    /// Messages name the node by this. It is `host:port`, with `/service` after it for a Sentinel
+    /// group, or the path of a socket.
     pub(crate) name: Arc<str>,
     pub(crate) scheme: Scheme,
-    /// There is none for a Unix socket.
+    /// These are the hosts that the URL lists. A Unix socket has none.
     pub(crate) hosts: Vec<HostPort>,
     pub(crate) topology: Topology,
     pub(crate) database: i64,
     pub(crate) login: Login,
-    /// Where the password comes from, if the login has none.
+    /// If the login has no password, this is asked for one on each new connection.
     pub(crate) source: Option<Source>,
     pub(crate) min_replicas: Option<u8>,
-    /// How many nodes its cluster gives, if this is one of them.
+    /// If the node is one of a cluster's `?votes=`, this is how many votes the cluster has.
     pub(crate) votes: Option<usize>,
     pub(crate) map: Arc<AddressMap>,
-    /// The name that the certificate must have, in place of the host's.
+    /// If this is set, the certificate must have this name in place of the host's.
     pub(crate) server_name: Option<String>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Arc<Tls>>,
     pub(crate) learned: Arc<Learned>,
 }
 
-/// What carries a connection.
+/// The kind of socket that leads to the node.
 #[derive(Clone)]
 pub(crate) enum Scheme {
     Tcp,
     Tls,
     Unix(PathBuf),
-    /// The `redis` crate connects, with TLS settings of the application's that only it can read.
+    /// The application gave its own `redis` client. Only that crate can read the client's TLS
+    /// settings, so it makes the connection.
     AppTls(Box<ConnectionInfo>),
 }
 
-/// What the URL's hosts are.
+/// Says how the URL's hosts lead to the node's primary.
 #[derive(Clone, Debug)]
 pub(crate) enum Topology {
-    /// The server itself, or one member of a cluster.
+    /// The host is the server itself, or one member of a cluster.
     Direct,
-    /// A primary and its replicas, in any order.
+    /// The hosts are a primary and its replicas, in any order.
     Members,
+    /// The hosts are Sentinels, which know the primary's address.
     Sentinel(Service),
+    /// The hosts are members of a cluster, which point to the one that has our keys.
     Cluster,
 }
 
-/// What to ask Sentinels for, and how to sign in to them.
+/// The name by which Sentinels know a primary, and the login for the Sentinels themselves.
 #[derive(Clone, Debug)]
 pub(crate) struct Service {
     pub(crate) name: String,
     pub(crate) login: Login,
 }
 
-/// What a node's earlier connections have shown. The votes of one cluster share it.
+/// Remembers what earlier connections have found out, so that the next one is quicker. The votes of
+/// one cluster share it.
 #[derive(Default)]
 pub(crate) struct Learned {
-    /// The host that last led to the primary.
+    /// This is the position of the host that last led to the primary, which is tried first.
     pub(crate) host: AtomicUsize,
+    /// Once a login has worked, a refused password may only mean that it is being rotated.
     pub(crate) has_signed_in: AtomicBool,
     pub(crate) refusals: Refusals,
-    /// The members of its cluster that others have pointed to, newest first. They outlive the URL's hosts.
+    /// These are the cluster's members that we were pointed to, newest first. They keep the cluster
+    /// within reach after all of the URL's hosts have been replaced.
     pub(crate) members: Mutex<Vec<HostPort>>,
 }
 
 impl Address {
-    /// Whether it needs our own TLS settings.
+    /// Whether the node needs the builder's TLS settings, which an application's own client does
+    /// not.
     #[cfg(feature = "tls")]
     pub(crate) fn uses_tls(&self) -> bool {
         matches!(self.scheme, Scheme::Tls)

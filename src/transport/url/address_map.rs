@@ -1,4 +1,5 @@
-//! Hosts and ports, and the map from those that servers announce to those that we can reach.
+//! Translates the addresses that Sentinels and clusters announce. Behind NAT or in a container,
+//! those are not the ones that we can reach.
 
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -17,7 +18,7 @@ impl HostPort {
     }
 }
 
-/// A host in one spelling, with no brackets.
+/// Spells a host in one way and without brackets, so that equal hosts compare as equal.
 fn spelled(host: &str) -> String {
     let host = host.trim_start_matches('[').trim_end_matches(']');
     host.parse::<Ipv6Addr>().map_or_else(|_| host.to_ascii_lowercase(), |ip| ip.to_string())
@@ -32,7 +33,7 @@ impl fmt::Display for HostPort {
     }
 }
 
-/// A host, and a port or any.
+/// One side of an entry. Without a port, it stands for every port of its host.
 type Pattern = (String, Option<u16>);
 
 #[derive(Default)]
@@ -53,7 +54,8 @@ impl AddressMap {
         Ok(map)
     }
 
-    /// Where to connect for `announced`. An entry with its port comes before one for the whole host.
+    /// Returns the address to connect to for `announced`. An entry that names its port is more
+    /// exact, so it wins over one for the whole host.
     pub(crate) fn reachable(&self, announced: &HostPort) -> HostPort {
         let entry =
             |port| self.0.iter().find(|(from, _)| from.0 == announced.host && from.1 == port);

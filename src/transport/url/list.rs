@@ -1,19 +1,21 @@
-//! Splitting a list of nodes as people write it, in a file, a variable or a flag.
+//! Splits a list of nodes as people write it in a file, a variable or a flag.
 
-/// The URLs between the commas, spaces and line ends, without comments and quotes.
+/// Returns the URLs between the commas, spaces and line ends, without comments and quotes.
 pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let lines = list.split(['\r', '\n']).map(trim).map(without_comment);
     let lines = lines.map(without_variable).map(unquoted);
     lines.flat_map(|line| line.split(',')).flat_map(words).filter(|url| !url.is_empty())
 }
 
+/// Also removes the byte order mark that some editors put at the start of a file.
 pub(super) fn trim(url: &str) -> &str {
     url.trim_start_matches('\u{feff}').trim()
 }
 
-/// A `#` that starts a word starts a comment.
+/// Cuts off a comment, which begins with a `#` at the start of a word.
 fn without_comment(line: &str) -> &str {
-    // In `redis://user:1 #2@host` it is part of a password, and the URL must be refused whole.
+    // In `redis://user:1 #2@host` the `#` is part of a password. Cutting there would turn the
+    // password's start into a port, which an error might show.
     let starts_comment = |at: &usize| {
         let word = line[*at..].split(char::is_whitespace).next().unwrap_or_default();
         *at == 0 || (line[..*at].ends_with(char::is_whitespace) && !word.contains('@'))
@@ -21,7 +23,7 @@ fn without_comment(line: &str) -> &str {
     line.match_indices('#').map(|(at, _)| at).find(starts_comment).map_or(line, |at| &line[..at])
 }
 
-/// The line that `qlock sandbox` prints, or one from a file of variables, holds the list too.
+/// Removes `QLOCK_NODES=`, because people paste the line that `qlock sandbox` prints.
 fn without_variable(line: &str) -> &str {
     let assignment = line.strip_prefix("export ").unwrap_or(line).trim_start();
     assignment.strip_prefix("QLOCK_NODES=").unwrap_or(line)
@@ -36,7 +38,8 @@ fn unquoted(text: &str) -> &str {
     within('"').or_else(|| within('\'')).unwrap_or(text)
 }
 
-/// Spaces separate only whole nodes. Any other may be part of a password or of a socket's path.
+/// Splits at spaces only if every word is a whole node, because a space may also be part of a
+/// password or of a socket's path.
 fn words(text: &str) -> Vec<&str> {
     let is_node = |word: &&str| word.contains("://") || is_host_and_port(word);
     let words: Vec<_> = text.split_whitespace().map(unquoted).collect();

@@ -1,4 +1,4 @@
-//! A user and a password, and where fresh ones come from.
+//! Holds a user and a password, and asks the user's password source for fresh ones.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::text::printable;
 
-/// Text that `Debug` does not show.
+/// Wraps text so that `Debug` does not show it, which keeps it out of logs.
 #[derive(Clone)]
 pub(crate) struct Secret<T = String>(pub(crate) T);
 
@@ -19,18 +19,21 @@ impl<T> fmt::Debug for Secret<T> {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Login {
-    /// Hidden too: in `redis://word@host`, the word is often meant as the password.
+    /// The user is hidden too, because the word in `redis://word@host` is often meant as a
+    /// password.
     pub(crate) username: Option<Secret>,
     pub(crate) password: Option<Secret>,
-    /// What to say if it is refused, where the URL may not mean what its writer meant.
+    /// This is added to a refusal of the login, if the URL may not mean what its writer meant.
     pub(crate) hint: Option<&'static str>,
 }
 
-/// Gives the login for the node of that name, or says why not. It is the user's code.
+/// Returns the login for the node of that name, or says why it cannot. It is the user's code, so it
+/// may block or panic.
 pub(crate) type Source = Arc<dyn Fn(&str) -> Result<Login, String> + Send + Sync>;
 
 impl Login {
-    /// This login with what `source` gives now. One that fails may work the next time.
+    /// Returns this login with the password that `source` gives now. A failure is marked as
+    /// passing, because the source may work the next time.
     pub(crate) fn renewed(&self, source: &Source, node: &str) -> Result<Login, Fault> {
         match catch_unwind(AssertUnwindSafe(|| source(node))).unwrap_or(Err("it panicked".into())) {
             Ok(fresh) => Ok(Login { username: fresh.username.or(self.username.clone()), ..fresh }),

@@ -1,4 +1,5 @@
-//! What to say of an address that was written for another client. No advice quotes any of it.
+//! Recognises addresses that were written for other Redis clients, and says what to write here. The
+//! advice never quotes the address, because any part of it may be a password.
 
 const UNVERIFIED: &str = "it turns the check of certificates off, which a URL cannot do here: give the \
     authority as tls_ca or --tls-ca, or else set tls_insecure or --tls-insecure";
@@ -11,7 +12,7 @@ const SENTINEL: &str =
 const TUNING: &str = "it has an option of another client after its ?: leave that out, and use the \
     settings node_timeout and connect_timeout; or percent-encode the ? if it is part of a password";
 
-/// Advice for a list of nodes that was split where its writer did not mean it to be, or is no list.
+/// Gives advice if the list was split where its writer did not mean it to be, or is not a list.
 pub(super) fn list(urls: &[&str]) -> Option<&'static str> {
     let next = urls.iter().skip(1).map(Some).chain([None]);
     urls.iter().zip(next).find_map(|(url, next)| {
@@ -19,7 +20,7 @@ pub(super) fn list(urls: &[&str]) -> Option<&'static str> {
     })
 }
 
-/// Advice for a line such as `export QLOCK_PREFIX=…`, which must not be passed over in silence.
+/// Gives advice for a line such as `export QLOCK_PREFIX=…`. Skipping it would lose that setting.
 fn variable(line: &str) -> Option<&'static str> {
     let (name, _) = line.strip_prefix("export ").unwrap_or(line).trim_start().split_once('=')?;
     let is_variable = name.contains('_')
@@ -30,7 +31,8 @@ fn variable(line: &str) -> Option<&'static str> {
     )
 }
 
-/// Advice for `redis+cluster://a:1,b:2`, whether or not a list has split it before the `next` node.
+/// Gives advice for `redis+cluster://a:1,b:2`. The list may already have been split at that comma,
+/// in which case the second host is `next`.
 fn cluster(url: &str, next: Option<&str>) -> Option<&'static str> {
     let (scheme, rest) = url.split_once("://")?;
     let hosts = rest.rsplit('@').next()?;
@@ -43,14 +45,14 @@ fn cluster(url: &str, next: Option<&str>) -> Option<&'static str> {
     )
 }
 
-/// Advice for `host:port,password=…,ssl=true`, which a list has by now split at its commas.
+/// Gives advice for `host:port,password=…,ssl=true`, or for a piece of it between two commas.
 fn connection_string(url: &str) -> Option<&'static str> {
     let is_option = |part: &str| {
         part.trim().split_once('=').is_some_and(|(name, _)| {
             !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphabetic())
         })
     };
-    // Behind a scheme, a comma may be part of a password.
+    // In a URL with a scheme, a comma before the `@` may be part of a password.
     let hosts =
         url.rsplit_once('@').filter(|_| url.contains("://")).map_or(url, |(_, hosts)| hosts);
     hosts.split(',').any(is_option).then_some(
@@ -59,7 +61,7 @@ fn connection_string(url: &str) -> Option<&'static str> {
     )
 }
 
-/// Advice for a scheme that is not ours.
+/// Gives advice for a scheme that only other clients know.
 pub(super) fn scheme(scheme: &str) -> Option<&'static str> {
     match scheme {
         "tcp" => Some("write redis:// in place of tcp://, or rediss:// if the server has TLS"),
@@ -70,12 +72,12 @@ pub(super) fn scheme(scheme: &str) -> Option<&'static str> {
     }
 }
 
-/// Advice for an option that is not ours.
+/// Gives advice for an option that only other clients know.
 pub(super) fn option(name: &str, value: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     match () {
-        // It may be the rest of a password.
+        // With an `@` in its value, the option is probably the rest of a password that has a `?`.
         () if value.contains('@') && !has(&["pass", "auth"]) => None,
         () if has(&["cert_reqs", "verif", "insecure", "unauthorized", "check_hostname"]) => {
             Some(UNVERIFIED)
@@ -90,7 +92,8 @@ pub(super) fn option(name: &str, value: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether it is redis-py's way to ask for what we always do.
+/// Whether this is redis-py's option for checking certificates. We check them anyway, so it is
+/// accepted.
 pub(super) fn asks_for_the_check(name: &str, value: &str) -> bool {
     matches!(
         (name, value.to_ascii_lowercase().as_str()),

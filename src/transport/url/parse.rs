@@ -1,4 +1,5 @@
-//! Reading node URLs. A message never quotes one, because any part of a bad URL may be a password.
+//! Turns node URLs into addresses. A message never quotes a URL, because any part of a bad one may
+//! be a password.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,14 +28,14 @@ const NO_COLON: &str = "redis://word@host names a user: a password alone is redi
 const NO_TLS: &str = "it asks for TLS, and quorumlock was built without its `tls` feature: add \
     features = [\"tls\"] to quorumlock's line in Cargo.toml";
 
-/// A node as the user gave it.
+/// A node as the user gave it, which is either a URL or the settings of a `redis` client.
 #[derive(Clone)]
 pub(crate) enum Given {
     Url(Secret),
     Client(Box<ConnectionInfo>),
 }
 
-/// Reads the URLs of all nodes.
+/// Returns an address for each node. A cluster's URL with `?votes=` gives one for each vote.
 pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
     parse_nodes(nodes, cfg!(feature = "tls"))
 }
@@ -102,7 +103,7 @@ fn parse(text: &str) -> Result<Address, &'static str> {
 }
 
 fn parse_any(text: &str) -> Result<Address, &'static str> {
-    // The URL parser would drop a tab or a line end without a word, and so join two URLs.
+    // The URL parser would silently drop a tab or a line end, and so join two URLs into one.
     if text.contains(char::is_control) {
         return Err("it contains a control character");
     }
@@ -122,8 +123,8 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
     }
 }
 
-/// Reads `[login@]host+host…[/path][?options]`, each host as a server's URL of its own. With no
-/// `route`, they are Sentinels.
+/// Reads `[login@]host+host…[/path][?options]` by making a URL for each host, so that all get the
+/// same checks. Without a `topology`, the hosts are Sentinels.
 fn parse_group(
     scheme: &str,
     text: &str,
@@ -136,7 +137,7 @@ fn parse_group(
         Some(path) => path.split_at(path.find(['/', '?', '#']).unwrap_or(path.len())),
         None => ("", rest),
     };
-    // A password with a bare / spills into the service's name.
+    // A password with an unencoded `/` ends up in the service's name, which messages show.
     if is_sentinel && (service.is_empty() || service.contains(['@', ' '])) {
         return Err(SENTINEL_FORM);
     }
@@ -155,12 +156,13 @@ fn parse_group(
     Ok(Address { topology: topology.unwrap_or(address.topology), ..address })
 }
 
-/// Reads the URL of one server. With a `service`, that is a Sentinel.
+/// Reads the URL of one server. If a `service` is given, that server is a Sentinel.
 fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static str> {
     let mut url = redis::parse_redis_url(text).ok_or(FORM)?;
     let options: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
 
-    // A password with a bare ? or # spills into the query or fragment, and its start into the host.
+    // A password with an unencoded `?` or `#` ends up in the query or the fragment, and its start
+    // is read as the host, which messages show. So anything unknown in those parts is refused.
     let (is_socket, is_tls) = (url.scheme().ends_with("unix"), asks_for_tls(url.as_str()));
     let is_known = |name: &str, value: &str| match name {
         "protocol" | "min_replicas" | "votes" => true,
@@ -210,7 +212,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
     Ok(address)
 }
 
-/// The server that the `redis` crate would connect to.
+/// Returns the address of the server that the `redis` crate would connect to.
 fn address_of(server: &ConnectionInfo) -> Result<Address, &'static str> {
     let given = server.redis_settings();
     if given.db() < 0 {
