@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{files, password_command};
 use crate::format::invalid::Invalid;
-use crate::transport::login::{Login, Secret, Source};
+use crate::transport::url::login::{Login, Secret, Source};
 
 /// A password, and optionally a user, with which a connection signs in. The function given to
 /// [`ClientBuilder::credentials`](crate::ClientBuilder::credentials) returns one.

@@ -15,7 +15,7 @@ use crate::protocol::node::memory::RestartPolicy;
 use crate::runtime::scoped::at_once;
 use crate::runtime::trial::{self, Marks};
 use crate::sync::lock;
-use crate::transport::exam::NodeReport;
+use crate::transport::inspect::report::NodeReport;
 
 impl Client {
     /// Reports on each node as [`examine`](Client::examine) does, and also tries a real lock on it.

@@ -1,4 +1,7 @@
-//! Asking every node and waiting for all of them, each on a scoped thread and a connection of its own.
+//! Surveys ask every node and wait for all of them, for calls such as `status` and `list`.
+//!
+//! Each node gets a scoped thread and a new connection from its pool, so that a long scan does not
+//! hold up the renewals on its lane.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
@@ -9,7 +12,6 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, after, bounded, never, select};
 use uuid::Uuid;
 
-use super::connection::Connection;
 use super::engine::{Endpoint, Engine};
 use super::park::block_on;
 use super::scoped::joined;
@@ -27,26 +29,28 @@ use crate::protocol::status::{Listing, Status};
 use crate::protocol::survey::{Errand, Survey, Visit};
 use crate::protocol::{self, quarantine, repair};
 use crate::sync::lock;
-use crate::transport::exam::{Exam, NodeReport};
-use crate::transport::link::Link;
-use crate::transport::usage::{self, RecordUsage};
-use crate::transport::visit;
+use crate::transport::connection::link::Link;
+use crate::transport::inspect::record_usage::{self, RecordUsage};
+use crate::transport::inspect::report::{NodeReport, Reporter};
+use crate::transport::inspect::scan;
+use crate::transport::pool::Connection;
 
-/// How long a survey waits for a node to connect.
+/// Says how long a survey waits for a node to connect.
 #[derive(Clone, Copy, PartialEq)]
 enum Patience {
+    /// Every node gets the connect timeout, because the result should cover as many as possible.
     Full,
     /// Once a majority has connected, the others get only the node timeout.
     Short,
 }
 
-/// The protocol's way to every node. Each call blocks its thread, so the futures here are ready when
+/// Lets the protocol run a survey. Each call blocks its thread, so the futures here are ready when
 /// they are first polled.
 struct Connections<'a>(&'a Engine, Patience);
 
 impl Survey for Connections<'_> {
     async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
-        survey(self.0, self.1, |_, link, keys| block_on(errand.run(link, keys)))
+        survey(self.0, self.1, |link, keys| block_on(errand.run(link, keys)))
     }
 }
 
@@ -59,7 +63,7 @@ impl Visit for Link {
         &mut self,
         prefixes: impl Iterator<Item = &'a Keys>,
     ) -> Result<Vec<bool>, Fault> {
-        visit::in_use(self, prefixes)
+        scan::in_use(self, prefixes)
     }
 }
 
@@ -67,9 +71,11 @@ pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
     block_on(protocol::survey::status(&engine.quorum, &Connections(engine, Patience::Short), name))
 }
 
-/// The names that match `pattern`, and have holders or leftovers. `progress` is told how many keys
-/// have matched so far on the node that is furthest on. Other programs' keys are all left out if a
-/// node has more than `most_foreign`.
+/// Lists the names that match `pattern` and have holders or leftovers.
+///
+/// `progress` is told how many keys have matched on the node that is furthest on. If a node has
+/// more than `most_foreign` keys of other programs, all such keys are left out, because they are
+/// then more likely data than locks.
 pub(crate) fn list(
     engine: &Engine,
     pattern: &[u8],
@@ -81,11 +87,11 @@ pub(crate) fn list(
         seen.as_ref().is_ok_and(|seen| seen.key.as_ref().is_some_and(|key| key.value.is_empty()))
     };
     let (glob, progress) = (Glob::new(pattern)?, Mutex::new((0, progress)));
-    let mut found = survey(engine, Patience::Short, |_, link, keys| {
+    let mut found = survey(engine, Patience::Short, |link, keys| {
         let (pattern, mut found, mut count) = (keys.pattern(glob), HashMap::new(), 0);
         let mut foreign = 0;
-        visit::scan(link, &pattern, |link, page| {
-            let locks = visit::locks(link, keys, &page, !is_crowded.load(Relaxed))?;
+        scan::scan(link, &pattern, |link, page| {
+            let locks = scan::locks(link, keys, &page, !is_crowded.load(Relaxed))?;
             foreign += locks.iter().filter(|(_, seen)| is_foreign(seen)).count();
             is_crowded.fetch_or(foreign > most_foreign, Relaxed);
             found.extend(locks);
@@ -95,10 +101,10 @@ pub(crate) fn list(
             tell(*most);
             Ok(())
         })?;
-        let witnessed = visit::witnessed(link, keys, "held:", &pattern)?;
+        let witnessed = scan::witnessed(link, keys, "held:", &pattern)?;
         let evicted = witnessed.iter().filter_map(|key| keys.lock_at(key));
         let evicted: Vec<_> = evicted.filter(|name| !found.contains_key(name.name())).collect();
-        found.extend(visit::inspect(link, keys, &evicted)?);
+        found.extend(scan::inspect(link, keys, &evicted)?);
         Ok(found)
     });
     engine.quorum.require_majority("cannot list locks", &found)?;
@@ -122,17 +128,17 @@ pub(crate) fn list(
     Ok(Listing { locks: statuses.filter(is_of_note).collect(), omits_foreign })
 }
 
-/// The names that match `pattern` and have a record of runs, in order.
+/// Returns the names that match `pattern` and have a record of runs, in order.
 pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let (glob, names) = (Glob::new(pattern)?, Mutex::new(BTreeSet::new()));
-    let found = survey(engine, Patience::Short, |_, link, keys| {
+    let found = survey(engine, Patience::Short, |link, keys| {
         let add = |page: Vec<Vec<u8>>| {
             let found = page.iter().filter_map(|key| Some(keys.runs_at(key)?.name().to_vec()));
             lock(&names).extend(found);
         };
         let pattern = keys.runs_pattern(glob);
-        add(visit::witnessed(link, keys, "runs:", &pattern)?);
-        visit::scan(link, &pattern, |_, page| {
+        add(scan::witnessed(link, keys, "runs:", &pattern)?);
+        scan::scan(link, &pattern, |_, page| {
             add(page);
             Ok(())
         })
@@ -142,7 +148,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
 }
 
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
-    let found = survey(engine, Patience::Short, |_, link, keys| usage::measure(link, keys));
+    let found = survey(engine, Patience::Short, record_usage::measure);
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
     Ok(found.into_iter().flatten().max_by_key(RecordUsage::bytes).unwrap_or_default())
 }
@@ -153,16 +159,16 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
 
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (glob, quorum) = (Glob::new(b"*")?, &engine.quorum);
-    let found = survey(engine, Patience::Full, |_, link, keys| {
+    let found = survey(engine, Patience::Full, |link, keys| {
         let pattern = keys.pattern(glob);
         let (held, runs) = (
-            visit::witnessed(link, keys, "held:", &pattern)?,
-            visit::witnessed(link, keys, "runs:", &pattern)?,
+            scan::witnessed(link, keys, "held:", &pattern)?,
+            scan::witnessed(link, keys, "runs:", &pattern)?,
         );
         let mut locks: Vec<_> = held.iter().filter_map(|key| keys.lock_at(key)).collect();
         let mut records: Vec<_> = runs.iter().filter_map(|key| keys.runs_at(key)).collect();
-        visit::scan(link, &pattern, |link, page| {
-            let ours = visit::locks(link, keys, &page, false)?.into_iter();
+        scan::scan(link, &pattern, |link, page| {
+            let ours = scan::locks(link, keys, &page, false)?.into_iter();
             // A name that cannot be read is kept, so that the report says why.
             let is_ours =
                 |seen: &Contents| seen.key.as_ref().is_some_and(|key| !key.value.is_empty());
@@ -184,7 +190,7 @@ pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     Ok(Repair { nodes })
 }
 
-/// Returns the holders that it ended.
+/// Forces the release of `name`, and returns the holders whose locks it ended.
 pub(crate) fn force(
     engine: &Engine,
     name: &[u8],
@@ -198,9 +204,9 @@ pub(crate) fn force(
 }
 
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
-    let reports = survey(engine, Patience::Full, |node, link, _| {
-        let (endpoint, options) = (&engine.endpoints[node], &*engine.options[node]);
-        Exam { link, node: &*endpoint.dial, options, min_replicas: endpoint.min_replicas }
+    let reports = survey_connections(engine, Patience::Full, |node, connection| {
+        let endpoint = &engine.endpoints[node];
+        Reporter { connection, closed: &engine.closed, min_replicas: endpoint.min_replicas }
             .report(&endpoint.name, |greeting, voucher| {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
             })
@@ -213,25 +219,36 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     reports.into_iter().map(|report| report.unwrap_or_else(failed)).collect()
 }
 
-/// Does `work` on each node. A server that two nodes lead to answers for the first only.
+/// Does `work` on each node, with a new connection to it and the keys that we have there.
 fn survey<T: Send>(
     engine: &Engine,
     patience: Patience,
-    work: impl Fn(usize, &mut Link, &Keys) -> Result<T, Fault> + Sync,
+    work: impl Fn(&mut Link, &Keys) -> Result<T, Fault> + Sync,
+) -> Vec<Result<T, NodeError>> {
+    survey_connections(engine, patience, |node, connection| {
+        work(connection.link()?, &engine.pools[node].options().keys)
+    })
+}
+
+/// Opens a connection to each node and does `work` on it. If two nodes lead to the same server,
+/// only the first gets its answer, so that no server counts twice towards a majority.
+fn survey_connections<T: Send>(
+    engine: &Engine,
+    patience: Patience,
+    work: impl Fn(usize, &mut Connection) -> Result<T, Fault> + Sync,
 ) -> Vec<Result<T, NodeError>> {
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
-    let options = &engine.options;
     let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
     let visits: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
             let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
-                let mut connection = Connection::new(&nodes[node].dial, &options[node], given_up);
-                let session = connection.open(Duration::ZERO)?;
+                let mut connection = Connection::new(&engine.pools[node]);
+                let greeting = connection.open(given_up, Duration::ZERO)?.greeting.clone();
                 let _ = arriving.send(());
                 drop(arriving);
-                Ok((session.greeting.clone(), work(node, &mut session.link, &options[node].keys)?))
+                Ok((greeting, work(node, &mut connection)?))
             })
         };
         let threads: Vec<_> = (0..nodes.len()).map(start).collect();
@@ -256,7 +273,8 @@ fn survey<T: Send>(
     answers.collect()
 }
 
-/// Returns when every node has connected or failed to, our patience is over, or the client closes.
+/// Returns when every node has connected or failed, when `patience` is over, or when the client
+/// closes. Each thread drops its sender after connecting, so `arrivals` disconnects after the last.
 fn wait_for_connections(engine: &Engine, patience: Patience, arrivals: &Receiver<()>) {
     let (mut count, mut end) = (0, never());
     loop {

@@ -1,6 +1,6 @@
-//! What a trial lock needs around it: finding out how many servers a node is, and leaving nothing behind.
+//! Supports the trial lock of `diagnose`. It finds out whether one node's address leads to several
+//! servers, and removes what the trial has stored.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use redis::cmd;
@@ -11,40 +11,43 @@ use crate::format::fault::NodeErrorKind;
 use crate::format::keys::Keys;
 use crate::moment::millis;
 use crate::protocol::settings::Settings;
-use crate::transport::greeting::Options;
-use crate::transport::pool::{CheckedOut, Pool};
+use crate::transport::connection::greeting::Options;
+use crate::transport::pool::Connection;
 
-/// A balancer that picks one of two servers at random sends them all to one once in 128 times.
+/// With this many connections, a balancer that picks one of two servers at random goes unnoticed
+/// only once in 128 trials.
 const CONNECTIONS: usize = 8;
-const MARK: &str = "local new = redis.call('HSET', KEYS[1], 'trial', '') \
-    redis.call('PEXPIRE', KEYS[1], ARGV[1]) return new";
-const UNMARK: &str = "return redis.call('DEL', KEYS[1])";
+const MARK: &str = include_str!("lua/mark.lua");
+const UNMARK: &str = include_str!("lua/unmark.lua");
 
-/// Long enough for each step of a trial to take all its time.
+/// Returns a lease that is long enough for each step of a trial to take all its time.
 pub(crate) fn lease(settings: &Settings) -> Duration {
     Duration::from_secs(10).max(4 * settings.patience())
 }
 
-/// The trial's hash of counters on each server behind a node. It expires if nothing deletes it.
+/// The marks that a trial has left on the servers behind one node. Dropping this deletes them, and
+/// they expire if that fails.
 pub(crate) struct Marks {
-    /// How many servers had no mark yet, which is how many keep data of their own.
+    /// This counts the connections that found no mark yet, and so the servers with data of their
+    /// own.
     pub(crate) servers: usize,
     pub(crate) met_a_replica: bool,
     key: Vec<u8>,
-    connections: Vec<CheckedOut>,
+    connections: Vec<Connection>,
 }
 
 impl Marks {
-    /// The connections are open at the same time, so that a balancer has to spread them.
+    /// Marks each server that the node's address leads to. The connections are open at the same
+    /// time, so that a balancer has to spread them.
     pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
         let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
-            let options =
-                Options { keys: keys.clone(), turn, ..Options::clone(&engine.options[node]) };
-            let pool = Pool::new(Arc::clone(&engine.endpoints[node].dial), Arc::new(options))?;
-            let mut connection = pool.check_out(&engine.closed, Duration::ZERO)?;
+            let pool = &engine.pools[node];
+            let options = Options { keys: keys.clone(), turn, ..pool.options().clone() };
+            let mut connection = Connection::new(&pool.with_options(options)?);
             let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();
-            let is_new = connection.session()?.link.query::<bool>(&script);
+            let is_new =
+                connection.open(&engine.closed, Duration::ZERO)?.link.query::<bool>(&script);
             Ok((is_new.unwrap_or(false), connection))
         };
         let marked = at_once(CONNECTIONS, mark);
@@ -60,10 +63,10 @@ impl Marks {
 impl Drop for Marks {
     fn drop(&mut self) {
         let unmark = cmd("EVAL").arg(UNMARK).arg(1).arg(&self.key).take();
-        // One server needs telling once, and one that has fallen silent is not asked again.
+        // A single server needs only one deletion, and after a timeout more tries would only add
+        // delay.
         for connection in &mut self.connections {
-            let unmarked =
-                connection.session().and_then(|session| session.link.query::<u8>(&unmark));
+            let unmarked = connection.link().and_then(|link| link.query::<u8>(&unmark));
             match unmarked {
                 Ok(_) if self.servers <= 1 => break,
                 Err(fault) if fault.kind == NodeErrorKind::Timeout => break,

@@ -12,8 +12,8 @@ use crate::format::keys::Keys;
 use crate::protocol::error::Error;
 use crate::protocol::validity::{Drift, check_span};
 use crate::random;
-use crate::transport::map::AddressMap;
-use crate::transport::urls::parse_all;
+use crate::transport::url::address_map::AddressMap;
+use crate::transport::url::parse::parse_all;
 
 /// A password command needs a longer connect timeout, because a cloud's command-line tool takes
 /// seconds to make a token.

@@ -1,4 +1,5 @@
-//! TLS for `rediss://` nodes. It has a provider of its own, and touches nothing process-wide.
+//! Sets up TLS for `rediss://` nodes. It brings its own cryptography provider, so that it neither
+//! needs nor changes the application's process-wide one.
 
 mod certificate;
 pub(crate) mod pem;
@@ -16,13 +17,13 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use self::verifier::{Authorities, Verifier};
-use super::login::Secret;
-use super::socket::{self, Socket};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::invalid::Invalid;
 use crate::text::printable;
+use crate::transport::connection::socket::{self, Socket};
+use crate::transport::url::login::Secret;
 
-/// What the user gave. The files are PEM.
+/// The TLS settings as the user gave them. Certificates and keys are PEM text.
 #[derive(Clone, Default)]
 pub(crate) struct TlsSettings {
     pub(crate) ca: Option<Vec<u8>>,
@@ -32,7 +33,8 @@ pub(crate) struct TlsSettings {
 }
 
 pub(crate) struct Tls {
-    /// Each connection gives it a verifier for that server's names.
+    /// Each connection clones this and adds a verifier, because the accepted names differ by
+    /// server.
     config: ClientConfig,
     authorities: Arc<Authorities>,
 }
@@ -81,12 +83,12 @@ impl Tls {
         Ok(Tls { config, authorities: Arc::new(authorities) })
     }
 
-    pub(super) fn trusts_anyone(&self) -> bool {
+    pub(crate) fn trusts_anyone(&self) -> bool {
         matches!(*self.authorities, Authorities::Anyone)
     }
 
     /// Shakes hands with a server whose certificate must have one of `names`.
-    pub(super) fn secure(
+    pub(crate) fn secure(
         &self,
         socket: TcpStream,
         names: &[String],
@@ -130,8 +132,9 @@ pub(crate) fn check_server_name(name: &str) -> Result<(), Invalid> {
     })
 }
 
-/// Whether a TLS server is at `address`. Nothing is sent but the handshake.
-pub(super) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
+/// Whether a TLS server is at `address`, which is asked in order to explain a failed `redis://`
+/// connection. Only a handshake is sent, so the certificate need not be checked.
+pub(crate) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
     let tls = Tls::new(&TlsSettings { is_insecure: true, ..TlsSettings::default() });
     let (Ok(tls), Ok(socket)) = (tls, socket::tcp(address, timeout)) else { return false };
     match tls.shake_hands(socket, &[address.ip().to_string()], timeout) {
