@@ -1,11 +1,14 @@
-//! Exit statuses. Scripts depend on them.
+//! The exit statuses. Scripts depend on them, so none may ever change.
 
-use std::{io, thread};
+use std::io;
 
 use quorumlock::{Error, ErrorKind};
 
+/// `doctor` found that locking is unsafe.
 pub const UNSAFE: u8 = 1;
+/// `check` found no recent success.
 pub const OVERDUE: u8 = 1;
+/// `each` left items undone.
 pub const UNFINISHED: u8 = 1;
 pub const USAGE: u8 = 64;
 pub const UNAVAILABLE: u8 = 69;
@@ -17,10 +20,10 @@ pub const MAX_HOLD: u8 = 124;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
 
-/// How a command ends.
+/// A command ends with an exit status, or with a failure that has one.
 pub type Exit = Result<u8, Failure>;
 
-/// An exit status, and what to say on standard error if anything.
+/// The `message` goes to standard error, unless it is empty.
 pub struct Failure {
     pub code: u8,
     pub message: String,
@@ -28,14 +31,9 @@ pub struct Failure {
     pub signal: Option<i32>,
 }
 
-pub fn by_signal(number: i32) -> u8 {
+/// Returns the status that a shell shows for a process that this signal has killed.
+pub fn status_for_signal(number: i32) -> u8 {
     u8::try_from(128 + number).unwrap_or(u8::MAX)
-}
-
-/// Starts a thread that nobody waits for.
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let started = thread::Builder::new().spawn(work);
-    started.map(drop).map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))
 }
 
 impl Failure {
@@ -44,7 +42,7 @@ impl Failure {
     }
 
     pub fn by_signal(number: i32) -> Failure {
-        Failure { code: by_signal(number), message: String::new(), signal: Some(number) }
+        Failure { code: status_for_signal(number), message: String::new(), signal: Some(number) }
     }
 
     pub fn usage(message: impl Into<String>) -> Failure {
