@@ -138,3 +138,15 @@ fn bad_usage_exits_64_and_an_outage_69() {
     servers[0].kill().unwrap();
     host.each("list --outage-timeout 0.2", "echo ran", "a\n").end().fails(69, "is left");
 }
+
+#[test]
+fn an_outage_ends_the_list_even_while_the_input_is_open_and_idle() {
+    let mut servers = start(1);
+    let host = Host::new(servers.urls());
+    let mut each = host.each_waiting("list --outage-timeout 0.2", "true");
+    each.send("before\n");
+    eventually("the first is done", || host.run("check list:before --max-age 1h").code == Some(0));
+    servers[0].kill().unwrap();
+    each.send("after\n");
+    each.end().fails(69, "the rest of the list is left");
+}
