@@ -5,40 +5,26 @@ use std::time::UNIX_EPOCH;
 use quorumlock::testing::Server;
 
 use super::*;
+use crate::support::clock::Clock;
 
 struct Calendar {
     host: Host,
-    _server: Server,
+    server: Server,
+    clock: Clock,
 }
 
 impl Calendar {
     fn new() -> Calendar {
-        let mut host = Host::new(Vec::new());
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/promises/support/server_clock.c");
-        let mut compiler = host.program("cc");
-        assert!(
-            compiler
-                .args(["-shared", "-fPIC", source, "-o", "clock.so"])
-                .status()
-                .unwrap()
-                .success()
-        );
-        host.write("shift", [0; 8]);
-        let [library, shift] = ["clock.so", "shift"].map(|name| host.file(name));
-        let variables = [("LD_PRELOAD", library.as_ref()), ("TEST_SERVER_CLOCK", shift.as_ref())];
-        let server = Server::start_with_env(&[], &variables).unwrap();
-        host.nodes = server.url();
-        Calendar { host, _server: server }
+        let clock = Clock::new();
+        let server = clock.start();
+        Calendar { host: Host::new(vec![server.url()]), server, clock }
     }
 
     /// Sets the server's clock to a `time` in UTC, such as `2091-01-31 23:00`.
     fn set(&self, time: &str) {
-        let seconds =
-            |time: std::time::SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
         let then = self.host.shell(&format!("date -u -d '{time}' +%s")).quiet();
-        let shift = then.trim().parse::<i64>().unwrap() - seconds(std::time::SystemTime::now());
-        let mut file = fs::File::options().write(true).open(self.host.file("shift")).unwrap();
-        file.write_all(&shift.to_ne_bytes()).unwrap();
+        let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+        self.clock.set(then.trim().parse::<i64>().unwrap() - now, &self.server);
     }
 
     /// Whether the job runs when a host in `zone` offers it at `time`.

@@ -1,44 +1,10 @@
 //! Servers whose clocks are stepped.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::process::Command;
 use std::thread;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
-
-use tempfile::TempDir;
+use std::time::Instant;
 
 use super::*;
-
-/// The one wall clock of the servers that it starts.
-struct Clock(TempDir);
-
-impl Clock {
-    fn new() -> Clock {
-        let folder = TempDir::new().unwrap();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/promises/support/server_clock.c");
-        let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", source, "-o"]).arg(folder.path().join("clock.so"));
-        assert!(compiler.status().unwrap().success());
-        fs::write(folder.path().join("shift"), [0; 8]).unwrap();
-        Clock(folder)
-    }
-
-    fn start(&self) -> Server {
-        let [library, shift] = ["clock.so", "shift"].map(|name| self.0.path().join(name));
-        let variables = [("LD_PRELOAD", library.as_ref()), ("TEST_SERVER_CLOCK", shift.as_ref())];
-        Server::start_with_env(&[], &variables).unwrap()
-    }
-
-    /// Puts the clock this far ahead of ours, and checks that `server` shows it.
-    fn set(&self, seconds: i64, server: &Server) {
-        let mut file = File::options().write(true).open(self.0.path().join("shift")).unwrap();
-        file.write_all(&seconds.to_ne_bytes()).unwrap();
-        let (theirs, _): (i64, i64) = server.query(&["TIME"]);
-        let ours = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
-        assert!((theirs - ours - seconds).abs() < 30);
-    }
-}
+use crate::support::clock::Clock;
 
 #[test]
 fn a_step_of_a_majoritys_clocks_costs_no_lock_of_any_kind_and_no_record() {

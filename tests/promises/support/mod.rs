@@ -1,6 +1,8 @@
 //! What the tests share.
 
 pub mod child;
+#[cfg(target_os = "linux")]
+pub mod clock;
 mod gateway;
 pub mod logs;
 #[cfg(target_os = "linux")]
