@@ -11,7 +11,7 @@ use super::retry::RetryPolicy;
 use crate::format::fault::{Fault, NodeError, NodeErrorKind};
 use crate::format::keys::Keys;
 use crate::protocol::error::Error;
-use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::settings::RestartPolicy;
 use crate::runtime::scoped::at_once;
 use crate::runtime::trial::{self, Marks};
 use crate::sync::lock;

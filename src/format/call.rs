@@ -119,7 +119,7 @@ pub(crate) struct Item<'a> {
 
 /// What a call says about its caller, and what the node is to do besides the operations.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct About {
+pub(crate) struct Preamble {
     /// This is the caller's wall clock as the time since 1970. Witnesses are dated and judged by it
     /// as well as by the node's clock.
     pub(crate) wall: Duration,
@@ -134,10 +134,10 @@ pub(crate) struct About {
     pub(crate) checks_server: bool,
 }
 
-impl About {
+impl Preamble {
     /// Makes the value for a call that takes no lock and asks for nothing extra.
-    pub(crate) fn at(wall: Duration) -> About {
-        About { wall, ..About::default() }
+    pub(crate) fn at(wall: Duration) -> Preamble {
+        Preamble { wall, ..Preamble::default() }
     }
 
     fn chores(self) -> &'static str {
@@ -164,7 +164,7 @@ impl Call {
     /// Packs `items` into one call. Plain releases run first, and then the other items in order. So
     /// a holder's acquire or extend must not share a call with its release, which would overtake
     /// it.
-    pub(crate) fn new(keys: &Keys, about: About, items: &[Item<'_>]) -> Call {
+    pub(crate) fn new(keys: &Keys, preamble: Preamble, items: &[Item<'_>]) -> Call {
         let mut order = Vec::with_capacity(items.len());
         for wanted in [true, false] {
             let chosen =
@@ -186,8 +186,8 @@ impl Call {
         let room = 256 + 224 * items.len();
         let (mut key_words, mut arguments) = (Words::with_room(room), Words::with_room(room));
         key_words.text(keys.hash());
-        arguments.number(releases.len()).number(acquires.len()).text(about.chores());
-        arguments.number(millis(about.wall)).text(about.list.digits());
+        arguments.number(releases.len()).number(acquires.len()).text(preamble.chores());
+        arguments.number(millis(preamble.wall)).text(preamble.list.digits());
 
         let names = || releases.iter().chain(acquires).map(|at| &item(at).target.names[0]);
         for key in names().map(|name| &name.bytes).chain(names().map(|name| &name.queue)) {
@@ -229,7 +229,7 @@ impl Call {
             note: None,
             place: None,
         };
-        Call::new(keys, About::at(wall), &targets.iter().map(item).collect::<Vec<_>>())
+        Call::new(keys, Preamble::at(wall), &targets.iter().map(item).collect::<Vec<_>>())
     }
 
     /// Returns the command for a server that already has the script.

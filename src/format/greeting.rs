@@ -61,7 +61,7 @@ impl Greeting {
 
     /// Returns whether both greetings come from one server. Copies of one server's data have the
     /// same stamp, so the stamp decides only where there are no run ids to compare.
-    pub(crate) fn is_twin_of(&self, other: &Greeting) -> bool {
+    pub(crate) fn is_same_server_as(&self, other: &Greeting) -> bool {
         match (self.run_id(), other.run_id(), self.papers.stamp.id()) {
             (Some(ours), Some(theirs), _) => ours == theirs,
             (.., id) => id.is_some() && id == other.papers.stamp.id(),

@@ -117,7 +117,7 @@ impl Value {
 
 /// Whatever one node has under a lock's key, whoever wrote it.
 #[derive(Clone, Debug)]
-pub(crate) struct Occupant {
+pub(crate) struct StoredKey {
     pub(crate) key_type: String,
     /// This is empty for another program's key, whose value may be anything.
     pub(crate) value: Vec<u8>,
@@ -154,7 +154,7 @@ enum Owner {
 
 impl Holder {
     /// Reads who holds a lock from its key.
-    pub(crate) fn of_key(key: &Occupant) -> Holder {
+    pub(crate) fn of_key(key: &StoredKey) -> Holder {
         let word = str::from_utf8(&key.value)
             .ok()
             .and_then(|text| text.strip_prefix(FORMAT)?.strip_prefix(' '));
@@ -280,7 +280,7 @@ mod tests {
     use super::*;
 
     fn holder(value: &[u8]) -> Holder {
-        Holder::of_key(&Occupant {
+        Holder::of_key(&StoredKey {
             key_type: "string".into(),
             value: value.to_vec(),
             expires_in: None,

@@ -119,7 +119,7 @@ impl Info {
 
 impl Incarnation {
     /// Returns whether the server is known to have restarted or become a primary since `earlier`.
-    pub(crate) fn has_succeeded(&self, earlier: &Incarnation) -> bool {
+    pub(crate) fn has_replaced(&self, earlier: &Incarnation) -> bool {
         let is_known = self.run_id.is_some() && earlier.run_id.is_some();
         let was_promoted = self.followed.is_some() && self.followed != earlier.followed;
         is_known && (self.run_id != earlier.run_id || was_promoted)

@@ -6,7 +6,7 @@ use redis::Value;
 use uuid::Uuid;
 
 use super::fault::Fault;
-use super::holder::Occupant;
+use super::holder::StoredKey;
 use super::page::Page;
 use super::remarks::Remarks;
 use super::stamp::Stamp;
@@ -71,7 +71,7 @@ pub(crate) enum Answer {
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     /// This is `None` if the lock is free but is kept for a waiter.
-    pub(crate) key: Option<Occupant>,
+    pub(crate) key: Option<StoredKey>,
     /// This is the highest ticket in the line, so that a new waiter can take a place behind it.
     pub(crate) last_ticket: u64,
     /// This many waiters are ahead of us.
@@ -93,7 +93,7 @@ pub(crate) struct Refusal {
 /// Everything that one node stores for one lock name.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents {
-    pub(crate) key: Option<Occupant>,
+    pub(crate) key: Option<StoredKey>,
     /// This has the value of each reader or permit holder, and the time that it has left.
     pub(crate) shares: Vec<(Vec<u8>, Duration)>,
     /// This has each waiter's entry and ticket.
@@ -223,9 +223,9 @@ fn answer(expected: Expected, reply: Value) -> Option<Answer> {
     })
 }
 
-pub(super) fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<Occupant> {
+pub(super) fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<StoredKey> {
     let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
-    (key_type != "none").then_some(Occupant { key_type, value, expires_in })
+    (key_type != "none").then_some(StoredKey { key_type, value, expires_in })
 }
 
 fn refusal(reply: Value) -> Option<Refusal> {

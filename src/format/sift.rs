@@ -3,7 +3,7 @@
 use redis::Value;
 
 use super::fault::Fault;
-use super::holder::Occupant;
+use super::holder::StoredKey;
 use super::keys::Keys;
 use super::reply::{accepted, occupant};
 
@@ -16,7 +16,7 @@ pub(crate) fn call(keys: &Keys, page: &[Vec<u8>], wants_foreign: bool) -> Vec<u8
 
 /// Returns the position in the page of each key that may be a lock. Another program's key that
 /// nobody waits for comes with its type and expiry, because there is no more to learn about it.
-pub(crate) fn read(reply: Value) -> Result<Vec<(usize, Option<Occupant>)>, Fault> {
+pub(crate) fn read(reply: Value) -> Result<Vec<(usize, Option<StoredKey>)>, Fault> {
     let text: String = redis::from_redis_value(accepted(reply)?).map_err(|_| Fault::protocol())?;
     let words: Vec<_> = text.split_ascii_whitespace().collect();
     let one = |words: &[&str]| {

@@ -26,7 +26,7 @@ const NOT_RUN: [&str; 13] = [
 /// A proxy that gives up on its server reports an error, although the server may yet run the call.
 /// Each proxy has its own words for that. So every error is taken for one of those, unless it is
 /// known to be final.
-pub(crate) fn if_final(reply: Value) -> Result<Value, Fault> {
+pub(crate) fn final_reply(reply: Value) -> Result<Value, Fault> {
     let Value::ServerError(error) = &reply else { return Ok(reply) };
     let fault = Fault::from(error);
     let was_turned_away = NOT_RUN.contains(&error.code())
@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     fn is_final(error: &str) -> bool {
-        if_final(redis::parse_redis_value(format!("-{error}\r\n").as_bytes()).unwrap()).is_ok()
+        final_reply(redis::parse_redis_value(format!("-{error}\r\n").as_bytes()).unwrap()).is_ok()
     }
 
     #[test]

@@ -44,7 +44,7 @@ impl Voucher {
         let earlier = Incarnation::parse(run_id, followed);
         info.is_none_or(|info| {
             info.incarnation.run_id == earlier.run_id
-                && !info.incarnation.has_succeeded(&earlier)
+                && !info.incarnation.has_replaced(&earlier)
                 && evicted.parse() == Ok(info.evicted_keys.unwrap_or(0))
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::call::asker::Cancellation;
+use super::cutoff::Cancellation;
 use super::error::Error;
 use super::look::look;
 use super::quorum::Quorum;
@@ -77,7 +77,9 @@ impl Watcher {
         };
         let (host, mut heard) = (&*quorum.host, quorum.host.now());
         loop {
-            cancellation().map_or(Ok(()), Err)?;
+            if let Some(error) = cancellation() {
+                return Err(error);
+            }
             match self.leader(quorum, name).await {
                 Ok(leader) if last.map(gist) != Some(gist(&leader)) => return Ok(leader),
                 Ok(_) => heard = host.now(),

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::error::Error;
 use super::quorum::Quorum;
-use super::survey::{Errand, Survey, Visit, status};
-use crate::format::call::{About, Call, Item, Operation};
+use super::survey::{Survey, SurveyConnection, SurveyTask, status};
+use crate::format::call::{Call, Item, Operation, Preamble};
 use crate::format::fault::Fault;
 use crate::format::holder::Holder;
 use crate::format::keys::{Keys, LockKey};
@@ -70,10 +70,10 @@ impl<'a> Force<'a> {
     }
 }
 
-impl Errand for Force<'_> {
+impl SurveyTask for Force<'_> {
     type Answer = ();
 
-    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<(), Fault> {
+    async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<(), Fault> {
         self.end_holders(node, keys, &self.name).await?;
         // A holder looks for its tombstone under its own prefix, which the key does not tell.
         let in_use = node.in_use(self.aliases.iter().map(|(keys, _)| keys)).await;
@@ -88,7 +88,7 @@ impl Errand for Force<'_> {
 impl Force<'_> {
     async fn end_holders(
         &self,
-        node: &mut impl Visit,
+        node: &mut impl SurveyConnection,
         keys: &Keys,
         name: &LockKey,
     ) -> Result<(), Fault> {
@@ -113,7 +113,7 @@ pub(crate) fn calls(
     let items =
         holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees, reason));
     let items = items.collect::<Result<Vec<_>, _>>()?;
-    Ok(items.chunks(PAGE).map(|page| Call::new(keys, About::at(wall), page)).collect())
+    Ok(items.chunks(PAGE).map(|page| Call::new(keys, Preamble::at(wall), page)).collect())
 }
 
 fn item<'a>(

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use super::error::Error;
 use super::heal::asking::read_page;
-use super::node::memory::Horizon;
+use super::node::trust::data::QuarantineRule;
 use super::quorum::Quorum;
 use super::time::join;
 use super::vote::request::Message;
 use super::vote::round::Round;
 use super::vote::tally::Tally;
 use crate::format::page::{FIRST_PAGE, Witnessed};
-use crate::moment::Moment;
 use crate::sync::lock;
 use crate::text::printable;
 
@@ -29,16 +28,16 @@ struct Traces {
 /// Every node must answer, and none may show that it is not new. With `is_forced`, a majority must answer.
 pub(crate) async fn init(quorum: &Quorum, is_forced: bool) -> Result<(), Error> {
     if !is_forced {
-        reach(quorum, &quorum.probe(), false).await?;
+        wait_for_nodes(quorum, &quorum.probe(), false).await?;
         refuse_if_used(quorum).await?;
     }
-    let round = quorum.round_since(Moment::NEVER);
+    let round = quorum.round_without_quarantine();
     quorum.tell(quorum.everyone(), &round, Message::Init);
-    reach(quorum, &round, is_forced).await
+    wait_for_nodes(quorum, &round, is_forced).await
 }
 
-async fn reach(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) -> Result<(), Error> {
-    let deadline = quorum.host.now() + 2 * quorum.settings.patience();
+async fn wait_for_nodes(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) -> Result<(), Error> {
+    let deadline = quorum.host.now() + 2 * quorum.settings.longest_answer();
     let votes = round.wait(&*quorum.host, Tally::is_complete, deadline).await;
     let causes = quorum.causes(&votes);
     quorum.refuse_wrong_list(&causes)?;
@@ -67,18 +66,18 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     }
     let traces = join(quorum.everyone().iter().map(|node| traces(quorum, node))).await;
     let traces = traces.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let horizon =
-        Horizon::of_quarantine(quorum.host.now(), quorum.settings.quarantine, Duration::MAX);
+    let rule = QuarantineRule::new(quorum.host.now(), quorum.settings.quarantine, Duration::MAX);
     let trust = lock(&quorum.trust);
-    let is_in_doubt =
-        |node: usize| trust.memory(node).and_then(|it| horizon.wait_for(it)).is_some();
+    let is_quarantined = |node: usize| trust.data(node).and_then(|it| rule.time_left(it)).is_some();
     for (node, Traces { live_lock, has_data }) in traces.iter().enumerate() {
         let name = &quorum.nodes[node].name;
         if let Some(lock) = live_lock {
             return Err(refusal_for_lock(name, lock));
         }
         let has_lost_it = |other: &usize| {
-            *has_data && is_in_doubt(*other) && !(traces[*other].has_data && is_in_doubt(node))
+            *has_data
+                && is_quarantined(*other)
+                && !(traces[*other].has_data && is_quarantined(node))
         };
         if let Some(other) = quorum.everyone().iter().find(has_lost_it) {
             let other = &quorum.nodes[other].name;

@@ -12,7 +12,6 @@ use super::vote::tally::Tally;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::keys::LockKey;
 use crate::format::target::{Mode, Target};
-use crate::moment::Moment;
 
 /// Asks every node who holds `name`.
 pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
@@ -22,10 +21,10 @@ pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
 
 /// The name as a majority has it, and the other nodes if they are nearly as quick.
 pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Error> {
-    let (host, round) = (&*quorum.host, quorum.round_since(Moment::NEVER));
+    let (host, round) = (&*quorum.host, quorum.round_without_quarantine());
     inspect(quorum, name, &round);
-    let deadline = host.now() + quorum.settings.patience();
-    round.wait(host, |tally| tally.reached().is_some(), deadline).await;
+    let deadline = host.now() + quorum.settings.longest_answer();
+    round.wait(host, Tally::is_majority_known, deadline).await;
     let Votes { seen, faults, .. } =
         round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
     let of = |node: usize| {
@@ -43,7 +42,9 @@ pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Erro
 
 /// Waits for the releases that this client has only posted, so that another connection sees them.
 pub(crate) async fn catch_up(quorum: &Quorum) {
-    if let (true, Ok(any)) = (quorum.settings.background_release, quorum.settings.keys.lock(b"-")) {
+    if quorum.settings.background_release
+        && let Ok(any) = quorum.settings.keys.lock(b"-")
+    {
         // A lane keeps the order of its requests. Whatever stops this one is found by the caller's own.
         let _ = look(quorum, &any).await;
     }

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use log::Level;
 
-use super::call::asker::{Asker, Cancellation};
+use super::cutoff::{Cancellation, Cutoff};
 use super::error::Error;
 use super::heal;
 use super::host::Event;
-use super::node::age;
-use super::node::memory::{Horizon, RestartPolicy};
+use super::node::trust::age;
+use super::node::trust::data::QuarantineRule;
 use super::quorum::{Quorum, STRAGGLERS};
-use super::time::{Awaited, pause, until};
+use super::settings::RestartPolicy;
+use super::time::{Awaited, pause};
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::greeting::Greeting;
@@ -24,55 +25,58 @@ use crate::sync::lock;
 /// How often a wait looks whether someone has ended the quarantine by `init`.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-fn horizon(quorum: &Quorum, lease: Duration) -> Horizon {
-    Horizon::of_quarantine(quorum.host.now(), quorum.settings.quarantine, lease)
+fn rule(quorum: &Quorum, lease: Duration) -> QuarantineRule {
+    QuarantineRule::new(quorum.host.now(), quorum.settings.quarantine, lease)
 }
 
 /// The nodes whose vote on a lock with this lease would not count now.
-fn suspects(quorum: &Quorum, lease: Duration) -> NodeSet {
-    let (horizon, trust) = (horizon(quorum, lease), lock(&quorum.trust));
-    let is_suspect =
-        |node: &usize| trust.memory(*node).and_then(|it| horizon.wait_for(it)).is_some();
-    quorum.everyone().iter().filter(is_suspect).collect()
+fn quarantined(quorum: &Quorum, lease: Duration) -> NodeSet {
+    let (rule, trust) = (rule(quorum, lease), lock(&quorum.trust));
+    let is_quarantined =
+        |node: &usize| trust.data(*node).and_then(|it| rule.time_left(it)).is_some();
+    quorum.everyone().iter().filter(is_quarantined).collect()
 }
 
 /// Fails if too many nodes are in quarantine for a new lock to be won. An acquire is then not even
 /// sent, because its key would be in the way of a holder that is putting its own back.
 pub(crate) async fn check(
-    asker: &Asker<'_>,
+    quorum: &Quorum,
+    cutoff: Cutoff<'_>,
     lease: Duration,
     what: impl Fn() -> String,
 ) -> Result<(), Error> {
-    let (quorum, host) = (asker.quorum, &*asker.quorum.host);
+    let host = &*quorum.host;
     let is_clear = || {
-        let suspects = suspects(quorum, lease);
-        suspects.is_empty() || quorum.is_majority((quorum.up() - suspects).len())
+        let quarantined = quarantined(quorum, lease);
+        quarantined.is_empty() || quorum.is_majority((quorum.up() - quarantined).len())
     };
     if is_clear() {
         return Ok(());
     }
-    let deadline = asker.deadline.min(host.now() + quorum.settings.patience());
+    let deadline = cutoff.deadline.min(host.now() + quorum.settings.longest_answer());
     // The lanes read the papers again for a probe, and those that are down try to connect.
     let probe = quorum.probe();
-    asker.wait(&probe, |tally| tally.reached().is_some(), deadline).await;
-    asker.wait(&probe, Tally::is_complete, host.now() + STRAGGLERS).await;
+    cutoff.votes(&probe, Tally::is_majority_known, deadline).await;
+    cutoff.votes(&probe, Tally::is_complete, host.now() + STRAGGLERS).await;
     // Nodes that only lack the copies from the others get them in a moment.
-    until(host, deadline, Awaited::Change, |waker| {
-        lock(&quorum.trust).watch(waker);
-        is_clear() || !heal::is_holding_up(quorum) || (asker.cancellation)().is_some()
-    })
-    .await;
+    cutoff
+        .until(deadline, Awaited::Change, |waker| {
+            lock(&quorum.trust).watch(waker);
+            is_clear() || !heal::is_holding_up(quorum)
+        })
+        .await;
 
-    let (suspects, down) =
-        (suspects(quorum, lease), quorum.those(|node| node.health.fault().is_some()));
-    if suspects.is_empty() || quorum.is_majority((quorum.everyone() - down - suspects).len()) {
+    let (quarantined, down) =
+        (quarantined(quorum, lease), quorum.those(|node| node.health.fault().is_some()));
+    if quarantined.is_empty() || quorum.is_majority((quorum.everyone() - down - quarantined).len())
+    {
         return Ok(());
     }
-    let (horizon, trust) = (horizon(quorum, lease), lock(&quorum.trust));
+    let (rule, trust) = (rule(quorum, lease), lock(&quorum.trust));
     let cause = |node: usize| {
         let refusal = || trust.entry(node)?.greeting.papers.refusal.clone();
         let fault = quorum.nodes[node].health.fault().or_else(refusal);
-        Some((node, fault.or_else(|| horizon.doubt(trust.memory(node)?))?))
+        Some((node, fault.or_else(|| rule.fault(trust.data(node)?))?))
     };
     Err(quorum.unavailable(&what(), quorum.node_errors(quorum.everyone().iter().filter_map(cause))))
 }
@@ -81,8 +85,8 @@ pub(crate) async fn check(
 pub(crate) async fn wait_out(quorum: &Quorum, cancellation: Cancellation<'_>) {
     let host = &*quorum.host;
     let deadline = host.now() + quorum.settings.quarantine;
-    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation };
-    while let Err(error) = check(&asker, Duration::ZERO, || "connecting waits".into()).await
+    let cutoff = Cutoff::new(quorum, Moment::NEVER, cancellation);
+    while let Err(error) = check(quorum, cutoff, Duration::ZERO, || "connecting waits".into()).await
         && let Some(left) = error.resumes_in().filter(|_| host.now() < deadline)
         && cancellation().is_none()
     {
@@ -104,7 +108,7 @@ pub(crate) fn foresee(
     let info = greeting.info.as_ref();
     let server = info.map(|info| info.incarnation.clone()).unwrap_or_default();
     let known = papers.origin();
-    let is_same_server = known.as_ref().is_none_or(|it| !server.has_succeeded(&it.incarnation));
+    let is_same_server = known.as_ref().is_none_or(|it| !server.has_replaced(&it.incarnation));
     if settings.restart_policy == RestartPolicy::Off
         || (is_same_server && papers.state() == State::New)
         || voucher.is_some_and(|voucher| voucher.holds(info))

@@ -58,7 +58,9 @@ pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     for (id, remarks) in &contents.remarks {
         let theirs =
             holders.iter_mut().find(|holder| holder.value().is_some_and(|value| value.id == *id));
-        theirs.into_iter().for_each(|holder| holder.remarks = remarks.clone());
+        if let Some(holder) = theirs {
+            holder.remarks = remarks.clone();
+        }
     }
     holders
 }

@@ -12,20 +12,24 @@ use crate::format::reply::{Contents, Reply};
 
 /// A host's way to connect to every node anew.
 pub(crate) trait Survey {
-    /// Each node's answer to the errand, in the order of configuration.
-    async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>>;
+    /// Each node's answer to the task, in the order of configuration.
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>>;
 }
 
 /// What a survey does on each node.
-pub(crate) trait Errand: Sync {
+pub(crate) trait SurveyTask: Sync {
     type Answer: Send;
 
     /// `keys` are that node's.
-    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<Self::Answer, Fault>;
+    async fn run(
+        &self,
+        node: &mut impl SurveyConnection,
+        keys: &Keys,
+    ) -> Result<Self::Answer, Fault>;
 }
 
 /// A survey's connection to one node.
-pub(crate) trait Visit {
+pub(crate) trait SurveyConnection {
     async fn run(&mut self, call: &Call) -> Result<Reply, Fault>;
 
     /// Whether any client has locked on this node with each of these prefixes.
@@ -36,12 +40,12 @@ pub(crate) trait Visit {
 }
 
 /// Reads a name, at this time on our wall clock.
-struct Inspection(LockKey, Duration);
+struct ReadLock(LockKey, Duration);
 
-impl Errand for Inspection {
+impl SurveyTask for ReadLock {
     type Answer = Contents;
 
-    async fn run(&self, node: &mut impl Visit, keys: &Keys) -> Result<Contents, Fault> {
+    async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<Contents, Fault> {
         let call = Call::inspect(keys, self.1, std::slice::from_ref(&self.0));
         Ok(node.run(&call).await?.contents()?.pop().unwrap_or_default())
     }
@@ -53,8 +57,8 @@ pub(crate) async fn status(
     survey: &impl Survey,
     name: &[u8],
 ) -> Result<Status, Error> {
-    let inspection = Inspection(quorum.settings.keys.lock(name)?, quorum.host.wall());
-    let seen = survey.on_every_node(&inspection).await;
+    let task = ReadLock(quorum.settings.keys.lock(name)?, quorum.host.wall());
+    let seen = survey.on_every_node(&task).await;
     quorum.require_majority("cannot read the lock", &seen)?;
     Ok(Status::new(quorum, name, seen))
 }

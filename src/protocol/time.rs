@@ -1,4 +1,4 @@
-//! Being told the time, and waiting.
+//! Reading the host's clock, and waiting. Every wait in the protocol is an [`until`].
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -11,20 +11,21 @@ use crate::moment::Moment;
 pub(crate) trait Time: Send + Sync {
     fn now(&self) -> Moment;
 
-    /// Has the future that is being polled polled again at `at`, at the latest.
+    /// Asks the host to poll the present future again at `at`, or sooner.
     fn wake_at(&self, at: Moment, awaited: Awaited);
 }
 
-/// What a wait is for.
+/// What a wait is for, which tells the host whether it is worth spinning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaited {
-    /// It may be only microseconds away.
+    /// A node's reply, which may be only microseconds away.
     Reply,
+    /// Anything else, such as a wake-up or the end of a pause.
     Change,
 }
 
-/// Waits until `is_ready` or `deadline`, and tells whether it is ready. `is_ready` must see to it
-/// that the waker is woken when that may have changed.
+/// Waits until `is_ready` or `deadline`, and returns whether it is ready. `is_ready` is given a
+/// waker, and must arrange for that to be woken when its answer may have changed.
 pub(crate) async fn until(
     time: &dyn Time,
     deadline: Moment,
@@ -44,12 +45,12 @@ pub(crate) async fn until(
     .await
 }
 
-/// Sleeps for `span`, unless `is_cut_short`.
+/// Sleeps for `span`, but stops if it is polled while `is_cut_short`.
 pub(crate) async fn pause(time: &dyn Time, span: Duration, is_cut_short: impl Fn() -> bool) {
     until(time, time.now() + span, Awaited::Change, |_| is_cut_short()).await;
 }
 
-/// How many futures [`join`] runs at once. Their requests fill half of a lane's queue.
+/// [`join`] runs at most this many futures at once, whose requests fill half of a lane's queue.
 pub(crate) const WINDOW: usize = 2048;
 
 /// Runs the futures side by side, so that their requests share batches. The outputs are in their order.
@@ -59,7 +60,9 @@ pub(crate) async fn join<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec
     poll_fn(|context| {
         let mut is_pending =
             |outputs: &mut [Option<_>], (at, future): &mut (usize, Pin<Box<F>>)| {
-                future.as_mut().poll(context).map(|output| outputs[*at] = Some(output)).is_pending()
+                let Poll::Ready(output) = future.as_mut().poll(context) else { return true };
+                outputs[*at] = Some(output);
+                false
             };
         running.retain_mut(|future| is_pending(&mut outputs, future));
         while running.len() < WINDOW

@@ -7,7 +7,7 @@ use crate::moment::{Moment, millis};
 
 /// The limit on a lease, and on every other span that becomes an expiry.
 const LONGEST_LEASE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// Covers the millisecond steps of a server's expiry.
+/// A server counts its expiries in whole milliseconds, so this much is given up of every lease.
 const LEAST_DRIFT: Duration = Duration::from_millis(2);
 
 /// The part of a lease that we give up, because a server's clock may run faster than ours.
@@ -24,7 +24,8 @@ impl Drift {
         }
     }
 
-    /// The lease in the whole milliseconds that servers count, if it is within the limits.
+    /// Rounds a lease down to the whole milliseconds that servers count, and fails if it is out of
+    /// limits.
     pub(crate) fn check(self, lease: Duration) -> Result<Duration, Error> {
         check_span("the lease", lease)?;
         let whole = lease - Duration::from_nanos((lease.subsec_nanos() % 1_000_000).into());
@@ -37,26 +38,28 @@ impl Drift {
         Ok(whole)
     }
 
-    /// How far another clock may stray from ours in `span`.
+    /// Says how far another clock may stray from ours in `span`.
     pub(crate) fn over(self, span: Duration) -> Duration {
         span.mul_f64(self.0)
     }
 
+    /// Says for how much of a lease its guard is valid.
     pub(crate) fn validity(self, lease: Duration) -> Duration {
         lease.saturating_sub(self.over(lease) + LEAST_DRIFT)
     }
 
-    /// When a lease asked for at `start` can no longer be trusted.
+    /// Says when a lease that was asked for at `start` can no longer be trusted.
     pub(crate) fn valid_until(self, start: Moment, lease: Duration) -> Moment {
         start + self.validity(lease)
     }
 
-    /// A lease that is valid for at least `validity`.
+    /// Says which lease to ask for, so that the guard is valid for at least `validity`.
     pub(crate) fn lease_for(self, validity: Duration) -> Duration {
         Duration::from_millis(millis((validity + LEAST_DRIFT).div_f64(1.0 - self.0)) + 1)
     }
 }
 
+/// Fails if `span` is too long to become an expiry. `what` names it in the error.
 pub(crate) fn check_span(what: &str, span: Duration) -> Result<(), Error> {
     match span > LONGEST_LEASE {
         true => Err(Error::config(format!("{what} is {span:?}, and the limit is 30 days"))),

@@ -263,7 +263,7 @@ impl Running {
             return;
         }
         let settings = &self.engine.quorum.settings;
-        let deadline = clock::now() + settings.patience() + settings.node_timeout;
+        let deadline = clock::now() + settings.longest_answer() + settings.node_timeout;
         match self.report.recv_timeout(clock::until(deadline)) {
             Err(RecvTimeoutError::Timeout) => {
                 log::warn!(

@@ -10,7 +10,7 @@ use super::spin;
 use crate::format::fault::Fault;
 use crate::format::greeting::Greeting;
 use crate::moment::Moment;
-use crate::protocol::node::ends::Ends;
+use crate::protocol::node::io::LaneIo;
 use crate::protocol::vote::request::Message;
 use crate::transport::pool::Connection;
 
@@ -35,7 +35,7 @@ impl<'a> LaneEnds<'a> {
     }
 }
 
-impl Ends for LaneEnds<'_> {
+impl LaneIo for LaneEnds<'_> {
     async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message> {
         // One caller can have only a release and its next acquire waiting, so more means a crowd.
         self.since_crowd = if last_batch > 2 { 0 } else { self.since_crowd.saturating_add(1) };

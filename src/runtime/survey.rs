@@ -26,7 +26,7 @@ use crate::protocol::force::Force;
 use crate::protocol::look::catch_up;
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::{Listing, Status};
-use crate::protocol::survey::{Errand, Survey, Visit};
+use crate::protocol::survey::{Survey, SurveyConnection, SurveyTask};
 use crate::protocol::{self, quarantine, repair};
 use crate::sync::lock;
 use crate::transport::connection::link::Link;
@@ -49,12 +49,12 @@ enum Patience {
 struct Connections<'a>(&'a Engine, Patience);
 
 impl Survey for Connections<'_> {
-    async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
+    async fn on_every_node<E: SurveyTask>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
         survey(self.0, self.1, |link, keys| block_on(errand.run(link, keys)))
     }
 }
 
-impl Visit for Link {
+impl SurveyConnection for Link {
     async fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
         Link::run(self, call)
     }
@@ -260,7 +260,8 @@ fn survey_connections<T: Send>(
     let mut met: Vec<(usize, Greeting)> = Vec::new();
     let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {
         let unique = visit.and_then(|(greeting, answer)| {
-            if let Some((twin, _)) = met.iter().find(|(_, other)| other.is_twin_of(&greeting))
+            if let Some((twin, _)) =
+                met.iter().find(|(_, other)| other.is_same_server_as(&greeting))
                 && !nodes[node].is_vote
             {
                 return Err(Fault::duplicate(&nodes[*twin].name));

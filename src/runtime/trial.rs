@@ -22,7 +22,7 @@ const UNMARK: &str = include_str!("lua/unmark.lua");
 
 /// Returns a lease that is long enough for each step of a trial to take all its time.
 pub(crate) fn lease(settings: &Settings) -> Duration {
-    Duration::from_secs(10).max(4 * settings.patience())
+    Duration::from_secs(10).max(4 * settings.longest_answer())
 }
 
 /// The marks that a trial has left on the servers behind one node. Dropping this deletes them, and

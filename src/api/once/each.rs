@@ -14,7 +14,7 @@ use crate::api::retry::Exponential;
 use crate::format::reason::Reason;
 use crate::format::target::Target;
 use crate::protocol::error::Error;
-use crate::protocol::once::attempt::Attempt;
+use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
 use crate::runtime::park::block_on;
@@ -134,7 +134,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
             settings.call(async |caller| {
                 let each = self
                     .each
-                    .get_or_insert_with(|| Each::new(Attempt::new(caller.quorum, job.clone())));
+                    .get_or_insert_with(|| Each::new(OnceCall::new(caller.quorum, job.clone())));
                 Ok(each.next(caller, &mut names, most).await)
             })
         });

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use crate::api::locks::lock::Lock;
 use crate::protocol::error::Error;
-use crate::protocol::once::attempt::Attempt;
+use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::job::Job;
 
 /// A job that one caller runs, and that the others skip once it has succeeded.
@@ -78,7 +78,7 @@ impl Once {
         let target = self.lock.target()?;
         self.job.check()?;
         let run = self.lock.call(async |caller| {
-            Attempt::new(caller.quorum, self.job.clone()).begin(caller, target, timeout).await
+            OnceCall::new(caller.quorum, self.job.clone()).begin(caller, target, timeout).await
         });
         Ok(run?.map(|run| Run::new(run, true)))
     }

@@ -8,7 +8,7 @@ use crate::format::reason::Reason;
 use crate::protocol::call::caller::Guard;
 use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
-use crate::protocol::once::run::{self, Ending};
+use crate::protocol::once::run::{self, RunResult};
 use crate::protocol::time::join;
 use crate::runtime::park::block_on;
 
@@ -73,8 +73,8 @@ impl Run {
     /// It fails as [`finish`](Run::finish) does.
     pub fn finish_with(mut self, result: Result<(), Reason>) -> Result<LockGuard, Error> {
         let ending = match result {
-            Ok(()) => Ending::Success(Some(0)),
-            Err(reason) => Ending::Failure(Some(reason)),
+            Ok(()) => RunResult::Success(Some(0)),
+            Err(reason) => RunResult::Failure(Some(reason)),
         };
         let run = self.take();
         block_on(run.finish(run.guard.handle().quorum(), ending))?;
@@ -121,7 +121,7 @@ impl Run {
     pub(super) async fn succeeding(mut self, exit_status: Option<i32>) -> Result<(), Error> {
         let run = self.take();
         let quorum = run.guard.handle().quorum();
-        let recorded = run.finish(quorum, Ending::Success(exit_status)).await;
+        let recorded = run.finish(quorum, RunResult::Success(exit_status)).await;
         release_after_success(run.guard.lease(), quorum, self.waits_for_release).await;
         recorded
     }

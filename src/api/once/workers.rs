@@ -20,7 +20,7 @@ use crate::format::reason::Reason;
 use crate::format::target::Target;
 use crate::protocol::call::caller::Guard;
 use crate::protocol::error::Error;
-use crate::protocol::once::attempt::Attempt;
+use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::each::{Each, Step};
 use crate::protocol::once::job::Job;
 use crate::protocol::time::join;
@@ -66,7 +66,7 @@ pub(super) fn run(
             thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::no_thread)?;
         }
         drop(reporter);
-        let attempt = Attempt::new(settings.handle.quorum(), job.clone()).using_up_attempts();
+        let attempt = OnceCall::new(settings.handle.quorum(), job.clone()).using_up_attempts();
         let dispatcher = Dispatcher {
             settings,
             job,

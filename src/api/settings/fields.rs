@@ -6,7 +6,7 @@ use std::time::Duration;
 
 #[cfg(doc)]
 use crate::api::builder::ClientBuilder;
-use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::settings::RestartPolicy;
 
 /// A client's settings as plain values, which can come from the environment or a configuration
 /// file. A field that is `None` leaves the [`ClientBuilder`]'s default.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::fields::ClientSettings;
 use crate::api::credentials::only_line;
-use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::settings::RestartPolicy;
 
 impl ClientSettings {
     /// Sets the setting `name` from text. An error is the rest of a sentence that begins with the

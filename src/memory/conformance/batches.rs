@@ -9,7 +9,7 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::pair::{Pair, pack};
-use crate::format::call::{About, Call, Item, Operation, Park};
+use crate::format::call::{Call, Item, Operation, Park, Preamble};
 use crate::format::info::Incarnation;
 use crate::format::keys::Keys;
 use crate::format::lists::{List, ListId};
@@ -258,14 +258,14 @@ fn batches_do_as_on_a_real_server() {
         // Each server walks a hash in an order of its own, so a walk that fails halfway proves nothing.
         let may_walk = !["HGET", "HSET", "HDEL"].iter().any(|command| pair.denies(command));
         items.retain(|item| may_walk || !matches!(item.operation, Operation::Scan { .. }));
-        let about = About {
+        let preamble = Preamble {
             wall: random_wall(&mut random, pair.now()),
             list: random_list(&mut random),
             tells_stamp: random.bool(),
             tells_time: may_walk && random.u8(..4) == 0,
             checks_server: random.u8(..8) == 0,
         };
-        let call = Call::new(&keys, about, &items);
+        let call = Call::new(&keys, preamble, &items);
         let reply = match call.read(pair.send(&call.by_digest())) {
             Err(Rejection::NoScript) => call.read(pair.send(&call.with_source())),
             reply => reply,

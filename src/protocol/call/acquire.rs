@@ -1,124 +1,196 @@
-//! One round of a lock call: ask every node, and either win or give back what was granted.
+//! One acquire: it goes to every node, and then either becomes a grant or is undone.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::asker::Asker;
-use super::ballot::{Ballot, Bid, Form, Grant};
-use super::members;
-use super::miss::{Miss, shows_it_is_taken};
-use super::parked::{self, Parked};
-use super::queue::Queued;
+use super::failure::{Failure, QuickRetry};
+use super::objections;
+use super::permits::slots;
+use super::waiting::inbox::{Inbox, WakeUps};
+use super::waiting::split;
+use crate::format::target::{Mode, Target};
 use crate::moment::Moment;
-use crate::protocol::error::Error;
-use crate::protocol::node::bell::Bell;
-use crate::protocol::quarantine;
-use crate::protocol::quorum::STRAGGLERS;
-use crate::protocol::time::{Awaited, until};
-use crate::protocol::vote::round::{Enough, Votes};
+use crate::protocol::cutoff::{Cancellation, Cutoff};
+use crate::protocol::lease::terms::Terms;
+use crate::protocol::quorum::{Quorum, STRAGGLERS};
+use crate::protocol::vote::claim::{Claim, Place};
+use crate::protocol::vote::fencing::Token;
+use crate::protocol::vote::request::Op;
+use crate::protocol::vote::round::{Round, Votes};
+use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::{Acquired, Tally};
 
-/// The least that a split vote waits for the nodes that are still silent.
-const LEAST_GRACE: Duration = Duration::from_millis(2);
-/// The most, which leaves a waiter time to refresh its place.
-const MOST_GRACE: Duration = Duration::from_secs(2);
+/// What one lock call asks for. It is the same in all of the call's rounds.
+pub(crate) struct LockCall<'a> {
+    pub(crate) quorum: &'a Quorum,
+    pub(crate) target: &'a Arc<Target>,
+    pub(crate) terms: &'a Terms,
+    pub(crate) label: &'a str,
+    pub(crate) cancellation: Cancellation<'a>,
+}
 
-/// What the call's earlier rounds have taught.
+/// What a call has learnt from its earlier rounds. None of it matters to a round that wins.
 #[derive(Clone, Copy)]
-pub(super) struct Limits<'a> {
-    pub(super) deadline: Moment,
-    /// How many times its own length a split vote waits for the silent nodes.
-    pub(super) patience: u32,
-    /// Whether the call has yet to see that the lock is really taken.
-    pub(super) is_unsure: bool,
+pub(super) struct Hints<'a> {
+    /// Whether the refusals so far may come from a split vote, and not from a holder.
+    pub(super) may_be_split: bool,
+    /// How many times its own length a split vote waits for the nodes that are silent.
+    pub(super) grace_factor: u32,
     /// The slots of a semaphore that looked free.
-    pub(super) slots: &'a [u16],
+    pub(super) free_slots: &'a [u16],
 }
 
-/// Tries for a lock without waiting for its holder. When it fails, it has taken nothing, or has
-/// left its acquire parked in `queued`.
-pub(super) async fn acquire(
-    asker: &Asker<'_>,
-    bid: &Bid<'_>,
-    limits: Limits<'_>,
-    queued: Option<&mut Queued<'_>>,
-) -> Result<Grant, Box<Miss>> {
-    let (quorum, bell) = (asker.quorum, queued.as_ref().map(|queued| &*queued.bell));
-    let news = bell.map(Bell::reset).unwrap_or_default();
-    if quorum.turns.are_behind(&*quorum.host) {
-        let cause = "this client holds as many guards as it can renew in time";
-        Err(Error::unavailable(format!("cannot lock {}: {cause}", bid.target), Vec::new(), false))?;
-    }
-    asker.reach_majority(bid.target).await?;
-    members::meet_all(asker).await;
-    quarantine::check(asker, bid.terms.lease, || format!("cannot lock {}", bid.target)).await?;
-
-    let guess = if bell.is_none() && limits.slots.is_empty() {
-        quorum.freed.take(bid.target)
-    } else {
-        news.free_slot
-    };
-    // A grant that nobody hears of would pass for a holder, and turn every contender away.
-    let listens = queued.as_ref().is_some_and(|queued| queued.listens);
-    let span = parked::span(quorum, bid, news).filter(|_| listens);
-    let form = Form {
-        place: queued.as_ref().map(|queued| &queued.place),
-        slots: if guess.is_some() { guess.as_slice() } else { limits.slots },
-        is_unsure: limits.is_unsure,
-        park: span.zip(bell),
-    };
-    let ballot = Ballot::post(quorum, bid, form);
-    let mut votes = verdict(asker, &ballot, limits, bell).await;
-    if votes.tally.acquired() == Some(Acquired::Won) && !votes.tally.is_complete() {
-        // Half of the lease is left to the holder in any case.
-        let span = (ballot.start, ballot.start + bid.terms.lease / 2);
-        votes = members::hear_out(asker, &ballot.round, span).await;
-    }
-    match queued {
-        Some(queued) if parked::may_stay(&votes.tally) => {
-            let miss = ballot.miss(quorum, &votes);
-            queued.parked = Some(Parked::new(ballot, span.unwrap_or_default(), quorum.host.now()));
-            Err(Box::new(miss))
-        }
-        _ => ballot.close(asker, votes).await,
-    }
+/// An acquire that has been posted to the nodes.
+pub(super) struct Acquire {
+    claim: Arc<Claim>,
+    pub(super) round: Arc<Round>,
+    lease: Duration,
+    /// The fencing token that the nodes are asked to store.
+    proposal: u64,
+    pub(super) start: Moment,
+    valid_until: Moment,
 }
 
-/// The votes on an acquire, once more of them are not worth the wait.
-async fn verdict(
-    asker: &Asker<'_>,
-    ballot: &Ballot,
-    limits: Limits<'_>,
-    bell: Option<&Bell>,
-) -> Votes {
-    let (host, Ballot { round, start, .. }) = (&*asker.quorum.host, ballot);
-    let deadline = ballot.valid_until.min(*start + asker.quorum.settings.patience());
-    let votes = asker.wait(round, |tally| tally.is_decided() || tally.is_split(), deadline).await;
-    let enough: Enough = match votes.tally.acquired() {
-        Some(Acquired::Unavailable) => {
-            return asker.wait(round, Tally::is_complete, host.now() + STRAGGLERS).await;
+/// A lock that a majority has granted, with a fencing token that is safe to use.
+pub(crate) struct Grant {
+    pub(crate) claim: Arc<Claim>,
+    pub(crate) token: u64,
+    pub(crate) start: Moment,
+    pub(crate) valid_until: Moment,
+}
+
+/// Makes the claim for one round. Its id is new, so that no late request of an earlier round can
+/// touch its key.
+pub(super) fn new_claim(
+    call: &LockCall<'_>,
+    hints: Hints<'_>,
+    place: Option<&Arc<Place>>,
+    wake_ups: Option<WakeUps>,
+) -> Arc<Claim> {
+    let (quorum, host) = (call.quorum, &*call.quorum.host);
+    let id = host.new_id();
+    let slot = slots::choose(quorum, call.target, id, hints.free_slots, wake_ups);
+    let value = quorum.settings.signature.value(slot, id, host.wall(), call.label);
+    Arc::new(Claim::new(id, Arc::clone(call.target), value, place.cloned()))
+}
+
+impl Acquire {
+    /// Asks every node for the key. With `park`, a node that refuses may keep the acquire for that
+    /// long, and tells the inbox if it grants it after all.
+    pub(super) fn post(
+        call: &LockCall<'_>,
+        claim: Arc<Claim>,
+        hints: Hints<'_>,
+        park: Option<(Duration, &Inbox)>,
+    ) -> Acquire {
+        let (quorum, host, lease) = (call.quorum, &*call.quorum.host, call.terms.lease);
+        // The clock is read before any node is asked, so the guard ends before any key does.
+        let start = host.now();
+        let valid_until = quorum.settings.drift.valid_until(start, lease);
+        let proposal = quorum.proposer.propose(quorum.nodes_time(start));
+        let round = quorum.round(start, lease);
+        if let Some((span, inbox)) = park {
+            inbox.expect_grants(claim.id, &round, start + span / 2);
         }
-        Some(Acquired::Busy) if limits.is_unsure && !shows_it_is_taken(&votes) => {
-            Tally::is_complete
-        }
-        None if votes.tally.is_split() => Tally::is_decided,
-        _ => return votes,
-    };
-    // The grants of a split vote are in everyone's way, so it waits only a moment for a silent node.
-    let (now, grace) = (host.now(), host.now().since(*start).clamp(LEAST_GRACE, MOST_GRACE));
-    let votes = asker.wait(round, enough, deadline.min(now + grace)).await;
-    if votes.tally.is_decided() {
-        return votes;
+        let sums_shares = matches!(call.target.mode, Mode::Permit(_)) && hints.may_be_split;
+        let op = Op::Acquire { lease, proposal, sums_shares, park: park.map(|(span, _)| span) };
+        quorum.ask(quorum.everyone(), &claim, op, Some(&round));
+        Acquire { claim, round, lease, proposal, start, valid_until }
     }
-    // It waits longer each time, unless a node that refused says that our turn has come, or what
-    // was in our way there expires.
-    let expires = votes.refusals.iter().map(|refusal| refusal.look_again).min();
-    let end = now + MOST_GRACE.min(grace * limits.patience).min(expires.unwrap_or(MOST_GRACE));
-    until(host, end.min(deadline).min(asker.deadline), Awaited::Reply, |waker| {
-        let rung_by = bell.map(|bell| bell.rung_by(waker)).unwrap_or_default();
-        round.has(enough, waker)
-            || !(rung_by & round.tally().no).is_empty()
-            || (asker.cancellation)().is_some()
-    })
-    .await;
-    round.votes()
+
+    /// Waits for the votes, until more of them are not worth the wait.
+    pub(super) async fn votes(
+        &self,
+        quorum: &Quorum,
+        cutoff: Cutoff<'_>,
+        hints: Hints<'_>,
+        inbox: Option<&Inbox>,
+    ) -> Votes {
+        let (round, start) = (&*self.round, self.start);
+        let deadline = self.valid_until.min(start + quorum.settings.longest_answer());
+        let mut votes =
+            cutoff.votes(round, |tally| tally.is_decided() || tally.is_split(), deadline).await;
+        if votes.tally.acquired() == Some(Acquired::Unavailable) {
+            // The error is to name each node's trouble, so the slower ones get a moment.
+            votes = cutoff.votes(round, Tally::is_complete, quorum.host.now() + STRAGGLERS).await;
+        } else if let Some(enough) = split::votes_to_wait_for(&votes, hints.may_be_split) {
+            let (span, factor) = (start..deadline, hints.grace_factor);
+            votes = split::wait_for_more(quorum, cutoff, round, enough, span, factor, inbox).await;
+        }
+        if votes.tally.acquired() == Some(Acquired::Won) && !votes.tally.is_complete() {
+            // This wait leaves the holder half of its lease at least.
+            let span = start..start + self.lease / 2;
+            votes = objections::wait_after_win(quorum, cutoff, round, span).await;
+        }
+        votes
+    }
+
+    /// Makes a grant of these votes if they have won in time. Otherwise it undoes the acquire.
+    pub(super) async fn finish(
+        self,
+        quorum: &Quorum,
+        cutoff: Cutoff<'_>,
+        mut votes: Votes,
+    ) -> Result<Grant, Box<Failure>> {
+        let refused = votes.tally.no - votes.tally.parked;
+        let had_won = self.is_won(quorum, &votes);
+        if had_won {
+            match votes.stored_tokens.token(&votes.tally, self.proposal) {
+                Token::Safe(token) => return Ok(self.grant(quorum, token)),
+                Token::NotYetStored(token, voters) => {
+                    votes = self.store_token(quorum, cutoff, token, voters).await;
+                    if self.is_won(quorum, &votes) {
+                        return Ok(self.grant(quorum, token));
+                    }
+                }
+            }
+        }
+        self.undo(quorum, refused);
+        let mut failure = self.failure(quorum, &votes);
+        if had_won {
+            // Only the first majority was asked to store the token. One of its nodes may just have
+            // failed, while all the nodes together still have a majority.
+            failure.quick_retry = QuickRetry::AfterNodeFailure;
+        }
+        Err(Box::new(failure))
+    }
+
+    fn is_won(&self, quorum: &Quorum, votes: &Votes) -> bool {
+        votes.tally.acquired() == Some(Acquired::Won)
+            && votes.objection().is_none()
+            && quorum.host.now() < self.valid_until
+    }
+
+    /// Has `voters` store the token in a second round, because they stored different ones at first.
+    async fn store_token(
+        &self,
+        quorum: &Quorum,
+        cutoff: Cutoff<'_>,
+        token: u64,
+        voters: NodeSet,
+    ) -> Votes {
+        quorum.proposer.observe(token);
+        let round = quorum.round(self.start, self.lease);
+        quorum.ask(voters, &self.claim, Op::StoreToken { token }, Some(&round));
+        let deadline = (quorum.host.now() + quorum.settings.longest_answer()).min(self.valid_until);
+        cutoff.votes(&round, Tally::is_decided, deadline).await
+    }
+
+    fn grant(self, quorum: &Quorum, token: u64) -> Grant {
+        if token != self.proposal {
+            quorum.proposer.observe(token);
+        }
+        Grant { claim: self.claim, token, start: self.start, valid_until: self.valid_until }
+    }
+
+    /// Gives the key back on every node that may have it, which includes those that are silent. A
+    /// node that has `refused` without parking the acquire has nothing to give back.
+    pub(super) fn undo(&self, quorum: &Quorum, refused: NodeSet) {
+        let with_place = if self.claim.place.is_some() { quorum.up() } else { NodeSet::default() };
+        quorum.ask((self.claim.end() | with_place) - refused, &self.claim, Op::StepBack, None);
+    }
+
+    pub(super) fn failure(&self, quorum: &Quorum, votes: &Votes) -> Failure {
+        Failure::new(quorum, &self.claim.target, self.lease, self.start, votes)
+    }
 }

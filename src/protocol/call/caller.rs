@@ -1,15 +1,15 @@
-//! A caller's settings, with which it takes one lock or many.
+//! Where the API enters the protocol: a caller takes a lock, and gets a guard for it.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::asker::Cancellation;
-use super::ballot::Bid;
+use super::acquire::{Grant, LockCall};
 use super::lock::lock;
 use super::retry::Policy;
 use crate::format::target::Target;
+use crate::protocol::cutoff::Cancellation;
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 use crate::protocol::lease::held::Lease;
@@ -18,45 +18,39 @@ use crate::protocol::quarantine;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::join;
 
-/// A lease that its host renews.
+/// The host's wrapper around a lease. The host renews the lease for as long as the guard lives.
 pub(crate) trait Guard {
     fn lease(&self) -> &Lease;
 }
 
+/// The settings with which a user takes one lock or many.
 pub(crate) struct Caller<'a, G> {
     pub(crate) quorum: &'a Quorum,
     pub(crate) terms: Terms,
     pub(crate) label: &'a str,
-    /// For the note, if the holder is to keep one.
+    /// The name of the program, if the holder is to store it in a note beside its key.
     pub(crate) program: Option<&'a str>,
     pub(crate) policy: Policy<'a>,
     pub(crate) cancellation: Cancellation<'a>,
+    /// Gives a new lease to the host's timer, and returns its guard.
     pub(crate) keep: &'a dyn Fn(Lease) -> G,
 }
 
 impl<G: Guard> Caller<'_, G> {
+    /// Takes the lock on `target`, and waits up to `timeout` if it is busy.
     pub(crate) async fn take(&self, target: &Arc<Target>, timeout: Duration) -> Result<G, Error> {
-        let (quorum, asked) = (self.quorum, self.quorum.host.now());
-        let bid = Bid { target, terms: &self.terms, label: self.label };
-        let owes_wait = quorum.first_use.owes_wait.load(Relaxed);
-        let call = || lock(quorum, &bid, timeout, self.policy, self.cancellation);
-        let mut grant = call().await;
-        // A lazy client connects in its first call, so it waits here unless the call has a time limit.
-        if owes_wait
-            && timeout.is_zero()
-            && grant.as_ref().is_err_and(|it| it.resumes_in().is_some())
-        {
-            quarantine::wait_out(quorum, self.cancellation).await;
-            grant = Box::pin(call()).await;
-            quorum.first_use.owes_wait.store(false, Relaxed);
-        } else if owes_wait && grant.is_ok() {
-            quorum.first_use.owes_wait.store(false, Relaxed);
-        }
-        let grant = grant.inspect_err(|error| {
-            let waited = quorum.host.now().since(asked);
-            let timed_out = Some(waited).filter(|_| !timeout.is_zero() && waited >= timeout);
-            quorum.host.report(Event::GaveUp(target, error, timed_out));
-        })?;
+        let Caller { quorum, ref terms, label, cancellation, .. } = *self;
+        let asked = quorum.host.now();
+        let call = LockCall { quorum, target, terms, label, cancellation };
+        let grant = match self.win(&call, timeout).await {
+            Ok(grant) => grant,
+            Err(error) => {
+                let waited = quorum.host.now().since(asked);
+                let timed_out = (!timeout.is_zero() && waited >= timeout).then_some(waited);
+                quorum.host.report(Event::GaveUp(target, &error, timed_out));
+                return Err(error);
+            }
+        };
         let lease = Lease::begin(quorum, grant, self.terms, asked);
         if let Some(program) = self.program {
             lease.post_note(quorum, program);
@@ -64,12 +58,34 @@ impl<G: Guard> Caller<'_, G> {
         Ok((self.keep)(lease))
     }
 
-    /// Takes those that are free. If any fails for another cause, it takes none.
+    /// Makes the call. Connecting waits out a quarantine, and a lazy client connects in its first
+    /// call. So if that call does not wait by itself, it waits here and is made once more.
+    async fn win(&self, call: &LockCall<'_>, timeout: Duration) -> Result<Grant, Error> {
+        let first_use = &self.quorum.first_use;
+        let owes_wait = first_use.owes_wait.load(Relaxed);
+        let mut grant = lock(call, timeout, self.policy).await;
+        let met_quarantine = grant.as_ref().is_err_and(|error| error.resumes_in().is_some());
+        if owes_wait && timeout.is_zero() && met_quarantine {
+            quarantine::wait_out(self.quorum, self.cancellation).await;
+            grant = Box::pin(lock(call, timeout, self.policy)).await;
+            first_use.owes_wait.store(false, Relaxed);
+        } else if owes_wait && grant.is_ok() {
+            first_use.owes_wait.store(false, Relaxed);
+        }
+        grant
+    }
+
+    /// Takes those of `targets` that are free. If one fails for any cause but being busy, it
+    /// releases the others and returns that error.
     pub(crate) async fn take_each(&self, targets: &[Arc<Target>]) -> Result<Vec<G>, Error> {
         let failure = OnceCell::new();
         let take = async |target| match self.take(target, Duration::ZERO).await {
-            Err(error) if !error.is_busy() => failure.set(error).ok().and(None),
-            taken => taken.ok(),
+            Ok(guard) => Some(guard),
+            Err(error) if error.is_busy() => None,
+            Err(error) => {
+                failure.get_or_init(|| error);
+                None
+            }
         };
         let calls = targets.iter().take_while(|_| failure.get().is_none()).map(take);
         let guards: Vec<_> = join(calls).await.into_iter().flatten().collect();

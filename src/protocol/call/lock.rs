@@ -1,122 +1,132 @@
-//! One lock call, from its first round to its grant or its error.
+//! One lock call: it makes rounds until one wins, or until [`Retry`] gives up.
+//!
+//! A free lock is won in the first round. It never stands in line, so `in_line` stays `None`.
 
-use std::task::Waker;
 use std::time::Duration;
 
 use log::Level;
 
-use super::acquire::acquire;
-use super::asker::{Asker, Cancellation};
-use super::ballot::{Bid, Grant};
-use super::holder;
-use super::parked::Parked;
-use super::queue::Queued;
-use super::retry::{Policy, Retry, Step};
-use crate::format::target::{Mode, Target};
-use crate::moment::Moment;
-use crate::protocol::error::{Error, InTheWay};
+use super::acquire::{Acquire, Grant, Hints, LockCall, new_claim};
+use super::failure::Failure;
+use super::retry::{Next, Policy, Retry};
+use super::waiting::inbox::Inbox;
+use super::waiting::line::{self, InLine};
+use super::waiting::parked::{self, Parked};
+use super::{holder, objections};
+use crate::protocol::cutoff::Cutoff;
+use crate::protocol::error::Error;
 use crate::protocol::host::Event;
-use crate::protocol::look::look;
-use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, until};
+use crate::protocol::quarantine;
 
 /// Tries until `timeout` is over. Zero means one attempt, which only the node timeouts bound.
 ///
-/// The future must be polled when `cancellation` comes about.
+/// The host must poll the future when the call is cancelled, because nothing here wakes it then.
 pub(crate) async fn lock(
-    quorum: &Quorum,
-    bid: &Bid<'_>,
+    call: &LockCall<'_>,
     timeout: Duration,
     policy: Policy<'_>,
-    cancellation: Cancellation<'_>,
 ) -> Result<Grant, Error> {
+    let LockCall { quorum, target, cancellation, .. } = *call;
     let host = &*quorum.host;
     let mut retry = Retry::new(policy, host.now(), timeout, quorum.settings.outage_timeout);
-    let (mut step, mut queued) = (Step::Ask, None::<Queued<'_>>);
-    let mut has_said = false;
+    let mut next = Next::Round;
+    let mut in_line: Option<InLine<'_>> = None;
+    let mut has_announced_quarantine = false;
     let outcome = loop {
         if let Some(error) = cancellation() {
             break Err(error);
         }
-        let asker = Asker { quorum, deadline: retry.limits().deadline, cancellation };
-        // An acquire stays parked only while the call rests, and no node has run it.
-        let ends = |parked: &mut Parked| {
-            !matches!(step, Step::Rest(..)) || parked.has_grant(Waker::noop())
-        };
-        if let Some(Queued { parked, bell, .. }) = &mut queued
-            && let Some(parked) = parked.take_if(ends)
-            && let Some(grant) = parked.collect(&asker, bell).await
+        let cutoff = Cutoff::new(quorum, retry.round_deadline(), cancellation);
+        let will_sleep = matches!(next, Next::Sleep { .. });
+        if let Some(in_line) = &mut in_line
+            && let Some(grant) = in_line.collect_parked(cutoff, will_sleep).await
         {
             break Ok(grant);
         }
-        step = match step {
-            Step::Ask => {
-                let subscribed = quorum.wakes.subscribed.get();
-                match acquire(&asker, bid, retry.limits(), queued.as_mut()).await {
+        next = match next {
+            Next::Round => {
+                let subscribed = quorum.subscriptions.subscribed.get();
+                match one_round(call, cutoff, retry.hints(), in_line.as_mut()).await {
                     Ok(grant) => break Ok(grant),
-                    Err(miss) => retry.after_miss(*miss, subscribed, host.now()),
+                    Err(failure) => retry.after_failure(*failure, subscribed, host.now()),
                 }
             }
-            Step::Join { last_ticket, listens_until } => {
-                let mut place = Queued::new(quorum, bid.target, bid.label, last_ticket);
-                if let Some(deadline) = listens_until {
-                    retry.error().inspect(|error| host.report(Event::Waiting(bid.target, error)));
-                    place.subscribe(deadline, || cancellation().is_some()).await;
-                }
-                queued = Some(place);
-                retry.after_rest(true, host.now())
+            Next::JoinLine { last_ticket, waits_until } => {
+                in_line = Some(InLine::join(call, last_ticket, waits_until, retry.error()).await);
+                retry.after_pause(true, host.now())
             }
-            Step::Leave => {
-                queued = None;
-                let quarantine = retry.error().filter(|error| error.resumes_in().is_some());
-                if let Some(error) = quarantine.filter(|_| !std::mem::replace(&mut has_said, true))
+            Next::LeaveLine => {
+                in_line = None;
+                if let Some(error) = retry.error()
+                    && error.resumes_in().is_some()
+                    && !has_announced_quarantine
                 {
-                    host.report(Event::Waiting(bid.target, error));
+                    has_announced_quarantine = true;
+                    host.report(Event::Waiting(target, error));
                     host.report(Event::Log(Level::Warn, format_args!("{error}")));
                 }
-                retry.after_rest(false, host.now())
+                retry.after_pause(false, host.now())
             }
-            Step::Rest(end, heeds) => {
-                let mut is_rung = false;
-                until(host, end, Awaited::Change, |waker| {
-                    let Some(Queued { bell, parked, .. }) = &queued else {
-                        return cancellation().is_some();
-                    };
-                    is_rung = !(bell.rung_by(waker) & heeds).is_empty();
-                    is_rung
-                        || parked.as_ref().is_some_and(|parked| parked.has_grant(waker))
-                        || cancellation().is_some()
-                })
-                .await;
-                retry.after_rest(is_rung, host.now())
+            Next::Sleep { until, heeds } => {
+                let was_woken = line::sleep(call, in_line.as_ref(), until, heeds).await;
+                retry.after_pause(was_woken, host.now())
             }
-            Step::GiveUp(error) if error.resumes_in().is_some() => {
-                break Err(busy_all_the_same(quorum, bid.target).await.unwrap_or(error));
+            Next::GiveUp(error) => {
+                break Err(holder::busy_despite_quarantine(quorum, target, error).await);
             }
-            Step::GiveUp(error) => break Err(error),
         };
     };
-    match (queued, &outcome) {
-        (Some(queued), Ok(grant)) => queued.won(&grant.claim),
-        (Some(queued), Err(_)) => queued.leave().await,
+    match (in_line, &outcome) {
+        (Some(in_line), Ok(grant)) => in_line.leave_as_winner(&grant.claim),
+        (Some(in_line), Err(_)) => in_line.leave().await,
         (None, _) => {}
     }
-    let asker = Asker { quorum, deadline: Moment::NEVER, cancellation };
     match outcome {
         Ok(grant) => Ok(grant),
-        Err(error) => Err(holder::name(&asker, bid.target, error).await),
+        Err(error) => Err(holder::add_to_error(quorum, target, cancellation, error).await),
     }
 }
 
-/// The error for a lock that nodes in quarantine show to be held. Their word is enough for that.
-async fn busy_all_the_same(quorum: &Quorum, target: &Target) -> Option<Error> {
-    let status = look(quorum, target.names.first()?).await.ok()?;
-    let holders = status.holders();
-    let has_room = match target.mode {
-        Mode::Exclusive => false,
-        Mode::Read => true,
-        Mode::Permit(permits) => holders.len() < permits.into(),
-    };
-    let holder = holders.iter().find(|holder| !has_room || holder.mode() != target.mode)?;
-    Some(Error::busy(target.to_string(), InTheWay::Holder(Box::new(holder.clone())), Vec::new()))
+/// Asks every node for the lock once. If that fails, whatever was granted has been undone, unless
+/// the acquire stays parked in `in_line`.
+async fn one_round(
+    call: &LockCall<'_>,
+    cutoff: Cutoff<'_>,
+    hints: Hints<'_>,
+    in_line: Option<&mut InLine<'_>>,
+) -> Result<Grant, Box<Failure>> {
+    let inbox = in_line.as_ref().map(|in_line| &*in_line.inbox);
+    let wake_ups = inbox.map(Inbox::take);
+    get_ready(call, cutoff).await?;
+
+    let listens = in_line.as_ref().is_some_and(|in_line| in_line.listens);
+    let park_for = parked::span(call, wake_ups, listens);
+    let place = in_line.as_ref().map(|in_line| &in_line.place);
+    let claim = new_claim(call, hints, place, wake_ups);
+    let acquire = Acquire::post(call, claim, hints, park_for.zip(inbox));
+    let votes = acquire.votes(call.quorum, cutoff, hints, inbox).await;
+
+    if let Some(in_line) = in_line
+        && parked::may_stay(&votes.tally)
+    {
+        let failure = acquire.failure(call.quorum, &votes);
+        let now = call.quorum.host.now();
+        in_line.parked = Some(Parked::new(acquire, park_for.unwrap_or_default(), now));
+        return Err(Box::new(failure));
+    }
+    acquire.finish(call.quorum, cutoff, votes).await
+}
+
+/// Does all that can be slow before the lease begins to run, and fails if no acquire should be sent.
+/// For a client that is connected to healthy nodes, none of it waits.
+async fn get_ready(call: &LockCall<'_>, cutoff: Cutoff<'_>) -> Result<(), Error> {
+    let LockCall { quorum, target, terms, .. } = *call;
+    if quorum.turns.are_behind(&*quorum.host) {
+        let cause = "this client holds as many guards as it can renew in time";
+        let what = format!("cannot lock {target}: {cause}");
+        return Err(Error::unavailable(what, Vec::new(), false));
+    }
+    quorum.reach_majority(cutoff, target).await?;
+    objections::wait_before_first_lock(quorum, cutoff).await;
+    quarantine::check(quorum, cutoff, terms.lease, || format!("cannot lock {target}")).await
 }

@@ -1,17 +1,12 @@
-//! One lock call. Start at [`lock`].
+//! One lock call. A free lock needs only [`caller`], [`lock`] and [`acquire`], in that order.
 
-mod acquire;
-pub(crate) mod asker;
-pub(crate) mod ballot;
+pub(crate) mod acquire;
 pub(crate) mod caller;
+mod failure;
 pub(crate) mod first_use;
 mod holder;
 pub(crate) mod lock;
-mod members;
-mod miss;
-mod pace;
-mod parked;
-mod queue;
+mod objections;
+pub(super) mod permits;
 mod retry;
-mod slots;
-mod split;
+pub(super) mod waiting;

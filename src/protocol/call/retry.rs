@@ -1,76 +1,111 @@
 //! The one place that decides whether a lock call tries again, and when.
 //!
 //! An *attempt* is the rounds that it takes to win, or to learn that the lock is busy or the nodes
-//! unavailable. The user's policy counts attempts. The line prompts further rounds between them.
+//! are unavailable. The user's policy counts attempts. A waiter also makes rounds between them, when
+//! it is woken and to refresh its place.
 
 use std::time::Duration;
 
-use super::acquire::Limits;
-use super::miss::{Busy, Miss, Redo};
-use super::pace::{Pace, Plan};
-use super::slots::Search;
-use super::split::Split;
+use super::acquire::Hints;
+use super::failure::{Failure, QuickRetry};
+use super::permits::slots::SlotSearch;
+use super::waiting::pace::Pace;
+use super::waiting::refusals::Refusals;
+use super::waiting::split::Split;
 use crate::moment::Moment;
 use crate::protocol::error::Error;
 use crate::protocol::quarantine;
 use crate::protocol::vote::set::NodeSet;
 
-/// What a first attempt gets however near the deadline is, so that a wait is no weaker than none.
-/// The default timeouts end an attempt well before this.
+/// A first attempt gets this long however near the deadline is, so that a call with a short wait is
+/// no weaker than one with none. The default timeouts end an attempt well before this.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
-/// How often one attempt makes another round after a closed connection.
-const MOST_REDOS: u32 = 3;
-/// How often it does so for nodes that are changing their list, which each may do in its own time.
-const MOST_RELISTINGS: u32 = 8;
-/// Each split vote that gave up on a silent node makes the next wait this many times as long.
-const PATIENCE_GROWTH: u32 = 4;
-const MOST_PATIENCE: u32 = 1 << 20;
+/// One attempt makes at most this many further rounds because a node failed.
+const MOST_AFTER_NODE_FAILURE: u32 = 3;
+/// It makes more for nodes that are changing their list, because each does that in its own time.
+const MOST_AFTER_LIST_CHANGE: u32 = 8;
+/// Each split vote that gave up on a silent node makes the next one wait this many times as long.
+const GRACE_GROWTH: u32 = 4;
+const MOST_GRACE_FACTOR: u32 = 1 << 20;
 
-/// The pause after so many failed attempts in so much time, or `None` to give up.
+/// The user's retry policy. Given how many attempts have failed and how long the call has taken, it
+/// returns the pause before the next attempt, or `None` to give up.
 pub(crate) type Policy<'a> = &'a dyn Fn(u32, Duration) -> Option<Duration>;
 
-/// What a call does next.
-pub(super) enum Step {
-    Ask,
-    /// Takes the next ticket. A call that will wait subscribes first, for as long as is given.
-    Join {
+/// What a call does next. It begins with `Round`.
+///
+/// | after | if | comes |
+/// |---|---|---|
+/// | `Round` | it won | the grant |
+/// | `Round` | its error will last, or the call's time or attempts are used up | `GiveUp` |
+/// | `Round` | it has a [`QuickRetry`], or a silent node might have made it a win | `Round` |
+/// | `Round` | it was refused, and the call is not yet in line | `JoinLine` |
+/// | `Round` | it was refused, and the call is in line | `Sleep` |
+/// | `Round` | too few nodes could vote | `LeaveLine` |
+/// | `JoinLine` | there is time left | `Round` |
+/// | `LeaveLine` or `Sleep` | a wake-up came, or a round or an attempt is due | `Round` |
+/// | `LeaveLine` or `Sleep` | nothing is due yet | `Sleep` |
+/// | any but `Round` | the time is up | `GiveUp` |
+///
+/// While a [`Split`] is suspected, the time is never up, so that a free lock is not called busy.
+pub(super) enum Next {
+    Round,
+    /// Take the next ticket. `waits_until` is `None` if the call only settles a split vote.
+    JoinLine {
         last_ticket: u64,
-        listens_until: Option<Moment>,
+        waits_until: Option<Moment>,
     },
-    Leave,
-    /// Sleeps until then, or until a wake-up from one of these nodes.
-    Rest(Moment, NodeSet),
+    LeaveLine,
+    /// Sleep until then, or until one of the nodes in `heeds` sends a wake-up.
+    Sleep {
+        until: Moment,
+        heeds: NodeSet,
+    },
     GiveUp(Error),
 }
 
-/// Whether the call has seen that the lock is really taken. Until then it does not report it busy.
-enum Doubt {
-    Untried,
-    Split(Split),
-    Over,
-}
-
-pub(super) struct Retry<'a> {
+/// The count of a call's attempts, which the user's policy paces.
+struct Attempts<'a> {
     policy: Policy<'a>,
     start: Moment,
-    deadline: Moment,
-    outage_timeout: Duration,
     failures: u32,
-    /// When the policy's next attempt is due. `None` once it has given up.
+    /// When the next attempt is due. It is `None` once the policy has given up.
     due: Option<Moment>,
-    /// When the last round began, when the next must end, and when the call gives up.
-    asked: Moment,
-    round_limit: Moment,
-    end: Moment,
+}
+
+impl Attempts<'_> {
+    fn is_due(&self, at: Moment) -> bool {
+        self.due.is_some_and(|due| due <= at)
+    }
+
+    fn count_failure(&mut self, now: Moment) {
+        self.failures = self.failures.saturating_add(1);
+        self.due = (self.policy)(self.failures, now.since(self.start)).map(|pause| now + pause);
+    }
+}
+
+/// What a call remembers between its rounds, from which it decides what comes [`Next`].
+pub(super) struct Retry<'a> {
+    attempts: Attempts<'a>,
+    /// The deadline that the user gave.
+    deadline: Moment,
+    /// When the call gives up. An outage brings it before the deadline, and a split vote puts it off.
+    gives_up_at: Moment,
+    round_began: Moment,
+    round_deadline: Moment,
+    /// Why the last round failed.
     error: Option<Error>,
+    /// How many quick retries this attempt has made, not counting those on other slots.
+    quick_retries: u32,
+    slot_search: SlotSearch,
+
+    outage_timeout: Duration,
     outage_began: Option<Moment>,
-    doubt: Doubt,
-    is_queued: bool,
+
+    is_in_line: bool,
     pace: Pace,
-    plan: Plan,
-    patience: u32,
-    redos: u32,
-    search: Search,
+    split: Split,
+    grace_factor: u32,
 }
 
 impl<'a> Retry<'a> {
@@ -81,39 +116,36 @@ impl<'a> Retry<'a> {
         outage_timeout: Duration,
     ) -> Retry<'a> {
         let deadline = start + timeout;
+        let round_deadline =
+            if timeout.is_zero() { Moment::NEVER } else { deadline.max(start + FIRST_ATTEMPT) };
         Retry {
-            policy,
-            start,
+            attempts: Attempts { policy, start, failures: 0, due: Some(start) },
             deadline,
-            outage_timeout,
-            failures: 0,
-            due: Some(start),
-            asked: start,
-            round_limit: if timeout.is_zero() {
-                Moment::NEVER
-            } else {
-                deadline.max(start + FIRST_ATTEMPT)
-            },
-            end: deadline,
+            gives_up_at: deadline,
+            round_began: start,
+            round_deadline,
             error: None,
+            quick_retries: 0,
+            slot_search: SlotSearch::default(),
+            outage_timeout,
             outage_began: None,
-            doubt: Doubt::Untried,
-            is_queued: false,
-            pace: Pace::default(),
-            plan: Plan::at(start),
-            patience: 1,
-            redos: 0,
-            search: Search::default(),
+            is_in_line: false,
+            pace: Pace::new(start),
+            split: Split::Untested,
+            grace_factor: 1,
         }
     }
 
-    pub(super) fn limits(&self) -> Limits<'_> {
-        let is_unsure = !matches!(self.doubt, Doubt::Over);
-        Limits {
-            deadline: self.round_limit,
-            patience: self.patience,
-            is_unsure,
-            slots: self.search.choice(self.is_queued),
+    /// When the next round must end.
+    pub(super) fn round_deadline(&self) -> Moment {
+        self.round_deadline
+    }
+
+    pub(super) fn hints(&self) -> Hints<'_> {
+        Hints {
+            may_be_split: !self.split.is_ruled_out(),
+            grace_factor: self.grace_factor,
+            free_slots: self.slot_search.choice(self.is_in_line),
         }
     }
 
@@ -122,136 +154,146 @@ impl<'a> Retry<'a> {
         self.error.as_ref()
     }
 
-    /// `subscribed` is the nodes whose wake-ups reached us before the round began.
-    pub(super) fn after_miss(&mut self, miss: Miss, subscribed: NodeSet, now: Moment) -> Step {
-        let is_late = now >= self.round_limit;
-        // A round that the deadline cut short says less than the one before it.
-        if is_late && miss.error.is_unavailable() && self.error.is_some() {
+    /// Decides what follows a round that failed. `subscribed` has the nodes whose wake-ups reached
+    /// us before that round began.
+    pub(super) fn after_failure(
+        &mut self,
+        failure: Failure,
+        subscribed: NodeSet,
+        now: Moment,
+    ) -> Next {
+        let is_late = now >= self.round_deadline;
+        // A round that the deadline cut short says less than the one before, so that error stands.
+        if is_late && failure.error.is_unavailable() && self.error.is_some() {
             return self.give_up();
         }
-        if !self.error.insert(miss.error).may_pass() {
+        let may_pass = failure.error.may_pass();
+        self.error = Some(failure.error);
+        if !may_pass {
             return self.give_up();
         }
-        match miss.redo {
-            Redo::Now if self.redos < MOST_REDOS && !is_late => self.redos += 1,
-            Redo::Relisted if self.redos < MOST_RELISTINGS && !is_late => self.redos += 1,
-            Redo::Slots(offer) if self.search.may_go_on() && !is_late => {
-                self.search.note(offer);
+        let retries = self.quick_retries;
+        match failure.quick_retry {
+            QuickRetry::AfterNodeFailure if retries < MOST_AFTER_NODE_FAILURE && !is_late => {
+                self.quick_retries += 1;
+            }
+            QuickRetry::AfterListChange if retries < MOST_AFTER_LIST_CHANGE && !is_late => {
+                self.quick_retries += 1;
+            }
+            QuickRetry::OnOtherSlots(free) if self.slot_search.may_go_on() && !is_late => {
+                self.slot_search.note(free);
                 // In a crowd, those who are not in line would go on taking each other's slots.
-                if let Some(busy) = miss
-                    .busy
-                    .filter(|_| self.search.has_rivals() && !self.is_queued && now < self.deadline)
+                if let Some(refusals) = &failure.refusals
+                    && self.slot_search.has_rivals()
+                    && !self.is_in_line
+                    && now < self.deadline
                 {
-                    return self.join(&busy, now);
+                    return self.join_line(refusals, now);
                 }
             }
             _ => {
-                (self.redos, self.search) = (0, Search::default());
-                return match miss.busy {
-                    Some(busy) => self.after_refusal(&busy, subscribed, now),
+                self.quick_retries = 0;
+                self.slot_search = SlotSearch::default();
+                return match failure.refusals {
+                    Some(refusals) => self.after_refusal(&refusals, subscribed, now),
                     None => self.after_outage(now),
                 };
             }
         }
-        self.ask(now)
+        self.begin_round(now)
     }
 
-    fn after_refusal(&mut self, busy: &Busy, subscribed: NodeSet, now: Moment) -> Step {
+    fn after_refusal(&mut self, refusals: &Refusals, subscribed: NodeSet, now: Moment) -> Next {
         self.outage_began = None;
-        self.doubt = match std::mem::replace(&mut self.doubt, Doubt::Over) {
-            Doubt::Untried => {
-                Split::after(busy, now.since(self.asked), now).map_or(Doubt::Over, Doubt::Split)
-            }
-            Doubt::Split(mut split) => match split.is_settled_by(busy, now) {
-                true => Doubt::Over,
-                false => Doubt::Split(split),
-            },
-            Doubt::Over => Doubt::Over,
-        };
-        if let Doubt::Split(split) = &self.doubt {
-            (self.end, self.round_limit) = (Moment::NEVER, self.round_limit.max(split.end()));
-        } else if self.is_last_attempt(self.deadline, now) {
+        self.split.note(refusals, now.since(self.round_began), now);
+        if let Some(end) = self.split.suspected_until() {
+            self.gives_up_at = Moment::NEVER;
+            self.round_deadline = self.round_deadline.max(end);
+        } else if !self.end_attempt(self.deadline, now) {
             return self.give_up();
         }
-        let is_sure = matches!(self.doubt, Doubt::Over);
-        if !busy.is_decided {
-            self.patience = MOST_PATIENCE.min(self.patience * PATIENCE_GROWTH);
+        if !refusals.is_decided {
+            self.grace_factor = MOST_GRACE_FACTOR.min(self.grace_factor * GRACE_GROWTH);
         }
-        if !self.is_queued {
-            return self.join(busy, now);
+        if !self.is_in_line {
+            return self.join_line(refusals, now);
         }
-        // No wake-up says that a split has settled.
-        let subscribed = if is_sure { subscribed } else { NodeSet::default() };
-        self.plan = self.pace.plan(busy, subscribed, now);
-        self.after_rest(!busy.is_decided, now)
+        // No node sends a wake-up when a split has settled, so until then the call polls.
+        let subscribed = if self.split.is_ruled_out() { subscribed } else { NodeSet::default() };
+        self.pace.plan(refusals, subscribed, now);
+        self.after_pause(!refusals.is_decided, now)
     }
 
-    fn join(&mut self, busy: &Busy, now: Moment) -> Step {
-        self.is_queued = true;
-        let listens_until = (now < self.deadline).then_some(self.deadline);
-        Step::Join { last_ticket: busy.last_ticket, listens_until }
-    }
-
-    fn after_outage(&mut self, now: Moment) -> Step {
-        // A quarantine is no outage: it is known to end, so only the call's own deadline bounds the wait.
-        let resumes_in = self.error.as_ref().and_then(Error::resumes_in);
-        self.outage_began = resumes_in.is_none().then(|| self.outage_began.unwrap_or(self.asked));
-        let end = self.outage_began.map_or(Moment::NEVER, |began| began + self.outage_timeout);
-        if self.is_last_attempt(self.deadline.min(end), now) {
+    fn after_outage(&mut self, now: Moment) -> Next {
+        let mut gives_up_at = self.deadline;
+        let mut next_round = Moment::NEVER;
+        if let Some(left) = self.error.as_ref().and_then(Error::resumes_in) {
+            // A quarantine is known to end, so the outage timeout does not bound the wait for it.
+            self.outage_began = None;
+            next_round = now + quarantine::next_look(left);
+        } else {
+            let began = *self.outage_began.get_or_insert(self.round_began);
+            gives_up_at = gives_up_at.min(began + self.outage_timeout);
+        }
+        if !self.end_attempt(gives_up_at, now) {
             return self.give_up();
         }
-        if matches!(self.doubt, Doubt::Split(_)) {
-            self.doubt = Doubt::Untried;
-        }
-        let next_look = resumes_in.map_or(Moment::NEVER, |left| now + quarantine::next_look(left));
+        self.split.note_outage();
+        self.pace.plan_at(next_round);
         // A waiter that cannot reach a majority would only be in the way of those who can.
-        (self.is_queued, self.plan) = (false, Plan::at(next_look));
-        Step::Leave
+        self.is_in_line = false;
+        Next::LeaveLine
     }
 
-    /// Counts an attempt that has failed, in a call that gives up at `end`.
-    fn is_last_attempt(&mut self, end: Moment, now: Moment) -> bool {
-        (self.end, self.round_limit) = (end, self.deadline);
-        if self.deadline > self.start && self.due.is_some_and(|due| due <= self.asked) {
-            self.count_failure(now);
+    /// Ends an attempt that has failed, and returns whether the call may go on.
+    fn end_attempt(&mut self, gives_up_at: Moment, now: Moment) -> bool {
+        self.gives_up_at = gives_up_at;
+        self.round_deadline = self.deadline;
+        // The policy hears only of the attempts that it asked for, and only in a call that waits.
+        if self.deadline > self.attempts.start && self.attempts.is_due(self.round_began) {
+            self.attempts.count_failure(now);
         }
-        self.due.is_none() || now >= end
+        self.attempts.due.is_some() && now < gives_up_at
     }
 
-    fn count_failure(&mut self, now: Moment) {
-        self.failures = self.failures.saturating_add(1);
-        self.due = (self.policy)(self.failures, now.since(self.start)).map(|pause| now + pause);
-    }
-
-    /// `is_prompted` says that there is a reason to ask now, such as a wake-up.
-    pub(super) fn after_rest(&mut self, is_prompted: bool, now: Moment) -> Step {
-        if now >= self.end {
+    /// Decides what follows anything but a round. `is_prompted` says that there is a reason to ask
+    /// the nodes now, such as a wake-up.
+    pub(super) fn after_pause(&mut self, is_prompted: bool, now: Moment) -> Next {
+        if now >= self.gives_up_at {
             return self.give_up();
         }
-        let next_look = self.plan.look_at.min(self.end);
-        if is_prompted || now >= next_look {
-            return self.ask(now);
+        let (next_round, heeds) = (self.pace.next_round.min(self.gives_up_at), self.pace.heeds);
+        if is_prompted || now >= next_round {
+            return self.begin_round(now);
         }
-        if matches!(self.doubt, Doubt::Split(_)) {
-            return Step::Rest(next_look, self.plan.heeds);
+        if self.split.suspected_until().is_some() {
+            return Next::Sleep { until: next_round, heeds };
         }
-        // An attempt that a wake-up would have prompted is known to fail, and is only counted.
-        if self.plan.will_be_woken && self.due.is_some_and(|due| due <= now) {
-            self.count_failure(now);
-            self.due = self.due.map(|due| due.max(now + Duration::from_millis(1)));
+        // No wake-up has come, so this attempt would fail. It is counted without asking the nodes.
+        if self.pace.will_be_woken && self.attempts.is_due(now) {
+            self.attempts.count_failure(now);
+            if let Some(due) = &mut self.attempts.due {
+                *due = (*due).max(now + Duration::from_millis(1));
+            }
         }
-        match self.due {
-            Some(due) if due > now => Step::Rest(due.min(next_look), self.plan.heeds),
-            _ => self.ask(now),
+        match self.attempts.due {
+            Some(due) if due > now => Next::Sleep { until: due.min(next_round), heeds },
+            _ => self.begin_round(now),
         }
     }
 
-    fn ask(&mut self, now: Moment) -> Step {
-        self.asked = now;
-        Step::Ask
+    fn begin_round(&mut self, now: Moment) -> Next {
+        self.round_began = now;
+        Next::Round
     }
 
-    fn give_up(&mut self) -> Step {
-        self.error.take().map_or(Step::Ask, Step::GiveUp)
+    fn join_line(&mut self, refusals: &Refusals, now: Moment) -> Next {
+        self.is_in_line = true;
+        let waits_until = (now < self.deadline).then_some(self.deadline);
+        Next::JoinLine { last_ticket: refusals.last_ticket, waits_until }
+    }
+
+    fn give_up(&mut self) -> Next {
+        self.error.take().map_or(Next::Round, Next::GiveUp)
     }
 }

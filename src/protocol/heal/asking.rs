@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::format::page::Page;
-use crate::moment::Moment;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::claim::Claim;
@@ -26,13 +25,13 @@ pub(crate) async fn read_page(
 }
 
 pub(super) async fn ask(quorum: &Quorum, node: usize, claim: &Arc<Claim>, op: Op) -> Votes {
-    let round = quorum.round_since(Moment::NEVER);
+    let round = quorum.round_without_quarantine();
     quorum.ask(NodeSet::only(node), claim, op, Some(&round));
     wait(quorum, &round).await
 }
 
 pub(super) async fn wait(quorum: &Quorum, round: &Round) -> Votes {
-    let deadline = quorum.host.now() + quorum.settings.patience();
+    let deadline = quorum.host.now() + quorum.settings.longest_answer();
     until(&*quorum.host, deadline, Awaited::Change, |waker| {
         lock(&quorum.trust).watch(waker);
         round.has(Tally::is_complete, waker) || quorum.is_closed()

@@ -19,30 +19,27 @@ const PAUSE: Duration = Duration::from_millis(40);
 
 /// Why a node was not copied whole.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Setback {
-    SourceFailed,
-    PatientFailed,
+pub(super) enum CopyError {
+    Source,
+    Destination,
 }
 
-/// Gives the node `patient` a page that was read from `source`.
+/// Gives the node `destination` a page that was read from `source`.
 pub(super) async fn page(
     quorum: &Quorum,
     source: usize,
-    patient: usize,
+    destination: usize,
     page: &Page,
-) -> Result<(), Setback> {
+) -> Result<(), CopyError> {
     let counters = Op::Counters { raised: page.counters.as_str().into(), reads: false };
     let counters = (!page.counters.is_empty()).then(|| (Claim::about_nothing(), counters));
     let requests = page.witnesses.iter().filter_map(|witness| request(quorum, source, witness));
     let give = async |(claim, op)| match op {
-        Op::CopyLock { .. } => offer_lock(quorum, source, patient, &claim, op).await,
-        op => ask(quorum, patient, &claim, op)
-            .await
-            .tally
-            .yes
-            .contains(patient)
-            .then_some(())
-            .ok_or(Setback::PatientFailed),
+        Op::CopyLock { .. } => offer_lock(quorum, source, destination, &claim, op).await,
+        op => {
+            let tally = ask(quorum, destination, &claim, op).await.tally;
+            if tally.yes.contains(destination) { Ok(()) } else { Err(CopyError::Destination) }
+        }
     };
     join(requests.chain(counters).map(give)).await.into_iter().collect()
 }
@@ -78,24 +75,24 @@ fn request(quorum: &Quorum, source: usize, witness: &Witness) -> Option<(Arc<Cla
 async fn offer_lock(
     quorum: &Quorum,
     source: usize,
-    patient: usize,
+    destination: usize,
     claim: &Arc<Claim>,
     op: Op,
-) -> Result<(), Setback> {
+) -> Result<(), CopyError> {
     for offers in 1..=OFFERS {
         pause(&*quorum.host, PAUSE * offers, || quorum.is_closed()).await;
         // No counter is below this token, so it only asks.
-        let there = ask(quorum, source, claim, Op::Record { token: 0 }).await.tally;
+        let there = ask(quorum, source, claim, Op::StoreToken { token: 0 }).await.tally;
         if there.no.contains(source) {
             break;
         } else if !there.yes.contains(source) {
-            return Err(Setback::SourceFailed);
+            return Err(CopyError::Source);
         }
-        let here = ask(quorum, patient, claim, op.clone()).await.tally;
-        if here.yes.contains(patient) {
+        let here = ask(quorum, destination, claim, op.clone()).await.tally;
+        if here.yes.contains(destination) {
             break;
-        } else if !here.no.contains(patient) {
-            return Err(Setback::PatientFailed);
+        } else if !here.no.contains(destination) {
+            return Err(CopyError::Destination);
         }
     }
     Ok(())

@@ -7,21 +7,19 @@
 
 pub(crate) mod asking;
 mod copy;
+pub(crate) mod tombstones;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use self::asking::{ask, read_page, wait};
-use self::copy::Setback;
-use super::node::memory::Fill;
+use self::copy::CopyError;
+use super::node::trust::data::Fill;
 use super::quorum::{Quorum, STRAGGLERS};
 use super::time::{Awaited, join, until};
 use super::vote::claim::Claim;
-use super::vote::request::{Op, Request};
-use super::vote::round::Round;
+use super::vote::request::Op;
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::page::FIRST_PAGE;
@@ -55,19 +53,21 @@ pub(crate) async fn serve(quorum: &Quorum) {
         let nodes: Vec<_> =
             (0..size).filter(|node| due(*node).is_some_and(|at| at <= host.now())).collect();
         join(nodes.iter().map(|node| fill(quorum, *node))).await;
-        nodes.into_iter().for_each(|node| ended[node] = Some(host.now()));
+        for node in nodes {
+            ended[node] = Some(host.now());
+        }
     }
 }
 
 /// When to copy to a node, if it needs that, and how much it has.
 fn due(quorum: &Quorum, node: usize) -> Option<(Moment, Fill)> {
     let trust = lock(&quorum.trust);
-    let (memory, settings) = (trust.memory(node)?, &quorum.settings);
+    let (data, settings) = (trust.data(node)?, &quorum.settings);
     let may_write = trust.entry(node)?.greeting.papers.refusal.is_none();
     // A round that had this node's grant may still have been on its way to the others.
-    let settled = memory.forgot?.0 + settings.patience().min(settings.quarantine / 2);
-    (memory.fill != Fill::Filled && may_write && quorum.nodes[node].health.is_up())
-        .then_some((settled, memory.fill))
+    let settled = data.forgot?.0 + settings.longest_answer().min(settings.quarantine / 2);
+    (data.fill != Fill::Filled && may_write && quorum.nodes[node].health.is_up())
+        .then_some((settled, data.fill))
 }
 
 /// Whether a node is being given its first copies, and counts for no lock until it has them.
@@ -75,58 +75,6 @@ pub(crate) fn is_holding_up(quorum: &Quorum) -> bool {
     let now = quorum.host.now();
     let mut nodes = quorum.everyone().iter().filter_map(|node| due(quorum, node));
     nodes.any(|(at, fill)| at <= now && fill == Fill::Lacking)
-}
-
-/// Whether a node may yet be given a copy of the claim's lock: from a node that misses the release, or
-/// by a client that has read it already. Then the release leaves a tombstone, which wins over a copy.
-pub(crate) fn may_copy(quorum: &Quorum, claim: &Claim) -> bool {
-    let is_troubled = |node: usize| {
-        let fill = lock(&quorum.trust).memory(node).map(|memory| memory.fill);
-        match quorum.nodes[node].health.is_up() {
-            true => fill == Some(Fill::Lacking),
-            false => claim.reached().contains(node),
-        }
-    };
-    claim.longest_lease() > quorum.settings.quarantine
-        && quorum.heals()
-        && quorum.everyone().iter().any(is_troubled)
-}
-
-/// Has the other nodes leave a tombstone, if `node` has failed the release of a long lock while it
-/// seemed well. Its key could otherwise be copied to a node that loses its data, and be a majority again.
-pub(crate) fn note_missed_release(quorum: &Quorum, node: usize, request: &Request) {
-    let (claim, Op::Release { not_before, is_everywhere: true, .. }) =
-        (&request.claim, &request.op)
-    else {
-        return;
-    };
-    if claim.lacks_tombstone.swap(false, SeqCst) {
-        let others = claim.reached() - NodeSet::only(node);
-        others.iter().for_each(|other| claim.doubtful.insert(other));
-        quorum.ask(
-            others,
-            claim,
-            Op::Release { not_before: *not_before, spreads: false, is_everywhere: true },
-            None,
-        );
-    }
-}
-
-/// The round for the release of a long lock that leaves no tombstone, which closing waits for.
-pub(crate) fn watch_release(
-    quorum: &Quorum,
-    claim: &Claim,
-    round: Option<&Arc<Round>>,
-) -> Option<Arc<Round>> {
-    let is_long = quorum.heals() && claim.longest_lease() > quorum.settings.quarantine;
-    if !is_long || may_copy(quorum, claim) {
-        return round.cloned();
-    }
-    claim.lacks_tombstone.store(true, SeqCst);
-    let round = round.cloned().unwrap_or_else(|| quorum.round_since(Moment::NEVER));
-    // Each lane keeps its order, so the latest stands for all before it.
-    *lock(&quorum.last_long_release) = Some(Arc::clone(&round));
-    Some(round)
 }
 
 /// Gives copying that is under way the node timeout to finish, before the client closes. So too a
@@ -145,7 +93,7 @@ pub(crate) async fn linger(quorum: &Quorum) {
 }
 
 /// One node that is being filled.
-struct Patient<'a> {
+struct Healing<'a> {
     quorum: &'a Quorum,
     node: usize,
     stamp_id: String,
@@ -162,34 +110,34 @@ async fn fill(quorum: &Quorum, node: usize) {
         return;
     };
     let (stamp_id, cursors) = (id.to_owned(), RefCell::new(cursors));
-    let patient = Patient { quorum, node, stamp_id, cursors, copied: RefCell::default() };
+    let healing = Healing { quorum, node, stamp_id, cursors, copied: RefCell::default() };
     let sources = quorum.everyone() - NodeSet::only(node);
     let connections = || sources.iter().map(|source| quorum.nodes[source].health.connections());
     let before: Vec<_> = connections().collect();
-    let outcomes = join(sources.iter().map(|source| patient.copy_from(source))).await;
+    let outcomes = join(sources.iter().map(|source| healing.copy_from(source))).await;
 
-    let missed = sources - patient.copied.borrow().0;
+    let missed = sources - healing.copied.borrow().0;
     // A node that has come back meanwhile answers now, so its copies must not be done without.
     let mut sources = sources.iter().zip(connections().zip(before));
     let has_returned = sources.any(|(source, (now, then))| {
         missed.contains(source) && now != then && quorum.nodes[source].health.is_up()
     });
-    if !outcomes.contains(&Err(Setback::PatientFailed)) && !has_returned {
+    if !outcomes.contains(&Err(CopyError::Destination)) && !has_returned {
         lock(&quorum.trust).note_copies(node, id, missed, false);
     }
 }
 
-impl Patient<'_> {
-    async fn copy_from(&self, source: usize) -> Result<(), Setback> {
+impl Healing<'_> {
+    async fn copy_from(&self, source: usize) -> Result<(), CopyError> {
         let quorum = self.quorum;
         if quorum.nodes[source].health.fault().is_none() && !quorum.nodes[source].health.is_up() {
             wait(quorum, &quorum.probe_of(NodeSet::only(source))).await;
         }
         let (id, is_filled) = {
             let trust = lock(&quorum.trust);
-            let fill = trust.memory(source).map(|memory| memory.fill);
+            let fill = trust.data(source).map(|data| data.fill);
             (
-                trust.stamp_id(source).ok_or(Setback::SourceFailed)?.to_owned(),
+                trust.stamp_id(source).ok_or(CopyError::Source)?.to_owned(),
                 fill == Some(Fill::Filled),
             )
         };
@@ -198,13 +146,13 @@ impl Patient<'_> {
         let mut cursor = self.cursors.borrow().get(&name).cloned().unwrap_or(FIRST_PAGE.into());
         while cursor != DONE {
             let page = read_page(quorum, source, &cursor, quorum.settings.quarantine).await;
-            let page = page.filter(|page| page.stamp_id == id).ok_or(Setback::SourceFailed)?;
+            let page = page.filter(|page| page.stamp_id == id).ok_or(CopyError::Source)?;
             copy::page(quorum, source, self.node, &page).await?;
             // A lock that has gone from the source may have gone with all its data.
             if lock(&quorum.trust).entry(source).is_none_or(|entry| {
-                entry.is_in_doubt || entry.greeting.papers.stamp.id() != Some(&id)
+                entry.must_reread || entry.greeting.papers.stamp.id() != Some(&id)
             }) {
-                return Err(Setback::SourceFailed);
+                return Err(CopyError::Source);
             }
             cursor = if page.next == FIRST_PAGE { DONE.into() } else { page.next };
             self.cursors.borrow_mut().insert(name.clone(), cursor.clone());
@@ -230,9 +178,9 @@ impl Patient<'_> {
     }
 
     /// It fails if the node has lost its data again, and so perhaps some of the copies.
-    async fn note(&self, state: State) -> Result<(), Setback> {
+    async fn note(&self, state: State) -> Result<(), CopyError> {
         let op = Op::NoteProgress { state: state.write(&self.stamp_id).into() };
         let votes = ask(self.quorum, self.node, &Claim::about_nothing(), op).await;
-        votes.tally.yes.contains(self.node).then_some(()).ok_or(Setback::PatientFailed)
+        if votes.tally.yes.contains(self.node) { Ok(()) } else { Err(CopyError::Destination) }
     }
 }

@@ -1,4 +1,8 @@
-//! Asking for more time. The timer polls an extension, and a caller waits for one.
+//! Asking the nodes for more time. The timer polls an extension, and a caller waits for one.
+//!
+//! An extend is never undone, because the guard still counts on each node's earlier grant. A node
+//! that lacks the key takes it again, so a lock that was won on a bare majority spreads to the
+//! rest.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -11,14 +15,15 @@ use crate::protocol::quorum::{Quorum, STRAGGLERS};
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::Round;
-use crate::protocol::vote::tally::{Standing, Tally};
+use crate::protocol::vote::tally::{Hold, Tally};
 
+/// The outcome of an extend.
 pub(super) enum Extended {
     /// The nodes keep the key until then. It counts only if the old validity has not ended.
     Until(Moment),
-    /// With the reason of a forced release.
+    /// A majority lacked the key. The text is the reason of a forced release, if there was one.
     Lost(Loss, String),
-    /// The old validity stands, and another try may succeed.
+    /// Too few nodes answered. The old validity stands, and another try may succeed.
     Unknown(Error),
 }
 
@@ -27,16 +32,17 @@ pub(super) struct Extension {
     claim: Arc<Claim>,
     round: Arc<Round>,
     new_validity: Moment,
-    /// From then on, a majority is enough without word from the nodes that are still silent.
+    /// A silent node could still show that a majority had lost the key. From this moment on, which
+    /// is halfway to the end of validity, a majority's yes is enough without it.
     impatient: Moment,
     deadline: Moment,
 }
 
-/// A lock that is known to be valid. Only such a lock may be taken again where a node has lost it.
+/// The proof that a lock is valid. Only such a lock may be taken again on a node that lacks it.
 #[derive(Clone, Copy)]
 pub(super) struct Valid {
     pub(super) until: Moment,
-    /// The guard's own lease. Any tombstone that a release of the guard leaves lasts as long.
+    /// The guard's own lease. A tombstone that its release leaves lasts at least as long.
     pub(super) lease: Duration,
 }
 
@@ -58,6 +64,8 @@ impl Extension {
             Some(_) => quorum.round_for_valid_lock(start, length),
             None => quorum.round(start, length),
         };
+        // A late extend must not take the key again after the release, so this ends before a
+        // tombstone.
         let retakes_until = valid.map(|valid| valid.until.min(start + valid.lease / 2));
         quorum.ask(
             quorum.everyone(),
@@ -72,38 +80,39 @@ impl Extension {
             round,
             new_validity,
             impatient: start + valid_until.since(start) / 2,
-            deadline: valid_until.min(start + quorum.settings.patience()),
+            deadline: valid_until.min(start + quorum.settings.longest_answer()),
         }
     }
 
-    /// When to look again if the votes do not decide it sooner.
+    /// Says when to check the outcome again, if no vote decides it sooner.
     pub(super) fn next_look(&self, now: Moment) -> Moment {
         let step = (self.deadline.since(now) / 4).max(Duration::from_millis(1));
         self.deadline.min(if now < self.impatient { self.impatient } else { now + step })
     }
 
-    /// Has the vote that decides it wake `waker`. False if it is decided already.
+    /// Has the vote that decides it wake `waker`. Returns false if it is decided already.
     pub(super) fn wake_when_decided(&self, waker: &Waker) -> bool {
         !self.round.has(is_decided, waker)
     }
 
-    /// The outcome, if there is one yet.
+    /// Returns the outcome, once the votes or the time have decided it.
     pub(super) fn outcome(&self, quorum: &Quorum) -> Option<Extended> {
         let (votes, now) = (self.round.votes(), quorum.host.now());
-        let standing = votes.tally.extended().or_else(|| {
-            let is_final = |standing: &Standing| {
-                now >= self.deadline || (*standing == Standing::Held && now >= self.impatient)
-            };
-            votes.tally.closed().extended().filter(is_final)
-        });
-        Some(match standing? {
-            Standing::Held => Extended::Until(self.new_validity),
-            Standing::Lost => match votes.ended {
+        let so_far = votes.tally.without_more_votes().extended();
+        let hold = match votes.tally.extended() {
+            Some(certain) => certain,
+            None if now >= self.deadline => so_far?,
+            None if now >= self.impatient && so_far == Some(Hold::Held) => Hold::Held,
+            None => return None,
+        };
+        Some(match hold {
+            Hold::Held => Extended::Until(self.new_validity),
+            Hold::Lost => match votes.ended {
                 Some(Ending::Forced(reason)) => Extended::Lost(Loss::Forced, reason),
                 Some(Ending::Released) => Extended::Lost(Loss::Released, String::new()),
                 None => Extended::Lost(Loss::Gone, String::new()),
             },
-            Standing::Unknown => {
+            Hold::Unknown => {
                 let what = format!("cannot confirm lock {}", self.claim.target);
                 Extended::Unknown(quorum.unavailable(&what, quorum.causes(&votes)))
             }
@@ -119,7 +128,7 @@ impl Extension {
         }
     }
 
-    /// Gives every node a moment to answer, and so to have answered all that it was sent before.
+    /// Gives every node a moment to answer. One that does has also answered all that came before.
     pub(super) async fn wait_for_stragglers(&self, quorum: &Quorum) {
         self.round.wait(&*quorum.host, Tally::is_complete, quorum.host.now() + STRAGGLERS).await;
     }

@@ -10,8 +10,8 @@ use super::terms::Terms;
 use crate::format::guard_string::{GuardString, MinHold};
 use crate::format::target::Target;
 use crate::moment::{Moment, millis};
-use crate::protocol::call::asker::Asker;
-use crate::protocol::call::ballot::Grant;
+use crate::protocol::call::acquire::Grant;
+use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::{Error, Loss};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::claim::Claim;
@@ -20,18 +20,21 @@ use crate::protocol::vote::request::Op;
 /// Ends the lease here without releasing it, and returns the string that resumes it.
 pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, Error> {
     let (host, claim) = (&*quorum.host, &lease.claim);
-    let valid_until = lease.if_valid(quorum).map(|state| {
+    let valid_until = {
+        let state = lease.if_valid(quorum)?;
         let valid_until = state.valid_until;
         drop(lease.end(state, Loss::HandedOver));
-        lease.give_up();
         valid_until
-    })?;
+    };
+    lease.give_up();
     lease.announce_release(quorum);
 
-    // The next process may take nothing again, so the lock is spread now.
-    lease.ask_for_no_more(quorum, valid_until).wait_for_stragglers(quorum).await;
-    // A node that has not answered the acquire may yet be sent its undo, so it has no more say. It
-    // gets the undo in any case, because the next process's release might overtake the acquire.
+    // The next process cannot prove that the lock is valid, so it may not take the key on nodes
+    // that lack it. This spreads the key to them now.
+    lease.post_verify(quorum, valid_until).wait_for_stragglers(quorum).await;
+    // A node that has not answered the acquire may yet be sent its undo, so the next process must
+    // not count it. It gets the undo in any case, because that process's release might overtake the
+    // acquire.
     let unanswered = claim.end() & claim.unanswered.get();
     quorum.ask(unanswered, claim, Op::UNDO, None);
     let excluded = unanswered | claim.undone.get();
@@ -66,7 +69,8 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
         return Err(Error::config("the guard string was made under another key prefix"));
     }
     let from_now = |end: u64| Duration::from_millis(end).saturating_sub(host.wall());
-    // It is over when both clocks say so, and a wrong one cannot make it longer than it was.
+    // `min_hold` is over when both clocks say so, and a wrong clock cannot make it longer than it
+    // was.
     let min_hold_left = |MinHold { ends: [wall, nodes], left }| {
         let by_nodes = Duration::from_millis(nodes).saturating_sub(quorum.nodes_time(host.now()));
         from_now(wall).max(by_nodes).min(Duration::from_millis(left))
@@ -97,21 +101,17 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
         claim.reach(node, lease);
     }
 
-    Asker { quorum, deadline: Moment::NEVER, cancellation: &|| None }
-        .reach_majority(&target)
-        .await?;
+    quorum.reach_majority(Cutoff::new(quorum, Moment::NEVER, &|| None), &target).await?;
     let (start, terms) = (host.now(), terms()?);
     match Extension::start(quorum, &claim, lease, None, None).wait(quorum).await {
         Extended::Until(valid_until) => {
             // Whoever else has had the string may have an extend on its way, or may resume it again.
-            quorum.everyone().iter().for_each(|node| claim.doubtful.insert(node));
-            let lease = Lease::begin(
-                quorum,
-                Grant { claim, token: string.token, start, valid_until },
-                terms,
-                start,
-            );
-            lease.if_valid(quorum).map(drop)?;
+            for node in quorum.everyone().iter() {
+                claim.needs_tombstone.insert(node);
+            }
+            let grant = Grant { claim, token: string.token, start, valid_until };
+            let lease = Lease::begin(quorum, grant, terms, start);
+            drop(lease.if_valid(quorum)?);
             Ok(lease)
         }
         Extended::Lost(why, reason) => {

@@ -9,13 +9,15 @@ use crate::moment::Moment;
 use crate::protocol::time::Time;
 use crate::sync::lock;
 
-/// The end of a lease's validity, and a number that breaks ties.
+/// The end of a lease's validity, and a number that breaks ties. The smallest goes first.
 type Urgency = (Moment, u64);
 
+/// The renewals of one client: those that are on their way, and those that wait for their turn.
 pub(crate) struct Turns {
-    /// How many renewals may be on their way.
+    /// How many renewals may be on their way at once.
     window: usize,
-    /// When the most urgent of those that wait will be late.
+    /// When the most urgent renewal that waits will be late. Every lock call reads it, so it needs
+    /// no lock.
     late_at: AtomicI64,
     state: Mutex<State>,
 }
@@ -24,11 +26,12 @@ pub(crate) struct Turns {
 struct State {
     running: usize,
     last_number: u64,
-    /// With when each will be late.
+    /// The renewals that wait. Each has the moment at which it will be late, and the waker of its
+    /// lease.
     waiting: BTreeMap<Urgency, (Moment, Waker)>,
 }
 
-/// A renewal's place among the others. Dropping it makes way for the next.
+/// One renewal's turn, which may be yet to come. Dropping it makes way for the next.
 pub(super) struct Turn(Arc<Turns>, Urgency);
 
 impl Turns {
@@ -37,13 +40,14 @@ impl Turns {
         Arc::new(Turns { window, late_at, state: Mutex::default() })
     }
 
-    /// Whether a renewal has spent half of the time that it had in waiting for its turn.
+    /// Whether a renewal is late, because it has spent half of its time in waiting for its turn.
     pub(crate) fn are_behind(&self, time: &dyn Time) -> bool {
         let late_at = Moment::from_nanos(self.late_at.load(Relaxed));
         late_at != Moment::NEVER && time.now() >= late_at
     }
 
-    /// A turn for a renewal that was due at `due`. If it has to wait, its coming wakes `waker`.
+    /// Asks for a turn for a renewal that was `due` then. If it has to wait, `waker` is woken when
+    /// it comes.
     pub(super) fn take(self: &Arc<Turns>, due: Moment, valid_until: Moment, waker: &Waker) -> Turn {
         let mut state = lock(&self.state);
         state.last_number += 1;
@@ -72,11 +76,18 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
-        let ours = state.waiting.remove(&self.1);
-        let next = if ours.is_none() { state.waiting.pop_first() } else { None };
-        state.running -= usize::from(ours.is_none() && next.is_none());
+        let mut next = None;
+        let was_running = state.waiting.remove(&self.1).is_none();
+        if was_running {
+            next = state.waiting.pop_first();
+            if next.is_none() {
+                state.running -= 1;
+            }
+        }
         self.0.publish(&state);
         drop(state);
-        next.into_iter().for_each(|(_, (_, waker))| waker.wake());
+        if let Some((_, (_, waker))) = next {
+            waker.wake();
+        }
     }
 }

@@ -27,21 +27,24 @@ pub(crate) trait Subscriber {
 
 /// Passes wake-ups on until the client closes. It subscribes only while someone waits.
 pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Subscriber) {
-    let (host, wakes) = (&*quorum.host, &quorum.wakes);
+    let (host, subscriptions) = (&*quorum.host, &quorum.subscriptions);
     let mut not_before = Moment::ORIGIN;
     loop {
-        for (deadline, may_start) in [(not_before, false), (Moment::NEVER, true)] {
-            until(host, deadline, Awaited::Change, |waker| {
-                wakes.idle(node, waker);
-                quorum.is_closed() || (may_start && is_needed(quorum, node))
-            })
-            .await;
-        }
+        until(host, not_before, Awaited::Change, |waker| {
+            subscriptions.idle(node, waker);
+            quorum.is_closed()
+        })
+        .await;
+        until(host, Moment::NEVER, Awaited::Change, |waker| {
+            subscriptions.idle(node, waker);
+            quorum.is_closed() || is_needed(quorum, node)
+        })
+        .await;
         if quorum.is_closed() {
             return;
         }
         let ended = subscribe(quorum, node, &mut subscriber).await;
-        wakes.set(node, false, ended.is_err());
+        subscriptions.set(node, false, ended.is_err());
         if let Err(fault) = ended {
             let name = &quorum.nodes[node].name;
             host.report(Event::Log(
@@ -56,7 +59,7 @@ pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Su
 fn is_needed(quorum: &Quorum, node: usize) -> bool {
     !quorum.is_closed()
         && quorum.nodes[node].health.is_up()
-        && quorum.wakes.is_wanted(quorum.host.now())
+        && quorum.subscriptions.is_wanted(quorum.host.now())
 }
 
 async fn subscribe(
@@ -64,9 +67,10 @@ async fn subscribe(
     node: usize,
     subscriber: &mut impl Subscriber,
 ) -> Result<(), Fault> {
-    let (wakes, health) = (&quorum.wakes, &quorum.nodes[node].health);
+    let (subscriptions, health) = (&quorum.subscriptions, &quorum.nodes[node].health);
     let connections = health.connections();
-    let run_id = subscriber.subscribe(&quorum.nodes[node].keys.channel(wakes.client)).await?;
+    let run_id =
+        subscriber.subscribe(&quorum.nodes[node].keys.channel(subscriptions.client)).await?;
     // A subscription is of use only on the server that the lane talks to, and does not outlive a restart.
     let era = || lock(&quorum.trust).era_of(node, run_id.as_deref());
     let first = era();
@@ -74,19 +78,21 @@ async fn subscribe(
     let may_have_moved = || run_id.is_none() && health.connections() != connections;
     let is_current = || first.is_some() && era() == first && !may_have_moved();
     if is_current() {
-        wakes.set(node, true, false);
+        subscriptions.set(node, true, false);
     }
     let hear = |message: &[u8]| {
         let is_current = is_current();
-        if let Some((bell, wake_up)) = wakes.addressee(message) {
+        if let Some((inbox, wake_up)) = subscriptions.addressee(message) {
             // Servers of one cluster, and databases of one server, hear each other's messages.
             if let WakeUp::Granted { id, node: sender, token } = wake_up
-                && let Some(round) = bell.parked_round(id).filter(|_| is_current && sender == node)
+                && let Some(round) = inbox.parked_round(id)
+                && is_current
+                && sender == node
             {
-                let memory = lock(&quorum.trust).memory(node).cloned();
-                round.cast_late(node, token, memory.as_ref());
+                let data = lock(&quorum.trust).data(node).cloned();
+                round.cast_late_grant(node, token, data.as_ref());
             }
-            bell.hear(wake_up, node, quorum.host.now());
+            inbox.deliver(wake_up, node, quorum.host.now());
         }
         is_needed(quorum, node) && is_current
     };

@@ -1,21 +1,15 @@
-//! One node: what it is sent, and what is known of it. Start at [`lane`].
+//! One node: what it is sent, and what is known of it. The plain lock needs [`lane`] and `outbox`.
 
-pub(crate) mod age;
 pub(crate) mod allowance;
 pub(crate) mod backlog;
-pub(crate) mod bell;
 mod budget;
 pub(crate) mod clock;
-pub(crate) mod ends;
+mod encode;
 pub(crate) mod health;
+pub(crate) mod io;
 pub(crate) mod lane;
 pub(crate) mod listener;
-pub(crate) mod listing;
-mod meeting;
-pub(crate) mod memory;
 mod outbox;
-mod overlap;
 pub(crate) mod role;
-mod spelling;
+mod round_trip;
 pub(crate) mod trust;
-pub(crate) mod wakes;

@@ -7,32 +7,32 @@ use std::sync::atomic::Ordering::SeqCst;
 use log::Level;
 
 use super::budget::{Budget, LARGEST_BATCH};
-use super::memory::Memory;
+use super::trust::data::DataState;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::reply::Answer;
 use crate::moment::Moment;
-use crate::protocol::heal;
+use crate::protocol::heal::tombstones;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::vote::request::{Op, Request};
 
-pub(super) struct Job {
+pub(super) struct Outgoing {
     pub(super) request: Arc<Request>,
     /// It was sent before, on a connection that then closed.
     is_repeat: bool,
-    /// A batch with it was refused for a forbidden key, which may be another job's.
+    /// A batch with it was refused for a forbidden key, which may be another item's.
     goes_alone: bool,
     /// For a release from the backlog: when to give up on it.
     until: Option<Moment>,
 }
 
-impl Job {
-    pub(super) fn new(request: Arc<Request>) -> Job {
-        Job { request, is_repeat: false, goes_alone: false, until: None }
+impl Outgoing {
+    pub(super) fn new(request: Arc<Request>) -> Outgoing {
+        Outgoing { request, is_repeat: false, goes_alone: false, until: None }
     }
 
-    pub(super) fn alone(self) -> Job {
-        Job { goes_alone: true, ..self }
+    pub(super) fn alone(self) -> Outgoing {
+        Outgoing { goes_alone: true, ..self }
     }
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Outbox<'a> {
     quorum: &'a Quorum,
     node: &'a Node,
     index: usize,
-    pub(super) jobs: VecDeque<Job>,
+    pub(super) queue: VecDeque<Outgoing>,
     /// Whether a release has gone to the backlog since the lane last looked.
     pub(super) has_deferred: bool,
     /// Whether failures have made the backlog long since it was last tried. Until the next try the
@@ -54,7 +54,7 @@ impl<'a> Outbox<'a> {
             quorum,
             node: &quorum.nodes[index],
             index,
-            jobs: VecDeque::new(),
+            queue: VecDeque::new(),
             has_deferred: false,
             is_too_far_behind: false,
         }
@@ -65,94 +65,97 @@ impl<'a> Outbox<'a> {
         self.is_too_far_behind = false;
         for (request, until) in self.node.backlog.take().into_iter().rev() {
             if self.quorum.host.now() < until {
-                self.jobs.push_front(Job { until: Some(until), ..Job::new(request) });
+                self.queue.push_front(Outgoing { until: Some(until), ..Outgoing::new(request) });
             }
         }
     }
 
-    pub(super) fn next_batch(&mut self) -> Vec<Job> {
+    pub(super) fn next_batch(&mut self) -> Vec<Outgoing> {
         let (index, mut budget) = (self.index, Budget::default());
-        let mut batch = Vec::with_capacity(self.jobs.len().min(LARGEST_BATCH));
-        while let Some(next) = self.jobs.front()
+        let mut batch = Vec::with_capacity(self.queue.len().min(LARGEST_BATCH));
+        while let Some(next) = self.queue.front()
             && (batch.is_empty() || (!next.goes_alone && budget.allows(&next.request)))
-            && let Some(job) = self.jobs.pop_front()
+            && let Some(item) = self.queue.pop_front()
         {
-            let claim = &job.request.claim;
-            if job.request.is_acquire() {
+            let claim = &item.request.claim;
+            if item.request.is_acquire() {
                 debug_assert!(!claim.undone.get().contains(index), "no acquire follows its undo");
                 debug_assert!(!claim.unanswered.get().contains(index), "an acquire is sent once");
                 claim.unanswered.insert(index);
             }
-            match job.request.op {
-                Op::Extend { .. } | Op::Record { .. } if claim.undone.get().contains(index) => {
+            match item.request.op {
+                Op::Extend { .. } | Op::StoreToken { .. } if claim.undone.get().contains(index) => {
                     let message = "it did not answer this lock's acquire, so it has no vote on it";
-                    self.fail(&job, &Fault::new(NodeErrorKind::Timeout, message));
+                    self.fail(&item, &Fault::new(NodeErrorKind::Timeout, message));
                 }
                 Op::Acquire { .. } | Op::Extend { .. }
                     if self.is_too_far_behind && !claim.reached().contains(index) =>
                 {
                     claim.unanswered.remove(index);
                     let message = "it has failed too many releases, so it gets no new lock for now";
-                    self.fail(&job, &Fault::new(NodeErrorKind::Overloaded, message));
+                    self.fail(&item, &Fault::new(NodeErrorKind::Overloaded, message));
                 }
                 // A lock that came and went while this node was busy is never sent, so a slow node keeps up.
                 Op::Acquire { lease, .. } | Op::Extend { lease, .. }
                     if !claim.reach(index, lease) =>
                 {
-                    job.request.fail(index, Fault::timeout());
+                    item.request.fail(index, Fault::timeout());
                 }
                 Op::StepBack if claim.refused.get().contains(index) => {}
                 _ => {
-                    budget.spend(&job.request, job.goes_alone);
-                    batch.push(job);
+                    budget.spend(&item.request, item.goes_alone);
+                    batch.push(item);
                 }
             }
         }
         batch
     }
 
-    /// Notes that the node has said what became of these jobs, so that none of them can run later.
-    pub(super) fn settle(&self, batch: &[Job]) {
-        let acquires = batch.iter().filter(|job| job.request.is_acquire());
-        acquires.for_each(|job| job.request.claim.unanswered.remove(self.index));
+    /// Notes that the node has said what became of these requests, so that none of them can run later.
+    pub(super) fn note_answered(&self, batch: &[Outgoing]) {
+        for item in batch.iter().filter(|item| item.request.is_acquire()) {
+            item.request.claim.unanswered.remove(self.index);
+        }
     }
 
     pub(super) fn deliver(
         &mut self,
-        batch: Vec<Job>,
+        batch: Vec<Outgoing>,
         answers: Vec<Answer>,
-        memory: Option<&Memory>,
+        data: Option<&DataState>,
     ) {
         debug_assert_eq!(batch.len(), answers.len(), "each request gets one answer");
-        for (job, answer) in batch.into_iter().zip(answers) {
+        for (item, answer) in batch.into_iter().zip(answers) {
             let answer = match answer {
                 Answer::Failed(fault) => {
-                    self.reject(&[job], &fault);
+                    self.reject(&[item], &fault);
                     continue;
                 }
                 // The first sending may have deleted the key, so its absence shows no loss.
-                Answer::Gone if job.is_repeat && job.request.is_release() => Answer::Kept,
+                Answer::Gone if item.is_repeat && item.request.is_release() => Answer::Kept,
                 Answer::Refused(refusal) if !refusal.is_parked => {
-                    job.request.claim.refused.insert(self.index);
+                    item.request.claim.refused.insert(self.index);
                     Answer::Refused(refusal)
                 }
                 answer => answer,
             };
-            job.request.answer(self.index, answer, memory);
+            item.request.answer(self.index, answer, data);
         }
     }
 
-    /// Fails jobs that the node refused. It stays up.
-    pub(super) fn reject(&mut self, batch: &[Job], fault: &Fault) {
+    /// Fails requests that the node refused. It stays up.
+    pub(super) fn reject(&mut self, batch: &[Outgoing], fault: &Fault) {
         self.node.health.report(&*self.quorum.host, fault);
-        batch.iter().for_each(|job| self.fail(job, fault));
+        for item in batch {
+            self.fail(item, fault);
+        }
     }
 
-    /// Notes that these jobs got no answer, and may have run or may still run. Returns the undos
+    /// Notes that these requests got no answer, and may have run or may still run. Returns the undos
     /// to write behind them: only the same connection orders an undo behind its acquire.
-    pub(super) fn doubt(&self, batch: &[Job]) -> Vec<Job> {
+    pub(super) fn note_unanswered(&self, batch: &[Outgoing]) -> Vec<Outgoing> {
         let mut undos = Vec::new();
-        for Job { request, .. } in batch {
+        for Outgoing { request, .. } in batch {
             debug_assert!(
                 !matches!(request.op, Op::Acquire { .. } | Op::Extend { .. })
                     || request.claim.reached().contains(self.index),
@@ -168,52 +171,53 @@ impl<'a> Outbox<'a> {
                     });
                     // The server may drop the tail of a closed connection.
                     self.node.backlog.push(self.index, &undo, self.quorum.host.now());
-                    undos.push(Job::new(undo));
+                    undos.push(Outgoing::new(undo));
                 }
                 // Never undone: the guard still counts on this node's earlier grant.
-                Op::Extend { .. } => request.claim.doubtful.insert(self.index),
+                Op::Extend { .. } => request.claim.needs_tombstone.insert(self.index),
                 _ => {}
             }
         }
         undos
     }
 
-    /// Whether to send unanswered jobs on a new connection. A closed connection is no sign of a
+    /// Whether to send unanswered requests on a new connection. A closed connection is no sign of a
     /// sick server, unless its successor closes too.
-    pub(super) fn may_repeat(batch: &[Job], fault: &Fault) -> bool {
-        fault.kind == NodeErrorKind::Disconnected && !batch.iter().any(|job| job.is_repeat)
+    pub(super) fn may_repeat(batch: &[Outgoing], fault: &Fault) -> bool {
+        fault.kind == NodeErrorKind::Disconnected && !batch.iter().any(|item| item.is_repeat)
     }
 
-    /// Queues unanswered jobs again, except for the acquires, which are never sent twice.
-    pub(super) fn repeat(&mut self, batch: Vec<Job>, fault: &Fault) {
-        for job in batch.into_iter().rev() {
-            match job.request.is_acquire() {
-                true => self.fail(&job, fault),
-                false => self.jobs.push_front(Job { is_repeat: true, ..job }),
+    /// Queues unanswered requests again, except for the acquires, which are never sent twice.
+    pub(super) fn repeat(&mut self, batch: Vec<Outgoing>, fault: &Fault) {
+        for item in batch.into_iter().rev() {
+            if item.request.is_acquire() {
+                self.fail(&item, fault);
+            } else {
+                self.queue.push_front(Outgoing { is_repeat: true, ..item });
             }
         }
     }
 
     pub(super) fn fail_where(&mut self, test: impl Fn(&Request) -> bool, fault: &Fault) {
-        for job in std::mem::take(&mut self.jobs) {
-            if test(&job.request) { self.fail(&job, fault) } else { self.jobs.push_back(job) }
+        for item in std::mem::take(&mut self.queue) {
+            if test(&item.request) { self.fail(&item, fault) } else { self.queue.push_back(item) }
         }
     }
 
     /// What is owed is kept for later, unless the fault will last.
-    pub(super) fn fail(&mut self, job: &Job, fault: &Fault) {
-        if job.request.is_owed() && !fault.is_lasting() {
-            match job.until {
-                Some(until) => self.node.backlog.put_back((Arc::clone(&job.request), until)),
-                None => self.node.backlog.push(self.index, &job.request, self.quorum.host.now()),
+    pub(super) fn fail(&mut self, item: &Outgoing, fault: &Fault) {
+        if item.request.is_owed() && !fault.is_lasting() {
+            match item.until {
+                Some(until) => self.node.backlog.put_back((Arc::clone(&item.request), until)),
+                None => self.node.backlog.push(self.index, &item.request, self.quorum.host.now()),
             }
             self.has_deferred = true;
             self.is_too_far_behind |= self.node.backlog.is_long();
         }
-        heal::note_missed_release(self.quorum, self.index, &job.request);
-        job.request.fail(self.index, fault.clone());
-        if fault.kind == NodeErrorKind::OtherList && job.request.is_acquire() {
-            job.request.claim.is_disputed.store(true, SeqCst);
+        tombstones::note_missed_release(self.quorum, self.index, &item.request);
+        item.request.fail(self.index, fault.clone());
+        if fault.kind == NodeErrorKind::OtherList && item.request.is_acquire() {
+            item.request.claim.has_objection.store(true, SeqCst);
             self.quorum.host.report(Event::LookAtLeases);
         }
     }

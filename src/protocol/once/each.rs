@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::attempt::{Attempt, Found, Taken};
+use super::begin::{Found, OnceCall, Taken};
 use super::run::Run;
 use crate::format::target::Target;
 use crate::moment::Moment;
@@ -43,8 +43,19 @@ pub(crate) struct Spared {
     pub(crate) repeated: u64,
 }
 
+/// The last time that names were taken, from which a worker judges how many to take next.
+struct LastTake {
+    at: Moment,
+    /// How long it took to take them.
+    cost: Duration,
+    /// How many of them have been offered as runs since.
+    offered: usize,
+}
+
+/// One worker's progress through a list. It takes the locks of several names ahead, so that quick
+/// items share their round trips.
 pub(crate) struct Each<G> {
-    attempt: Attempt,
+    call: OnceCall,
     /// Names that come before the rest of the list.
     untried: VecDeque<Arc<Target>>,
     /// Names that others had, and how many of them have been tried again since the last wait.
@@ -56,16 +67,15 @@ pub(crate) struct Each<G> {
     /// How many names to take ahead, and how many to try for that.
     ahead: usize,
     reach: usize,
-    /// When names were last taken, how long that took, and how many have been offered since.
-    pace: (Moment, Duration, usize),
+    last_take: LastTake,
     is_outage: bool,
     is_stopped: bool,
 }
 
 impl<G: Guard> Each<G> {
-    pub(crate) fn new(attempt: Attempt) -> Each<G> {
+    pub(crate) fn new(call: OnceCall) -> Each<G> {
         Each {
-            attempt,
+            call,
             untried: VecDeque::new(),
             passed: VecDeque::new(),
             tried_again: 0,
@@ -74,7 +84,7 @@ impl<G: Guard> Each<G> {
             spared: Spared::default(),
             ahead: 1,
             reach: 1,
-            pace: (Moment::ORIGIN, Duration::ZERO, 0),
+            last_take: LastTake { at: Moment::ORIGIN, cost: Duration::ZERO, offered: 0 },
             is_outage: false,
             is_stopped: false,
         }
@@ -117,7 +127,8 @@ impl<G: Guard> Each<G> {
         }
         let began = quorum.host.now();
         let had_more = self.take_more(caller, names, self.ahead.max(most)).await;
-        self.pace = (quorum.host.now(), quorum.host.now().since(began), 0);
+        self.last_take =
+            LastTake { at: quorum.host.now(), cost: quorum.host.now().since(began), offered: 0 };
         match had_more {
             Ok(true) => Step::Runs(Vec::new()),
             Ok(false) => Step::Exhausted,
@@ -132,7 +143,7 @@ impl<G: Guard> Each<G> {
 
     /// Whether another worker has done the job by now.
     pub(crate) async fn is_done(&self, caller: &Caller<'_, G>, name: &Arc<Target>) -> bool {
-        matches!(self.attempt.look(caller, name).await, Ok(Found::Done))
+        matches!(self.call.look(caller, name).await, Ok(Found::Done))
     }
 
     /// Releases the names that were taken and not offered, and waits for that.
@@ -157,13 +168,13 @@ impl<G: Guard> Each<G> {
 
     /// Aims to take ahead as much work as lasts twice the time that taking it costs.
     pub(crate) fn keep_pace(&mut self, quorum: &Quorum) {
-        let (taken_at, cost, offered) = self.pace;
+        let LastTake { at: taken_at, cost, offered } = self.last_take;
         let worked = quorum.host.now().since(taken_at);
         if offered > 0 && (self.taken.is_empty() || worked > STALE + 8 * cost) {
             let fits = (2 * cost).as_nanos() * offered as u128 / worked.as_nanos().max(1);
             self.ahead = fits.clamp(1, (4 * offered).min(MOST_AHEAD) as u128) as usize;
             self.give_back(quorum, 0);
-            self.pace.2 = 0;
+            self.last_take.offered = 0;
         }
     }
 
@@ -181,15 +192,15 @@ impl<G: Guard> Each<G> {
                 self.passed.push_back(name);
             }
         }
-        let (attempt, mut runs) = (&self.attempt, Vec::new());
-        let start = async |(name, taken)| (name, attempt.start(quorum, taken).await);
+        let (call, mut runs) = (&self.call, Vec::new());
+        let start = async |(name, taken)| (name, call.start(quorum, taken).await);
         for (name, run) in join(valid.into_iter().map(start)).await {
             match run {
                 Ok(run) => runs.push(run),
                 Err(error) => self.set_aside(name, error),
             }
         }
-        self.pace.2 += runs.len();
+        self.last_take.offered += runs.len();
         runs
     }
 
@@ -207,7 +218,10 @@ impl<G: Guard> Each<G> {
         let count = self.reach.max(wanted);
         let mut page: Vec<_> = self.untried.drain(..count.min(self.untried.len())).collect();
         for name in names.take(count - page.len()) {
-            name.map_or_else(|error| self.refused.push_back((None, error)), |name| page.push(name));
+            match name {
+                Ok(name) => page.push(name),
+                Err(error) => self.refused.push_back((None, error)),
+            }
         }
         let is_return = page.is_empty() && self.refused.is_empty();
         if is_return && self.tried_again >= self.passed.len() {
@@ -229,7 +243,7 @@ impl<G: Guard> Each<G> {
     /// Three round trips, however many names there are: the records, the locks, and the records again.
     async fn try_for(&mut self, caller: &Caller<'_, G>, page: Vec<Arc<Target>>, is_return: bool) {
         let (mut free, mut won) = (Vec::new(), Vec::new());
-        let records = join(page.iter().map(|name| self.attempt.look(caller, name))).await;
+        let records = join(page.iter().map(|name| self.call.look(caller, name))).await;
         for (name, record) in page.into_iter().zip(records) {
             match self.if_due(&name, record) {
                 Some(due) if due.may_be_running() && !is_return => self.passed.push_back(name),
@@ -244,8 +258,8 @@ impl<G: Guard> Each<G> {
                 Err(error) => self.set_aside(name, error),
             }
         }
-        let attempt = &self.attempt;
-        let confirm = async |(name, guard)| (name, attempt.confirm(caller, guard).await);
+        let call = &self.call;
+        let confirm = async |(name, guard)| (name, call.confirm(caller, guard).await);
         for (name, found) in join(won.into_iter().map(confirm)).await {
             let taken = self.if_due(&name, found);
             self.taken.extend(taken);
@@ -281,7 +295,7 @@ impl<G: Guard> Each<G> {
         };
         let was_outage = std::mem::take(&mut self.is_outage);
         self.tried_again = 0;
-        match self.attempt.take(caller, &name, timeout.max(TURN)).await {
+        match self.call.take(caller, &name, timeout.max(TURN)).await {
             Err(error) if was_outage && error.is_unavailable() => return Err(error),
             found => {
                 let taken = self.if_due(&name, found);

@@ -57,7 +57,7 @@ pub enum RunState {
 async fn read_settled(quorum: &Quorum, target: &Arc<Target>) -> Result<(Record, bool), Error> {
     let read = async || {
         let record = record::read(quorum, target, is_trusted, false).await;
-        match record.votes.tally.reached() {
+        match record.votes.tally.has_majority() {
             Some(true) => Ok(record),
             _ => Err(record.error(quorum, target)),
         }

@@ -1,6 +1,6 @@
-//! Work that is done once: a mutex, and beside it a record of its runs. Start at [`attempt`].
+//! Work that is done once: a mutex, and beside it a record of its runs. Start at [`begin`].
 
-pub(crate) mod attempt;
+pub(crate) mod begin;
 pub(crate) mod each;
 pub(crate) mod forget;
 pub(crate) mod history;

@@ -43,7 +43,8 @@ pub(in crate::protocol) async fn read(
     is_bounded: bool,
 ) -> Record {
     let (host, start) = (&*quorum.host, quorum.host.now());
-    let (round, deadline) = (quorum.round_since(Moment::NEVER), start + quorum.settings.patience());
+    let (round, deadline) =
+        (quorum.round_without_quarantine(), start + quorum.settings.longest_answer());
     let claim = Claim::about(Arc::clone(target));
     quorum.ask(quorum.everyone(), &claim, Op::ReadRuns { is_bounded }, Some(&round));
     let record = Record::of(quorum, target, round.wait(host, enough, deadline).await, start);
@@ -168,11 +169,11 @@ pub(super) async fn store(
     let host = &*quorum.host;
     let give_up_at = host.now() + quorum.settings.outage_timeout;
     loop {
-        let round = quorum.round_since(Moment::NEVER);
+        let round = quorum.round_without_quarantine();
         write(quorum, quorum.everyone(), target, runs, until, Some(&round));
-        let deadline = host.now() + quorum.settings.patience();
-        let votes = round.wait(host, |tally| tally.reached().is_some(), deadline).await;
-        if votes.tally.reached() == Some(true) {
+        let deadline = host.now() + quorum.settings.longest_answer();
+        let votes = round.wait(host, Tally::is_majority_known, deadline).await;
+        if votes.tally.has_majority() == Some(true) {
             return Ok(());
         }
         let what = format!("cannot record {what} of {target}");

@@ -25,7 +25,7 @@ pub(crate) struct Run<G> {
 }
 
 /// How a run has ended.
-pub(crate) enum Ending {
+pub(crate) enum RunResult {
     /// With its exit status, if it is a program.
     Success(Option<i32>),
     Failure(Option<Reason>),
@@ -64,32 +64,32 @@ impl<G: Guard> Run<G> {
     pub(crate) fn post_failure(&self, quorum: &Quorum) {
         let loss = self.guard.lease().valid_until(&*quorum.host).err().and_then(|it| it.loss());
         let reason = |loss| if loss == Loss::MaxHold { Reason::MaxHold } else { Reason::LockLost };
-        self.post_result(quorum, Ending::Failure(loss.map(reason)));
+        self.post_result(quorum, RunResult::Failure(loss.map(reason)));
     }
 
-    pub(super) fn post_result(&self, quorum: &Quorum, ending: Ending) {
-        self.end(quorum, ending);
+    pub(super) fn post_result(&self, quorum: &Quorum, result: RunResult) {
+        self.end(quorum, result);
         self.post(quorum);
     }
 
     /// Gives a majority the result. It leaves the lock as it is.
     ///
     /// Work that outlasted its lock is put on record too, and then the loss is the error.
-    pub(crate) async fn finish(&self, quorum: &Quorum, ending: Ending) -> Result<(), Error> {
-        self.end(quorum, ending);
+    pub(crate) async fn finish(&self, quorum: &Quorum, result: RunResult) -> Result<(), Error> {
+        self.end(quorum, result);
         self.store(quorum, "the result").await
     }
 
-    fn end(&self, quorum: &Quorum, ending: Ending) {
+    fn end(&self, quorum: &Quorum, result: RunResult) {
         let mut line = self.line.clone();
         let end = quorum.nodes_time(quorum.host.now()).max(line.start);
-        line.state = match &ending {
-            Ending::Success(status) => State::Succeeded(end, *status),
-            Ending::Failure(reason) => {
+        line.state = match &result {
+            RunResult::Success(status) => State::Succeeded(end, *status),
+            RunResult::Failure(reason) => {
                 State::Failed(end, reason.as_ref().and_then(Reason::exit_status))
             }
         };
-        if let Ending::Failure(Some(reason)) = &ending {
+        if let RunResult::Failure(Some(reason)) = &result {
             line.set_reason(reason);
         }
         lock(&self.runs).add([line]);

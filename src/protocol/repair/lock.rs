@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::report::Ledger;
+use super::report::Report;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::holder::Holder;
 use crate::format::keys::LockKey;
@@ -29,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 const SHORTER: Duration = Duration::from_secs(1);
 
 /// One reading of a name.
-struct Sight {
+struct Inspection {
     asked: Moment,
     heard: Moment,
     answered: NodeSet,
@@ -40,53 +40,67 @@ struct Sight {
 }
 
 /// A holder that had a majority at the first reading.
-struct Patient {
+struct HolderRepair {
     claim: Arc<Claim>,
     /// The nodes that had its key then, and until when each was sure to keep it.
     had: Vec<(usize, Moment)>,
     /// The nodes that were sent a copy, and those of them that took it.
     sent: NodeSet,
-    treated: NodeSet,
-    burial: Option<Burial>,
+    mended: NodeSet,
+    tombstone: Option<PendingTombstone>,
 }
 
 /// A tombstone that copies still lack. It would keep out the copies of its holder's other names, so it comes last.
-pub(super) struct Burial(Arc<Claim>, NodeSet, Op);
+pub(super) struct PendingTombstone {
+    claim: Arc<Claim>,
+    nodes: NodeSet,
+    op: Op,
+}
 
-impl Burial {
-    pub(super) async fn perform(self, ledger: &Ledger<'_>) {
-        ledger.ask(self.1, &self.0, self.2).await;
+impl PendingTombstone {
+    pub(super) async fn write(self, report: &Report<'_>) {
+        report.ask(self.nodes, &self.claim, self.op).await;
     }
 }
 
-pub(super) async fn repair(quorum: &Quorum, ledger: &Ledger<'_>, name: &LockKey) -> Vec<Burial> {
+pub(super) async fn repair(
+    quorum: &Quorum,
+    report: &Report<'_>,
+    name: &LockKey,
+) -> Vec<PendingTombstone> {
     let began = quorum.host.now();
-    let mut sight = Sight::read(quorum, ledger, name, began).await;
-    let majorities = sight.holders.values().filter(|copies| quorum.is_majority(copies.len()));
-    let mut patients: Vec<_> =
-        majorities.filter_map(|copies| Patient::new(quorum, name, copies, sight.asked)).collect();
-    let mut burials = Vec::new();
+    let mut inspection = Inspection::read(quorum, report, name, began).await;
+    let majorities = inspection.holders.values().filter(|copies| quorum.is_majority(copies.len()));
+    let mut repairs: Vec<_> = majorities
+        .filter_map(|copies| HolderRepair::new(quorum, name, copies, inspection.asked))
+        .collect();
+    let mut tombstones = Vec::new();
     for reads in 1..=READS {
         let is_last = reads == READS;
-        let treat =
-            patients.iter_mut().map(|patient| patient.treat(quorum, ledger, &sight, is_last));
-        let mut needs_more = join(treat).await.into_iter();
-        burials.extend(patients.iter_mut().filter_map(|patient| patient.burial.take()));
-        patients.retain(|_| needs_more.next() == Some(true));
-        if patients.is_empty() || is_last {
+        let mend =
+            repairs.iter_mut().map(|repair| repair.mend(quorum, report, &inspection, is_last));
+        let mut needs_more = join(mend).await.into_iter();
+        tombstones.extend(repairs.iter_mut().filter_map(|repair| repair.tombstone.take()));
+        repairs.retain(|_| needs_more.next() == Some(true));
+        if repairs.is_empty() || is_last {
             break;
         }
         pause(&*quorum.host, PAUSE * (reads - 1), || false).await;
-        sight = Sight::read(quorum, ledger, name, began).await;
+        inspection = Inspection::read(quorum, report, name, began).await;
     }
-    burials
+    tombstones
 }
 
-impl Sight {
-    async fn read(quorum: &Quorum, ledger: &Ledger<'_>, name: &LockKey, began: Moment) -> Sight {
+impl Inspection {
+    async fn read(
+        quorum: &Quorum,
+        report: &Report<'_>,
+        name: &LockKey,
+        began: Moment,
+    ) -> Inspection {
         let (round, asked) = (quorum.round_since(began), quorum.host.now());
         inspect(quorum, name, &round);
-        let (votes, mut by_id) = (ledger.votes(&round).await, BTreeMap::<_, Vec<_>>::new());
+        let (votes, mut by_id) = (report.votes(&round).await, BTreeMap::<_, Vec<_>>::new());
         for (node, contents) in &votes.seen {
             for holder in
                 holders(contents).into_iter().filter(|holder| holder.expires_in().is_some())
@@ -97,7 +111,13 @@ impl Sight {
             }
         }
         let (answered, heard) = (votes.tally.yes, quorum.host.now());
-        Sight { asked, heard, answered, intact: answered - votes.tally.suspect, holders: by_id }
+        Inspection {
+            asked,
+            heard,
+            answered,
+            intact: answered - votes.tally.quarantined,
+            holders: by_id,
+        }
     }
 }
 
@@ -105,13 +125,13 @@ fn left(holder: &Holder) -> Duration {
     holder.expires_in().unwrap_or_default()
 }
 
-impl Patient {
+impl HolderRepair {
     fn new(
         quorum: &Quorum,
         name: &LockKey,
         copies: &[(usize, Holder)],
         asked: Moment,
-    ) -> Option<Patient> {
+    ) -> Option<HolderRepair> {
         let (holder, none) = (&copies.first()?.1, NodeSet::default());
         // A lock that is being downgraded has both forms, and a reader's requests fit either.
         let shared =
@@ -122,25 +142,26 @@ impl Patient {
         claim.add_note();
         let until = |copy| quorum.settings.drift.valid_until(asked, left(copy));
         let had = copies.iter().map(|(node, copy)| (*node, until(copy))).collect();
-        Some(Patient { claim, had, sent: none, treated: none, burial: None })
+        Some(HolderRepair { claim, had, sent: none, mended: none, tombstone: None })
     }
 
     /// Acts on a reading, and tells whether another is needed.
-    async fn treat(
+    async fn mend(
         &mut self,
         quorum: &Quorum,
-        ledger: &Ledger<'_>,
-        sight: &Sight,
+        report: &Report<'_>,
+        inspection: &Inspection,
         is_last: bool,
     ) -> bool {
-        let copies = sight.holders.get(&self.claim.id).map_or(&[][..], Vec::as_slice);
+        let copies = inspection.holders.get(&self.claim.id).map_or(&[][..], Vec::as_slice);
         let has: NodeSet = copies.iter().map(|(node, _)| *node).collect();
         // A live holder may be counting on our copy by now, so that is taken back only from one that
         // has certainly ended: a majority has deleted its key, and not lost it or let it expire.
-        let unexpired = self.had.iter().filter(|(_, until)| sight.heard < *until);
-        let deleted = (unexpired.map(|(node, _)| *node).collect::<NodeSet>() & sight.intact) - has;
+        let unexpired = self.had.iter().filter(|(_, until)| inspection.heard < *until);
+        let deleted =
+            (unexpired.map(|(node, _)| *node).collect::<NodeSet>() & inspection.intact) - has;
         if quorum.is_majority(deleted.len()) {
-            ledger.ask(self.sent, &self.claim, Op::UNDO).await;
+            report.ask(self.sent, &self.claim, Op::UNDO).await;
             return false;
         } else if !deleted.is_empty() || !quorum.is_majority(has.len()) {
             // Its release may be under way.
@@ -153,21 +174,21 @@ impl Patient {
             |copy: &Holder| left(copy) + SHORTER >= left(&holder) && copy.remarks == holder.remarks;
         let whole =
             copies.iter().filter(|(_, copy)| is_whole(copy)).map(|(node, _)| *node).collect();
-        let lacking = sight.answered - whole - self.treated;
+        let lacking = inspection.answered - whole - self.mended;
         if is_last {
             let cause = format!(
                 "lock {} cannot be copied to it, because another key is in the way",
                 self.claim.target
             );
-            lacking
-                .iter()
-                .for_each(|node| ledger.blame(node, Fault::new(NodeErrorKind::Server, &*cause)));
+            for node in lacking.iter() {
+                report.note_fault(node, Fault::new(NodeErrorKind::Server, &*cause));
+            }
         } else if !lacking.is_empty() {
             // No copy is taken once the lock may have lapsed, because someone else may have had it since.
             let mut spans: Vec<_> = all.iter().map(|copy| left(copy)).collect();
             spans.sort_unstable_by(|one, other| other.cmp(one));
-            let shortest = spans[quorum.nodes.len() / 2].min(quorum.settings.patience());
-            self.copy(quorum, ledger, lacking, holder, sight.asked + shortest / 2).await;
+            let shortest = spans[quorum.nodes.len() / 2].min(quorum.settings.longest_answer());
+            self.copy(quorum, report, lacking, holder, inspection.asked + shortest / 2).await;
         }
         !lacking.is_empty()
     }
@@ -175,7 +196,7 @@ impl Patient {
     async fn copy(
         &mut self,
         quorum: &Quorum,
-        ledger: &Ledger<'_>,
+        report: &Report<'_>,
         nodes: NodeSet,
         holder: Holder,
         deadline: Moment,
@@ -183,20 +204,23 @@ impl Patient {
         let lease = left(&holder).max(Duration::from_millis(1));
         let (end, note) =
             (quorum.host.now() + lease, holder.remarks.note.map(|note| note.write().into()));
-        let votes = ledger
+        let votes = report
             .ask(nodes, &self.claim, Op::Extend { lease, retakes_until: Some(deadline), note })
             .await;
         let took = votes.tally.yes;
-        let bury = |ending| match ending {
+        let tombstone_op = |ending| match ending {
             Ending::Forced(reason) => Op::Revoke { reason: reason.into() },
             Ending::Released => {
                 Op::Release { not_before: Some(end), spreads: false, is_everywhere: true }
             }
         };
-        self.burial =
-            holder.remarks.ending.map(|ending| Burial(Arc::clone(&self.claim), took, bury(ending)));
-        ledger.credit(took, |node| node.locks += 1);
+        self.tombstone = holder.remarks.ending.map(|ending| PendingTombstone {
+            claim: Arc::clone(&self.claim),
+            nodes: took,
+            op: tombstone_op(ending),
+        });
+        report.count(took, |node| node.locks += 1);
         // A node that has the holder's tombstone rightly takes nothing.
-        (self.sent, self.treated) = (self.sent | nodes, self.treated | took | votes.tally.buried);
+        (self.sent, self.mended) = (self.sent | nodes, self.mended | took | votes.tally.tombstoned);
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use self::report::{Ledger, NodeRepair};
+use self::report::{NodeRepair, Report};
 use super::once::record;
 use super::quorum::Quorum;
 use super::time::join;
@@ -19,7 +19,6 @@ use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::keys::LockKey;
 use crate::format::target::{Mode, Target};
-use crate::moment::Moment;
 
 /// How many names are repaired side by side. Each may have many holders.
 const PAGE: usize = 256;
@@ -30,27 +29,27 @@ pub(crate) async fn repair(
     locks: &[LockKey],
     records: &[LockKey],
 ) -> Vec<NodeRepair> {
-    let ledger = &Ledger::new(quorum);
+    let report = &Report::new(quorum);
     // A node that has only just come back may still be thought down.
-    ledger.votes(&quorum.probe()).await;
-    counters(quorum, ledger).await;
-    let mut burials = Vec::new();
+    report.votes(&quorum.probe()).await;
+    counters(quorum, report).await;
+    let mut tombstones = Vec::new();
     for page in locks.chunks(PAGE) {
-        let repaired = join(page.iter().map(|name| lock::repair(quorum, ledger, name))).await;
-        burials.extend(repaired.into_iter().flatten());
+        let repaired = join(page.iter().map(|name| lock::repair(quorum, report, name))).await;
+        tombstones.extend(repaired.into_iter().flatten());
     }
-    join(burials.into_iter().map(|burial| burial.perform(ledger))).await;
+    join(tombstones.into_iter().map(|tombstone| tombstone.write(report))).await;
     for page in records.chunks(PAGE) {
-        join(page.iter().map(|name| runs(quorum, ledger, name))).await;
+        join(page.iter().map(|name| runs(quorum, report, name))).await;
     }
-    ledger.close()
+    report.close()
 }
 
 /// Raises each node's counters to the highest that any has. That is safe at any time. A wild one is left out.
-async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
+async fn counters(quorum: &Quorum, report: &Report<'_>) {
     let nothing = Claim::about_nothing();
     let ask = async |nodes: NodeSet, raised: String| {
-        ledger
+        report
             .ask(nodes, &nothing, Op::Counters { raised: raised.into(), reads: true })
             .await
             .stored
@@ -81,17 +80,17 @@ async fn counters(quorum: &Quorum, ledger: &Ledger<'_>) {
             count += 1;
         }
         if count > 0 && !ask(NodeSet::only(*node), raised).await.is_empty() {
-            ledger.credit(NodeSet::only(*node), |node| node.counters += count);
+            report.count(NodeSet::only(*node), |node| node.counters += count);
         }
     };
     join(nodes.iter().map(raise)).await;
 }
 
-async fn runs(quorum: &Quorum, ledger: &Ledger<'_>, name: &LockKey) {
+async fn runs(quorum: &Quorum, report: &Report<'_>, name: &LockKey) {
     let target = Arc::new(Target::one(name.clone(), Mode::Exclusive));
     let record = record::read(quorum, &target, Tally::is_complete, false).await;
-    ledger.blame_for(&record.votes);
-    let round = quorum.round_since(Moment::NEVER);
+    report.note_failures(&record.votes);
+    let round = quorum.round_without_quarantine();
     record.write_back(quorum, &target, Some(&round));
-    ledger.credit(ledger.votes(&round).await.tally.yes, |node| node.records += 1);
+    report.count(report.votes(&round).await.tally.yes, |node| node.records += 1);
 }

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use crate::format::fault::{Fault, NodeError};
-use crate::moment::Moment;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
@@ -69,13 +68,13 @@ impl NodeRepair {
 }
 
 /// The report while it is being written.
-pub(super) struct Ledger<'a> {
+pub(super) struct Report<'a> {
     quorum: &'a Quorum,
     nodes: RefCell<Vec<NodeRepair>>,
 }
 
-impl<'a> Ledger<'a> {
-    pub(super) fn new(quorum: &'a Quorum) -> Ledger<'a> {
+impl<'a> Report<'a> {
+    pub(super) fn new(quorum: &'a Quorum) -> Report<'a> {
         let nodes = quorum.nodes.iter().map(|node| NodeRepair {
             node: node.name.clone(),
             locks: 0,
@@ -83,37 +82,39 @@ impl<'a> Ledger<'a> {
             records: 0,
             error: None,
         });
-        Ledger { quorum, nodes: RefCell::new(nodes.collect()) }
+        Report { quorum, nodes: RefCell::new(nodes.collect()) }
     }
 
     pub(super) async fn ask(&self, nodes: NodeSet, claim: &Arc<Claim>, op: Op) -> Votes {
-        let round = self.quorum.round_since(Moment::NEVER);
+        let round = self.quorum.round_without_quarantine();
         self.quorum.ask(nodes, claim, op, Some(&round));
         self.votes(&round).await
     }
 
     /// Waits for every vote. A node that gives none has not been brought up to date.
     pub(super) async fn votes(&self, round: &Round) -> Votes {
-        let (host, patience) = (&*self.quorum.host, self.quorum.settings.patience());
+        let (host, patience) = (&*self.quorum.host, self.quorum.settings.longest_answer());
         let votes = round.wait(host, Tally::is_complete, host.now() + patience).await;
-        self.blame_for(&votes);
+        self.note_failures(&votes);
         votes
     }
 
-    pub(super) fn blame_for(&self, votes: &Votes) {
-        for node in votes.tally.closed().failed.iter() {
+    pub(super) fn note_failures(&self, votes: &Votes) {
+        for node in votes.tally.without_more_votes().failed.iter() {
             let fault = votes.faults.iter().rfind(|(other, _)| *other == node);
-            self.blame(node, fault.map_or_else(Fault::timeout, |(_, fault)| fault.clone()));
+            self.note_fault(node, fault.map_or_else(Fault::timeout, |(_, fault)| fault.clone()));
         }
     }
 
-    pub(super) fn blame(&self, node: usize, fault: Fault) {
+    pub(super) fn note_fault(&self, node: usize, fault: Fault) {
         let node = &mut self.nodes.borrow_mut()[node];
         node.error.get_or_insert_with(|| NodeError::new(node.node.clone(), fault));
     }
 
-    pub(super) fn credit(&self, nodes: NodeSet, count: impl Fn(&mut NodeRepair)) {
-        nodes.iter().for_each(|node| count(&mut self.nodes.borrow_mut()[node]));
+    pub(super) fn count(&self, nodes: NodeSet, count: impl Fn(&mut NodeRepair)) {
+        for node in nodes.iter() {
+            count(&mut self.nodes.borrow_mut()[node]);
+        }
     }
 
     pub(super) fn close(&self) -> Vec<NodeRepair> {

@@ -1,4 +1,4 @@
-//! One round's claim on a lock, from its acquire to its release, and what each node may know of it.
+//! One claim on a lock, from its acquire to its release, and what each node may have of it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst};
@@ -12,16 +12,20 @@ use crate::format::invalid::MOST_NODES;
 use crate::format::target::{Mode, Target};
 use crate::moment::millis;
 
+/// The bit of `Claim::reached` which says that the claim has ended.
 const ENDED: u16 = 1 << MOST_NODES;
 
+/// An id under which a lock is asked for, held and released. Each round of a call makes a new one,
+/// and its lanes note here what they have sent.
 #[derive(Debug)]
 pub(crate) struct Claim {
     pub(crate) id: Uuid,
     pub(crate) target: Arc<Target>,
+    /// What the nodes store in the key: the id, and who the holder is.
     pub(crate) value: String,
     pub(crate) place: Option<Arc<Place>>,
-    /// The nodes that were sent something that can create the key, and [`ENDED`].
-    /// They share one word, so that no node joins unseen while the claim ends.
+    /// The nodes that were sent something that can create the key, and [`ENDED`]. They share one
+    /// word, so that no lane can add its node unseen while the claim ends.
     reached: AtomicU16,
     /// The nodes that were sent the acquire and have not answered it, and so may yet be sent an undo.
     pub(crate) unanswered: SharedSet,
@@ -29,22 +33,24 @@ pub(crate) struct Claim {
     pub(crate) refused: SharedSet,
     /// The nodes that were sent an undo. It may run at any later time, so they never vote again.
     pub(crate) undone: SharedSet,
-    /// The nodes on which an extend may run at any later time, and which so get a tombstone.
-    pub(crate) doubtful: SharedSet,
-    /// The nodes for which its holder's release need not wait any longer.
+    /// The nodes on which an extend may still run at any later time. It could take the key again
+    /// after the release, so the release leaves a tombstone there.
+    pub(crate) needs_tombstone: SharedSet,
+    /// The nodes whose lanes have written the release, or never will.
     pub(crate) release_written: Written,
-    /// Whether it is a long lock whose release needs a tombstone if any node fails it.
-    pub(crate) lacks_tombstone: AtomicBool,
-    /// Whether a node has said that another list of nodes may be in use. That may come after the win.
-    pub(crate) is_disputed: AtomicBool,
+    /// Whether it is a long lock, whose release must leave a tombstone if any node misses it.
+    pub(crate) tombstone_if_missed: AtomicBool,
+    /// Whether a node has objected that another list of nodes may be in use, perhaps after the win.
+    pub(crate) has_objection: AtomicBool,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
     is_downgraded: AtomicBool,
 }
 
-/// A waiter's place in the queues. All its rounds share it.
+/// A waiter's place in line. The claims of all its rounds share it.
 #[derive(Debug)]
 pub(crate) struct Place {
+    /// The text under which the nodes keep the place.
     pub(crate) waiter: String,
     pub(crate) ticket: u64,
     is_over: AtomicBool,
@@ -55,7 +61,7 @@ impl Place {
         Place { waiter, ticket, is_over: AtomicBool::new(false) }
     }
 
-    /// From now on, an undo that is still on its way does not restore the place.
+    /// Ends the place, so that an undo that is still on its way does not restore it.
     pub(crate) fn end(&self) {
         self.is_over.store(true, SeqCst);
     }
@@ -81,27 +87,27 @@ impl Claim {
             unanswered: SharedSet::default(),
             refused: SharedSet::default(),
             undone: SharedSet::default(),
-            doubtful: SharedSet::default(),
+            needs_tombstone: SharedSet::default(),
             release_written: Written::default(),
-            lacks_tombstone: AtomicBool::new(false),
-            is_disputed: AtomicBool::new(false),
+            tombstone_if_missed: AtomicBool::new(false),
+            has_objection: AtomicBool::new(false),
             longest_lease_ms: AtomicU64::new(0),
             has_note: AtomicBool::new(false),
             is_downgraded: AtomicBool::new(false),
         }
     }
 
-    /// One that only names what a request is about, and never holds it.
+    /// Makes a claim that only names what a request is about, and never holds it.
     pub(crate) fn about(target: Arc<Target>) -> Arc<Claim> {
         Arc::new(Claim::new(Uuid::nil(), target, String::new(), None))
     }
 
-    /// One for a request that is about no name.
+    /// Makes a claim for a request that is about no name.
     pub(crate) fn about_nothing() -> Arc<Claim> {
         Claim::about(Arc::new(Target { names: [].into(), mode: Mode::Exclusive }))
     }
 
-    /// From now on, its requests keep or delete a note along with the key.
+    /// Has its requests keep or delete a note along with the key from now on.
     pub(crate) fn add_note(&self) {
         self.has_note.store(true, SeqCst);
     }
@@ -110,12 +116,12 @@ impl Claim {
         self.has_note.load(SeqCst)
     }
 
-    /// From now on, its requests are a reader's.
+    /// Makes its requests a reader's from now on.
     pub(crate) fn downgrade(&self) {
         self.is_downgraded.store(true, SeqCst);
     }
 
-    /// Which of a semaphore's permits it is for.
+    /// Says which of a semaphore's slots it is for.
     pub(crate) fn slot(&self) -> Option<u16> {
         self.value.split(' ').next()?.parse().ok()
     }
@@ -124,7 +130,8 @@ impl Claim {
         if self.is_downgraded.load(SeqCst) { Mode::Read } else { self.target.mode }
     }
 
-    /// Notes that `node` is about to be sent a lease. False if the claim has ended: send nothing.
+    /// Notes that `node` is about to be asked for a key with this lease. It returns false if the
+    /// claim has ended. Nothing may be sent then, because no release would follow.
     pub(crate) fn reach(&self, node: usize, lease: Duration) -> bool {
         debug_assert!(node < MOST_NODES, "a node's bit is not the one that ends the claim");
         self.longest_lease_ms.fetch_max(millis(lease), SeqCst);

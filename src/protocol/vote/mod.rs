@@ -1,4 +1,5 @@
-//! One request to all nodes, and the count of their votes.
+//! One request to all nodes, and the count of their votes. A [`request`] is about a [`claim`], its
+//! votes gather in a [`round`], and the [`tally`] says what they decide.
 
 pub(crate) mod claim;
 pub(crate) mod fencing;

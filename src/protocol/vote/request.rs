@@ -8,32 +8,35 @@ use super::round::Round;
 use crate::format::fault::Fault;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
-use crate::protocol::node::memory::Memory;
+use crate::protocol::node::trust::data::DataState;
 
-/// What a lane is handed.
+/// What is posted to a lane.
 pub(crate) enum Message {
     Request(Arc<Request>),
-    /// Asks the lane to hear from the node, whose stamp and clock that shows, and to say how that went.
+    /// Asks the lane to get a reply from its node, which shows the node's stamp and clock.
     Probe(Arc<Round>),
-    /// Asks the lane to declare the node new, and to say how that went.
+    /// Asks the lane to declare its node new.
     Init(Arc<Round>),
     /// Asks the lane to look at its backlog, and at whether it should end.
     Wake,
 }
 
-/// What to do with a claim.
+/// What a node is to do with a claim. The plain lock needs only the first five.
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
-    /// With `sums_shares`, a semaphore's refusal tells one set of holders from another. A node that
-    /// refuses it may keep it for `park`, and run it if its turn comes.
+    /// Takes the key if it is free, and stores a fencing token of `proposal` or more. With
+    /// `sums_shares`, a semaphore's refusal tells one set of holders from another. A node that
+    /// refuses may keep the acquire for `park`, and run it if its turn comes.
     Acquire { lease: Duration, proposal: u64, sums_shares: bool, park: Option<Duration> },
-    /// Raises the fencing counter, where the key is still ours.
-    Record { token: u64 },
-    /// Until `retakes_until`, a node that has lost the key may take it again. It writes `note` too.
+    /// Raises the fencing counter to `token`, if the key is still ours.
+    StoreToken { token: u64 },
+    /// Keeps the key for `lease` from now, and writes `note`. Until `retakes_until`, a node that
+    /// lacks the key may take it again.
     Extend { lease: Duration, retakes_until: Option<Moment>, note: Option<Arc<str>> },
-    /// Deletes the key, or lets it expire at `not_before` if that is still to come: if it `spreads`,
-    /// also on a node that lacks the key. It ends the claim's place too.
-    /// With `is_everywhere`, the holder is giving the lock up, and this is not the undo on one node.
+    /// Deletes the key if it is ours, and ends the claim's place. If `not_before` is still to come,
+    /// the key expires then instead, and with `spreads` a node that lacks it takes it.
+    /// `is_everywhere` says that the holder is giving the lock up, and that this is not an undo on
+    /// one node.
     Release { not_before: Option<Moment>, spreads: bool, is_everywhere: bool },
     /// Undoes an acquire, and keeps the claim's place if it has one.
     StepBack,
@@ -41,31 +44,31 @@ pub(crate) enum Op {
     Revoke { reason: Arc<str> },
     /// Reads who holds the name, and who waits.
     Inspect,
-    /// Reads the name's record of runs. One from an earlier release has no end from then on, unless
-    /// the caller `is_bounded` by a `keep`.
+    /// Reads the name's record of runs. If that is in the older format, which expires, it loses its
+    /// expiry, unless the job `is_bounded` by a `keep`.
     ReadRuns { is_bounded: bool },
-    /// Merges lines into that record, and keeps it until then at least. A time that is over a century
-    /// away is no end at all.
+    /// Merges lines into that record, and keeps it until then at least. A time that is over a
+    /// century away means for ever.
     WriteRuns { lines: Arc<str>, until: Moment },
-    /// Raises these counters, and with `reads` reads them all.
+    /// Raises the counters in `raised`. With `reads`, it also reads all counters.
     Counters { raised: Arc<str>, reads: bool },
     /// Reads a page of the node's hash, without the locks whose lease is this long or shorter.
     Scan { cursor: Arc<str>, longest_left_out: Duration },
     /// Gives a node that is being filled the claim's lock, until then at least.
     CopyLock { until: Moment },
-    /// Gives it the claim's tombstone, as another node's witness has that.
+    /// Gives such a node the claim's tombstone, which `witness` on another node has shown.
     CopyTombstone { witness: Arc<str>, until: Moment },
-    /// Writes down how far it has been filled.
+    /// Writes down how far such a node has been filled.
     NoteProgress { state: Arc<str> },
 }
 
 impl Op {
-    /// Gives back whatever an acquire took.
+    /// Gives back whatever an acquire took, and its place too.
     pub(crate) const UNDO: Op =
         Op::Release { not_before: None, spreads: false, is_everywhere: false };
 }
 
-/// One operation, shared by the lanes of all nodes.
+/// One operation on one claim. The lanes of all nodes share it.
 pub(crate) struct Request {
     pub(crate) claim: Arc<Claim>,
     pub(crate) op: Op,
@@ -78,7 +81,7 @@ impl Request {
         matches!(self.op, Op::Release { .. } | Op::StepBack)
     }
 
-    /// Whether a node that misses it is to get it later.
+    /// Whether a node that misses it must get it later, from the backlog.
     pub(crate) fn is_owed(&self) -> bool {
         self.is_release() || matches!(self.op, Op::WriteRuns { .. })
     }
@@ -87,13 +90,13 @@ impl Request {
         matches!(self.op, Op::Acquire { .. })
     }
 
-    pub(crate) fn answer(&self, node: usize, answer: Answer, memory: Option<&Memory>) {
+    pub(crate) fn answer(&self, node: usize, answer: Answer, data: Option<&DataState>) {
         if let Some(round) = &self.round {
-            round.cast(node, answer, memory);
+            round.cast(node, answer, data);
         }
     }
 
-    /// Tells a release that waits for this that the node's lane has written it, or never will.
+    /// Tells a release that is waiting that this node's lane has written it, or never will.
     pub(crate) fn note_written(&self, node: usize) {
         if matches!(self.op, Op::Release { .. }) && self.round.is_some() {
             self.claim.release_written.note(node);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::fencing::{Readings, WILD};
+use super::fencing::{StoredTokens, WILD};
 use super::set::NodeSet;
 use super::tally::Tally;
 use crate::format::fault::{Fault, NodeErrorKind};
@@ -12,50 +12,55 @@ use crate::format::page::Page;
 use crate::format::remarks::Ending;
 use crate::format::reply::{Answer, Contents, Refusal};
 use crate::moment::Moment;
-use crate::protocol::node::memory::{Fill, Horizon, Memory};
+use crate::protocol::node::trust::data::{DataState, Fill, QuarantineRule};
 use crate::protocol::time::{Awaited, Time, until};
 use crate::sync::lock;
 
-/// Says whether a tally is all that a waiter needs.
+/// Says whether a tally has all the votes that the caller is waiting for.
 pub(crate) type Enough = fn(&Tally) -> bool;
 
+/// Where the votes on one request gather.
 pub(crate) struct Round {
-    horizon: Horizon,
+    rule: QuarantineRule,
     state: Mutex<State>,
 }
 
 struct State {
     votes: Votes,
-    waiter: Option<(Enough, Waker)>,
+    /// What the caller is waiting for, and how to wake it.
+    awaited: Option<(Enough, Waker)>,
 }
 
-/// What the nodes have said.
+/// What the nodes have said. The tally has who said yes or no, and the rest has the details.
 #[derive(Clone, Debug)]
 pub(crate) struct Votes {
     pub(crate) tally: Tally,
-    pub(crate) readings: Readings,
+    pub(crate) stored_tokens: StoredTokens,
     pub(crate) refusals: Vec<Refusal>,
     /// The nodes that refused because a waiter is ahead.
     pub(crate) behind: NodeSet,
-    /// What any tombstone said.
+    /// How the lock ended, if a node has its tombstone.
     pub(crate) ended: Option<Ending>,
-    /// What each node that was asked to read had.
+    /// The answers to `Op::Inspect`, by node.
     pub(crate) seen: Vec<(usize, Contents)>,
+    /// The answers to `Op::ReadRuns` or `Op::Counters`: the node, its text, and how long it keeps
+    /// that.
     pub(crate) stored: Vec<(usize, Vec<u8>, Duration)>,
+    /// The answer to `Op::Scan`.
     pub(crate) page: Option<Page>,
     /// The nodes that have granted from a [wild](WILD) counter.
     wild: NodeSet,
-    /// The policy of a node that may evict any key.
+    /// The `maxmemory-policy` of a node that may evict any key.
     pub(crate) eviction_policy: Option<Arc<str>>,
-    /// Why each failed or suspect node does not count.
+    /// Why each node that has failed or is in quarantine does not count.
     pub(crate) faults: Vec<(usize, Fault)>,
 }
 
 impl Round {
-    pub(crate) fn new(tally: Tally, horizon: Horizon) -> Round {
+    pub(crate) fn new(tally: Tally, rule: QuarantineRule) -> Arc<Round> {
         let votes = Votes {
             tally,
-            readings: Readings::default(),
+            stored_tokens: StoredTokens::default(),
             refusals: Vec::new(),
             behind: NodeSet::default(),
             ended: None,
@@ -66,10 +71,10 @@ impl Round {
             eviction_policy: None,
             faults: Vec::new(),
         };
-        Round { horizon, state: Mutex::new(State { votes, waiter: None }) }
+        Arc::new(Round { rule, state: Mutex::new(State { votes, awaited: None }) })
     }
 
-    /// The votes so far.
+    /// Returns a copy of the votes so far.
     pub(crate) fn votes(&self) -> Votes {
         lock(&self.state).votes.clone()
     }
@@ -87,78 +92,82 @@ impl Round {
     pub(crate) fn has(&self, enough: Enough, waker: &Waker) -> bool {
         let mut state = lock(&self.state);
         let has_enough = enough(&state.votes.tally);
-        state.waiter = (!has_enough).then(|| (enough, waker.clone()));
+        state.awaited = if has_enough { None } else { Some((enough, waker.clone())) };
         has_enough
     }
 
-    /// The votes, once they are `enough` or it is `deadline`.
+    /// Returns the votes once they are `enough`, or as they are at `deadline`.
     pub(crate) async fn wait(&self, time: &dyn Time, enough: Enough, deadline: Moment) -> Votes {
         until(time, deadline, Awaited::Reply, |waker| self.has(enough, waker)).await;
         self.votes()
     }
 
-    /// Only a node's first vote counts.
-    pub(crate) fn cast(&self, node: usize, answer: Answer, memory: Option<&Memory>) {
+    /// Counts a node's answer, unless it has voted already. `data` says what it may have forgotten.
+    pub(crate) fn cast(&self, node: usize, answer: Answer, data: Option<&DataState>) {
         self.change(|votes| {
             if votes.tally.pending().contains(node) {
-                votes.doubt(node, memory, self.horizon);
+                votes.note_data(node, data, self.rule);
                 votes.count(node, answer);
             }
         });
     }
 
-    /// The grant of a parked acquire, which may be heard before or after the refusal that parked it.
-    pub(crate) fn cast_late(&self, node: usize, token: u64, memory: Option<&Memory>) {
+    /// Counts the grant of a parked acquire. It comes over the subscription, so it may be heard
+    /// before or after the refusal that parked the acquire.
+    pub(crate) fn cast_late_grant(&self, node: usize, token: u64, data: Option<&DataState>) {
         self.change(|votes| {
-            votes.doubt(node, memory, self.horizon);
+            votes.note_data(node, data, self.rule);
             if token < WILD {
-                votes.tally.ran.insert(node);
-                votes.readings.add(node, token);
+                votes.tally.granted_late.insert(node);
+                votes.stored_tokens.add(node, token);
             }
         });
     }
 
     fn change(&self, change: impl FnOnce(&mut Votes)) {
         let mut state = lock(&self.state);
-        let State { votes, waiter } = &mut *state;
+        let State { votes, awaited } = &mut *state;
         change(votes);
-        let waiter = waiter.take_if(|(enough, _)| enough(&votes.tally));
+        let satisfied = awaited.take_if(|(enough, _)| enough(&votes.tally));
         drop(state);
-        if let Some((_, waker)) = waiter {
+        if let Some((_, waker)) = satisfied {
             waker.wake();
         }
     }
 }
 
 impl Votes {
-    /// A node's word that our list of nodes may be at odds with another. No majority outweighs that.
-    pub(crate) fn dispute(&self) -> Option<&(usize, Fault)> {
-        let disputes =
+    /// A node's objection that our list of nodes may be at odds with another. No majority outweighs it.
+    pub(crate) fn objection(&self) -> Option<&(usize, Fault)> {
+        let objections =
             self.faults.iter().filter(|(_, fault)| fault.kind == NodeErrorKind::OtherList);
-        disputes.max_by_key(|(_, fault)| fault.is_lasting())
+        objections.max_by_key(|(_, fault)| fault.is_lasting())
     }
 
-    fn doubt(&mut self, node: usize, memory: Option<&Memory>, horizon: Horizon) {
-        let Some(memory) = memory else { return };
-        if let Some(fault) = horizon.doubt(memory).filter(|_| !self.tally.suspect.contains(node)) {
-            self.tally.suspect.insert(node);
+    /// Notes what the node may have forgotten, which decides what its vote counts for.
+    fn note_data(&mut self, node: usize, data: Option<&DataState>, rule: QuarantineRule) {
+        let Some(data) = data else { return };
+        if let Some(fault) = rule.fault(data)
+            && !self.tally.quarantined.contains(node)
+        {
+            self.tally.quarantined.insert(node);
             self.faults.push((node, fault));
         }
-        if memory.fill != Fill::Filled {
+        if data.fill != Fill::Filled {
             self.tally.unfilled.insert(node);
         }
-        if let Some(policy) = &memory.evicts_anything_by {
+        if let Some(policy) = &data.evicts_anything_by {
             self.tally.evicting.insert(node);
             self.eviction_policy = Some(Arc::clone(policy));
         }
     }
 
-    /// A grant from a wild counter is a failure, unless a majority has such counters.
+    /// Counts a grant from a wild counter as a failure, unless a majority has such counters.
     fn count_wild(&mut self, node: usize, token: u64) {
         self.wild.insert(node);
         if self.tally.is_majority(self.wild) {
-            (self.tally.yes, self.tally.failed) =
-                (self.tally.yes | self.wild, self.tally.failed - self.wild);
+            self.tally.yes = self.tally.yes | self.wild;
+            self.tally.failed = self.tally.failed - self.wild;
             self.faults.retain(|(node, fault)| !self.wild.contains(*node) || !fault.is_lasting());
         } else {
             let message = format!(
@@ -174,12 +183,12 @@ impl Votes {
         let tally = &mut self.tally;
         match answer {
             Answer::Granted(token @ WILD..) => {
-                self.readings.add(node, token);
+                self.stored_tokens.add(node, token);
                 self.count_wild(node, token);
             }
             Answer::Granted(token) => {
                 tally.yes.insert(node);
-                self.readings.add(node, token);
+                self.stored_tokens.add(node, token);
             }
             Answer::Kept => tally.yes.insert(node),
             Answer::Retaken => {
@@ -199,12 +208,12 @@ impl Votes {
             Answer::Gone => tally.no.insert(node),
             Answer::Revoked(reason) => {
                 tally.no.insert(node);
-                tally.buried.insert(node);
+                tally.tombstoned.insert(node);
                 self.ended = Some(Ending::Forced(reason.into()));
             }
             Answer::Released => {
                 tally.no.insert(node);
-                tally.buried.insert(node);
+                tally.tombstoned.insert(node);
                 self.ended.get_or_insert(Ending::Released);
             }
             Answer::Seen(contents) => {

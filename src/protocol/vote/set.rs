@@ -10,6 +10,7 @@ use crate::format::invalid::MOST_NODES;
 pub(crate) struct NodeSet(pub(crate) u16);
 
 impl NodeSet {
+    /// Every node that there can be.
     pub(crate) const ANY: NodeSet = NodeSet((1 << MOST_NODES) - 1);
 
     /// The nodes from 0 to `count - 1`.

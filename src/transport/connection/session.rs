@@ -7,7 +7,7 @@ use redis::Value;
 use super::handshake::{Description, hello};
 use super::link::Link;
 use crate::clock;
-use crate::format::call::{About, Call};
+use crate::format::call::{Call, Preamble};
 use crate::format::fault::Fault;
 use crate::format::greeting::Greeting;
 use crate::format::keys::Keys;
@@ -51,7 +51,7 @@ impl Session {
             }
             // A proxy that does not know `HELLO` may not know `PING` either, so an empty batch is
             // sent.
-            None if is_idle => Call::new(keys, About::default(), &[]).by_digest(),
+            None if is_idle => Call::new(keys, Preamble::default(), &[]).by_digest(),
             _ => return Ok(()),
         };
         // Most error replies are fine, because they show that the server is still there.

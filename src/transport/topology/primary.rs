@@ -85,7 +85,7 @@ impl Address {
 /// Fails if the hosts led to two different primaries, because each would grant the same lock.
 fn only_primary(mut found: Vec<(HostPort, Session)>) -> Result<(HostPort, Session), Fault> {
     let (host, session) = found.swap_remove(0);
-    match found.iter().find(|(_, other)| !other.greeting.is_twin_of(&session.greeting)) {
+    match found.iter().find(|(_, other)| !other.greeting.is_same_server_as(&session.greeting)) {
         None => Ok((host, session)),
         // The fault may pass, because an old primary that comes back is one until it is demoted.
         Some((other, _)) => {

@@ -15,11 +15,11 @@ use crate::protocol::call::caller::Caller;
 use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
 use crate::protocol::lease::held::Lease;
-use crate::protocol::once::attempt::Attempt;
+use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::each::Each;
 use crate::protocol::once::forget::forget;
 use crate::protocol::once::job::Job;
-use crate::protocol::once::run::{Ending, Run};
+use crate::protocol::once::run::{Run, RunResult};
 use crate::protocol::time::{Time, join};
 use crate::protocol::vote::fencing::WILD;
 use crate::scene::JOBS;
@@ -89,7 +89,7 @@ impl User {
         let number =
             self.ledger(name, |ledger| (ledger.calls.len(), ledger.calls.push(Some(NEVER))).0);
         let begin = async |caller: &Caller<'_, Rc<Lease>>| {
-            Attempt::new(quorum, job.clone()).begin(caller, &target, timeout).await
+            OnceCall::new(quorum, job.clone()).begin(caller, &target, timeout).await
         };
         let begun = self.call(work.lease, begin).await;
         // A start that was not confirmed may reach the nodes at any time.
@@ -118,7 +118,7 @@ impl User {
         batch: usize,
         work: Work,
     ) -> Result<(), Error> {
-        let (attempt, called) = (Attempt::new(&self.process.quorum, job.clone()), self.called());
+        let (attempt, called) = (OnceCall::new(&self.process.quorum, job.clone()), self.called());
         let (mut each, mut offered) = (Each::new(attempt), Vec::new());
         let mut list = names.iter().map(|name| Ok(target(name)));
         while let Some(runs) =
@@ -237,7 +237,7 @@ impl User {
 
         if !percent(work.failures) {
             with(&|run| run.has_worked = true);
-            let (began, recorded) = (now(), run.finish(quorum, Ending::Success(None)).await);
+            let (began, recorded) = (now(), run.finish(quorum, RunResult::Success(None)).await);
             say(if recorded.is_ok() { "run succeeded" } else { "run unconfirmed" }, &recorded);
             if recorded.is_ok() {
                 with(&|run| (run.succeeded, run.is_on_record) = (Some((began, now())), true));
@@ -246,7 +246,7 @@ impl User {
             release_after_success(lease, quorum, waits).await;
         } else if job.attempts.is_some() && percent(30) {
             with(&|run| run.is_interrupted = true);
-            let ending = Ending::Failure(Some(Reason::Interrupted(15)));
+            let ending = RunResult::Failure(Some(Reason::Interrupted(15)));
             say("run interrupted", &run.finish(quorum, ending).await);
         } else {
             say("run failed", &());

@@ -22,7 +22,7 @@ use crate::protocol::look::catch_up;
 use crate::protocol::node::{lane, listener};
 use crate::protocol::quorum::Quorum;
 use crate::protocol::settings::Settings;
-use crate::protocol::survey::{Errand, Survey, Visit};
+use crate::protocol::survey::{Survey, SurveyConnection, SurveyTask};
 use crate::protocol::time::join;
 use crate::socket::Socket;
 
@@ -119,7 +119,7 @@ impl Process {
 }
 
 impl Survey for Process {
-    async fn on_every_node<E: Errand>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
+    async fn on_every_node<E: SurveyTask>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
         catch_up(&self.quorum).await;
         let visit = async |node: usize| {
             let mut socket = self.socket(node);
@@ -133,7 +133,7 @@ impl Survey for Process {
     }
 }
 
-impl Visit for Socket {
+impl SurveyConnection for Socket {
     async fn run(&mut self, call: &Call) -> Result<Reply, Fault> {
         Socket::run(self, call, now() + self.quorum.settings.node_timeout, Duration::MAX).await
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::dice::{self, ms, one_of, percent};
 use crate::format::holder::Signature;
 use crate::format::keys::Keys;
-use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::settings::RestartPolicy;
 use crate::protocol::settings::Settings;
 use crate::protocol::validity::Drift;
 

@@ -18,7 +18,7 @@ use crate::host::Host;
 use crate::moment::Moment;
 use crate::network::Network;
 use crate::pipe::{Connection, Request};
-use crate::protocol::node::ends::Ends;
+use crate::protocol::node::io::LaneIo;
 use crate::protocol::node::listener::Subscriber;
 use crate::protocol::node::role;
 use crate::protocol::quorum::Quorum;
@@ -115,7 +115,7 @@ impl Socket {
     }
 }
 
-impl Ends for Socket {
+impl LaneIo for Socket {
     async fn wait(&mut self, deadline: Moment, _: usize) -> Option<Message> {
         until(self.host.when(deadline), |waker| self.host.take(self.node, Some(waker))).await
     }

@@ -14,7 +14,7 @@ use crate::executor::{NEVER, now, wake_at};
 use crate::format::target::{Mode, Target};
 use crate::history::{self, About, broken, note};
 use crate::process::Process;
-use crate::protocol::call::ballot::Bid;
+use crate::protocol::call::acquire::LockCall;
 use crate::protocol::call::caller::Caller;
 use crate::protocol::call::lock::lock;
 use crate::protocol::dropping::drop_guard;
@@ -152,10 +152,16 @@ impl User {
         };
         let cancellation =
             || (now() >= wish.cancel_at).then(|| Error::cancelled("the wait was cancelled"));
-        let (bid, asked) =
-            (Bid { target: &target, terms: &wish.terms, label: "" }, process.host.now());
+        let asked = process.host.now();
+        let lock_call = LockCall {
+            quorum,
+            target: &target,
+            terms: &wish.terms,
+            label: "",
+            cancellation: &cancellation,
+        };
         process.host.take_rounds();
-        let mut locking = pin!(lock(quorum, &bid, timeout, &policy, &cancellation));
+        let mut locking = pin!(lock(&lock_call, timeout, &policy));
         let outcome = poll_fn(|context| {
             wake_at(if now() < wish.cancel_at { wish.cancel_at } else { NEVER });
             locking.as_mut().poll(context)

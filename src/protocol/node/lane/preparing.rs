@@ -7,29 +7,33 @@ use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::papers::State;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
-use crate::protocol::node::ends::Ends;
-use crate::protocol::node::outbox::Job;
-use crate::protocol::node::overlap::RoundTrip;
+use crate::protocol::node::io::LaneIo;
+use crate::protocol::node::outbox::Outgoing;
+use crate::protocol::node::round_trip::RoundTrip;
 use crate::protocol::vote::request::Op;
 use crate::sync::lock;
 
-impl<E: Ends> Lane<'_, E> {
+impl<Io: LaneIo> Lane<'_, Io> {
     /// Makes sure of a connection, on which the node's papers are in order.
     pub(super) async fn prepare(&mut self, grace: Duration) -> Result<(), Fault> {
         loop {
-            let greeting = self.ends.connect(grace).await?;
+            let greeting = self.io.connect(grace).await?;
             let is_new = greeting.is_some();
             if let Some(greeting) = greeting {
-                if self.dismissal.take().is_some_and(|fault| fault.kind == NodeErrorKind::Server) {
-                    self.meetings.note_demotion();
+                if self
+                    .closing_error
+                    .take()
+                    .is_some_and(|fault| fault.kind == NodeErrorKind::Server)
+                {
+                    self.meeting.note_demotion();
                 }
-                self.meetings.greet(greeting);
+                self.meeting.greet(greeting);
             }
             match self.meet(is_new).await {
                 // An old connection may have been closed long ago, which says nothing of the node.
                 Err(fault) if !is_new && fault.kind != NodeErrorKind::Timeout => {
-                    self.dismissal = Some(fault).filter(Fault::ends_connection);
-                    self.ends.hang_up();
+                    self.closing_error = Some(fault).filter(Fault::ends_connection);
+                    self.io.hang_up();
                 }
                 met => return met,
             }
@@ -42,22 +46,23 @@ impl<E: Ends> Lane<'_, E> {
         if self.quorum.is_closed() && !is_new {
             return Ok(());
         }
-        self.meetings.refresh(!self.probes.is_empty());
-        self.meetings.hold(&mut self.ends).await?;
+        self.meeting.refresh(!self.probes.is_empty());
+        self.meeting.do_what_is_needed(&mut self.io).await?;
         if is_new {
             self.node.health.mark_up(self.host);
             lock(&self.quorum.trust).note_return(self.index);
-            self.quorum.wakes.rouse_listeners();
+            self.quorum.subscriptions.wake_listeners();
             (self.next_try, self.round_trip) = (Moment::NEVER, RoundTrip::default());
             self.outbox.take_backlog();
         }
         self.answer_inits();
 
-        let takes_locks =
-            |job: &Job| job.request.is_acquire() || matches!(job.request.op, Op::Extend { .. });
-        if self.outbox.jobs.iter().any(takes_locks)
-            && self.listing.is_due(self.quorum, self.index, self.host.now())
-            && let Err(fault) = self.listing.renew(&mut self.meetings, &mut self.ends).await?
+        let takes_locks = |item: &Outgoing| {
+            item.request.is_acquire() || matches!(item.request.op, Op::Extend { .. })
+        };
+        if self.outbox.queue.iter().any(takes_locks)
+            && self.registration.is_due(self.quorum, self.index, self.host.now())
+            && let Err(fault) = self.registration.renew(&mut self.meeting, &mut self.io).await?
         {
             self.outbox.fail_where(|request| request.is_acquire(), &fault);
         }
@@ -65,7 +70,7 @@ impl<E: Ends> Lane<'_, E> {
     }
 
     fn answer_inits(&mut self) {
-        let Some(papers) = self.meetings.papers() else { return };
+        let Some(papers) = self.meeting.papers() else { return };
         for round in self.inits.drain(..) {
             let changed = || Fault::new(NodeErrorKind::Server, "its data changed meanwhile");
             let answer = match (&papers.refusal, papers.state()) {
@@ -74,6 +79,6 @@ impl<E: Ends> Lane<'_, E> {
             };
             round.cast(self.index, answer, None);
         }
-        self.meetings.is_to_be_declared_new = false;
+        self.meeting.is_to_be_declared_new = false;
     }
 }

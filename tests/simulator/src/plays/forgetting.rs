@@ -7,7 +7,7 @@ use crate::dice::{self, any_scale, below, ms, one_of, percent, up_to};
 use crate::executor::{now, sleep, wake_all};
 use crate::history::{About, note};
 use crate::node::{HASH, State};
-use crate::protocol::node::memory::RestartPolicy;
+use crate::protocol::settings::RestartPolicy;
 use crate::scene::{QUARANTINE, Twist};
 use crate::server::Snapshot;
 use crate::world::World;

@@ -15,9 +15,8 @@ use log::Level;
 use redis::Value;
 
 use super::age;
-use super::ends::Ends;
-use super::memory::{Horizon, Lapse, Memory, RestartPolicy};
-use super::trust::Findings;
+use super::data::{DataLoss, DataState, QuarantineRule};
+use super::known::Findings;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::{self, Info};
@@ -27,94 +26,98 @@ use crate::format::stamp::Stamp;
 use crate::format::voucher::Voucher;
 use crate::moment::Moment;
 use crate::protocol::host::Event;
+use crate::protocol::node::io::LaneIo;
 use crate::protocol::quorum::Quorum;
+use crate::protocol::settings::RestartPolicy;
 use crate::sync::lock;
 
 /// How often one meeting tries to change papers that other clients are changing too.
-pub(super) const MOST_TRIES: usize = 8;
+pub(crate) const MOST_TRIES: usize = 8;
 /// How often the papers of a node in quarantine are read again, for word of `init` or of healing:
 /// while requests come, and while callers only wait for it.
 const REREAD: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(10));
 
-pub(super) struct Meetings<'a> {
-    pub(super) quorum: &'a Quorum,
-    pub(super) index: usize,
+pub(crate) struct Meeting<'a> {
+    pub(crate) quorum: &'a Quorum,
+    pub(crate) index: usize,
     /// The node's last word on this connection, or on the one before.
-    pub(super) greeting: Option<Greeting>,
-    due: Due,
+    pub(crate) greeting: Option<Greeting>,
+    need: Need,
     /// The id in the stamp after which `INFO` was read for a head start, and what that said.
     evidence: Option<(String, Option<Info>)>,
     /// A voucher that was found to hold no more.
-    void: Option<Voucher>,
+    void_voucher: Option<Voucher>,
     /// The stamp that the node had when its server was seen to step down.
     demoted: Option<Stamp>,
-    pub(super) is_to_be_declared_new: bool,
+    pub(crate) is_to_be_declared_new: bool,
 }
 
 /// What the lane must do before it sends anything.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Due {
+enum Need {
     Nothing,
-    /// Judge the papers that came with the greeting.
-    Judging,
-    Rereading,
-    /// The server itself may be another, so its `INFO` is read again too.
-    RereadingAll,
+    Judge,
+    Reread,
+    RereadWithInfo,
 }
 
-impl<'a> Meetings<'a> {
-    pub(super) fn new(quorum: &'a Quorum, index: usize) -> Meetings<'a> {
-        Meetings {
+impl<'a> Meeting<'a> {
+    pub(crate) fn new(quorum: &'a Quorum, index: usize) -> Meeting<'a> {
+        Meeting {
             quorum,
             index,
             greeting: None,
-            due: Due::Nothing,
+            need: Need::Nothing,
             evidence: None,
-            void: None,
+            void_voucher: None,
             demoted: None,
             is_to_be_declared_new: false,
         }
     }
 
-    pub(super) fn greet(&mut self, greeting: Greeting) {
-        (self.greeting, self.due) = (Some(greeting), Due::Judging);
+    pub(crate) fn greet(&mut self, greeting: Greeting) {
+        (self.greeting, self.need) = (Some(greeting), Need::Judge);
     }
 
     /// A server that lacks the script may have restarted behind a proxy, with the stamp in its snapshot.
-    pub(super) fn note_lost_script(&mut self) {
-        self.due = Due::RereadingAll;
+    pub(crate) fn note_lost_script(&mut self) {
+        self.need = Need::RereadWithInfo;
     }
 
     /// The stamp passes to a replica with the data, so without `INFO` only this shows a failover.
-    pub(super) fn note_demotion(&mut self) {
+    pub(crate) fn note_demotion(&mut self) {
         let without_id = self.greeting.as_ref().filter(|greeting| greeting.run_id().is_none());
         self.demoted = without_id.map(|greeting| greeting.papers.stamp.clone());
     }
 
-    pub(super) fn is_due(&self) -> bool {
-        self.due != Due::Nothing
+    pub(crate) fn is_needed(&self) -> bool {
+        self.need != Need::Nothing
     }
 
     /// Whether a restart or a failover could leave both the connection and the script in place.
-    pub(super) fn may_keep_scripts(&self) -> bool {
+    pub(crate) fn may_keep_scripts(&self) -> bool {
         self.info().is_some_and(|info| info.keeps_scripts)
     }
 
-    pub(super) fn keys(&self) -> &'a Keys {
+    pub(crate) fn keys(&self) -> &'a Keys {
         &self.quorum.nodes[self.index].keys
     }
 
-    pub(super) fn papers(&self) -> Option<&Papers> {
+    pub(crate) fn papers(&self) -> Option<&Papers> {
         Some(&self.greeting.as_ref()?.papers)
     }
 
-    pub(super) fn info(&self) -> Option<&Info> {
+    pub(crate) fn info(&self) -> Option<&Info> {
         self.greeting.as_ref()?.info.as_ref()
     }
 
     /// Takes in the stamp of a reply to a request that was sent at `asked`. Returns what is known of
     /// the data that voted, and whether our list of nodes has been put out there.
-    pub(super) fn see(&mut self, stamp: Option<Stamp>, asked: Moment) -> (Option<Memory>, bool) {
+    pub(crate) fn see_stamp(
+        &mut self,
+        stamp: Option<Stamp>,
+        asked: Moment,
+    ) -> (Option<DataState>, bool) {
         let known = self.papers().map(|papers| &papers.stamp);
         let (mut trust, mut is_unlisted) = (lock(&self.quorum.trust), false);
         match stamp {
@@ -123,54 +126,54 @@ impl<'a> Meetings<'a> {
             }
             Some(stamp) => {
                 is_unlisted = stamp.id().is_some() && stamp.id() == known.and_then(Stamp::id);
-                trust.doubt(self.index, !is_unlisted, self.quorum.host.now());
-                self.due = Due::RereadingAll;
+                trust.note_other_stamp(self.index, !is_unlisted, self.quorum.host.now());
+                self.need = Need::RereadWithInfo;
             }
             None => {}
         }
-        (trust.memory(self.index).cloned(), is_unlisted)
+        (trust.data(self.index).cloned(), is_unlisted)
     }
 
     /// Has the papers read again if something in them may have changed that would let us lock.
-    pub(super) fn refresh(&mut self, is_awaited: bool) {
+    pub(crate) fn refresh(&mut self, is_awaited: bool) {
         let Some(greeting) = &self.greeting else { return };
         let now = self.quorum.host.now();
         let is_old = now >= greeting.heard + if is_awaited { REREAD.1 } else { REREAD.0 };
-        if self.is_to_be_declared_new && self.due != Due::Judging {
-            self.due = Due::RereadingAll;
+        if self.is_to_be_declared_new && self.need != Need::Judge {
+            self.need = Need::RereadWithInfo;
         } else if is_old && (greeting.papers.refusal.is_some() || self.is_unsettled(now)) {
-            self.due = self.due.max(Due::Rereading);
+            self.need = self.need.max(Need::Reread);
         }
     }
 
     fn is_unsettled(&self, now: Moment) -> bool {
-        let horizon = Horizon::of_quarantine(now, self.quorum.settings.quarantine, Duration::MAX);
+        let rule = QuarantineRule::new(now, self.quorum.settings.quarantine, Duration::MAX);
         let trust = lock(&self.quorum.trust);
-        trust.memory(self.index).is_some_and(|memory| horizon.wait_for(memory).is_some())
+        trust.data(self.index).is_some_and(|data| rule.time_left(data).is_some())
     }
 
     /// Does what is due. If it fails, the connection is of no more use.
-    pub(super) async fn hold(&mut self, ends: &mut impl Ends) -> Result<(), Fault> {
-        let Some(mut greeting) = self.greeting.clone().filter(|_| self.is_due()) else {
+    pub(crate) async fn do_what_is_needed(&mut self, io: &mut impl LaneIo) -> Result<(), Fault> {
+        let Some(mut greeting) = self.greeting.clone().filter(|_| self.is_needed()) else {
             return Ok(());
         };
-        if self.due == Due::RereadingAll && greeting.info.is_some() {
-            let reply = exchange(ends, &info::ask()).await?;
+        if self.need == Need::RereadWithInfo && greeting.info.is_some() {
+            let reply = exchange(io, &info::ask()).await?;
             greeting.info =
                 Some(Info::read(&reply, greeting.papers.time).ok_or_else(Fault::moved)?);
         }
-        if self.due >= Due::Rereading {
+        if self.need >= Need::Reread {
             let call = Papers::ask(self.keys());
-            greeting = self.ask(ends, &greeting, &call).await?;
+            greeting = self.ask(io, &greeting, &call).await?;
         }
         for _ in 0..MOST_TRIES {
-            let call = match self.repair(&greeting) {
+            let call = match self.amendment_for(&greeting) {
                 _ if greeting.papers.refusal.is_some() => None,
                 Some(amendment) => Some(self.packed(&amendment)),
-                None => self.look_into(ends, &mut greeting).await?,
+                None => self.look_for_excuse(io, &mut greeting).await?,
             };
             let Some(call) = call else { return self.conclude(greeting) };
-            greeting = self.ask(ends, &greeting, &call).await?;
+            greeting = self.ask(io, &greeting, &call).await?;
         }
         Err(Fault::new(
             NodeErrorKind::Server,
@@ -179,31 +182,31 @@ impl<'a> Meetings<'a> {
     }
 
     /// Takes in papers that were read for another purpose.
-    pub(super) async fn take_in(
+    pub(crate) async fn take_in(
         &mut self,
         greeting: Greeting,
-        ends: &mut impl Ends,
+        io: &mut impl LaneIo,
     ) -> Result<(), Fault> {
         let known = self.greeting.as_ref().and_then(|known| known.papers.stamp.id());
-        self.due =
-            if known == greeting.papers.stamp.id() { Due::Judging } else { Due::RereadingAll };
+        self.need =
+            if known == greeting.papers.stamp.id() { Need::Judge } else { Need::RereadWithInfo };
         self.greeting = Some(greeting);
-        self.hold(ends).await
+        self.do_what_is_needed(io).await
     }
 
-    pub(super) fn packed(&self, amendment: &Amendment<'_>) -> Vec<u8> {
+    pub(crate) fn packed(&self, amendment: &Amendment<'_>) -> Vec<u8> {
         amendment.packed(self.keys(), self.quorum.host.wall())
     }
 
     /// Runs a call that gives the papers.
-    pub(super) async fn ask(
+    pub(crate) async fn ask(
         &self,
-        ends: &mut impl Ends,
+        io: &mut impl LaneIo,
         earlier: &Greeting,
         call: &[u8],
     ) -> Result<Greeting, Fault> {
         let asked = self.quorum.host.now();
-        let papers = Papers::read(exchange(ends, call).await?)?;
+        let papers = Papers::read(exchange(io, call).await?)?;
         if let Some(fault) = papers.refusal.as_ref().filter(|fault| fault.ends_connection()) {
             return Err(fault.clone());
         }
@@ -211,13 +214,13 @@ impl<'a> Meetings<'a> {
     }
 
     /// What is wrong with the papers, if anything.
-    fn repair<'g>(&self, greeting: &'g Greeting) -> Option<Amendment<'g>> {
+    fn amendment_for<'g>(&self, greeting: &'g Greeting) -> Option<Amendment<'g>> {
         let (Quorum { host, settings, nodes, .. }, papers) = (self.quorum, &greeting.papers);
         let server =
             greeting.info.as_ref().map(|info| info.incarnation.clone()).unwrap_or_default();
         let origin = papers.origin();
         if papers.stamp.id().is_none()
-            || origin.as_ref().is_some_and(|origin| server.has_succeeded(&origin.incarnation))
+            || origin.as_ref().is_some_and(|origin| server.has_replaced(&origin.incarnation))
             || self.demoted.as_ref().is_some_and(|stamp| stamp.id() == papers.stamp.id())
         {
             return Some(papers.amend().new_stamp(host.new_id(), &server, host.wall()));
@@ -239,9 +242,9 @@ impl<'a> Meetings<'a> {
 
     /// Looks for what may spare a node with sound papers its quarantine. Returns a call that gives
     /// the papers, if they must be judged again.
-    async fn look_into(
+    async fn look_for_excuse(
         &mut self,
-        ends: &mut impl Ends,
+        io: &mut impl LaneIo,
         greeting: &mut Greeting,
     ) -> Result<Option<Vec<u8>>, Fault> {
         let Quorum { host, settings, nodes, .. } = self.quorum;
@@ -255,18 +258,19 @@ impl<'a> Meetings<'a> {
             return Ok(None);
         }
         let ours = declares.then(|| Voucher::new(host.new_id(), greeting.info.as_ref()));
-        let found = exchange(ends, &Voucher::ask(self.keys(), id, ours.as_ref())).await?;
-        let found = Voucher::read(found).filter(|found| Some(found) != self.void.as_ref());
+        let found = exchange(io, &Voucher::ask(self.keys(), id, ours.as_ref())).await?;
+        let found = Voucher::read(found).filter(|found| Some(found) != self.void_voucher.as_ref());
 
         let is_read = self.evidence.as_ref().is_some_and(|(of, _)| of == id);
         if greeting.info.is_some() && !declares && (found.is_some() || !is_read) {
             // A proxy may refuse the longer question by closing the connection, so it is asked once.
-            self.evidence.take_if(|_| !is_read);
-            self.evidence.get_or_insert((id.to_owned(), None));
+            if !is_read {
+                self.evidence = Some((id.to_owned(), None));
+            }
             let question = if is_read { info::ask() } else { info::ask_all() };
-            let info = Info::read(&exchange(ends, &question).await?, greeting.papers.time);
+            let info = Info::read(&exchange(io, &question).await?, greeting.papers.time);
             let is_another =
-                |(new, old): (&Info, &Info)| new.incarnation.has_succeeded(&old.incarnation);
+                |(new, old): (&Info, &Info)| new.incarnation.has_replaced(&old.incarnation);
             if info.as_ref().zip(greeting.info.as_ref()).is_some_and(is_another) {
                 greeting.info = info;
                 return Ok(Some(Papers::ask(self.keys())));
@@ -278,20 +282,20 @@ impl<'a> Meetings<'a> {
         if declares || found.as_ref().is_some_and(|found| found.holds(greeting.info.as_ref())) {
             return Ok(Some(self.packed(&greeting.papers.amend().state(&State::New))));
         }
-        self.void = found.or(self.void.take());
+        self.void_voucher = found.or(self.void_voucher.take());
         Ok(None)
     }
 
-    pub(super) fn wall_at(&self, moment: Moment) -> Duration {
+    pub(crate) fn wall_at(&self, moment: Moment) -> Duration {
         self.quorum.host.wall().saturating_sub(self.quorum.host.now().since(moment))
     }
 
     fn findings(&self, greeting: Greeting) -> Findings {
         // Only a client that may not write is left with papers that are not in order.
-        let is_sound = greeting.papers.refusal.is_none() || self.repair(&greeting).is_none();
+        let is_sound = greeting.papers.refusal.is_none() || self.amendment_for(&greeting).is_none();
         let Some(origin) = greeting.papers.origin().filter(|_| is_sound) else {
             let met = greeting.heard;
-            let (forgot, head_start) = (Some((met, Lapse::Unknown)), Duration::ZERO);
+            let (forgot, head_start) = (Some((met, DataLoss::Unknown)), Duration::ZERO);
             return Findings { greeting, met, forgot, head_start };
         };
         let wall = self.wall_at(greeting.heard);
@@ -303,9 +307,9 @@ impl<'a> Meetings<'a> {
             ..info.clone()
         });
         let policy = self.quorum.settings.restart_policy;
-        let (head_start, lapse) = age::head_start(policy, &greeting, &origin, info.as_ref());
+        let (head_start, data_loss) = age::head_start(policy, &greeting, &origin, info.as_ref());
         let forgot = (greeting.papers.state() != State::New)
-            .then_some((age::met(&greeting, &origin, wall) - head_start, lapse));
+            .then_some((age::met(&greeting, &origin, wall) - head_start, data_loss));
         let met = age::met_by_both_clocks(&greeting, &origin, wall);
         Findings { greeting, met, forgot, head_start }
     }
@@ -315,7 +319,7 @@ impl<'a> Meetings<'a> {
         let (quorum, name) = (self.quorum, &self.quorum.nodes[self.index].name);
         quorum.nodes[self.index].clock.set(greeting.reading());
         let findings = self.findings(greeting.clone());
-        (self.greeting, self.due, self.demoted) = (Some(greeting), Due::Nothing, None);
+        (self.greeting, self.need, self.demoted) = (Some(greeting), Need::Nothing, None);
         let admitted = lock(&quorum.trust).admit(self.index, findings);
         if admitted.map_err(|twin| Fault::duplicate(&quorum.nodes[twin].name))? {
             quorum.host.report(Event::Log(Level::Warn, format_args!(
@@ -327,7 +331,7 @@ impl<'a> Meetings<'a> {
     }
 }
 
-async fn exchange(ends: &mut impl Ends, packed: &[u8]) -> Result<Value, Fault> {
-    ends.send(packed)?;
-    ends.receive().await
+async fn exchange(io: &mut impl LaneIo, packed: &[u8]) -> Result<Value, Fault> {
+    io.send(packed)?;
+    io.receive().await
 }

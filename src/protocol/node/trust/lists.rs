@@ -7,14 +7,14 @@
 
 use std::time::Duration;
 
-use super::ends::Ends;
-use super::meeting::{MOST_TRIES, Meetings};
-use super::trust::Trust;
+use super::known::Trust;
+use super::meeting::{MOST_TRIES, Meeting};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::lists::{List, ListId, Member};
 use crate::format::papers::Papers;
 use crate::moment::Moment;
+use crate::protocol::node::io::LaneIo;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{Awaited, until};
 use crate::protocol::vote::set::NodeSet;
@@ -29,20 +29,20 @@ const RENEWED_AFTER: Duration = Duration::from_secs(600);
 const FEW_LISTS: usize = 8;
 
 /// One lane's listing with its node.
-pub(super) struct Listing {
+pub(crate) struct Registration {
     /// The list that the node was last told, under which it files our locks.
-    pub(super) id: ListId,
+    pub(crate) id: ListId,
     due: Moment,
     /// When the node last put a list out by its clock, and when those who relied on that list know it.
     pause: Option<(Duration, Moment)>,
 }
 
-impl Listing {
-    pub(super) fn new() -> Listing {
-        Listing { id: ListId::default(), due: Moment::NEVER, pause: None }
+impl Registration {
+    pub(crate) fn new() -> Registration {
+        Registration { id: ListId::default(), due: Moment::NEVER, pause: None }
     }
 
-    pub(super) fn is_due(&self, quorum: &Quorum, node: usize, now: Moment) -> bool {
+    pub(crate) fn is_due(&self, quorum: &Quorum, node: usize, now: Moment) -> bool {
         let trust = lock(&quorum.trust);
         now >= self.due
             || trust.entry(node).is_none_or(|entry| entry.listed_as != Some(trust.list()))
@@ -50,20 +50,20 @@ impl Listing {
 
     /// Tells the node our list. The inner error is why it must grant us nothing. After the outer one
     /// the connection is of no more use.
-    pub(super) async fn renew(
+    pub(crate) async fn renew(
         &mut self,
-        meetings: &mut Meetings<'_>,
-        ends: &mut impl Ends,
+        meeting: &mut Meeting<'_>,
+        io: &mut impl LaneIo,
     ) -> Result<Result<(), Fault>, Fault> {
-        let (quorum, index) = (meetings.quorum, meetings.index);
+        let (quorum, index) = (meeting.quorum, meeting.index);
         let (host, mut tidies) = (&*quorum.host, true);
         lock(&quorum.trust).note_listing(index, None);
         for _ in 0..MOST_TRIES {
-            let Some(greeting) = meetings.greeting.clone() else { break };
+            let Some(greeting) = meeting.greeting.clone() else { break };
             if let Some(refusal) = greeting.papers.refusal {
                 return Ok(Err(refusal));
             }
-            let wall = meetings.wall_at(greeting.heard);
+            let wall = meeting.wall_at(greeting.heard);
             let age = |list: &List| age(list, &greeting, wall);
             let ours = our_list(quorum, &greeting, wall);
             let lists = greeting.papers.lists();
@@ -85,11 +85,11 @@ impl Listing {
                     && !are_at_odds(&ours, list, NodeSet::default());
                 if is_needed { strangers } else { NodeSet::default() }
             };
-            let doubtful =
+            let to_ask_again =
                 lists.iter().map(rests_on).fold(NodeSet::default(), |all, more| all | more);
-            if !doubtful.is_empty() {
-                confirm(meetings, ends, &greeting, doubtful).await?;
-                if meetings.papers().is_none_or(|now| now.stamp != greeting.papers.stamp) {
+            if !to_ask_again.is_empty() {
+                confirm(meeting, io, &greeting, to_ask_again).await?;
+                if meeting.papers().is_none_or(|now| now.stamp != greeting.papers.stamp) {
                     continue;
                 }
             }
@@ -100,7 +100,7 @@ impl Listing {
             let listed = kept.iter().find(|list| list.id == ours.id).map(|list| age(list).0);
             if let Some(age) = listed.filter(|age| rivals.is_empty() && *age < RENEWED_AFTER) {
                 let due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
-                return Ok(self.conclude(meetings, ours.id, due));
+                return Ok(self.conclude(meeting, ours.id, due));
             }
             // A list that has only just put ours out is about to have locks.
             let (stamp, time) =
@@ -109,7 +109,7 @@ impl Listing {
                 && stamp.lists_put_out().contains(&ours.id)
                 && stamp.last_put_out().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
             {
-                return Ok(Err(refusal(&ours, theirs)));
+                return Ok(Err(objection(&ours, theirs)));
             }
             kept.retain(|list| list.id != ours.id);
             let is_forgotten = |list: &List| age(list).0 > 2 * RENEWED_AFTER;
@@ -122,13 +122,13 @@ impl Listing {
             let amendment = greeting.papers.amend().lists(&kept, &dropped);
             let amendment = amendment.put_out(&rivals, ours.id, is_relied_on);
 
-            let after = meetings.ask(ends, &greeting, &meetings.packed(&amendment)).await?;
+            let after = meeting.ask(io, &greeting, &meeting.packed(&amendment)).await?;
             let in_use = after.papers.in_use;
-            meetings.take_in(after, ends).await?;
+            meeting.take_in(after, io).await?;
             if let Some(theirs) = rivals.iter().find(|list| Some(list.id) == in_use) {
-                return Ok(Err(refusal(&ours, theirs)));
-            } else if meetings.papers().is_some_and(|papers| papers.has_lists(&kept)) {
-                return Ok(self.conclude(meetings, ours.id, host.now() + RENEWED_AFTER));
+                return Ok(Err(objection(&ours, theirs)));
+            } else if meeting.papers().is_some_and(|papers| papers.has_lists(&kept)) {
+                return Ok(self.conclude(meeting, ours.id, host.now() + RENEWED_AFTER));
             }
             tidies &= in_use.is_none();
         }
@@ -136,10 +136,10 @@ impl Listing {
     }
 
     /// Notes that the node has our list. It must still grant nothing just after it has put another out.
-    fn conclude(&mut self, meetings: &Meetings<'_>, id: ListId, due: Moment) -> Result<(), Fault> {
-        let quorum = meetings.quorum;
+    fn conclude(&mut self, meeting: &Meeting<'_>, id: ListId, due: Moment) -> Result<(), Fault> {
+        let quorum = meeting.quorum;
         (self.id, self.due) = (id, due);
-        if let Some(Greeting { papers, heard, .. }) = &meetings.greeting
+        if let Some(Greeting { papers, heard, .. }) = &meeting.greeting
             && let Some(at) = papers.stamp.last_put_out()
         {
             let end = *heard + RELIED_ON.saturating_sub(papers.time.saturating_sub(at));
@@ -150,12 +150,12 @@ impl Listing {
                 return Err(unlisted());
             }
         }
-        lock(&quorum.trust).note_listing(meetings.index, Some(id));
+        lock(&quorum.trust).note_listing(meeting.index, Some(id));
         Ok(())
     }
 }
 
-fn refusal(ours: &List, theirs: &List) -> Fault {
+fn objection(ours: &List, theirs: &List) -> Fault {
     let message = format!(
         "it is in use by clients that list the nodes {theirs}, and this client lists {ours}. A majority \
          of one list need not share a node with a majority of the other, so both could hold the same \
@@ -165,7 +165,7 @@ fn refusal(ours: &List, theirs: &List) -> Fault {
 }
 
 /// Why a grant does not count, on a node where another client has put a list out.
-pub(super) fn unlisted() -> Fault {
+pub(crate) fn unlisted() -> Fault {
     let message = "it is passing from one list of nodes to another";
     Fault::new(NodeErrorKind::OtherList, message).passing()
 }
@@ -229,15 +229,15 @@ fn are_at_odds(ours: &List, theirs: &List, strangers: NodeSet) -> bool {
 /// Waits until `nodes` have been heard from after `greeting`, for a node timeout at most. Their lanes
 /// may be waiting for this one in the same way, so it hears from its own node first.
 async fn confirm(
-    meetings: &mut Meetings<'_>,
-    ends: &mut impl Ends,
+    meeting: &mut Meeting<'_>,
+    io: &mut impl LaneIo,
     greeting: &Greeting,
     nodes: NodeSet,
 ) -> Result<(), Fault> {
-    let (quorum, host) = (meetings.quorum, &*meetings.quorum.host);
-    quorum.probe_of(nodes - NodeSet::only(meetings.index));
-    let again = meetings.ask(ends, greeting, &Papers::ask(meetings.keys())).await?;
-    meetings.take_in(again, ends).await?;
+    let (quorum, host) = (meeting.quorum, &*meeting.quorum.host);
+    quorum.probe_of(nodes - NodeSet::only(meeting.index));
+    let again = meeting.ask(io, greeting, &Papers::ask(meeting.keys())).await?;
+    meeting.take_in(again, io).await?;
     until(host, host.now() + quorum.settings.node_timeout, Awaited::Reply, |waker| {
         let (awaited, mut trust) = (nodes & quorum.up(), lock(&quorum.trust));
         trust.watch_confirmations(waker);
@@ -265,7 +265,7 @@ pub(crate) fn is_known(trust: &Trust, size: usize) -> bool {
 pub(crate) fn is_unrivalled(trust: &Trust, node: usize, size: usize) -> bool {
     trust.entry(node).is_some_and(|entry| {
         let (papers, lists) = (&entry.greeting.papers, entry.greeting.papers.lists());
-        !entry.is_in_doubt
+        !entry.must_reread
             && papers.stamp.last_put_out().is_none_or(|at| at + RELIED_ON <= papers.time)
             && !lists.is_empty()
             && lists.iter().all(|list| looks_like_ours(trust, list, size))

@@ -3,7 +3,7 @@
 use crate::format::call::{Item, Operation, Park};
 use crate::format::remarks::SAME_NOTE;
 use crate::moment::{Moment, millis};
-use crate::protocol::heal;
+use crate::protocol::heal::tombstones;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::request::{Op, Request};
 
@@ -14,17 +14,17 @@ pub(super) fn item<'a>(
     is_subscribed: bool,
     now: Moment,
 ) -> Item<'a> {
-    let (claim, state) = (&*request.claim, &quorum.nodes[node]);
+    let (claim, known) = (&*request.claim, &quorum.nodes[node]);
     let left = |until: Moment| millis(until.since(now)).max(1);
-    let on_its_clock = |moment: Moment| state.clock.at_least(moment).as_millis() as u64;
+    let on_its_clock = |moment: Moment| known.clock.at_least(moment).as_millis() as u64;
     let operation = match request.op {
         Op::Acquire { lease, proposal, sums_shares, park } => {
             // Its reply is published, and no replica confirms that.
-            let park = park.filter(|_| is_subscribed && state.min_replicas == 0);
+            let park = park.filter(|_| is_subscribed && known.min_replicas == 0);
             let park = park.map(|span| Park { span: millis(span), node });
             Operation::Acquire { lease: millis(lease), proposal, sums_shares, park }
         }
-        Op::Record { token } => Operation::Record { token },
+        Op::StoreToken { token } => Operation::Record { token },
         Op::Extend { lease, retakes_until, .. } => Operation::Extend {
             lease: millis(lease),
             deadline: retakes_until.map_or(0, on_its_clock),
@@ -39,8 +39,8 @@ pub(super) fn item<'a>(
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
             // It outlasts any extend's deadline, and the key that a guard string could resume. It also
             // shows that a key which is kept is only a mark.
-            let needs_tombstone = claim.doubtful.get().contains(node)
-                || (is_everywhere && heal::may_copy(quorum, claim));
+            let needs_tombstone = claim.needs_tombstone.get().contains(node)
+                || (is_everywhere && tombstones::may_copy(quorum, claim));
             let tombstone = match needs_tombstone {
                 true => claim.longest_lease().max(keep),
                 false => keep,

@@ -3,22 +3,22 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use super::memory::{Fill, Lapse, Memory, RestartPolicy};
+use super::data::{DataLoss, DataState, Fill};
 use crate::format::greeting::Greeting;
 use crate::format::lists::ListId;
 use crate::format::papers::State;
 use crate::moment::Moment;
-use crate::protocol::settings::Settings;
+use crate::protocol::settings::{RestartPolicy, Settings};
 use crate::protocol::vote::set::NodeSet;
 
 /// One node.
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(crate) struct KnownNode {
     /// What its lane last read.
     pub(crate) greeting: Greeting,
     /// When a client first met this data, and when the node may have lost what it had before.
     pub(crate) met: Moment,
-    pub(crate) forgot: Option<(Moment, Lapse)>,
+    pub(crate) forgot: Option<(Moment, DataLoss)>,
     /// For how long it had certainly forgotten nothing when it was first met.
     pub(crate) head_start: Duration,
     /// When a request was sent whose reply showed the same stamp.
@@ -33,10 +33,10 @@ pub(crate) struct Entry {
     /// When this client saw another server, or other data, take the place of the earlier.
     replaced: Option<Moment>,
     /// Whether a vote has carried another stamp, and the lane is yet to read the papers again.
-    pub(crate) is_in_doubt: bool,
+    pub(crate) must_reread: bool,
     is_filled: bool,
     is_duplicate: bool,
-    memory: Memory,
+    data: DataState,
 }
 
 #[derive(Debug)]
@@ -44,11 +44,11 @@ pub(crate) struct Trust {
     policy: RestartPolicy,
     /// The votes of a cluster have keys of their own, so two on one server are still two copies.
     may_share_servers: bool,
-    entries: Vec<Option<Entry>>,
+    entries: Vec<Option<KnownNode>>,
     list: ListId,
     /// When this client last found that a node had lost its data.
     last_loss: Option<Moment>,
-    watchers: Vec<Waker>,
+    wakers: Vec<Waker>,
     is_confirmation_awaited: bool,
 }
 
@@ -56,7 +56,7 @@ pub(crate) struct Trust {
 pub(crate) struct Findings {
     pub(crate) greeting: Greeting,
     pub(crate) met: Moment,
-    pub(crate) forgot: Option<(Moment, Lapse)>,
+    pub(crate) forgot: Option<(Moment, DataLoss)>,
     pub(crate) head_start: Duration,
 }
 
@@ -72,12 +72,12 @@ impl Trust {
             entries,
             list: ListId::default(),
             last_loss: None,
-            watchers: Vec::new(),
+            wakers: Vec::new(),
             is_confirmation_awaited: false,
         }
     }
 
-    pub(crate) fn entry(&self, node: usize) -> Option<&Entry> {
+    pub(crate) fn entry(&self, node: usize) -> Option<&KnownNode> {
         self.entries[node].as_ref()
     }
 
@@ -95,14 +95,14 @@ impl Trust {
     }
 
     /// `None` if the node has never answered.
-    pub(crate) fn memory(&self, node: usize) -> Option<&Memory> {
-        Some(&self.entry(node)?.memory)
+    pub(crate) fn data(&self, node: usize) -> Option<&DataState> {
+        Some(&self.entry(node)?.data)
     }
 
-    /// Has the next change of any node's memory wake `waker`.
+    /// Has the next change of any node's data wake `waker`.
     pub(crate) fn watch(&mut self, waker: &Waker) {
-        if !self.watchers.iter().any(|other| other.will_wake(waker)) {
-            self.watchers.push(waker.clone());
+        if !self.wakers.iter().any(|other| other.will_wake(waker)) {
+            self.wakers.push(waker.clone());
         }
     }
 
@@ -112,9 +112,9 @@ impl Trust {
         self.watch(waker);
     }
 
-    pub(crate) fn wake_watchers(&mut self) {
+    pub(crate) fn wake_all(&mut self) {
         self.is_confirmation_awaited = false;
-        self.watchers.drain(..).for_each(Waker::wake);
+        self.wakers.drain(..).for_each(Waker::wake);
     }
 
     /// Records what a lane has found out.
@@ -122,13 +122,13 @@ impl Trust {
         let (Findings { greeting, mut met, mut forgot, mut head_start }, earlier) =
             (findings, self.entries[node].take());
         let twin = self.entries.iter().position(|entry| {
-            entry
-                .as_ref()
-                .is_some_and(|entry| !entry.is_duplicate && entry.greeting.is_twin_of(&greeting))
+            entry.as_ref().is_some_and(|entry| {
+                !entry.is_duplicate && entry.greeting.is_same_server_as(&greeting)
+            })
         });
         let twin = twin.filter(|_| !self.may_share_servers);
         let (now, id) = (greeting.heard, greeting.papers.stamp.id());
-        let is_same = |old: &&Entry| {
+        let is_same = |old: &&KnownNode| {
             old.greeting.run_id() == greeting.run_id() && old.greeting.papers.stamp.id() == id
         };
         let same = earlier.as_ref().filter(is_same);
@@ -141,15 +141,15 @@ impl Trust {
             // We saw the old data after the time that the papers give, so they are of older data
             // that was put back, or the server does not show what happened.
             if forgot.is_some_and(|(at, _)| at < old.confirmed) {
-                (forgot, met, head_start) = (Some((now, Lapse::Emptied)), now, Duration::ZERO);
+                (forgot, met, head_start) = (Some((now, DataLoss::Emptied)), now, Duration::ZERO);
             }
             self.last_loss = Some(now);
         }
         // Whoever puts a list out alters the stamp's text.
-        let is_unaltered = |old: &&Entry| old.greeting.papers.stamp == greeting.papers.stamp;
+        let is_unaltered = |old: &&KnownNode| old.greeting.papers.stamp == greeting.papers.stamp;
         let is_filled = !matches!(greeting.papers.state(), State::Filling(_))
             || same.is_some_and(|old| old.is_filled);
-        self.entries[node] = Some(Entry {
+        self.entries[node] = Some(KnownNode {
             met,
             forgot,
             head_start,
@@ -163,10 +163,10 @@ impl Trust {
             } else {
                 same.and_then(|old| old.replaced)
             },
-            is_in_doubt: false,
+            must_reread: false,
             is_filled,
             is_duplicate: twin.is_some(),
-            memory: Memory::WHOLE,
+            data: DataState::WHOLE,
             greeting,
         });
         self.list = ListId::of((0..self.entries.len()).map(|node| self.stamp_id(node)));
@@ -174,14 +174,14 @@ impl Trust {
         twin.map_or(Ok(replaced.is_some()), Err)
     }
 
-    /// Changes a node's entry, and with it what its votes say of its memory.
-    fn change(&mut self, node: usize, change: impl FnOnce(&mut Entry)) {
+    /// Changes a node's entry, and with it what its votes say of its data.
+    fn change(&mut self, node: usize, change: impl FnOnce(&mut KnownNode)) {
         let (policy, is_alone) = (self.policy, self.entries.len() == 1);
         let Some(entry) = &mut self.entries[node] else { return };
         change(entry);
         let evicts =
             entry.greeting.info.as_ref().and_then(|info| info.evicts_anything_by.as_deref());
-        entry.memory = Memory {
+        entry.data = DataState {
             forgot: entry.forgot.filter(|_| policy != RestartPolicy::Off),
             fill: match entry.missed {
                 _ if entry.is_filled || is_alone || policy == RestartPolicy::Off => Fill::Filled,
@@ -190,7 +190,7 @@ impl Trust {
             },
             evicts_anything_by: evicts.map(Into::into),
         };
-        self.wake_watchers();
+        self.wake_all();
     }
 
     /// Notes a reply that carried the stamp which we know, to a request that was sent at `asked`.
@@ -200,16 +200,16 @@ impl Trust {
                 (asked, heard.since(asked), None);
         }
         if self.is_confirmation_awaited {
-            self.wake_watchers();
+            self.wake_all();
         }
     }
 
     /// Notes a reply that carried another stamp. With another id in it, the node has lost its data.
-    pub(crate) fn doubt(&mut self, node: usize, has_lost_data: bool, now: Moment) {
+    pub(crate) fn note_other_stamp(&mut self, node: usize, has_lost_data: bool, now: Moment) {
         self.change(node, |entry| {
-            (entry.is_in_doubt, entry.listed_as) = (true, None);
+            (entry.must_reread, entry.listed_as) = (true, None);
             if has_lost_data {
-                (entry.forgot, entry.replaced) = (Some((now, Lapse::Emptied)), Some(now));
+                (entry.forgot, entry.replaced) = (Some((now, DataLoss::Emptied)), Some(now));
                 (entry.is_filled, entry.missed) = (false, None);
             }
         });
@@ -222,14 +222,16 @@ impl Trust {
     }
 
     pub(crate) fn note_listing(&mut self, node: usize, list: Option<ListId>) {
-        self.entries[node].iter_mut().for_each(|entry| entry.listed_as = list);
+        if let Some(entry) = &mut self.entries[node] {
+            entry.listed_as = list;
+        }
     }
 
     /// Notes that the data whose stamp has `id` has been given what all nodes but `missed` have.
     pub(crate) fn note_copies(&mut self, node: usize, id: &str, missed: NodeSet, is_enough: bool) {
         if self.stamp_id(node) == Some(id) {
             self.change(node, |entry| {
-                if !entry.is_in_doubt {
+                if !entry.must_reread {
                     entry.missed = Some(missed);
                     entry.is_filled |= is_enough;
                 }

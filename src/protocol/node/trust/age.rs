@@ -8,11 +8,12 @@
 
 use std::time::Duration;
 
-use super::memory::{Lapse, RestartPolicy};
+use super::data::DataLoss;
 use crate::format::greeting::Greeting;
 use crate::format::info::Info;
 use crate::format::papers::Origin;
 use crate::moment::Moment;
+use crate::protocol::settings::RestartPolicy;
 
 /// An origin that is further in the future than this shows that the node's clock was set back.
 const SET_BACK: Duration = Duration::from_secs(1);
@@ -40,22 +41,22 @@ pub(crate) fn head_start(
     greeting: &Greeting,
     origin: &Origin,
     info: Option<&Info>,
-) -> (Duration, Lapse) {
+) -> (Duration, DataLoss) {
     let stamped = origin.met.saturating_sub(greeting.papers.stamp.written().unwrap_or(origin.met));
     let Some(info) = info.filter(|info| info.incarnation.run_id.is_some()) else {
-        return (stamped, Lapse::Unknown);
+        return (stamped, DataLoss::Unknown);
     };
     // A server does not say when it stopped being a replica.
     if info.incarnation.followed.is_some() || origin.incarnation.followed.is_some() {
-        return (Duration::ZERO, Lapse::TookOver);
+        return (Duration::ZERO, DataLoss::TookOver);
     }
     let running = origin.met.saturating_sub(info.started.unwrap_or(origin.met));
     if running <= stamped || (info.is_untouched && policy != RestartPolicy::Strict) {
-        (running, Lapse::Started)
+        (running, DataLoss::Started)
     } else if info.is_untouched {
-        (stamped, Lapse::Unknown)
+        (stamped, DataLoss::Unknown)
     } else {
-        (stamped, Lapse::Emptied)
+        (stamped, DataLoss::Emptied)
     }
 }
 

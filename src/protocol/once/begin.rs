@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use super::job::{Due, Job};
 use super::record::{self, is_trusted};
-use super::run::{Ending, Run};
+use super::run::{Run, RunResult};
 use crate::format::reason::Reason;
 use crate::format::run::{Line, State};
 use crate::format::target::Target;
 use crate::moment::Moment;
-use crate::protocol::call::asker::Asker;
 use crate::protocol::call::caller::{Caller, Guard};
+use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
 
@@ -23,7 +23,7 @@ use crate::protocol::quorum::Quorum;
 const MOST_RESTARTS: u32 = 3;
 
 /// One call of `begin`, or one `once_each`.
-pub(crate) struct Attempt {
+pub(crate) struct OnceCall {
     job: Job,
     id: u64,
     asked: Moment,
@@ -47,15 +47,15 @@ pub(super) struct Taken<G> {
     due: Due,
 }
 
-impl Attempt {
-    pub(crate) fn new(quorum: &Quorum, job: Job) -> Attempt {
+impl OnceCall {
+    pub(crate) fn new(quorum: &Quorum, job: Job) -> OnceCall {
         let (id, asked) = (quorum.host.new_id().as_u128() as u64, quorum.host.now());
-        Attempt { job, id, asked, tries_again: false }
+        OnceCall { job, id, asked, tries_again: false }
     }
 
     /// The same, but it runs a job that fails again and again, if there is a limit to that.
-    pub(crate) fn using_up_attempts(self) -> Attempt {
-        Attempt { tries_again: self.job.attempts.is_some(), ..self }
+    pub(crate) fn using_up_attempts(self) -> OnceCall {
+        OnceCall { tries_again: self.job.attempts.is_some(), ..self }
     }
 
     /// Waits for the lock as a lock call does. `None` if the job is done.
@@ -118,10 +118,12 @@ impl Attempt {
         target: &Arc<Target>,
     ) -> Result<Found<Due>, Error> {
         let Caller { quorum, cancellation, .. } = *caller;
-        cancellation().map_or(Ok(()), Err)?;
+        if let Some(error) = cancellation() {
+            return Err(error);
+        }
         // The period is by the nodes' clocks.
         let reached =
-            Asker { quorum, deadline: Moment::NEVER, cancellation }.reach_majority(target).await;
+            quorum.reach_majority(Cutoff::new(quorum, Moment::NEVER, cancellation), target).await;
         reached.map_err(|error| cancellation().unwrap_or(error))?;
         let record = record::read(quorum, target, is_trusted, self.job.keep.is_some()).await;
         let (runs, tally) = (&record.runs, &record.votes.tally);
@@ -168,7 +170,9 @@ impl Attempt {
         let target = &lease.claim.target;
         let found = match self.read(caller, target).await {
             // A run under a lock that is lost might begin beside another, or after its success.
-            Ok(Found::Due(_)) if lease.valid_until(&*quorum.host).is_err() => Err(lapse(target)),
+            Ok(Found::Due(_)) if lease.valid_until(&*quorum.host).is_err() => {
+                Err(lease_ran_out(target))
+            }
             Ok(Found::Due(due)) => match self.check_attempts(target, &due) {
                 Ok(()) => return Ok(Found::Due(Taken { guard, due })),
                 Err(error) => Err(error),
@@ -193,10 +197,10 @@ impl Attempt {
         if self.job.attempts.is_none() {
             run.post(quorum);
         } else if let Err(error) = run.store(quorum, "the start").await {
-            run.post_result(quorum, Ending::Failure(Some(Reason::NotStarted)));
+            run.post_result(quorum, RunResult::Failure(Some(Reason::NotStarted)));
             let lease = run.guard.lease();
             let _ = lease.release(quorum, false).await;
-            return Err(if error.is_lost() { lapse(&lease.claim.target) } else { error });
+            return Err(if error.is_lost() { lease_ran_out(&lease.claim.target) } else { error });
         }
         Ok(run)
     }
@@ -232,6 +236,6 @@ impl Due {
     }
 }
 
-fn lapse(target: &Target) -> Error {
+fn lease_ran_out(target: &Target) -> Error {
     Error::unavailable(format!("cannot begin {target}: its lease ran out first"), Vec::new(), false)
 }

@@ -10,7 +10,7 @@ use crate::moment::Moment;
 use crate::protocol::vote::request::Message;
 
 /// A lane's two ends: the queue that callers fill, and the connection to the node.
-pub(crate) trait Ends {
+pub(crate) trait LaneIo {
     /// Waits for a message until `deadline`. `last_batch` is how many were waiting the last time.
     async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message>;
 
