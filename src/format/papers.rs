@@ -50,6 +50,8 @@ pub(crate) struct Origin {
     /// This is `met`, corrected for any jump that the node's clock has made. Once it is set, the
     /// node's clock alone decides when the quarantine is over.
     pub(crate) settled: Option<Duration>,
+    /// For how long the server is known to have run by then without losing any data.
+    pub(crate) head_start: Duration,
 }
 
 /// Whether a node has the data that the other nodes have.
@@ -137,7 +139,9 @@ impl Papers {
     }
 
     pub(crate) fn origin(&self) -> Option<Origin> {
-        let [run_id, followed, met, wall, settled] = self.of_this_data(&self.origin)[..] else {
+        let [run_id, followed, met, wall, settled, head_start] =
+            self.of_this_data(&self.origin)[..]
+        else {
             return None;
         };
         Some(Origin {
@@ -145,6 +149,7 @@ impl Papers {
             met: time(met)?,
             wall: time(wall)?,
             settled: time(settled),
+            head_start: time(head_start)?,
         })
     }
 
@@ -188,16 +193,17 @@ impl Amendment<'_> {
     }
 
     fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
-        self.origin = format!("{id} {} {NOW} {} -", server.write(), wall.as_millis());
+        self.origin = format!("{id} {} {NOW} {} - 0", server.write(), wall.as_millis());
         self.state = id.into();
         self
     }
 
-    /// Settles the origin, so that the node's clock alone counts the quarantine from `since`.
-    pub(crate) fn redate(mut self, origin: &Origin, since: Duration) -> Self {
+    pub(crate) fn origin(mut self, origin: &Origin) -> Self {
         let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
-        let [met, wall, since] = [origin.met, origin.wall, since].map(|time| time.as_millis());
-        self.origin = format!("{id} {server} {met} {wall} {since}");
+        let [met, wall, head_start] =
+            [origin.met, origin.wall, origin.head_start].map(|time| time.as_millis());
+        let settled = origin.settled.map_or("-".into(), |since| since.as_millis().to_string());
+        self.origin = format!("{id} {server} {met} {wall} {settled} {head_start}");
         self
     }
 

@@ -115,7 +115,13 @@ pub(crate) fn foresee(
     {
         return None;
     }
-    let first = Origin { incarnation: server, met: papers.time, wall, settled: None };
+    let first = Origin {
+        incarnation: server,
+        met: papers.time,
+        wall,
+        settled: None,
+        head_start: Duration::ZERO,
+    };
     let origin = known.filter(|_| is_same_server).unwrap_or(first);
     let (head_start, _) = age::head_start(settings.restart_policy, greeting, &origin, info);
     let forgot = age::met(greeting, &origin, wall) - head_start;

@@ -32,6 +32,26 @@ fn a_list_that_need_not_overlap_is_refused_until_the_locks_of_the_other_are_gone
     }
 }
 
+#[test]
+fn a_host_that_brings_an_old_server_into_its_list_is_refused_each_time_that_it_comes() {
+    let mut servers = start(4);
+    // The restart undoes `init`, so only its uptime shows that this server is none of the others.
+    servers[3].restart().unwrap();
+    eventually("it is old", || servers[3].stat("uptime_in_seconds") > 8);
+    let _guard = listing(&servers, &[0, 1, 2]).mutex("job").lease(HOUR).try_lock().unwrap();
+    held_on(&servers[..3], "job");
+
+    let first = listing(&servers, &[0, 1, 3]);
+    assert!(first.mutex("other").try_lock_for(AMPLE).unwrap_err().is_config());
+    filled(&servers[3]);
+    let uptime = servers[3].stat("uptime_in_seconds");
+    eventually("its papers are old", || {
+        servers[3].stat("uptime_in_seconds") > uptime + QUARANTINE.as_secs()
+    });
+    let second = listing(&servers, &[0, 1, 3]);
+    assert!(second.mutex("other").try_lock_for(AMPLE).unwrap_err().is_config());
+}
+
 fn name_of(server: &Server) -> String {
     format!("127.0.0.1:{}", server.port())
 }

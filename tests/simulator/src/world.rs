@@ -54,7 +54,7 @@ pub struct World {
     /// When the nodes that a steady scene has frozen are well again.
     pub recovers_at: Cell<Duration>,
     /// Each machine's monotonic clock and wall clock.
-    clocks: Vec<[Clock; 2]>,
+    clocks: RefCell<Vec<[Clock; 2]>>,
     started: Cell<u32>,
 }
 
@@ -121,7 +121,7 @@ impl World {
             is_ending: Cell::new(false),
             kills: Cell::new(0),
             recovers_at: Cell::default(),
-            clocks: (0..scene.machines).map(clocks).collect(),
+            clocks: RefCell::new((0..scene.machines).map(clocks).collect()),
             started: Cell::new(0),
             scene,
         })
@@ -137,7 +137,7 @@ impl World {
         let host = Host::new(
             machine,
             list.len(),
-            self.clocks[machine],
+            self.clocks.borrow()[machine],
             scene.lane_capacity,
             scene.may_subscribe,
         );
@@ -151,6 +151,12 @@ impl World {
             Process::start(number, &self.network, list, nodes, host, scene.settings(number));
         self.processes.borrow_mut()[machine] = Some(Rc::clone(&process));
         process
+    }
+
+    /// Sets the wall clock of the processes that `machine` starts from now on.
+    pub fn set_wall_clock_ahead_of(&self, machine: usize, other: usize, span: Duration) {
+        let mut clocks = self.clocks.borrow_mut();
+        clocks[machine][1].origin = clocks[other][1].origin + span;
     }
 
     pub fn calls(&self) -> u64 {
@@ -273,7 +279,7 @@ fn new_node(scene: &Scene, is_far_ahead: bool) -> Node {
     let run_id = if node.tells_info { format!("{:x}", node.run_id) } else { "-".into() };
     let fields = [
         ("stamp", format!("{id} {since} -")),
-        ("origin", format!("{id} {run_id} - {since} {since} {since}")),
+        ("origin", format!("{id} {run_id} - {since} {since} {since} 0")),
         ("state", format!("{id} {}", dice::one_of(&["new", "filled"]))),
     ];
     // A server has all its papers, or the stamp of an earlier release alone, or has never been used.

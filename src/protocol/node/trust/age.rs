@@ -15,6 +15,9 @@ use crate::format::papers::Origin;
 use crate::moment::Moment;
 use crate::protocol::settings::RestartPolicy;
 
+/// Clocks that are wrong by less than this, even all of them at once, never make two lists of nodes
+/// seem to differ.
+pub(super) const CLOCK_ERROR: Duration = Duration::from_secs(5);
 /// An origin that is further in the future than this shows that the node's clock was set back.
 const SET_BACK: Duration = Duration::from_secs(1);
 /// A client with a shorter setting must not take the second clock away from those with the default.
@@ -28,8 +31,16 @@ pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Momen
     }
 }
 
-/// The same, with no trust in the node's clock even after the quarantine.
-pub(super) fn met_by_both_clocks(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
+/// The same for comparing lists of nodes, which heeds both clocks even after the quarantine. But if
+/// the origin lies in our future, then our wall clock cannot be compared with its writer's.
+pub(super) fn met_for_lists(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
+    if origin.wall > wall + CLOCK_ERROR {
+        return greeting.heard - greeting.papers.time.saturating_sub(origin.met);
+    }
+    met_by_both_clocks(greeting, origin, wall)
+}
+
+fn met_by_both_clocks(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
     let by_node = greeting.papers.time.saturating_sub(origin.met);
     greeting.heard - by_node.min(wall.saturating_sub(origin.wall))
 }

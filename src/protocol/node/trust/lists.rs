@@ -7,12 +7,13 @@
 
 use std::time::Duration;
 
+use super::age::CLOCK_ERROR;
 use super::known::Trust;
 use super::meeting::{MOST_TRIES, Meeting};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::lists::{List, ListId, Member};
-use crate::format::papers::Papers;
+use crate::format::papers::{Amendment, Origin, Papers};
 use crate::moment::Moment;
 use crate::protocol::node::io::LaneIo;
 use crate::protocol::quorum::Quorum;
@@ -73,8 +74,8 @@ impl Registration {
                     (greeting.papers.time.saturating_sub(list.as_of.0), age(list).1);
                 let ages = [if most < by_node + RENEWED_AFTER { most } else { by_node }, most];
                 // The node may have read its clock as soon as we asked, however late we heard of it.
-                let as_of =
-                    ages.map(|age| greeting.asked - age - 4 * quorum.settings.drift.over(age));
+                let error = |age| CLOCK_ERROR + 4 * quorum.settings.drift.over(age);
+                let as_of = ages.map(|age| greeting.asked - age - error(age));
                 strangers(quorum, &ours, list, as_of, since)
             };
             // What we know of our members may be older than what another client knew of its own. If
@@ -119,7 +120,7 @@ impl Registration {
             dropped.extend(rivals.iter().cloned());
             kept.push(ours.clone());
             let is_relied_on = !rivals.iter().all(is_forgotten);
-            let amendment = greeting.papers.amend().lists(&kept, &dropped);
+            let amendment = with_head_start(quorum, index, &greeting.papers).lists(&kept, &dropped);
             let amendment = amendment.put_out(&rivals, ours.id, is_relied_on);
 
             let after = meeting.ask(io, &greeting, &meeting.packed(&amendment)).await?;
@@ -152,6 +153,16 @@ impl Registration {
         }
         lock(&quorum.trust).note_listing(meeting.index, Some(id));
         Ok(())
+    }
+}
+
+/// Begins an amendment that stores the node's head start, if we know of a longer one. Only the first
+/// clients ask `INFO` for it, and later ones need it too, to prove that the node is a stranger.
+fn with_head_start<'a>(quorum: &Quorum, node: usize, papers: &'a Papers) -> Amendment<'a> {
+    let head_start = lock(&quorum.trust).entry(node).map_or(Duration::ZERO, |it| it.head_start);
+    match papers.origin().filter(|origin| origin.head_start < head_start) {
+        Some(origin) => papers.amend().origin(&Origin { head_start, ..origin }),
+        None => papers.amend(),
     }
 }
 

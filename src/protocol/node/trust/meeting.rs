@@ -21,7 +21,7 @@ use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::{self, Info};
 use crate::format::keys::Keys;
-use crate::format::papers::{Amendment, Papers, State};
+use crate::format::papers::{Amendment, Origin, Papers, State};
 use crate::format::stamp::Stamp;
 use crate::format::voucher::Voucher;
 use crate::moment::Moment;
@@ -237,7 +237,7 @@ impl<'a> Meeting<'a> {
         let (wall, is_filled) =
             (self.wall_at(greeting.heard), state == State::Filled || nodes.len() == 1);
         let since = age::correction(&origin, papers.time, wall, settings.quarantine, is_filled)?;
-        Some(papers.amend().redate(&origin, since))
+        Some(papers.amend().origin(&Origin { settled: Some(since), ..origin }))
     }
 
     /// Looks for what may spare a node with sound papers its quarantine. Returns a call that gives
@@ -310,8 +310,8 @@ impl<'a> Meeting<'a> {
         let (head_start, data_loss) = age::head_start(policy, &greeting, &origin, info.as_ref());
         let forgot = (greeting.papers.state() != State::New)
             .then_some((age::met(&greeting, &origin, wall) - head_start, data_loss));
-        let met = age::met_by_both_clocks(&greeting, &origin, wall);
-        Findings { greeting, met, forgot, head_start }
+        let met = age::met_for_lists(&greeting, &origin, wall);
+        Findings { greeting, met, forgot, head_start: head_start.max(origin.head_start) }
     }
 
     /// Lets the node vote, unless its server already does under another name.

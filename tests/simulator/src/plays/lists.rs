@@ -9,8 +9,10 @@ use crate::dice::{any_scale, below, ms, one_of, percent, some_of, up_to};
 use crate::executor::{Group, sleep};
 use crate::format::target::Mode;
 use crate::history::{About, broken, note};
+use crate::node::HASH;
 use crate::protocol::error::Error;
 use crate::protocol::init::init;
+use crate::scene::QUARANTINE;
 use crate::user::{User, Wish};
 use crate::world::World;
 
@@ -54,16 +56,49 @@ pub async fn play(world: Rc<World>) {
         user.process.close().await;
         sleep(ms(100)).await;
     }
+    come_again_after_a_refusal(&world).await;
     meet_from_afar_after_a_flush(&world).await;
 }
 
+/// The servers are old, but have never been used. The second host brings one of its own, and is
+/// refused. Its next process, which finds that server's papers in order, must be refused too.
+async fn come_again_after_a_refusal(world: &Rc<World>) {
+    let nodes = &world.network.nodes;
+    if nodes.iter().take(4).filter(|node| node.borrow().tells_info).count() < 4 {
+        return;
+    }
+    sleep(ms(1100)).await;
+    world.checker.borrow_mut().forget_tokens(1);
+    world.checker.borrow_mut().are_lists_at_odds = true;
+    for node in nodes {
+        node.borrow_mut().command(&["DEL", HASH]);
+    }
+    let first = new_user(world, 0, &[0, 1, 2]);
+    let held = first.lock(Wish::new(8, Mode::Exclusive, ms(60_000), ms(1000))).await;
+    for pause in [ms(100), 2 * QUARANTINE] {
+        sleep(pause).await;
+        let second = new_user(world, 1, &[0, 1, 3]);
+        let outcome = second.lock(Wish::new(16, Mode::Exclusive, ms(3000), ms(1000))).await;
+        if held.is_ok() && !outcome.is_err_and(|error| error.is_config()) {
+            broken("true errors", 16, "a list that need not overlap was not refused".into());
+        }
+        second.process.close().await;
+    }
+    if let Ok(guard) = held {
+        let _ = guard.release(true).await;
+    }
+    first.process.close().await;
+}
+
 /// Two hosts have the same list. A node is flushed just after the first has told the others its list,
-/// and the second, whose replies from those are slow, must not take the flushed node for a stranger.
+/// and the second must not take the flushed node for a stranger. Two things make the first's list look
+/// newer than the flush: the second's replies are slow, and both clocks by which it is dated are wrong.
 async fn meet_from_afar_after_a_flush(world: &Rc<World>) {
     let all = Vec::from_iter(0..world.scene.nodes);
     sleep(ms(1100)).await;
     world.checker.borrow_mut().forget_tokens(1);
     all.iter().for_each(|node| flush(world, *node));
+    world.set_wall_clock_ahead_of(0, 1, ms(1000));
     let first = new_user(world, 0, &all);
     sleep(ms(10)).await;
     let _ = init(&first.process.quorum, true).await;
@@ -72,8 +107,12 @@ async fn meet_from_afar_after_a_flush(world: &Rc<World>) {
     };
     sleep(ms(30)).await;
     flush(world, 0);
+    let bystander = new_user(world, 1, &all);
+    let _ = bystander.process.quorum.connect().await;
+    sleep(ms(100)).await;
     for node in &all[1..] {
-        world.network.change(1, *node, |link| link.delay = ms(200));
+        world.network.change(1, *node, |link| link.delay = ms(50));
+        world.network.nodes[*node].borrow_mut().clock.origin -= ms(2000);
     }
     let second = new_user(world, 1, &all);
     let outcome = second.lock(Wish::new(4, Mode::Exclusive, ms(3000), ms(2000))).await;
