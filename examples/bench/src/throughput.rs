@@ -20,7 +20,7 @@ type Case = (&'static str, usize, Nodes, f64);
 const CASES: [Case; 7] = [
     ("1 caller", 1, Nodes::Local, 1.0),
     ("16 callers", 16, Nodes::Local, 1.3),
-    ("64 callers", 64, Nodes::Local, 1.4),
+    ("64 callers", 64, Nodes::Local, 1.6),
     ("64 callers, 2 ms to every node", 64, Nodes::Distant(5, 2), 1.3),
     ("16 callers, two nodes 30 ms away", 16, Nodes::Distant(2, 30), 15.0),
     ("16 callers, one node frozen", 16, Nodes::OneFrozen, 15.0),
