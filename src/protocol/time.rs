@@ -15,7 +15,7 @@ pub(crate) trait Time: Send + Sync {
     fn wake_at(&self, at: Moment, awaited: Awaited);
 }
 
-/// What a wait is for, which tells the host whether it is worth spinning.
+/// What a wait is for, which tells the host whether it is likely to be over soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaited {
     /// A node's reply, which may be only microseconds away.

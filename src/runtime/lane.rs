@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, never, select_biased};
 use redis::Value;
 
-use super::spin;
+use super::yielding::Yielding;
+use crate::clock;
 use crate::format::fault::Fault;
 use crate::format::greeting::Greeting;
 use crate::moment::Moment;
@@ -14,15 +15,11 @@ use crate::protocol::node::io::LaneIo;
 use crate::protocol::vote::request::Message;
 use crate::transport::pool::Connection;
 
-/// After a lane has seen several callers at work, it expects them for this many more batches.
-const CROWD_MEMORY: u8 = 8;
-
 pub(super) struct LaneEnds<'a> {
     inbox: Receiver<Message>,
     connection: Connection,
     closed: &'a Receiver<()>,
-    /// The number of batches since the last one that showed several callers at work.
-    since_crowd: u8,
+    yielding: Yielding,
 }
 
 impl<'a> LaneEnds<'a> {
@@ -31,21 +28,14 @@ impl<'a> LaneEnds<'a> {
         connection: Connection,
         closed: &'a Receiver<()>,
     ) -> LaneEnds<'a> {
-        LaneEnds { inbox, connection, closed, since_crowd: CROWD_MEMORY }
+        LaneEnds { inbox, connection, closed, yielding: Yielding::new() }
     }
 }
 
 impl LaneIo for LaneEnds<'_> {
     async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message> {
-        // One caller can have only a release and its next acquire waiting, so more means a crowd.
-        self.since_crowd = if last_batch > 2 { 0 } else { self.since_crowd.saturating_add(1) };
-        let message =
-            spin::before(|| !self.inbox.is_empty(), || spin::receive(&self.inbox, deadline))?;
-        // Yielding lets other callers add to this batch. A lone caller would only be delayed by it.
-        if self.since_crowd < CROWD_MEMORY {
-            spin::give_way();
-        }
-        Some(message)
+        let inbox = &self.inbox;
+        self.yielding.around(last_batch, || !inbox.is_empty(), || receive(inbox, deadline))
     }
 
     fn take(&mut self) -> Option<Message> {
@@ -67,5 +57,18 @@ impl LaneIo for LaneEnds<'_> {
 
     fn hang_up(&mut self) {
         self.connection.close();
+    }
+}
+
+/// Returns the next message, if one comes before `deadline`. It avoids a plain `recv`, which would
+/// yield several times even on a busy machine.
+fn receive(inbox: &Receiver<Message>, deadline: Moment) -> Option<Message> {
+    let timeout = if deadline == Moment::NEVER { Duration::MAX } else { clock::until(deadline) };
+    // The macro turns a single arm into a plain `recv`, so it is given a second that never fires.
+    let nothing = never::<()>();
+    select_biased! {
+        recv(inbox) -> message => message.ok(),
+        recv(nothing) -> _ => None,
+        default(timeout) => None,
     }
 }

@@ -8,7 +8,6 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::cancel::CancelToken;
-use super::spin;
 use crate::clock;
 use crate::moment::Moment;
 use crate::protocol::time::{Awaited, Time};
@@ -108,13 +107,8 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         {
             (sign_up_at, _signed_up) =
                 (Moment::NEVER, Some(tokens.map(|token| Some(token?.wake(&waker)))));
-        } else if awaited == Awaited::Reply {
-            spin::before(
-                || parker.state.load(SeqCst) == WOKEN,
-                || parker.sleep(alarm.min(sign_up_at)),
-            );
         } else {
-            parker.sleep(alarm);
+            parker.sleep(alarm.min(sign_up_at));
         }
     }
 }

@@ -72,8 +72,8 @@ pub fn run() -> Result<bool, Failure> {
         ("the same, 2,000 other processes", crowded, &crowded_peer),
     ] {
         let ratio = runs.median() / peer.median();
-        println!("{title:33}{:>13.1}{ratio:>10.2}  3 {}", runs.median(), verdict(ratio <= 3.0));
-        all_met &= ratio <= 3.0;
+        println!("{title:33}{:>13.1}{ratio:>10.2}  1.5 {}", runs.median(), verdict(ratio <= 1.5));
+        all_met &= ratio <= 1.5;
     }
     Ok(all_met)
 }

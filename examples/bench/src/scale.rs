@@ -24,15 +24,21 @@ const LONGEST_TAKING: Duration = Duration::from_secs(600);
 pub fn run() -> Result<bool, Failure> {
     println!("\nOne client renews its guards on five nodes for {TIME:?}");
     println!(
-        "{:33}{:>6}{:>14}{:>16}{:>14}{:>18}",
-        "", "lost", "bytes a guard", "µs a renewal", "more threads", "more connections"
+        "{:33}{:>12}{:>6}{:>14}{:>16}{:>14}{:>18}",
+        "",
+        "s to take",
+        "lost",
+        "bytes a guard",
+        "µs a renewal",
+        "more threads",
+        "more connections"
     );
     let mut all_met = true;
     for (count, lease) in [FEW, MANY] {
-        let [lost, bytes, micros, threads, sockets] = quiet(|| measure((count, lease)))?;
-        let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0;
+        let [taking, lost, bytes, micros, threads, sockets] = quiet(|| measure((count, lease)))?;
+        let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0 && taking <= 30.0;
         println!(
-            "{:33}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
+            "{:33}{taking:>12.1}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
             format!("{count} guards, {lease:?} lease"),
             verdict(is_met)
         );
@@ -54,7 +60,7 @@ pub fn run() -> Result<bool, Failure> {
 }
 
 /// The figures of [`hold`] on new servers. [`TIME`] must be a whole number of thirds of the lease.
-fn measure((count, lease): Guards) -> Result<[f64; 5], Failure> {
+fn measure((count, lease): Guards) -> Result<[f64; 6], Failure> {
     let servers = Servers::start(5)?;
     let settings = [count as f64, lease.as_secs_f64(), TIME.as_secs_f64()];
     Child::start("guards", &servers.urls())?.ask(&settings)
@@ -76,15 +82,16 @@ fn processor_time() -> Result<Duration, Failure> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
-/// The guards lost, and what the rest cost beyond what one guard does.
-pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 5], Failure> {
+/// The seconds that taking the guards took, the guards lost, and what the rest cost beyond what one guard does.
+pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 6], Failure> {
     let (count, [lease, time]) = (count as usize, [lease, time].map(Duration::from_secs_f64));
     let client = Client::from_env()?;
     let first = client.mutex("first").lease(lease).lock()?;
     thread::sleep(Duration::from_millis(500));
     let before = usage()?;
 
-    let end = Instant::now() + LONGEST_TAKING;
+    let start = Instant::now();
+    let end = start + LONGEST_TAKING;
     let take = |caller| {
         let names = (caller..count).step_by(CALLERS).map(|number| format!("guard-{number}"));
         let left = || end.saturating_duration_since(Instant::now());
@@ -93,6 +100,7 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 5], Failure> {
             .collect::<Result<Vec<_>, _>>()?)
     };
     let guards = on_threads(CALLERS, take)?;
+    let taking = start.elapsed().as_secs_f64();
     let began = processor_time()?;
     thread::sleep(time);
     let (spent, after) = (processor_time()? - began, usage()?);
@@ -103,7 +111,7 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 5], Failure> {
     let micros = spent.as_secs_f64() * 1e6 / renewals;
     // Releasing them one by one would only take time.
     std::mem::forget((first, guards));
-    Ok([lost as f64, bytes / count as f64, micros, threads, sockets])
+    Ok([taking, lost as f64, bytes / count as f64, micros, threads, sockets])
 }
 
 /// The peak of memory early in the load and at its end, and the cycles that it did.
