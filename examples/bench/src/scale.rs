@@ -18,27 +18,21 @@ const FEW: Guards = (10_000, Duration::from_secs(3));
 const MANY: Guards = (100_000, Duration::from_secs(6));
 const TIME: Duration = Duration::from_secs(30);
 const CALLERS: usize = 16;
-/// A client that can hardly renew what it has takes new locks slowly, or never.
-const LONGEST_TAKING: Duration = Duration::from_secs(600);
+/// A client that can hardly renew what it has takes new locks slowly, so it gets only this long.
+const LONGEST_TAKING: Duration = Duration::from_secs(30);
 
 pub fn run() -> Result<bool, Failure> {
     println!("\nOne client renews its guards on five nodes for {TIME:?}");
     println!(
         "{:33}{:>12}{:>6}{:>14}{:>16}{:>14}{:>18}",
-        "",
-        "s to take",
-        "lost",
-        "bytes a guard",
-        "µs a renewal",
-        "more threads",
-        "more connections"
+        "", "taken", "lost", "bytes a guard", "µs a renewal", "more threads", "more connections"
     );
     let mut all_met = true;
     for (count, lease) in [FEW, MANY] {
-        let [taking, lost, bytes, micros, threads, sockets] = quiet(|| measure((count, lease)))?;
-        let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0 && taking <= 30.0;
+        let [taken, lost, bytes, micros, threads, sockets] = quiet(|| measure((count, lease)))?;
+        let is_met = lost + threads + sockets == 0.0 && bytes <= 2048.0 && taken == count as f64;
         println!(
-            "{:33}{taking:>12.1}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
+            "{:33}{taken:>12}{lost:>6}{bytes:>14.0}{micros:>16.1}{threads:>14}{sockets:>18}  {}",
             format!("{count} guards, {lease:?} lease"),
             verdict(is_met)
         );
@@ -82,7 +76,7 @@ fn processor_time() -> Result<Duration, Failure> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
-/// The seconds that taking the guards took, the guards lost, and what the rest cost beyond what one guard does.
+/// The guards that were taken in time, the guards lost, and what the rest cost beyond what one guard does.
 pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 6], Failure> {
     let (count, [lease, time]) = (count as usize, [lease, time].map(Duration::from_secs_f64));
     let client = Client::from_env()?;
@@ -90,17 +84,17 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 6], Failure> {
     thread::sleep(Duration::from_millis(500));
     let before = usage()?;
 
-    let start = Instant::now();
-    let end = start + LONGEST_TAKING;
+    let end = Instant::now() + LONGEST_TAKING;
     let take = |caller| {
         let names = (caller..count).step_by(CALLERS).map(|number| format!("guard-{number}"));
         let left = || end.saturating_duration_since(Instant::now());
-        Ok(names
-            .map(|name| client.mutex(name).lease(lease).try_lock_for(left()))
-            .collect::<Result<Vec<_>, _>>()?)
+        let in_time = names.take_while(|_| !left().is_zero());
+        Ok(in_time
+            .map_while(|name| client.mutex(name).lease(lease).try_lock_for(left()).ok())
+            .collect::<Vec<_>>())
     };
     let guards = on_threads(CALLERS, take)?;
-    let taking = start.elapsed().as_secs_f64();
+    let count = guards.iter().map(Vec::len).sum::<usize>();
     let began = processor_time()?;
     thread::sleep(time);
     let (spent, after) = (processor_time()? - began, usage()?);
@@ -111,7 +105,7 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 6], Failure> {
     let micros = spent.as_secs_f64() * 1e6 / renewals;
     // Releasing them one by one would only take time.
     std::mem::forget((first, guards));
-    Ok([taking, lost as f64, bytes / count as f64, micros, threads, sockets])
+    Ok([count as f64, lost as f64, bytes / count as f64, micros, threads, sockets])
 }
 
 /// The peak of memory early in the load and at its end, and the cycles that it did.
