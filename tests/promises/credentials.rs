@@ -87,7 +87,8 @@ fn a_source_that_hangs_fails_or_panics_costs_only_that_node() {
             "the password source: timed out",
         ),
         (|| "the vault is sealed", "the password source: the vault is sealed"),
-        (|| panic!("on purpose"), "the password source: it panicked"),
+        // This panics without printing a backtrace, which can take longer than the lease.
+        (|| std::panic::resume_unwind(Box::new(())), "the password source: it panicked"),
     ];
     for (trouble, cause) in troubles {
         let servers = Servers::start_with(3, &["--requirepass", "first"]).unwrap();

@@ -118,13 +118,19 @@ fn random_command(random: &mut Rng) -> Vec<Vec<u8>> {
 const SCRIPTS: &[&str] = &[
     "local reply = redis.call(unpack(ARGV))\nreturn reply",
     "local reply = redis.pcall(unpack(ARGV))\nreturn { type(reply), reply }",
-    "return { pcall(redis.call, unpack(ARGV)) }",
-    "for i, word in ipairs(ARGV) do ARGV[i] = tonumber(word) or word end\nreturn redis.pcall(unpack(ARGV))",
+    "for i, word in ipairs(ARGV) do ARGV[i] = string.find(word, '^[1-9]%d?%d?$') and word + 0 or word end\nreturn redis.pcall(unpack(ARGV))",
     "redis.pcall('ZREM', KEYS[1], 'nobody')\nreturn redis.pcall(unpack(ARGV))",
     "redis.pcall('PUBLISH', 'heard', KEYS[1])\nreturn redis.pcall(unpack(ARGV))",
 ];
 
-fn run(seed: u64, wrap: impl Fn(&mut Rng) -> Vec<Vec<u8>>) {
+/// These are compared only with Redis 7.0. Each version has its own form for an error that Lua
+/// catches, and its own spelling of fractions and huge numbers.
+const SCRIPTS_OF_7_0: &[&str] = &[
+    "return { pcall(redis.call, unpack(ARGV)) }",
+    "for i, word in ipairs(ARGV) do ARGV[i] = tonumber(word) or word end\nreturn redis.pcall(unpack(ARGV))",
+];
+
+fn run(seed: u64, wrap: impl Fn(&Pair, &mut Rng) -> Vec<Vec<u8>>) {
     let names = FORMS.iter().filter_map(|form| form.split(' ').next());
     let mut deniable: Vec<_> = names.filter(|&name| name != "NONSENSE").collect();
     deniable.extend(["EVAL", "EVALSHA"]);
@@ -132,19 +138,20 @@ fn run(seed: u64, wrap: impl Fn(&mut Rng) -> Vec<Vec<u8>>) {
     pair.subscribe(b"heard");
     pair.repeat(2500, |pair| {
         pair.vary_faults(&mut random, &deniable);
-        pair.send(&pack(&[wrap(&mut random), random_command(&mut random)].concat()));
+        pair.send(&pack(&[wrap(pair, &mut random), random_command(&mut random)].concat()));
     });
 }
 
 #[test]
 fn commands_do_as_on_a_real_server() {
-    run(1, |_| Vec::new());
+    run(1, |_, _| Vec::new());
 }
 
 #[test]
 fn commands_in_scripts_do_as_on_a_real_server() {
-    run(2, |random| {
-        let source = *random.choice(SCRIPTS).unwrap();
+    run(2, |pair, random| {
+        let is_of_7_0 = pair.is_imitated() && random.u8(..3) == 0;
+        let source = *random.choice(if is_of_7_0 { SCRIPTS_OF_7_0 } else { SCRIPTS }).unwrap();
         let script = redis::Script::new(source);
         let head = match random.u8(..10) {
             // Sent directly, SCRIPT FLUSH makes the next EVALSHA fail.

@@ -19,6 +19,8 @@ const WORDINGS: &[(&str, &str)] = &[
     ("invalid expire time in pexpire", "invalid expire time in 'pexpire' command"),
     ("Unknown subcommand or wrong number of arguments for", "unknown subcommand"),
     ("Lua redis() command arguments", "Command arguments"),
+    ("run the 'script|*' command", "run the 'script' command"),
+    ("run the 'pubsub|*' command", "run the 'pubsub' command"),
     // Redis 7.0.
     ("Lua redis lib command arguments", "Command arguments"),
     ("No matching script. Please use EVAL.", "No matching script."),
@@ -50,9 +52,10 @@ impl Dialect {
     /// differ.
     pub(super) fn request(self, words: &[Text]) -> Option<Vec<&[u8]>> {
         // Valkey takes a bound that starts with a space for no number.
-        let is_spoilt = |place: usize| (2..4).contains(&place) && words[place].0 == b" 1";
+        let start = command_start(words);
+        let is_spoilt = |place| (start + 2..start + 4).contains(&place) && words[place].0 == b" 1";
         let word = |place| if is_spoilt(place) { b"junk" } else { &*words[place].0 };
-        (self == Dialect::Valkey && words[0].0.ends_with(b"RANGEBYSCORE"))
+        (self == Dialect::Valkey && words[start].0.ends_with(b"RANGEBYSCORE"))
             .then(|| (0..words.len()).map(word).collect())
     }
 
@@ -72,7 +75,7 @@ impl Dialect {
             Value::Array(items) => Value::Array(
                 items.into_iter().map(|item| self.reply(item, words, has_both_faults)).collect(),
             ),
-            Value::BulkString(text) if words[0].0.starts_with(b"Z") => {
+            Value::BulkString(text) if words[command_start(words)].0.starts_with(b"Z") => {
                 Value::BulkString(self.score(text))
             }
             Value::ServerError(error) => {
@@ -82,10 +85,22 @@ impl Dialect {
                 if self == Dialect::Valkey && has_both_faults {
                     text = text.replace(OUT_OF_MEMORY, DENIED);
                 }
+                // What a script is told of a bad command varies so much that only the code is compared.
+                if command_start(words) > 0 {
+                    text.truncate(text.find(' ').unwrap_or(text.len()));
+                }
                 Value::SimpleString(format!("-{text}"))
             }
             reply => reply,
         }
+    }
+}
+
+/// Returns where the command begins. In `commands.rs`, a script with the key `a` may be put before it.
+fn command_start(words: &[Text]) -> usize {
+    match words {
+        [name, _, _, key, _, ..] if name.0.starts_with(b"EVAL") && key.0 == b"a" => 4,
+        _ => 0,
     }
 }
 

@@ -7,10 +7,15 @@ const SCRIPTS: &[&str] = &[
     "return { 1.9, -1.9, 2^53, -0.0, true, false, 'a\\0\\255', {}, { {} }, type, nil, 3 }",
     "return { { ok = 'OK' }, { ok = 'a\\nb' }, { err = 'NOPERM a\\r\\nb' }, { err = 'bare' } }",
     "return { { err = 1, 5 }, { ok = true }, { err = 'ERR first', ok = 'second', 1 } }",
-    "return { redis.error_reply('a'), redis.error_reply('-A b'), redis.status_reply('c') }",
     "return { #KEYS, #ARGV, KEYS[1], ARGV[1], ARGV[2] }",
     "return { redis.call('GET', 'none') == false, redis.call('MGET', 'none')[1] == false }",
     "return { redis.call('PING').ok, redis.call('SET', 'a', 1).ok, redis.pcall('ZCARD', 'a').err }",
+];
+
+/// These are compared only with Redis 7.0, because each version raises errors and spells numbers in
+/// its own way.
+const SCRIPTS_OF_7_0: &[&str] = &[
+    "return { redis.error_reply('a'), redis.error_reply('-A b'), redis.status_reply('c') }",
     "local echoes = {}
      for power = -320, 308, 0.37 do
        if power % 50 < 1 or math.abs(power) < 20 then
@@ -38,7 +43,8 @@ const SCRIPTS: &[&str] = &[
 #[test]
 fn scripts_do_as_on_a_real_server() {
     let mut pair = Pair::start();
-    for script in SCRIPTS {
+    let more = if pair.is_imitated() { SCRIPTS_OF_7_0 } else { &[] };
+    for script in SCRIPTS.iter().chain(more) {
         let request = pack(&[b"EVAL", script.as_bytes(), b"1", b"key", b"\xff", b""]);
         pair.repeat(1, |pair| drop(pair.send(&request)));
     }

@@ -69,6 +69,11 @@ impl Pair {
         self.now
     }
 
+    /// Whether the real server is of the version that the memory server imitates.
+    pub(super) fn is_imitated(&self) -> bool {
+        self.dialect == Dialect::Imitated
+    }
+
     pub(super) fn denies(&self, command: &str) -> bool {
         self.denied.contains(&command)
     }

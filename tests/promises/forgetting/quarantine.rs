@@ -83,8 +83,8 @@ fn a_replica_that_missed_the_grant_keeps_newcomers_out_when_it_takes_over() {
 fn a_first_client_sees_that_the_papers_came_from_a_snapshot_or_another_server() {
     let mut servers = start(1);
     works(&client(&servers));
-    let replica = [replica_of(&servers[0])];
     servers[0].run(&["SAVE"]);
+    let replica = [replica_of(&servers[0])];
     servers[0].restart().unwrap();
     replica[0].run(&["REPLICAOF", "NO", "ONE"]);
     for servers in [&servers[..], &replica] {
