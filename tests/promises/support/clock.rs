@@ -30,12 +30,15 @@ impl Clock {
         Server::start_with_env(&[], &variables).unwrap()
     }
 
-    /// Puts the clock this far ahead of ours, and checks that `server` shows it.
+    /// Puts the clock this far ahead of ours, and waits until `server` shows it.
     pub fn set(&self, seconds: i64, server: &Server) {
         let mut file = File::options().write(true).open(self.0.path().join("shift")).unwrap();
         file.write_all(&seconds.to_ne_bytes()).unwrap();
-        let (theirs, _): (i64, i64) = server.query(&["TIME"]);
-        let ours = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
-        assert!((theirs - ours - seconds).abs() < 30);
+        // A server may go on using its last reading for a moment.
+        super::eventually("the server shows the step", || {
+            let (theirs, _): (i64, i64) = server.query(&["TIME"]);
+            let ours = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
+            (theirs - ours - seconds).abs() < 30
+        });
     }
 }
