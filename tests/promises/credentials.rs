@@ -87,8 +87,7 @@ fn a_source_that_hangs_fails_or_panics_costs_only_that_node() {
             "the password source: timed out",
         ),
         (|| "the vault is sealed", "the password source: the vault is sealed"),
-        // This panics without printing a backtrace, which can take longer than the lease.
-        (|| std::panic::resume_unwind(Box::new(())), "the password source: it panicked"),
+        (|| panic!("on purpose"), "the password source: it panicked"),
     ];
     for (trouble, cause) in troubles {
         let servers = Servers::start_with(3, &["--requirepass", "first"]).unwrap();
@@ -103,6 +102,10 @@ fn a_source_that_hangs_fails_or_panics_costs_only_that_node() {
             });
         let client = builder.connect().unwrap();
         let guard = client.mutex("job").lease(secs(3)).lock().unwrap();
+        // A node whose connection closes before it has answered the acquire never votes on this lock.
+        eventually("each server has the key", || {
+            servers.iter().all(|server| signed_in(server, "first").has("job"))
+        });
         has_begun.store(true, SeqCst);
         for server in servers.iter() {
             signed_in(server, "first").run(&["CLIENT", "KILL", "TYPE", "normal"]);
