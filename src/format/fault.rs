@@ -46,16 +46,16 @@ pub enum NodeErrorKind {
     /// The server recently restarted, took over from a primary or was flushed. It is in quarantine,
     /// so its vote does not count yet.
     Restarted,
-    /// The server has live locks of clients with another list of nodes, and a majority of their
-    /// list need not overlap with a majority of ours. Or it is part of a cluster that is in use
-    /// with another count of votes.
-    OtherList,
     /// Fewer replicas than `min_replicas` confirmed the server's grant in time.
     Unreplicated,
     /// Too many of this client's requests are waiting for the node, or the system refused a thread.
     Overloaded,
     /// The answer was not one that a Redis server gives, or was too large.
     Protocol,
+    /// The server has live locks of clients with another list of nodes, and a majority of their
+    /// list need not overlap with a majority of ours. Or it is part of a cluster that is in use
+    /// with another count of votes.
+    OtherList,
 }
 
 impl NodeError {

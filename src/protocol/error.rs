@@ -69,9 +69,6 @@ pub enum Loss {
     /// Someone forced its release.
     #[error("someone forced its release")]
     Forced,
-    /// A node that answered its acquire late said that clients with another list of nodes use it.
-    #[error("a node said too late that clients with another list of nodes use it")]
-    OtherList,
     /// It was turned into a string.
     #[error("it was handed over")]
     HandedOver,
@@ -81,6 +78,9 @@ pub enum Loss {
     /// It was released, perhaps by another process that had its string.
     #[error("it was released")]
     Released,
+    /// A node that answered its acquire late said that clients with another list of nodes use it.
+    #[error("a node said too late that clients with another list of nodes use it")]
+    OtherList,
 }
 
 /// Why a lock is busy.
