@@ -161,25 +161,13 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// Packs `items` into one call. Plain releases run first, and then the other items in order. So
-    /// a holder's acquire or extend must not share a call with its release, which would overtake
-    /// it.
+    /// Packs `items` into one call. Plain releases run first, so a holder's acquire or extend must
+    /// not share a call with its release, which would overtake it. Otherwise each holder's items run
+    /// in order.
     pub(crate) fn new(keys: &Keys, preamble: Preamble, items: &[Item<'_>]) -> Call {
-        let mut order = Vec::with_capacity(items.len());
-        for wanted in [true, false] {
-            let chosen =
-                items.iter().enumerate().filter(|(_, item)| item.is_plain_release() == wanted);
-            order.extend(chosen.map(|(at, item)| (at, item.expected())));
-        }
+        let (order, released, acquired) = running_order(items);
         let item = |(at, _): &(usize, Expected)| &items[*at];
-        let (releases, rest) =
-            order.split_at(order.partition_point(|at| item(at).is_plain_release()));
-        let plain =
-            rest.iter().rev().map(item).take_while(|item| item.is_acquire() && item.is_plain());
-        let (released, acquired) = (releases.len(), order.len() - plain.count());
         let numbers = |at: &(usize, Expected)| item(at).operation.spelled().1;
-        // Names may share a counter, so the highest token must be written last.
-        order[acquired..].sort_by_key(|at| numbers(at)[1]);
         let (releases, others, acquires) =
             (&order[..released], &order[released..acquired], &order[acquired..]);
 
@@ -212,7 +200,25 @@ impl Call {
         for [lease, ..] in acquires.iter().map(numbers) {
             arguments.number(lease);
         }
-        others.iter().map(item).for_each(|item| item.write(keys, &mut key_words, &mut arguments));
+        // Plain extends that follow each other with one lease run together.
+        let lease = |at: &(usize, Expected)| item(at).lease_of_plain_extend();
+        for group in others.chunk_by(|one, next| lease(one).is_some() && lease(one) == lease(next))
+        {
+            let Some(lease) = lease(&group[0]) else {
+                item(&group[0]).write(keys, &mut key_words, &mut arguments);
+                continue;
+            };
+            arguments.text("x").number(group.len()).number(lease);
+            for extend in group.iter().map(item) {
+                key_words.joined(keys.tagged(&extend.target.names[0].bytes));
+                arguments.text(extend.value);
+            }
+            for at in group {
+                let [_, deadline, _] = numbers(at);
+                key_words.text(keys.tombstone(item(at).id));
+                arguments.number(deadline);
+            }
+        }
         Call { keys: key_words, arguments, order }
     }
 
@@ -265,6 +271,32 @@ impl Call {
     }
 }
 
+/// Returns the items in the order in which they are to run, and where in it the plain releases end
+/// and the plain acquires begin.
+fn running_order(items: &[Item<'_>]) -> (Vec<(usize, Expected)>, usize, usize) {
+    let (mut order, mut others, mut acquires) = (Vec::with_capacity(items.len()), vec![], vec![]);
+    // A plain acquire goes to the end if that takes it past nothing but other holders' plain extends.
+    let mut may_go_last = true;
+    for (at, item) in items.iter().enumerate().rev() {
+        let is_its_own = |(later, _): &(usize, Expected)| items[*later].id == item.id;
+        if item.is_plain_release() {
+            order.push((at, item.expected()));
+        } else if may_go_last && item.is_plain_acquire() && !others.iter().any(is_its_own) {
+            acquires.push((at, item.expected()));
+        } else {
+            may_go_last &= item.lease_of_plain_extend().is_some();
+            others.push((at, item.expected()));
+        }
+    }
+    order.reverse();
+    let (released, acquired) = (order.len(), order.len() + others.len());
+    order.extend(others.into_iter().rev());
+    // Names may share a counter, so the highest token must be written last.
+    acquires.sort_unstable_by_key(|(at, _)| (items[*at].operation.spelled().1[1], *at));
+    order.extend(acquires);
+    (order, released, acquired)
+}
+
 impl Operation<'_> {
     /// Returns the operation's letter, and those of its arguments that are numbers.
     fn spelled(self) -> (&'static str, [u64; 3]) {
@@ -294,10 +326,6 @@ impl Operation<'_> {
 }
 
 impl Item<'_> {
-    fn is_acquire(&self) -> bool {
-        matches!(self.operation, Operation::Acquire { .. })
-    }
-
     fn expected(&self) -> Expected {
         match self.operation {
             Operation::Acquire { .. } => Expected::Grant,
@@ -317,9 +345,20 @@ impl Item<'_> {
             && self.note.is_none()
     }
 
+    fn is_plain_acquire(&self) -> bool {
+        matches!(self.operation, Operation::Acquire { .. }) && self.is_plain()
+    }
+
     fn is_plain_release(&self) -> bool {
         matches!(self.operation, Operation::Release { keep: 0, tombstone: 0, .. })
             && self.is_plain()
+    }
+
+    fn lease_of_plain_extend(&self) -> Option<u64> {
+        match self.operation {
+            Operation::Extend { lease, .. } if self.is_plain() => Some(lease),
+            _ => None,
+        }
     }
 
     /// Adds the item to the call, in the form that `lua/operations.lua` reads.
@@ -337,11 +376,6 @@ impl Item<'_> {
         if let Some((key, text)) = stored {
             key_words.text(key);
             arguments.text(letter).text(text).number(first);
-            return;
-        }
-        if matches!(self.operation, Operation::Extend { .. }) && self.is_plain() {
-            key_words.joined(keys.tagged(&target.names[0].bytes)).text(keys.tombstone(self.id));
-            arguments.text("x").text(self.value).number(first).number(second);
             return;
         }
         key_words.text(keys.tombstone(self.id));
@@ -400,5 +434,33 @@ impl Words {
 
     fn number(&mut self, number: impl itoa::Integer) -> &mut Words {
         self.text(itoa::Buffer::new().format(number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ACQUIRE: Operation<'_> =
+        Operation::Acquire { lease: 1, proposal: 1, sums_shares: false, park: None };
+    const EXTEND: Operation<'_> = Operation::Extend { lease: 1, deadline: 0 };
+
+    /// Returns the order in which these operations run. Each comes with its holder's id.
+    fn order_of(operations: &[(Operation<'_>, u128)]) -> Vec<usize> {
+        let name = Keys::new(Vec::new()).unwrap().lock(b"name").unwrap();
+        let (target, mode) = (&Target::one(name, Mode::Exclusive), Mode::Exclusive);
+        let mut items = Vec::new();
+        for &(operation, id) in operations {
+            let id = Uuid::from_u128(id);
+            items.push(Item { operation, id, target, mode, value: "", note: None, place: None });
+        }
+        running_order(&items).0.into_iter().map(|(at, _)| at).collect()
+    }
+
+    #[test]
+    fn a_plain_acquire_is_overtaken_only_by_the_extends_of_other_holders() {
+        assert_eq!(order_of(&[(ACQUIRE, 1), (EXTEND, 2)]), [1, 0]);
+        assert_eq!(order_of(&[(ACQUIRE, 1), (EXTEND, 1)]), [0, 1]);
+        assert_eq!(order_of(&[(ACQUIRE, 1), (Operation::Inspect, 2)]), [0, 1]);
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redis::{Value, cmd};
-use uuid::Uuid;
 
 use super::fault::Fault;
 use super::info::Incarnation;
@@ -85,6 +84,15 @@ fn words(bytes: &[u8]) -> Vec<&str> {
 
 fn time(millis: &str) -> Option<Duration> {
     millis.parse().ok().map(Duration::from_millis)
+}
+
+impl Origin {
+    /// Writes the field `origin` for the data whose stamp has `id`, with `met` as the node's time.
+    fn write(&self, id: &str, met: &str) -> String {
+        let (server, wall) = (self.incarnation.write(), self.wall.as_millis());
+        let settled = self.settled.map_or("-".into(), |since| since.as_millis().to_string());
+        format!("{id} {server} {met} {wall} {settled} {}", self.head_start.as_millis())
+    }
 }
 
 impl State {
@@ -180,10 +188,9 @@ impl Papers {
 
 impl Amendment<'_> {
     /// Writes a new stamp, which says that the node's data begins now.
-    pub(crate) fn new_stamp(mut self, id: Uuid, server: &Incarnation, wall: Duration) -> Self {
-        let id = id.simple().to_string();
+    pub(crate) fn new_stamp(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
         self.stamp = format!("{:-<STAMP_LENGTH$}", format!("{id} {NOW} "));
-        self.first_met(&id, server, wall)
+        self.first_met(id, server, wall)
     }
 
     /// Gives an origin to a stamp that has none, or whose origin names no server.
@@ -193,17 +200,15 @@ impl Amendment<'_> {
     }
 
     fn first_met(mut self, id: &str, server: &Incarnation, wall: Duration) -> Self {
-        self.origin = format!("{id} {} {NOW} {} - 0", server.write(), wall.as_millis());
-        self.state = id.into();
+        let (incarnation, zero) = (server.clone(), Duration::ZERO);
+        let origin = Origin { incarnation, met: zero, wall, settled: None, head_start: zero };
+        (self.origin, self.state) = (origin.write(id, NOW), id.into());
         self
     }
 
     pub(crate) fn origin(mut self, origin: &Origin) -> Self {
-        let (id, server) = (self.papers.stamp.id().unwrap_or_default(), origin.incarnation.write());
-        let [met, wall, head_start] =
-            [origin.met, origin.wall, origin.head_start].map(|time| time.as_millis());
-        let settled = origin.settled.map_or("-".into(), |since| since.as_millis().to_string());
-        self.origin = format!("{id} {server} {met} {wall} {settled} {head_start}");
+        let id = self.papers.stamp.id().unwrap_or_default();
+        self.origin = origin.write(id, &origin.met.as_millis().to_string());
         self
     }
 

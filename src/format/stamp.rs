@@ -2,12 +2,28 @@
 
 use std::time::Duration;
 
+use uuid::Uuid;
+
 use super::lists::ListId;
 
 /// The text that identifies a node's data. It comes with every vote, and a new id in it means that
 /// the earlier data was lost.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) Vec<u8>);
+
+/// Related ids share this many digits.
+const SHARED_DIGITS: usize = 16;
+
+/// Makes the id of a new stamp from `random`. If `earlier` is given, the two ids are related.
+pub(crate) fn new_id(random: Uuid, earlier: Option<&str>) -> String {
+    let shared = earlier.and_then(|id| id.get(..SHARED_DIGITS)).unwrap_or_default();
+    [shared, &random.simple().to_string()[shared.len()..]].concat()
+}
+
+/// Whether two ids are the same, or are known to be of one node before and after a failover.
+pub(crate) fn are_related(one: &str, other: &str) -> bool {
+    one.bytes().take(SHARED_DIGITS).eq(other.bytes().take(SHARED_DIGITS))
+}
 
 impl Stamp {
     /// Returns the stamp's id, and when it was written on the node's clock.
@@ -39,5 +55,20 @@ impl Stamp {
 
     pub(crate) fn written(&self) -> Option<Duration> {
         self.parts().map(|(_, written)| written)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_id_is_related_only_to_the_one_that_it_is_made_from() {
+        let [first, second] = [1, 2].map(|digit| Uuid::from_bytes([digit; 16]));
+        let earlier = new_id(first, None);
+        let later = new_id(second, Some(&earlier));
+        assert!(later != earlier && later.len() == 32);
+        assert!(are_related(&earlier, &later));
+        assert!(!are_related(&earlier, &new_id(second, None)));
     }
 }

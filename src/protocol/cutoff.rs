@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use super::error::Error;
 use super::quorum::Quorum;
-use super::time::{Awaited, Time, until};
+use super::time::{Time, until};
 use super::vote::round::{Enough, Round, Votes};
 use crate::moment::Moment;
 
@@ -29,13 +29,8 @@ impl<'a> Cutoff<'a> {
     }
 
     /// Waits until `is_ready`, until `deadline`, or until the cutoff.
-    pub(crate) async fn until(
-        self,
-        deadline: Moment,
-        awaited: Awaited,
-        mut is_ready: impl FnMut(&Waker) -> bool,
-    ) {
-        until(self.time, deadline.min(self.deadline), awaited, |waker| {
+    pub(crate) async fn until(self, deadline: Moment, mut is_ready: impl FnMut(&Waker) -> bool) {
+        until(self.time, deadline.min(self.deadline), |waker| {
             is_ready(waker) || (self.cancellation)().is_some()
         })
         .await;
@@ -43,7 +38,7 @@ impl<'a> Cutoff<'a> {
 
     /// Returns the votes once they are `enough`, or as they are at `deadline` or the cutoff.
     pub(crate) async fn votes(self, round: &Round, enough: Enough, deadline: Moment) -> Votes {
-        self.until(deadline, Awaited::Reply, |waker| round.has(enough, waker)).await;
+        self.until(deadline, |waker| round.has(enough, waker)).await;
         round.votes()
     }
 }

@@ -13,7 +13,7 @@ use super::node::trust::age;
 use super::node::trust::data::QuarantineRule;
 use super::quorum::{Quorum, STRAGGLERS};
 use super::settings::RestartPolicy;
-use super::time::{Awaited, pause};
+use super::time::pause;
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::greeting::Greeting;
@@ -60,7 +60,7 @@ pub(crate) async fn check(
     cutoff.votes(&probe, Tally::is_complete, host.now() + STRAGGLERS).await;
     // Nodes that only lack the copies from the others get them in a moment.
     cutoff
-        .until(deadline, Awaited::Change, |waker| {
+        .until(deadline, |waker| {
             lock(&quorum.trust).watch(waker);
             is_clear() || !heal::is_holding_up(quorum)
         })

@@ -12,16 +12,7 @@ pub(crate) trait Time: Send + Sync {
     fn now(&self) -> Moment;
 
     /// Asks the host to poll the present future again at `at`, or sooner.
-    fn wake_at(&self, at: Moment, awaited: Awaited);
-}
-
-/// What a wait is for, which tells the host whether it is likely to be over soon.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Awaited {
-    /// A node's reply, which may be only microseconds away.
-    Reply,
-    /// Anything else, such as a wake-up or the end of a pause.
-    Change,
+    fn wake_at(&self, at: Moment);
 }
 
 /// Waits until `is_ready` or `deadline`, and returns whether it is ready. `is_ready` is given a
@@ -29,7 +20,6 @@ pub(crate) enum Awaited {
 pub(crate) async fn until(
     time: &dyn Time,
     deadline: Moment,
-    awaited: Awaited,
     mut is_ready: impl FnMut(&Waker) -> bool,
 ) -> bool {
     poll_fn(|context| {
@@ -38,7 +28,7 @@ pub(crate) async fn until(
         } else if time.now() >= deadline {
             Poll::Ready(false)
         } else {
-            time.wake_at(deadline, awaited);
+            time.wake_at(deadline);
             Poll::Pending
         }
     })
@@ -47,7 +37,7 @@ pub(crate) async fn until(
 
 /// Sleeps for `span`, but stops if it is polled while `is_cut_short`.
 pub(crate) async fn pause(time: &dyn Time, span: Duration, is_cut_short: impl Fn() -> bool) {
-    until(time, time.now() + span, Awaited::Change, |_| is_cut_short()).await;
+    until(time, time.now() + span, |_| is_cut_short()).await;
 }
 
 /// [`join`] runs at most this many futures at once, whose requests fill half of a lane's queue.

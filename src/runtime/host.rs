@@ -15,7 +15,7 @@ use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
 use crate::protocol::host::{Event, Host};
-use crate::protocol::time::{Awaited, Time};
+use crate::protocol::time::Time;
 use crate::protocol::vote::request::Message;
 
 pub(super) struct SystemHost {
@@ -30,8 +30,8 @@ impl Time for SystemHost {
         SystemTime.now()
     }
 
-    fn wake_at(&self, at: Moment, awaited: Awaited) {
-        SystemTime.wake_at(at, awaited);
+    fn wake_at(&self, at: Moment) {
+        SystemTime.wake_at(at);
     }
 }
 

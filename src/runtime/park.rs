@@ -10,22 +10,20 @@ use std::time::Duration;
 use super::cancel::CancelToken;
 use crate::clock;
 use crate::moment::Moment;
-use crate::protocol::time::{Awaited, Time};
+use crate::protocol::time::Time;
 use crate::sync::lock;
 
-/// All threads share a cancel token, so signing up with it takes a contended lock. A call that only
-/// waits for replies puts that off for this long, and most are over by then.
+/// All threads share a cancel token, so signing up with it takes a contended lock. A call puts
+/// that off for this long, and most are over by then.
 const BRIEF: Duration = Duration::from_millis(20);
 
 const AWAKE: u8 = 0;
 const ASLEEP: u8 = 1;
 const WOKEN: u8 = 2;
 
-const NO_ALARM: (Moment, Awaited) = (Moment::NEVER, Awaited::Change);
-
 thread_local! {
-    /// The future that this thread is polling notes here when it must be polled again, and why.
-    static ALARM: Cell<(Moment, Awaited)> = const { Cell::new(NO_ALARM) };
+    /// The future that this thread is polling notes here when it must be polled again.
+    static ALARM: Cell<Moment> = const { Cell::new(Moment::NEVER) };
     static PARKER: Arc<Parker> = Arc::default();
 }
 
@@ -37,11 +35,9 @@ impl Time for SystemTime {
         clock::now()
     }
 
-    fn wake_at(&self, at: Moment, awaited: Awaited) {
-        // A future may wait for many things at once, so the earliest time and the most urgent
-        // reason win.
-        let (earlier, before) = ALARM.get();
-        ALARM.set((at.min(earlier), if before == Awaited::Reply { before } else { awaited }));
+    fn wake_at(&self, at: Moment) {
+        // A future may wait for many things at once, so the earliest time wins.
+        ALARM.set(at.min(ALARM.get()));
     }
 }
 
@@ -97,18 +93,15 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
     loop {
         parker.state.store(AWAKE, SeqCst);
-        ALARM.set(NO_ALARM);
+        ALARM.set(Moment::NEVER);
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
-        let (alarm, awaited) = ALARM.get();
-        if sign_up_at != Moment::NEVER
-            && (awaited == Awaited::Change || clock::has_passed(sign_up_at))
-        {
+        if sign_up_at != Moment::NEVER && clock::has_passed(sign_up_at) {
             (sign_up_at, _signed_up) =
                 (Moment::NEVER, Some(tokens.map(|token| Some(token?.wake(&waker)))));
         } else {
-            parker.sleep(alarm.min(sign_up_at));
+            parker.sleep(ALARM.get().min(sign_up_at));
         }
     }
 }

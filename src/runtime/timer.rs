@@ -18,7 +18,7 @@ use crate::protocol::error::Loss;
 use crate::protocol::lease::held::Lease;
 use crate::protocol::lease::renewal::{first_due, tick};
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, Time};
+use crate::protocol::time::Time;
 use crate::sync::lock;
 
 /// The timer shares its thread, so it lets the other work run after this many leases in a row.
@@ -168,7 +168,7 @@ impl Timer {
             None => planned,
         };
         agenda.waker = Some(waker.clone());
-        SystemTime.wake_at(agenda.wakes_at, Awaited::Change);
+        SystemTime.wake_at(agenda.wakes_at);
         Poll::Pending
     }
 

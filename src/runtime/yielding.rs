@@ -118,4 +118,17 @@ mod tests {
         assert!(!rests(5));
         assert!(rests(2));
     }
+
+    #[test]
+    fn one_long_yield_after_a_rest_starts_another() {
+        let mut lane = Yielding::new();
+        for _ in 0..MOST_SCORE / PENALTY {
+            lane.note_long_yield(Moment::ORIGIN);
+        }
+        lane.rests_until = Moment::ORIGIN;
+        lane.around(1, || true, || Some(()));
+        let now = clock::now();
+        lane.note_long_yield(now);
+        assert_eq!(lane.rests_until, now + REST);
+    }
 }

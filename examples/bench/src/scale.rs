@@ -89,9 +89,16 @@ pub fn hold([count, lease, time]: [f64; 3]) -> Result<[f64; 6], Failure> {
         let names = (caller..count).step_by(CALLERS).map(|number| format!("guard-{number}"));
         let left = || end.saturating_duration_since(Instant::now());
         let in_time = names.take_while(|_| !left().is_zero());
-        Ok(in_time
-            .map_while(|name| client.mutex(name).lease(lease).try_lock_for(left()).ok())
-            .collect::<Vec<_>>())
+        let mut guards = Vec::new();
+        for name in in_time {
+            match client.mutex(name).lease(lease).try_lock_for(left()) {
+                Ok(guard) => guards.push(guard),
+                // The last call may be cut short by the end of the time.
+                Err(_) if left().is_zero() => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(guards)
     };
     let guards = on_threads(CALLERS, take)?;
     let count = guards.iter().map(Vec::len).sum::<usize>();

@@ -71,29 +71,44 @@ if acquires > 0 or ARGV[a] then
 end
 
 while ARGV[a] do
-  done = done + 1
   if ARGV[a] == 'x' then
-    -- A plain extend. Its keys are the lock and the tombstone, and its arguments the value, lease and deadline.
-    local lock, value, lease = KEYS[k], ARGV[a + 1], ARGV[a + 2]
-    local found, witnesses = try('MGET', lock, KEYS[k + 1]), try('HMGET', KEYS[1], 'held:' .. lock, 'ended:' .. KEYS[k + 1])
-    local node_end, wall_end, holder = string.match(witnesses[1] or '', '^(%d+) (%d+) %d+ %x* (.*)')
-    -- The usual extend finds its key and its witness, and makes both last longer.
-    local left = now and found[1] == value and holder == value and not found[2] and not witnesses[2]
-      and node_end - lease <= now and wall_end - lease <= ARGV[4] + 0 and try('PTTL', lock)
-    local witness = type(left) == 'number' and left <= lease + 0 and try('PEXPIRE', lock, lease) == 1
-      and string.format('%.0f %.0f %s %s ', now + lease, ARGV[4] + lease, lease, ARGV[5]) .. value
-    if witness and try('HSET', KEYS[1], 'held:' .. lock, witness) == 0 then
-      replies[done] = 1
-    else
-      local claim = { mode = 'exclusive', value = value, tombstone = KEYS[k + 1], names = { { lock = lock } } }
-      replies[done] = general().perform('e', claim, lease, ARGV[a + 3])
+    -- These are plain extends with one lease. Their keys are all locks and then all tombstones. Their
+    -- arguments are their count, the lease, all values and all deadlines.
+    local count, lease, fields, writes, n = ARGV[a + 1] + 0, ARGV[a + 2], {}, {}, 0
+    for i = 1, 2 * count do
+      fields[i] = (i <= count and 'held:' or 'ended:') .. KEYS[k + i - 1]
     end
-    k, a = k + 2, a + 4
+    local found, stored = try('MGET', unpack(KEYS, k, k + 2 * count - 1)), try('HMGET', KEYS[1], unpack(fields))
+    local ms, ends, wall_ends = lease + 0, (now or 0) + lease, ARGV[4] + lease
+    local terms = string.format('%.0f %.0f %s %s ', ends, wall_ends, lease, ARGV[5])
+    -- The usual extend finds its key, its witness and no tombstone, and makes the first two last longer.
+    -- Any other is left without a reply here, and the next loop passes it to `general()`.
+    for i = 1, now and count or 0 do
+      local lock, value = KEYS[k + i - 1], ARGV[a + 2 + i]
+      local old_end, old_wall_end = string.match(stored[i] or '', '^(%d+) (%d+) ')
+      local left = found[i] == value and not found[count + i] and not stored[count + i]
+        and old_end and old_end + 0 <= ends and old_wall_end + 0 <= wall_ends and try('PTTL', lock)
+      if type(left) == 'number' and left <= ms and try('PEXPIRE', lock, lease) == 1 then
+        writes[n + 1], writes[n + 2] = fields[i], terms .. value
+        replies[done + i], n = 1, n + 2
+      end
+    end
+    local is_written = n > 0 and try('HSET', KEYS[1], unpack(writes)) == 0
+    for i = 1, count do
+      if not (is_written and replies[done + i]) then
+        local names = { { lock = KEYS[k + i - 1] } }
+        local claim = { mode = 'exclusive', value = ARGV[a + 2 + i], tombstone = KEYS[k + count + i - 1], names = names }
+        replies[done + i] = general().perform('e', claim, lease, ARGV[a + 2 + count + i])
+      end
+    end
+    done, k, a = done + count, k + 2 * count, a + 3 + 2 * count
   elseif ARGV[a] == 'R' or ARGV[a] == 'W' then
     -- A read or a write of a job's record. It has one key, and two arguments.
+    done = done + 1
     local ok, reply = pcall(records()[ARGV[a]], KEYS[k], ARGV[a + 1], ARGV[a + 2])
     replies[done], k, a = (ok or type(reply) == 'table') and reply or { err = reply }, k + 1, a + 3
   else
+    done = done + 1
     replies[done], k, a = general().run(k, a)
     chores = chores == '' and replies[done] == 0 and 's' or chores
   end

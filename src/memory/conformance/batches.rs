@@ -215,7 +215,7 @@ fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
         Incarnation { run_id: random.choice([run_id, "other"]).map(Into::into), followed: None };
     let list = |id| List { id, as_of: (wall, wall), members: Vec::new() };
     let amendment = match random.u8(..7) {
-        0..3 => papers.amend().new_stamp(STAMP_ID, &server, wall),
+        0..3 => papers.amend().new_stamp(&STAMP_ID.simple().to_string(), &server, wall),
         3 => papers.amend().state(&State::New),
         4 | 5 => {
             let (ours, theirs) = (random_list(random), [list(random_list(random))]);

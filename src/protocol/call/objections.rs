@@ -9,7 +9,6 @@ use crate::moment::Moment;
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::node::trust::lists::{self, RELIED_ON};
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
-use crate::protocol::time::Awaited;
 use crate::protocol::vote::round::{Round, Votes};
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
@@ -24,7 +23,7 @@ const GRACE: Duration = Duration::from_millis(50);
 pub(super) async fn wait_before_first_lock(quorum: &Quorum, cutoff: Cutoff<'_>) {
     let host = &*quorum.host;
     if let Some(end) = quorum.first_use.held_off_until() {
-        cutoff.until(end, Awaited::Change, |_| false).await;
+        cutoff.until(end, |_| false).await;
     }
     if quorum.first_use.is_over.load(Relaxed) {
         return;
@@ -39,7 +38,7 @@ pub(super) async fn wait_before_first_lock(quorum: &Quorum, cutoff: Cutoff<'_>) 
     let all_have_tried =
         || quorum.nodes.iter().all(|node| node.health.is_up() || node.health.fault().is_some());
     cutoff
-        .until(deadline, Awaited::Reply, |waker| {
+        .until(deadline, |waker| {
             lock(&quorum.trust).watch(waker);
             all_have_tried()
         })

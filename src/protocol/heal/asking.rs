@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::format::page::Page;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, until};
+use crate::protocol::time::until;
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Round, Votes};
@@ -32,7 +32,7 @@ pub(super) async fn ask(quorum: &Quorum, node: usize, claim: &Arc<Claim>, op: Op
 
 pub(super) async fn wait(quorum: &Quorum, round: &Round) -> Votes {
     let deadline = quorum.host.now() + quorum.settings.longest_answer();
-    until(&*quorum.host, deadline, Awaited::Change, |waker| {
+    until(&*quorum.host, deadline, |waker| {
         lock(&quorum.trust).watch(waker);
         round.has(Tally::is_complete, waker) || quorum.is_closed()
     })

@@ -17,7 +17,7 @@ use self::asking::{ask, read_page, wait};
 use self::copy::CopyError;
 use super::node::trust::data::Fill;
 use super::quorum::{Quorum, STRAGGLERS};
-use super::time::{Awaited, join, until};
+use super::time::{join, until};
 use super::vote::claim::Claim;
 use super::vote::request::Op;
 use super::vote::set::NodeSet;
@@ -45,7 +45,7 @@ pub(crate) async fn serve(quorum: &Quorum) {
         };
         let next = || (0..size).filter_map(due).min().unwrap_or(Moment::NEVER);
         let planned = next();
-        until(host, planned, Awaited::Change, |waker| {
+        until(host, planned, |waker| {
             lock(&quorum.trust).watch(waker);
             quorum.is_closed() || next() < planned
         })
@@ -81,7 +81,7 @@ pub(crate) fn is_holding_up(quorum: &Quorum) -> bool {
 /// release that may yet need a tombstone.
 pub(crate) async fn linger(quorum: &Quorum) {
     let deadline = quorum.host.now() + quorum.settings.node_timeout;
-    until(&*quorum.host, deadline, Awaited::Change, |waker| {
+    until(&*quorum.host, deadline, |waker| {
         lock(&quorum.trust).watch(waker);
         !is_holding_up(quorum)
     })

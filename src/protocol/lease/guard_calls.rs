@@ -13,7 +13,7 @@ use crate::moment::{Moment, millis};
 use crate::protocol::error::Error;
 use crate::protocol::host::{Callback, Event};
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, Time, until};
+use crate::protocol::time::{Time, until};
 use crate::protocol::validity::check_span;
 use crate::sync::lock;
 
@@ -30,7 +30,7 @@ impl Lease {
             && time.now() < deadline
         {
             let has_ended = |_: &Waker| lock(&self.state).end.is_some();
-            until(time, deadline.min(valid_until), Awaited::Change, has_ended).await;
+            until(time, deadline.min(valid_until), has_ended).await;
         }
         lock(&self.state).wakers.retain(|waker| !waker.will_wake(&ours));
         self.valid_until(time).is_err()

@@ -46,6 +46,11 @@ impl Turns {
         late_at != Moment::NEVER && time.now() >= late_at
     }
 
+    /// Whether so many renewals are on their way that lock calls are kept waiting behind them.
+    pub(super) fn are_many(&self) -> bool {
+        lock(&self.state).running > self.window / 32
+    }
+
     /// Asks for a turn for a renewal that was `due` then. If it has to wait, `waker` is woken when
     /// it comes.
     pub(super) fn take(self: &Arc<Turns>, due: Moment, valid_until: Moment, waker: &Waker) -> Turn {

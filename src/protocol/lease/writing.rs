@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, until};
+use crate::protocol::time::until;
 use crate::protocol::vote::claim::Claim;
 
 /// A lane that is no further than this behind the majority is not slow, however quick that was.
@@ -24,8 +24,7 @@ pub(super) async fn wait_until_written(quorum: &Quorum, claim: &Claim, took: Dur
     for node in unwritten.iter() {
         let allowance = &quorum.nodes[node].allowance;
         let deadline = began + allowance.left(began);
-        let is_written =
-            until(host, deadline, Awaited::Reply, |waker| written.has(node, waker)).await;
+        let is_written = until(host, deadline, |waker| written.has(node, waker)).await;
         // A node that is about as quick as the majority is well, and keeps its allowance.
         let now = host.now();
         if !is_written {

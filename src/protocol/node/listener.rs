@@ -9,7 +9,7 @@ use crate::format::wake_up::WakeUp;
 use crate::moment::Moment;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, until};
+use crate::protocol::time::until;
 use crate::sync::lock;
 
 const AFTER_FAILURE: Duration = Duration::from_millis(250);
@@ -30,12 +30,12 @@ pub(crate) async fn listen(quorum: &Quorum, node: usize, mut subscriber: impl Su
     let (host, subscriptions) = (&*quorum.host, &quorum.subscriptions);
     let mut not_before = Moment::ORIGIN;
     loop {
-        until(host, not_before, Awaited::Change, |waker| {
+        until(host, not_before, |waker| {
             subscriptions.idle(node, waker);
             quorum.is_closed()
         })
         .await;
-        until(host, Moment::NEVER, Awaited::Change, |waker| {
+        until(host, Moment::NEVER, |waker| {
             subscriptions.idle(node, waker);
             quorum.is_closed() || is_needed(quorum, node)
         })

@@ -11,5 +11,4 @@ pub(crate) mod lane;
 pub(crate) mod listener;
 mod outbox;
 pub(crate) mod role;
-mod round_trip;
 pub(crate) mod trust;

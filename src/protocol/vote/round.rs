@@ -13,7 +13,7 @@ use crate::format::remarks::Ending;
 use crate::format::reply::{Answer, Contents, Refusal};
 use crate::moment::Moment;
 use crate::protocol::node::trust::data::{DataState, Fill, QuarantineRule};
-use crate::protocol::time::{Awaited, Time, until};
+use crate::protocol::time::{Time, until};
 use crate::sync::lock;
 
 /// Says whether a tally has all the votes that the caller is waiting for.
@@ -98,7 +98,7 @@ impl Round {
 
     /// Returns the votes once they are `enough`, or as they are at `deadline`.
     pub(crate) async fn wait(&self, time: &dyn Time, enough: Enough, deadline: Moment) -> Votes {
-        until(time, deadline, Awaited::Reply, |waker| self.has(enough, waker)).await;
+        until(time, deadline, |waker| self.has(enough, waker)).await;
         self.votes()
     }
 

@@ -54,8 +54,6 @@ pub struct Checker {
     /// When each holder's release, or its forced release, was confirmed.
     pub released: BTreeMap<Uuid, Duration>,
     pub forced: BTreeMap<Uuid, Duration>,
-    /// When each repair began and ended.
-    pub repairs: Vec<(Duration, Duration)>,
     /// The calls whose guards were released with a `min_hold`, their ids, and when that ends.
     pub kept: Vec<(Call, Uuid, Duration)>,
     /// Lists that are at odds take turns on nodes of their own, whose counters differ.
@@ -82,7 +80,6 @@ impl Checker {
             evicted: BTreeSet::new(),
             released: BTreeMap::new(),
             forced: BTreeMap::new(),
-            repairs: Vec::new(),
             kept: Vec::new(),
             are_lists_at_odds: false,
             freezes: Vec::new(),
@@ -203,13 +200,6 @@ impl Checker {
     pub fn downgrade(&mut self, lease: &Rc<Lease>) {
         let guards = self.guards.iter_mut().filter(|guard| Rc::ptr_eq(&guard.lease, lease));
         guards.for_each(|guard| guard.call.mode = Mode::Read);
-    }
-
-    /// Whether a repair may have read a lock before its release, and copied it afterwards.
-    pub fn was_being_repaired(&self, released: Duration, lease: Duration) -> bool {
-        self.repairs
-            .iter()
-            .any(|(began, ended)| *began <= released && released <= ended.saturating_add(lease))
     }
 
     fn check_min_hold(&mut self, call: &Call) {

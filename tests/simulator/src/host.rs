@@ -12,7 +12,7 @@ use crate::format::fault::Fault;
 use crate::history::{self, About};
 use crate::moment::Moment;
 use crate::protocol::host::{self, Event};
-use crate::protocol::time::{Awaited, Time};
+use crate::protocol::time::Time;
 use crate::protocol::vote::request::Message;
 use crate::sync::lock;
 use crate::{dice, executor};
@@ -88,7 +88,7 @@ impl Time for Host {
         Moment::ORIGIN + self.monotonic.read()
     }
 
-    fn wake_at(&self, at: Moment, _: Awaited) {
+    fn wake_at(&self, at: Moment) {
         executor::wake_at(self.when(at));
     }
 }

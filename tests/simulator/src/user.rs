@@ -106,10 +106,7 @@ impl User {
         let all: BTreeSet<_> = all.into_iter().chain(witnessed).collect();
         let records: Vec<_> = all.iter().filter_map(|key| keys.runs_at(key.as_bytes())).collect();
         note(About::Fault, "repair", format_args!("by {}", self.process));
-        let number = self.world.checker.borrow().repairs.len();
-        self.world.checker.borrow_mut().repairs.push((now(), NEVER));
         let repaired = repair(&self.process.quorum, &locks, &records).await;
-        self.world.checker.borrow_mut().repairs[number].1 = now();
         for node in repaired.iter().filter(|node| node.locks() > 0) {
             note(
                 About::Fault,

@@ -314,8 +314,8 @@ fn has_extend(packed: &[u8]) -> bool {
 }
 
 /// A late extend may put a released lock on a node that the release is yet to reach, but it may not
-/// give it a majority again, or come after the release has been given up. A repair's copies may
-/// make a majority of a lock that is released meanwhile, until it takes them back. The rolling play checks that.
+/// give it a majority again, or come after the release has been given up. That goes for a repair's
+/// copies too, which are extends.
 fn run_late_extend(
     network: &Network,
     checker: &Checker,
@@ -351,8 +351,7 @@ fn run_late_extend(
             let count = (0..network.nodes.len())
                 .filter(|other| holders(*other, &name).contains(&id))
                 .count();
-            let has_majority =
-                2 * count > network.nodes.len() && !checker.was_being_repaired(*released, lease);
+            let has_majority = 2 * count > network.nodes.len();
             if has_majority || now() > *released + lease {
                 let detail = format!(
                     "{id:.8} is back on node {node}, and on {count} in all, {:?} after its release",

@@ -14,7 +14,6 @@ use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 use crate::protocol::quorum::{Quorum, STRAGGLERS};
-use crate::protocol::time::Awaited;
 use crate::protocol::vote::claim::{Claim, Place};
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Enough, Round};
@@ -72,7 +71,7 @@ impl<'a> InLine<'a> {
         self.listens = true;
         let deadline = now + quorum.settings.node_timeout.min(LONGEST_SUBSCRIBING);
         cutoff
-            .until(deadline, Awaited::Change, |waker| {
+            .until(deadline, |waker| {
                 // Each change in the subscriptions wakes the inbox.
                 self.inbox.woken_by(waker);
                 quorum.is_majority(quorum.subscriptions.tried().len())
@@ -144,7 +143,7 @@ pub(crate) async fn sleep(
 ) -> bool {
     let mut was_woken = false;
     Cutoff::new(call.quorum, Moment::NEVER, call.cancellation)
-        .until(end, Awaited::Change, |waker| {
+        .until(end, |waker| {
             let Some(InLine { inbox, parked, .. }) = in_line else { return false };
             was_woken = !(inbox.woken_by(waker) & heeds).is_empty();
             was_woken || parked.as_ref().is_some_and(|parked| parked.has_grant(waker))

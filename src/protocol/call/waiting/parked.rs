@@ -10,7 +10,6 @@ use crate::moment::Moment;
 use crate::protocol::call::acquire::{Acquire, Grant, LockCall};
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::Awaited;
 use crate::protocol::vote::round::Enough;
 use crate::protocol::vote::tally::{Acquired, Tally};
 
@@ -97,7 +96,7 @@ impl Parked {
         }
         let is_won: Enough = |tally| tally.with_late_grants().acquired() == Some(Acquired::Won);
         cutoff
-            .until(host.now() + self.grace, Awaited::Reply, |waker| {
+            .until(host.now() + self.grace, |waker| {
                 // A node on which the acquire has expired sends no grant, but only a wake-up.
                 let only_woke = inbox.woken_by(waker) & round.tally().with_late_grants().no;
                 round.has(is_won, waker) || (host.now() >= self.expires && !only_woke.is_empty())

@@ -11,7 +11,6 @@ use super::refusals::{HolderId, Refusals, is_behind, is_held};
 use crate::moment::Moment;
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::Awaited;
 use crate::protocol::vote::round::{Enough, Round, Votes};
 use crate::protocol::vote::tally::{Acquired, Tally};
 
@@ -116,7 +115,7 @@ pub(crate) async fn wait_for_more(
     inbox: Option<&Inbox>,
 ) -> Votes {
     let now = quorum.host.now();
-    let grace = quorum.host.now().since(span.start).clamp(LEAST_GRACE, MOST_GRACE);
+    let grace = now.since(span.start).clamp(LEAST_GRACE, MOST_GRACE);
     let votes = cutoff.votes(round, enough, span.end.min(now + grace)).await;
     if votes.tally.is_decided() {
         return votes;
@@ -126,7 +125,7 @@ pub(crate) async fn wait_for_more(
     let expires = votes.refusals.iter().map(|refusal| refusal.look_again).min();
     let end = now + MOST_GRACE.min(grace * grace_factor).min(expires.unwrap_or(MOST_GRACE));
     cutoff
-        .until(end.min(span.end), Awaited::Reply, |waker| {
+        .until(end.min(span.end), |waker| {
             let woken_by = inbox.map(|inbox| inbox.woken_by(waker)).unwrap_or_default();
             round.has(enough, waker) || !(woken_by & round.tally().no).is_empty()
         })

@@ -34,10 +34,8 @@ pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Momen
 /// The same for comparing lists of nodes, which heeds both clocks even after the quarantine. But if
 /// the origin lies in our future, then our wall clock cannot be compared with its writer's.
 pub(super) fn met_for_lists(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
-    if origin.wall > wall + CLOCK_ERROR {
-        return greeting.heard - greeting.papers.time.saturating_sub(origin.met);
-    }
-    met_by_both_clocks(greeting, origin, wall)
+    let is_comparable = origin.wall <= wall + CLOCK_ERROR;
+    met_by_both_clocks(greeting, origin, if is_comparable { wall } else { Duration::MAX })
 }
 
 fn met_by_both_clocks(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {

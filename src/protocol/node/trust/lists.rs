@@ -14,10 +14,11 @@ use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::lists::{List, ListId, Member};
 use crate::format::papers::{Amendment, Origin, Papers};
+use crate::format::stamp;
 use crate::moment::Moment;
 use crate::protocol::node::io::LaneIo;
 use crate::protocol::quorum::Quorum;
-use crate::protocol::time::{Awaited, until};
+use crate::protocol::time::until;
 use crate::protocol::vote::set::NodeSet;
 use crate::sync::lock;
 
@@ -214,12 +215,14 @@ fn strangers(
 ) -> NodeSet {
     let trust = lock(&quorum.trust);
     let is_stranger = |(node, member): &(usize, &Member)| {
-        let Some(entry) = trust.entry(*node) else { return false };
+        let (Some(entry), Some(id)) = (trust.entry(*node), member.stamp_id.as_deref()) else {
+            return false;
+        };
         let has_namesake = theirs.members.iter().any(|other| other.name == member.name);
-        member.stamp_id.is_some()
-            && member.stamp_id.as_deref() == trust.stamp_id(*node)
+        let mut their_ids = theirs.members.iter().filter_map(|other| other.stamp_id.as_deref());
+        Some(id) == trust.stamp_id(*node)
             && heard_since.is_none_or(|since| entry.confirmed >= since)
-            && theirs.members.iter().all(|other| other.stamp_id != member.stamp_id)
+            && !their_ids.any(|other| stamp::are_related(id, other))
             && match has_namesake {
                 // Without a `run_id`, old data that was put back looks as if it had always been there.
                 true => entry.met <= at_the_earliest && entry.greeting.run_id().is_some(),
@@ -249,7 +252,7 @@ async fn confirm(
     quorum.probe_of(nodes - NodeSet::only(meeting.index));
     let again = meeting.ask(io, greeting, &Papers::ask(meeting.keys())).await?;
     meeting.take_in(again, io).await?;
-    until(host, host.now() + quorum.settings.node_timeout, Awaited::Reply, |waker| {
+    until(host, host.now() + quorum.settings.node_timeout, |waker| {
         let (awaited, mut trust) = (nodes & quorum.up(), lock(&quorum.trust));
         trust.watch_confirmations(waker);
         awaited.iter().all(|node| trust.entry(node).is_none_or(|it| it.confirmed >= greeting.heard))

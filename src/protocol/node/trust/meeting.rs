@@ -22,7 +22,7 @@ use crate::format::greeting::Greeting;
 use crate::format::info::{self, Info};
 use crate::format::keys::Keys;
 use crate::format::papers::{Amendment, Origin, Papers, State};
-use crate::format::stamp::Stamp;
+use crate::format::stamp::{self, Stamp};
 use crate::format::voucher::Voucher;
 use crate::moment::Moment;
 use crate::protocol::host::Event;
@@ -219,11 +219,16 @@ impl<'a> Meeting<'a> {
         let server =
             greeting.info.as_ref().map(|info| info.incarnation.clone()).unwrap_or_default();
         let origin = papers.origin();
+        let demoted =
+            self.demoted.as_ref().and_then(Stamp::id).filter(|id| Some(*id) == papers.stamp.id());
         if papers.stamp.id().is_none()
             || origin.as_ref().is_some_and(|origin| server.has_replaced(&origin.incarnation))
-            || self.demoted.as_ref().is_some_and(|stamp| stamp.id() == papers.stamp.id())
+            || demoted.is_some()
         {
-            return Some(papers.amend().new_stamp(host.new_id(), &server, host.wall()));
+            // Without `INFO`, a second failover could put the earlier stamp back unseen. The two
+            // ids are related, so that no list of nodes takes them for two nodes.
+            let id = stamp::new_id(host.new_id(), demoted);
+            return Some(papers.amend().new_stamp(&id, &server, host.wall()));
         }
         let names_no_server = |run_id: &Option<_>| run_id.is_none() && server.run_id.is_some();
         let Some(origin) = origin.filter(|origin| !names_no_server(&origin.incarnation.run_id))
