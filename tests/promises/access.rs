@@ -36,8 +36,8 @@ fn a_wrong_or_missing_password_names_each_node_and_ends_a_wait_at_once() {
     ] {
         assert!(builder.clone().connect().unwrap_err().is_unavailable());
         let client = builder.outage_timeout(HOUR).lazy(true).connect().unwrap();
-        let error = promptly(move || client.mutex("job").lock().unwrap_err());
-        assert_eq!(kinds(&error), [NodeErrorKind::Auth; 3]);
+        let lock = move || client.mutex("job").lock().unwrap_err();
+        let error = promptly(move || fails_with(&[NodeErrorKind::Auth; 3], lock));
         mentions(error, word);
     }
 }

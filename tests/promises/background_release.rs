@@ -71,7 +71,7 @@ fn closing_delivers_more_releases_than_a_lane_has_room_for() {
     let link = servers[0].relay().unwrap();
     let client = posting(vec![link.url()]);
     let lock = |number| client.mutex(format!("job-{number}")).lease(HOUR).try_lock().unwrap();
-    let guards: Vec<_> = (0..10_000).map(lock).collect();
+    let guards = in_a_crowd(10_000, lock);
 
     link.delay(ms(200));
     drop(guards);

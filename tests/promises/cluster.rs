@@ -72,7 +72,7 @@ fn a_cluster_is_one_vote_and_each_mistake_says_what_to_set() {
     let members = cluster();
     let each =
         patient(members.iter().map(Server::url)).prefix(PREFIX).lazy(true).connect().unwrap();
-    assert_eq!(kinds(&each.mutex("job").try_lock().unwrap_err()), [NodeErrorKind::Duplicate; 2]);
+    fails_with(&[NodeErrorKind::Duplicate; 2], || each.mutex("job").try_lock().unwrap_err());
 
     for prefix in ["", "locks:", "{}:{locks}", "{locks"] {
         let error = patient([members[0].url()]).prefix(prefix).connect().unwrap_err();

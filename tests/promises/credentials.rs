@@ -122,7 +122,7 @@ fn a_source_is_not_asked_for_a_node_that_is_dead_or_has_a_password_in_its_url() 
     servers[1].kill().unwrap();
     let builder = patient([signed_in(&servers[0], "first"), servers[1].url()]).lazy(true);
     let client = builder.credentials(|_| Err("it was asked".into())).connect().unwrap();
-    assert_eq!(kinds(&client.mutex("job").try_lock().unwrap_err()), [NodeErrorKind::Unreachable]);
+    fails_with(&[NodeErrorKind::Unreachable], || client.mutex("job").try_lock().unwrap_err());
 }
 
 #[test]

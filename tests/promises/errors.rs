@@ -33,12 +33,12 @@ fn dead_servers_are_each_named_and_are_not_busy() {
     let mut servers = start(3);
     let client = connect(&servers);
     servers.iter_mut().for_each(|server| server.kill().unwrap());
+    let causes = [NodeErrorKind::Unreachable; 3];
     for error in [
-        client.mutex("job").try_lock().unwrap_err(),
-        patient(servers.urls()).connect().unwrap_err(),
+        fails_with(&causes, || client.mutex("job").try_lock().unwrap_err()),
+        fails_with(&causes, || patient(servers.urls()).connect().unwrap_err()),
     ] {
         assert!(error.is_unavailable() && !error.is_busy() && error.holder().is_none());
-        assert_eq!(kinds(&error), [NodeErrorKind::Unreachable; 3]);
         for (server, node) in servers.iter().zip(error.node_errors()) {
             assert_eq!(node.node(), format!("127.0.0.1:{}", server.port()));
             mentions(&error, &format!("{}: Connection refused", node.node()));

@@ -50,14 +50,8 @@ fn the_keys_are_as_documented() {
 fn names_that_were_locked_once_leave_no_keys() {
     let servers = start(1);
     let client = connect(&servers);
-    thread::scope(|scope| {
-        for caller in 0..25 {
-            let client = &client;
-            scope.spawn(move || {
-                (0..2000)
-                    .for_each(|n| drop(client.mutex(format!("{caller}-{n}")).try_lock().unwrap()))
-            });
-        }
+    in_a_crowd(50_000, |n| {
+        drop(client.mutex(format!("{}-{}", n % 25, n / 25)).try_lock().unwrap())
     });
     assert_eq!(servers[0].keys(), [COUNTERS]);
     let (counters, mut others): (Vec<_>, Vec<_>) =

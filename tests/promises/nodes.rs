@@ -112,7 +112,9 @@ fn a_full_lane_drops_no_release() {
     held_on(&servers, "held");
 
     servers[2].freeze().unwrap();
-    (0..5000).for_each(|_| client.mutex("filler").try_lock().unwrap().release().unwrap());
+    in_a_crowd(5000, |n| {
+        client.mutex(format!("filler-{n}")).try_lock().unwrap().release().unwrap()
+    });
     guard.release().unwrap();
     servers[2].thaw().unwrap();
     free_on(&servers, "held");
@@ -221,8 +223,8 @@ fn a_replica_has_no_vote_even_if_it_takes_writes() {
     let client = patient([servers[0].url(), replica.url(), servers[1].url()]).connect().unwrap();
     voting(&client, &servers);
     servers[1].kill().unwrap();
-    let error = client.mutex("job").try_lock().unwrap_err();
-    assert_eq!(kinds(&error), [NodeErrorKind::Replica, NodeErrorKind::Unreachable]);
+    let causes = [NodeErrorKind::Replica, NodeErrorKind::Unreachable];
+    let error = fails_with(&causes, || client.mutex("job").try_lock().unwrap_err());
     mentions(error, "replica");
 }
 
@@ -238,9 +240,9 @@ fn one_server_under_two_addresses_never_votes_twice() {
         let error = patient(&urls).connect().unwrap_err();
         assert!(error.is_config());
         mentions(error, "is the same server as");
-        let error =
-            patient(&urls).lazy(true).connect().unwrap().mutex("job").try_lock().unwrap_err();
-        assert_eq!(kinds(&error), [NodeErrorKind::Duplicate, NodeErrorKind::Unreachable]);
+        fails_with(&[NodeErrorKind::Duplicate, NodeErrorKind::Unreachable], || {
+            patient(&urls).lazy(true).connect().unwrap().mutex("job").try_lock().unwrap_err()
+        });
     }
 }
 

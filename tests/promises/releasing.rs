@@ -225,10 +225,10 @@ fn a_node_that_fails_every_script_is_owed_a_bounded_number_of_releases_and_then_
     let proxy = Gateway::to(&[&servers[0]]);
     let client = patient([proxy.url()]).connect().unwrap();
     proxy.fail_scripts("LOADING Redis is loading the dataset in memory");
-    for number in 0..8000 {
+    in_a_crowd(8000, |number| {
         let error = client.mutex(format!("job-{number}")).lease(HOUR).try_lock().unwrap_err();
         assert!(error.is_unavailable());
-    }
+    });
 
     proxy.pass_scripts();
     eventually("the node votes again", || client.mutex("job").try_lock().is_ok());

@@ -60,8 +60,9 @@ fn a_restarted_node_votes_again_after_the_quarantine_or_while_another_is_away_af
     let guard = client.mutex("short").lease(secs(1)).lock().unwrap();
     assert!(before.elapsed() >= secs(2));
     guard.release().unwrap();
-    let error = client.mutex("long").lease(HOUR).try_lock().unwrap_err();
-    assert_eq!(kinds(&error), [NodeErrorKind::Unreachable, NodeErrorKind::Restarted]);
+    fails_with(&[NodeErrorKind::Unreachable, NodeErrorKind::Restarted], || {
+        client.mutex("long").lease(HOUR).try_lock().unwrap_err()
+    });
 }
 
 #[test]

@@ -163,8 +163,8 @@ fn five_votes_work_and_another_count_under_the_same_prefix_is_refused() {
 #[test]
 fn each_mistake_with_votes_names_its_cure() {
     let cluster = Cluster::start(2).unwrap();
-    let error = builder(&cluster, 3).connect().unwrap_err();
-    assert_eq!(kinds(&error), [NodeErrorKind::Unsuitable; 3]);
+    let error =
+        fails_with(&[NodeErrorKind::Unsuitable; 3], || builder(&cluster, 3).connect().unwrap_err());
     mentions(error, "?votes=3 needs as many primaries, and the cluster has 2: add primaries");
     mentions(patient([cluster.url()]).connect().unwrap_err(), "?votes=3");
 

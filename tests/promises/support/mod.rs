@@ -124,6 +124,16 @@ pub fn steadily(count: usize, mut step: impl FnMut() + Send + 'static) {
     (0..count).for_each(|_| steps.recv_timeout(AMPLE).expect("a step failed or never ended"));
 }
 
+/// Calls `step` with each number below `count`, on enough threads for lock calls to share batches.
+pub fn in_a_crowd<T: Send>(count: usize, step: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    const THREADS: usize = 25;
+    let share = &|first| (first..count).step_by(THREADS).map(&step).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..THREADS).map(|first| scope.spawn(move || share(first))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
 /// Waits until each server has the key. A call returns before its slowest nodes have answered.
 #[track_caller]
 pub fn held_on(servers: &[Server], key: &str) {
@@ -187,6 +197,18 @@ pub fn joined<T>(thread: thread::JoinHandle<T>) -> T {
 
 pub fn kinds(error: &Error) -> Vec<NodeErrorKind> {
     error.node_errors().iter().map(|node| node.kind()).collect()
+}
+
+/// Checks the cause for each node in the error of `call`, and returns that error. A call that has
+/// failed gives the other nodes only a moment, so it is made again if one of them was too late.
+#[track_caller]
+pub fn fails_with(causes: &[NodeErrorKind], mut call: impl FnMut() -> Error) -> Error {
+    let (began, mut error) = (Instant::now(), call());
+    while kinds(&error).contains(&NodeErrorKind::Timeout) && began.elapsed() < AMPLE {
+        error = call();
+    }
+    assert_eq!(kinds(&error), causes, "{error}");
+    error
 }
 
 #[track_caller]
