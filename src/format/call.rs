@@ -64,7 +64,7 @@ pub(crate) enum Operation<'a> {
     /// identifies its set of holders.
     Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
     /// Stores the fencing token that the client has settled on.
-    Record { token: u64 },
+    StoreToken { token: u64 },
     /// Renews the lease. Until `deadline` it also takes a missing key again.
     Extend { lease: u64, deadline: u64 },
     /// Gives the lock up after `keep`, and leaves a tombstone that lasts for `tombstone`. With
@@ -304,7 +304,7 @@ impl Operation<'_> {
             Operation::Acquire { lease, proposal, sums_shares, .. } => {
                 ("a", [lease, proposal, sums_shares.into()])
             }
-            Operation::Record { token } => ("t", [token, 0, 0]),
+            Operation::StoreToken { token } => ("t", [token, 0, 0]),
             Operation::Extend { lease, deadline } => ("e", [lease, deadline, 0]),
             Operation::Release { keep, tombstone, deadline, is_everywhere } => {
                 (if is_everywhere { "f" } else { "r" }, [keep, tombstone, deadline])

@@ -9,10 +9,11 @@ use super::lease::held::Lease;
 use super::once::run::Run;
 use super::quorum::Quorum;
 
-/// Releases the lock of a guard that is dropped, as after work that has failed. If the drop has to
-/// wait for the nodes, it returns the release for the host to run.
+/// Releases the lock of a guard that is dropped. That counts as failed work, so `min_hold` applies
+/// and `min_hold_on_success` does not. If the drop has to wait for the nodes, this returns the
+/// release for the host to run.
 ///
-/// It is no future itself, because a guard that needs no wait may be dropped while another is polled.
+/// It is not a future itself, because a guard that needs no wait may be dropped while another is polled.
 #[must_use]
 pub(crate) fn drop_guard(lease: &Lease, quorum: &Quorum) -> Option<impl Future<Output = ()>> {
     let keeps_min_hold = lease.keeps_min_hold(false);

@@ -47,8 +47,9 @@ use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 thread_local! {
-    /// A callback may close its own client, and must then not wait for its own thread to end.
-    static RUNS_CALLBACKS: Cell<bool> = const { Cell::new(false) };
+    /// The engine whose callbacks or observer this thread calls. They may close their own client,
+    /// and must then not wait for their own thread to end.
+    static CALLS_USER_FOR: Cell<*const Engine> = const { Cell::new(std::ptr::null()) };
 }
 
 /// Describes one node, and how to reach it.
@@ -128,10 +129,7 @@ impl Engine {
         inboxes: Vec<Receiver<Message>>,
     ) -> io::Result<()> {
         // This thread starts now and not at the first loss, when the system might refuse it.
-        workers.start("quorumlock-lost", || {
-            RUNS_CALLBACKS.set(true);
-            self.host.callbacks.run();
-        })?;
+        workers.start("quorumlock-lost", || self.call_user(&self.host.callbacks))?;
         for (node, inbox) in inboxes.into_iter().enumerate() {
             workers.start("quorumlock-lane", move || {
                 logging::defer_on_this_thread();
@@ -141,9 +139,14 @@ impl Engine {
         }
         if let Some(observed) = &self.host.observed {
             // It outlives the workers, so it is left to the scope to wait for it.
-            spawn(workers.scope, "quorumlock-tell", || observed.calls.run())?;
+            spawn(workers.scope, "quorumlock-tell", || self.call_user(&observed.calls))?;
         }
         Ok(())
+    }
+
+    fn call_user(&self, calls: &CallQueue) {
+        CALLS_USER_FOR.set(self);
+        calls.run();
     }
 
     /// Renews leases, heals nodes and starts listeners until the client closes. None of these
@@ -259,7 +262,7 @@ impl Running {
     /// Stops the threads, and gives them a limited time to deliver the last releases.
     pub(crate) fn close(&self) {
         self.engine.timer.stop();
-        if RUNS_CALLBACKS.get() {
+        if CALLS_USER_FOR.get() == Arc::as_ptr(&self.engine) {
             return;
         }
         let settings = &self.engine.quorum.settings;

@@ -24,7 +24,8 @@ const WOKEN: u8 = 2;
 thread_local! {
     /// The future that this thread is polling notes here when it must be polled again.
     static ALARM: Cell<Moment> = const { Cell::new(Moment::NEVER) };
-    static PARKER: Arc<Parker> = Arc::default();
+    /// A call takes the parker out of here for as long as it runs.
+    static PARKER: Cell<Option<Arc<Parker>>> = const { Cell::new(None) };
 }
 
 /// The system's clock, for futures that are run by [`block_on`].
@@ -86,8 +87,10 @@ pub(crate) fn block_on_unless<T, const N: usize>(
     tokens: [Option<&CancelToken>; N],
     future: impl Future<Output = T>,
 ) -> T {
-    // A guard may be dropped while its thread is ending, when the thread's own parker is gone.
-    let parker = PARKER.try_with(Arc::clone).unwrap_or_default();
+    // The user's callback may make a call in the middle of another. That gets a parker of its own,
+    // and puts the outer call's alarm back. A thread that is ending has no parker left either.
+    let parker = PARKER.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let outer_alarm = ALARM.get();
     let (waker, mut future) = (Waker::from(Arc::clone(&parker)), pin!(future));
     let (mut sign_up_at, mut _signed_up) =
         (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
@@ -95,6 +98,8 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         parker.state.store(AWAKE, SeqCst);
         ALARM.set(Moment::NEVER);
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            ALARM.set(outer_alarm);
+            let _ = PARKER.try_with(|kept| kept.set(Some(parker)));
             return output;
         }
         if sign_up_at != Moment::NEVER && clock::has_passed(sign_up_at) {
@@ -103,5 +108,25 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         } else {
             parker.sleep(ALARM.get().min(sign_up_at));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+
+    #[test]
+    fn a_call_inside_another_leaves_it_its_alarm_and_its_wake_ups() {
+        block_on(poll_fn(|outer| {
+            SystemTime.wake_at(Moment::ORIGIN);
+            block_on(poll_fn(|inner| {
+                assert!(!inner.waker().will_wake(outer.waker()));
+                Poll::Ready(())
+            }));
+            assert_eq!(ALARM.get(), Moment::ORIGIN);
+            Poll::Ready(())
+        }));
     }
 }

@@ -1,6 +1,9 @@
 //! A client's threads and connections, from the first call to the close.
 
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use quorumlock::Client;
 
 use crate::support::*;
 
@@ -67,8 +70,7 @@ fn closing_ends_guards_and_leaves_their_keys_to_expire() {
 #[test]
 fn a_callback_may_close_its_own_client() {
     let servers = start(1);
-    let client =
-        quorumlock::Client::builder(servers.urls()).connect_timeout(HOUR).connect().unwrap();
+    let client = Client::builder(servers.urls()).connect_timeout(HOUR).connect().unwrap();
     let guard = client.mutex("job").lease(ms(300)).auto_renew(false).lock().unwrap();
     let (sender, closed) = mpsc::channel();
     guard.on_lost(move |_| {
@@ -76,6 +78,40 @@ fn a_callback_may_close_its_own_client() {
         sender.send(()).unwrap();
     });
     assert_eq!(closed.recv_timeout(AMPLE), Ok(()));
+}
+
+#[test]
+fn an_observer_may_close_its_own_client() {
+    struct Closing(Arc<OnceLock<Client>>, mpsc::Sender<()>);
+    impl quorumlock::Observer for Closing {
+        fn acquired(&self, _: &[u8], _: Duration) {
+            self.0.wait().close();
+            self.1.send(()).unwrap();
+        }
+    }
+    let (servers, shared, (sender, closed)) = (start(1), Arc::default(), mpsc::channel());
+    let observer = Closing(Arc::clone(&shared), sender);
+    let client = patient(servers.urls()).connect_timeout(HOUR).observer(observer).connect();
+    let _guard = shared.get_or_init(|| client.unwrap()).mutex("job").lock();
+    assert_eq!(closed.recv_timeout(AMPLE), Ok(()));
+}
+
+#[test]
+fn a_callback_that_closes_another_client_waits_for_its_releases() {
+    let servers = Arc::new(start(1));
+    let link = servers[0].relay().unwrap();
+    let other = patient([link.url()]).background_release(true).connect().unwrap();
+    let others_guard = other.mutex("other").lease(HOUR).lock().unwrap();
+    link.delay(ms(400));
+
+    let guard = connect(&servers).mutex("job").lease(secs(1)).auto_renew(false).lock().unwrap();
+    let ((sender, is_held), seen) = (mpsc::channel(), Arc::clone(&servers));
+    guard.on_lost(move |_| {
+        drop(others_guard);
+        other.close();
+        sender.send(seen[0].has("other")).unwrap();
+    });
+    assert_eq!(is_held.recv_timeout(AMPLE), Ok(false));
 }
 
 #[cfg(target_os = "linux")]

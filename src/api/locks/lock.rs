@@ -122,7 +122,8 @@ impl Lock {
         self.target.as_ref().map_err(Error::clone)
     }
 
-    /// Takes the lock within `timeout`. Every lock method of every kind of lock comes here.
+    /// Takes the lock within `timeout`. Every kind of lock has its guard made here, except that
+    /// `mutex_each` takes many at once.
     pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
         let target = self.target()?;
         self.call(async |caller| caller.take(target, timeout).await)

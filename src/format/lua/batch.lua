@@ -1,5 +1,5 @@
--- Runs a batch, which is everything that one client has for this node at the moment. The files of this
--- folder are joined into one script, and this is where it starts.
+-- Runs a batch, which is the requests that one client had waiting for this node. `SCRIPT` in ../call.rs
+-- joins the files of this folder into one script, which starts here and returns at the end of chores.lua.
 --
 -- Most operations are plain: they are on one exclusive lock, and have no place in line, no tombstone
 -- and no min_hold. A plain acquire is `SET key value NX PX lease`, and it also stores the fencing
@@ -20,8 +20,9 @@
 --              the value of each plain release
 --              for the plain acquires: all counter fields, all witness fields, all values, all
 --              proposed tokens in rising order, and all leases in ms
---              the arguments of the other operations (see operations.lua)
---   reply:     one reply for each operation, in the order in which they ran
+--              the arguments of the other operations (see `x` below for plain extends, and operations.lua)
+--   reply:     one reply for each operation, in the order in which they ran. A plain acquire's 0 is a
+--              grant with the proposed token. A release's 1 means that the key was the caller's.
 --              the node's stamp, if a chore asked for it or a release found no key
 --              the other replies of the chores
 

@@ -26,10 +26,10 @@ local function advance(names, proposal)
   return token
 end
 
--- Records a token on which the nodes did not agree, if the lock is still ours. It lowers no counter.
+-- Stores a token on which the nodes did not agree, if the lock is still ours. It lowers no counter.
 --   arguments: token
 --   reply:     KEPT or GONE
-local function record(claim, token)
+local function store_token(claim, token)
   for _, name in ipairs(claim.names) do
     if not time_left(name, claim) then
       return GONE

@@ -120,7 +120,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
                 park,
             }
         }
-        7 => Operation::Record { token },
+        7 => Operation::StoreToken { token },
         8..11 => Operation::Extend { lease: span, deadline },
         11..15 => Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere },
         15 => Operation::Release { keep: 0, tombstone, deadline: 0, is_everywhere },

@@ -1,4 +1,4 @@
-//! One acquire: it goes to every node, and then either becomes a grant or is undone.
+//! One acquire: it goes to every node, and then either wins or is undone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub(crate) struct LockCall<'a> {
     pub(crate) cancellation: Cancellation<'a>,
 }
 
-/// What a call has learnt from its earlier rounds. None of it matters to a round that wins.
+/// What a call has learnt from its earlier rounds. A free mutex needs none of it.
 #[derive(Clone, Copy)]
 pub(super) struct Hints<'a> {
     /// Whether the refusals so far may come from a split vote, and not from a holder.
@@ -52,7 +52,7 @@ pub(super) struct Acquire {
 }
 
 /// A lock that a majority has granted, with a fencing token that is safe to use.
-pub(crate) struct Grant {
+pub(crate) struct Win {
     pub(crate) claim: Arc<Claim>,
     pub(crate) token: u64,
     pub(crate) start: Moment,
@@ -108,8 +108,9 @@ impl Acquire {
     ) -> Votes {
         let (round, start) = (&*self.round, self.start);
         let deadline = self.valid_until.min(start + quorum.settings.longest_answer());
-        let mut votes =
-            cutoff.votes(round, |tally| tally.is_decided() || tally.is_split(), deadline).await;
+        let mut votes = cutoff
+            .votes(round, |tally| tally.is_decided() || tally.is_refused_so_far(), deadline)
+            .await;
         if votes.tally.acquired() == Some(Acquired::Unavailable) {
             // The error is to name each node's trouble, so the slower ones get a moment.
             votes = cutoff.votes(round, Tally::is_complete, quorum.host.now() + STRAGGLERS).await;
@@ -125,22 +126,22 @@ impl Acquire {
         votes
     }
 
-    /// Makes a grant of these votes if they have won in time. Otherwise it undoes the acquire.
+    /// Returns the win, if these votes have won in time. Otherwise it undoes the acquire.
     pub(super) async fn finish(
         self,
         quorum: &Quorum,
         cutoff: Cutoff<'_>,
         mut votes: Votes,
-    ) -> Result<Grant, Box<Failure>> {
+    ) -> Result<Win, Box<Failure>> {
         let refused = votes.tally.no - votes.tally.parked;
         let had_won = self.is_won(quorum, &votes);
         if had_won {
             match votes.stored_tokens.token(&votes.tally, self.proposal) {
-                Token::Safe(token) => return Ok(self.grant(quorum, token)),
+                Token::Safe(token) => return Ok(self.win(quorum, token)),
                 Token::NotYetStored(token, voters) => {
                     votes = self.store_token(quorum, cutoff, token, voters).await;
                     if self.is_won(quorum, &votes) {
-                        return Ok(self.grant(quorum, token));
+                        return Ok(self.win(quorum, token));
                     }
                 }
             }
@@ -176,11 +177,11 @@ impl Acquire {
         cutoff.votes(&round, Tally::is_decided, deadline).await
     }
 
-    fn grant(self, quorum: &Quorum, token: u64) -> Grant {
+    fn win(self, quorum: &Quorum, token: u64) -> Win {
         if token != self.proposal {
             quorum.proposer.observe(token);
         }
-        Grant { claim: self.claim, token, start: self.start, valid_until: self.valid_until }
+        Win { claim: self.claim, token, start: self.start, valid_until: self.valid_until }
     }
 
     /// Gives the key back on every node that may have it, which includes those that are silent. A

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::acquire::{Grant, LockCall};
+use super::acquire::{LockCall, Win};
 use super::lock::lock;
 use super::retry::Policy;
 use crate::format::target::Target;
@@ -42,8 +42,8 @@ impl<G: Guard> Caller<'_, G> {
         let Caller { quorum, ref terms, label, cancellation, .. } = *self;
         let asked = quorum.host.now();
         let call = LockCall { quorum, target, terms, label, cancellation };
-        let grant = match self.win(&call, timeout).await {
-            Ok(grant) => grant,
+        let win = match self.win(&call, timeout).await {
+            Ok(win) => win,
             Err(error) => {
                 let waited = quorum.host.now().since(asked);
                 let timed_out = (!timeout.is_zero() && waited >= timeout).then_some(waited);
@@ -51,28 +51,28 @@ impl<G: Guard> Caller<'_, G> {
                 return Err(error);
             }
         };
-        let lease = Lease::begin(quorum, grant, self.terms, asked);
+        let lease = Lease::begin(quorum, win, self.terms, asked);
         if let Some(program) = self.program {
             lease.post_note(quorum, program);
         }
         Ok((self.keep)(lease))
     }
 
-    /// Makes the call. Connecting waits out a quarantine, and a lazy client connects in its first
-    /// call. So if that call does not wait by itself, it waits here and is made once more.
-    async fn win(&self, call: &LockCall<'_>, timeout: Duration) -> Result<Grant, Error> {
+    /// Makes the call. A lazy client has not waited out a quarantine while connecting. So if its
+    /// first call meets one and would not wait by itself, it waits here and is made once more.
+    async fn win(&self, call: &LockCall<'_>, timeout: Duration) -> Result<Win, Error> {
         let first_use = &self.quorum.first_use;
         let owes_wait = first_use.owes_wait.load(Relaxed);
-        let mut grant = lock(call, timeout, self.policy).await;
-        let met_quarantine = grant.as_ref().is_err_and(|error| error.resumes_in().is_some());
+        let mut win = lock(call, timeout, self.policy).await;
+        let met_quarantine = win.as_ref().is_err_and(|error| error.resumes_in().is_some());
         if owes_wait && timeout.is_zero() && met_quarantine {
             quarantine::wait_out(self.quorum, self.cancellation).await;
-            grant = Box::pin(lock(call, timeout, self.policy)).await;
+            win = Box::pin(lock(call, timeout, self.policy)).await;
             first_use.owes_wait.store(false, Relaxed);
-        } else if owes_wait && grant.is_ok() {
+        } else if owes_wait && win.is_ok() {
             first_use.owes_wait.store(false, Relaxed);
         }
-        grant
+        win
     }
 
     /// Takes those of `targets` that are free. If one fails for any cause but being busy, it

@@ -56,7 +56,7 @@ impl Failure {
             };
             return Failure { error, refusals: None, quick_retry: QuickRetry::AfterListChange };
         }
-        let (error, refusals) = if votes.tally.is_split() && !votes.refusals.is_empty() {
+        let (error, refusals) = if votes.tally.is_refused_so_far() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)
         } else if quorum.host.now() >= quorum.settings.drift.valid_until(start, lease) {
             let what =

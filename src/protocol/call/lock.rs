@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use log::Level;
 
-use super::acquire::{Acquire, Grant, Hints, LockCall, new_claim};
+use super::acquire::{Acquire, Hints, LockCall, Win, new_claim};
 use super::failure::Failure;
 use super::retry::{Next, Policy, Retry};
 use super::waiting::inbox::Inbox;
@@ -25,7 +25,7 @@ pub(crate) async fn lock(
     call: &LockCall<'_>,
     timeout: Duration,
     policy: Policy<'_>,
-) -> Result<Grant, Error> {
+) -> Result<Win, Error> {
     let LockCall { quorum, target, cancellation, .. } = *call;
     let host = &*quorum.host;
     let mut retry = Retry::new(policy, host.now(), timeout, quorum.settings.outage_timeout);
@@ -39,15 +39,15 @@ pub(crate) async fn lock(
         let cutoff = Cutoff::new(quorum, retry.round_deadline(), cancellation);
         let will_sleep = matches!(next, Next::Sleep { .. });
         if let Some(in_line) = &mut in_line
-            && let Some(grant) = in_line.collect_parked(cutoff, will_sleep).await
+            && let Some(win) = in_line.collect_parked(cutoff, will_sleep).await
         {
-            break Ok(grant);
+            break Ok(win);
         }
         next = match next {
             Next::Round => {
                 let subscribed = quorum.subscriptions.subscribed.get();
                 match one_round(call, cutoff, retry.hints(), in_line.as_mut()).await {
-                    Ok(grant) => break Ok(grant),
+                    Ok(win) => break Ok(win),
                     Err(failure) => retry.after_failure(*failure, subscribed, host.now()),
                 }
             }
@@ -77,12 +77,12 @@ pub(crate) async fn lock(
         };
     };
     match (in_line, &outcome) {
-        (Some(in_line), Ok(grant)) => in_line.leave_as_winner(&grant.claim),
+        (Some(in_line), Ok(win)) => in_line.leave_as_winner(&win.claim),
         (Some(in_line), Err(_)) => in_line.leave().await,
         (None, _) => {}
     }
     match outcome {
-        Ok(grant) => Ok(grant),
+        Ok(win) => Ok(win),
         Err(error) => Err(holder::add_to_error(quorum, target, cancellation, error).await),
     }
 }
@@ -94,7 +94,7 @@ async fn one_round(
     cutoff: Cutoff<'_>,
     hints: Hints<'_>,
     in_line: Option<&mut InLine<'_>>,
-) -> Result<Grant, Box<Failure>> {
+) -> Result<Win, Box<Failure>> {
     let inbox = in_line.as_ref().map(|in_line| &*in_line.inbox);
     let wake_ups = inbox.map(Inbox::take);
     get_ready(call, cutoff).await?;

@@ -19,7 +19,7 @@ use crate::protocol::vote::tally::{Hold, Tally};
 
 /// The outcome of an extend.
 pub(super) enum Extended {
-    /// The nodes keep the key until then. It counts only if the old validity has not ended.
+    /// The guard is valid until this moment, provided that it has not expired meanwhile.
     Until(Moment),
     /// A majority lacked the key. The text is the reason of a forced release, if there was one.
     Lost(Loss, String),
@@ -64,8 +64,8 @@ impl Extension {
             Some(_) => quorum.round_for_valid_lock(start, length),
             None => quorum.round(start, length),
         };
-        // A late extend must not take the key again after the release, so this ends before a
-        // tombstone.
+        // A node may take the key again for half a lease at most. A tombstone lasts a whole lease,
+        // so a late extend cannot undo a release.
         let retakes_until = valid.map(|valid| valid.until.min(start + valid.lease / 2));
         quorum.ask(
             quorum.everyone(),

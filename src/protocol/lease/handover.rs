@@ -10,7 +10,7 @@ use super::terms::Terms;
 use crate::format::guard_string::{GuardString, MinHold};
 use crate::format::target::Target;
 use crate::moment::{Moment, millis};
-use crate::protocol::call::acquire::Grant;
+use crate::protocol::call::acquire::Win;
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::{Error, Loss};
 use crate::protocol::quorum::Quorum;
@@ -109,8 +109,8 @@ pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> 
             for node in quorum.everyone().iter() {
                 claim.needs_tombstone.insert(node);
             }
-            let grant = Grant { claim, token: string.token, start, valid_until };
-            let lease = Lease::begin(quorum, grant, terms, start);
+            let win = Win { claim, token: string.token, start, valid_until };
+            let lease = Lease::begin(quorum, win, terms, start);
             drop(lease.if_valid(quorum)?);
             Ok(lease)
         }

@@ -14,7 +14,7 @@ use super::turns::Turn;
 use crate::format::fault::NodeError;
 use crate::format::remarks::Note;
 use crate::moment::Moment;
-use crate::protocol::call::acquire::Grant;
+use crate::protocol::call::acquire::Win;
 use crate::protocol::error::{Error, Loss};
 use crate::protocol::host::{Callback, Event};
 use crate::protocol::quorum::Quorum;
@@ -43,14 +43,14 @@ pub(crate) struct Lease {
     pub(super) not_before: Option<Moment>,
     /// The end of `max_hold`. No renewal makes the guard valid beyond it.
     pub(super) not_after: Moment,
-    /// Whether its holder has let go of it. A lock that was lost is still to be given up.
+    /// Whether its holder has let go of it. Losing the lock does not set this.
     is_given_up: AtomicBool,
     pub(super) state: Mutex<State>,
 }
 
 /// What changes while a lock is held.
 pub(super) struct State {
-    /// It moves only while it is still to come, so a lease that was seen to be over stays over.
+    /// It is extended only before it has passed, so a lease that has expired stays expired.
     pub(super) valid_until: Moment,
     pub(super) end: Option<Loss>,
     pub(super) renew_at: Moment,
@@ -70,30 +70,30 @@ pub(super) struct State {
 }
 
 impl Lease {
-    /// Makes the lease of a lock that was won by a call that began at `asked`.
-    pub(crate) fn begin(quorum: &Quorum, grant: Grant, terms: Terms, asked: Moment) -> Lease {
-        debug_assert!(!grant.claim.has_ended(), "a claim that was undone gives no guard");
-        debug_assert!(quorum.is_majority(grant.claim.reached().len()), "a majority was asked");
+    /// Makes the lease of a lock that was won by a call that began at `called`.
+    pub(crate) fn begin(quorum: &Quorum, win: Win, terms: Terms, called: Moment) -> Lease {
+        debug_assert!(!win.claim.has_ended(), "a claim that was undone gives no guard");
+        debug_assert!(quorum.is_majority(win.claim.reached().len()), "a majority was asked");
         debug_assert!(
-            grant.valid_until <= grant.start + grant.claim.longest_lease(),
+            win.valid_until <= win.start + win.claim.longest_lease(),
             "a guard is valid for no longer than the nodes keep its key"
         );
         let began = quorum.host.now();
-        quorum.host.report(Event::Acquired(&grant.claim.target, began.since(asked)));
-        let not_after = terms.max_hold.map_or(Moment::NEVER, |span| grant.start + span);
+        quorum.host.report(Event::Acquired(&win.claim.target, began.since(called)));
+        let not_after = terms.max_hold.map_or(Moment::NEVER, |span| win.start + span);
         Lease {
-            claim: grant.claim,
-            token: grant.token,
+            claim: win.claim,
+            token: win.token,
             terms,
             began,
             not_before: terms.min_hold.map(|span| began + span),
             not_after,
             is_given_up: AtomicBool::new(false),
             state: Mutex::new(State {
-                valid_until: grant.valid_until.min(not_after),
+                valid_until: win.valid_until.min(not_after),
                 end: None,
-                renew_at: terms.renewal_due(grant.start, grant.valid_until),
-                asked: grant.start,
+                renew_at: terms.renewal_due(win.start, win.valid_until),
+                asked: win.start,
                 turn: None,
                 renewal: None,
                 trouble: Vec::new(),
@@ -148,8 +148,8 @@ impl Lease {
         }
     }
 
-    /// Asks the nodes to keep the key for `length` from now. The guard is known to be `valid_until`
-    /// then.
+    /// Asks the nodes to keep the key for `length` from now. `valid_until` is the guard's end
+    /// before this extend.
     pub(super) fn post_extend(
         &self,
         quorum: &Quorum,

@@ -24,7 +24,7 @@ pub(super) fn item<'a>(
             let park = park.map(|span| Park { span: millis(span), node });
             Operation::Acquire { lease: millis(lease), proposal, sums_shares, park }
         }
-        Op::StoreToken { token } => Operation::Record { token },
+        Op::StoreToken { token } => Operation::StoreToken { token },
         Op::Extend { lease, retakes_until, .. } => Operation::Extend {
             lease: millis(lease),
             deadline: retakes_until.map_or(0, on_its_clock),

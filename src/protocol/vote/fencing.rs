@@ -20,7 +20,7 @@ const LATEST_CLOCK: u64 = 1 << 52;
 /// The scripts refuse a counter that has come to this.
 const LAST_TOKEN: u64 = (1 << 53) - 2;
 
-/// No clock and no use brings a counter this far, so one that only a minority has is damage. If it
+/// Normal use never brings a counter this high, so one that only a minority has is damage. If it
 /// spread, its names would soon have no token left on any node.
 pub(crate) const WILD: u64 = 8_500_000_000_000_000;
 

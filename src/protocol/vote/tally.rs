@@ -38,8 +38,9 @@ pub(crate) struct Tally {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Acquired {
     Won,
-    /// A majority has answered, and refusals have kept it from winning.
-    Busy,
+    /// A majority has answered, and refusals have kept it from winning. The lock may be busy, or the
+    /// vote may be split.
+    Refused,
     /// Too few nodes could vote.
     Unavailable,
 }
@@ -152,7 +153,7 @@ impl Tally {
         } else if self.may_yet_hold() {
             None
         } else if self.is_majority(answered) && !self.no.is_empty() {
-            Some(Acquired::Busy)
+            Some(Acquired::Refused)
         } else if self.is_majority(answered | self.pending()) && !self.is_complete() {
             None
         } else {
@@ -166,8 +167,8 @@ impl Tally {
     }
 
     /// Whether a majority has answered an acquire, and its refusals have kept it from winning so far.
-    pub(crate) fn is_split(&self) -> bool {
-        self.without_more_votes().acquired() == Some(Acquired::Busy)
+    pub(crate) fn is_refused_so_far(&self) -> bool {
+        self.without_more_votes().acquired() == Some(Acquired::Refused)
     }
 
     /// The outcome of an extend, once it is certain.

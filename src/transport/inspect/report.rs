@@ -71,6 +71,8 @@ pub struct NodeReport {
     pub is_balanced: bool,
     /// The Redis Cluster that it is part of, if any.
     pub cluster: Option<ClusterReport>,
+    /// How many replicas must confirm its votes, by its URL or else by the client's setting.
+    pub min_replicas: u8,
 }
 
 /// Makes the report on one node.
@@ -90,7 +92,8 @@ impl Reporter<'_> {
         node: &str,
         foresee: impl FnOnce(&Greeting, Option<&Voucher>) -> Option<Duration>,
     ) -> Result<NodeReport, Fault> {
-        let mut report = NodeReport { node: node.to_owned(), ..NodeReport::default() };
+        let (node, min_replicas) = (node.to_owned(), self.min_replicas);
+        let mut report = NodeReport { node, min_replicas, ..NodeReport::default() };
         self.time(&mut report)?;
         self.read_settings(&mut report)?;
         let (mut greeting, keys) = (self.papers()?, &self.keys());

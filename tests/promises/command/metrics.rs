@@ -55,6 +55,7 @@ fn metrics_count_holders_and_waiters_and_escape_names() {
     host.run("run done --min-hold 1h -- true").quiet();
     servers[0].run(&["SET", "cache", "theirs", "EX", "3600"]);
 
+    mentions(host.run("list").quiet(), r"b\xff");
     let series = scrape(&host);
     for (name, value) in [
         (r#"qlock_lock_holders{name="pool"}"#, 2.0),

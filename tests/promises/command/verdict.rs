@@ -112,3 +112,11 @@ fn on_a_cluster_it_names_what_makes_the_votes_fail_together() {
     let parts = ["vote-1 and ", "fail together", "3 of 3 nodes", "survives 0 more", "is enough"];
     says(&host, DOCTOR, 0, &parts);
 }
+
+#[test]
+fn replicas_that_only_a_url_asks_for_are_among_what_makes_it_pause() {
+    let servers = start(1);
+    let _replica = replica_of(&servers[0]);
+    let host = Host::new(vec![format!("{}?min_replicas=1", servers[0].url())]);
+    mentions(&report(&host, DOCTOR)["verdict"]["pauses"], "fewer replicas");
+}

@@ -49,11 +49,15 @@ fn escape(text: &str, spell: fn(char) -> String) -> String {
     escaped
 }
 
-/// Returns the text in a form that is safe to show on a terminal.
+/// Returns the text in a form that is safe to show on a terminal. Bytes that are not UTF-8 are
+/// escaped too, so that two names never look alike for that reason.
 pub fn printable(text: impl AsRef<[u8]>) -> String {
-    escape(&String::from_utf8_lossy(text.as_ref()), |character| {
-        character.escape_default().collect()
-    })
+    let mut safe = String::new();
+    for chunk in text.as_ref().utf8_chunks() {
+        safe += &escape(chunk.valid(), |character| character.escape_default().collect());
+        safe.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    safe
 }
 
 /// Returns a lock's name as it appears in a sentence.

@@ -9,7 +9,7 @@ use super::inbox::Inbox;
 use super::parked::Parked;
 use crate::format::target::{Mode, Target};
 use crate::moment::{Moment, millis};
-use crate::protocol::call::acquire::{Grant, LockCall};
+use crate::protocol::call::acquire::{LockCall, Win};
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::Error;
 use crate::protocol::host::Event;
@@ -85,7 +85,7 @@ impl<'a> InLine<'a> {
         &mut self,
         cutoff: Cutoff<'_>,
         will_sleep: bool,
-    ) -> Option<Grant> {
+    ) -> Option<Win> {
         let parked =
             self.parked.take_if(|parked| !will_sleep || parked.has_grant(Waker::noop()))?;
         parked.collect(self.quorum, cutoff, &self.inbox).await

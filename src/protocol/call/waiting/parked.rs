@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::inbox::{Inbox, WakeUps};
 use crate::format::target::Mode;
 use crate::moment::Moment;
-use crate::protocol::call::acquire::{Acquire, Grant, LockCall};
+use crate::protocol::call::acquire::{Acquire, LockCall, Win};
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::round::Enough;
@@ -63,7 +63,7 @@ pub(crate) fn span(
 /// Whether an acquire with these votes is worth leaving parked, and so is not to be undone yet.
 pub(crate) fn may_stay(tally: &Tally) -> bool {
     match tally.acquired() {
-        Some(Acquired::Busy) => !tally.parked.is_empty(),
+        Some(Acquired::Refused) => !tally.parked.is_empty(),
         Some(Acquired::Won | Acquired::Unavailable) => false,
         None => !(tally.parked & tally.granted_late).is_empty(),
     }
@@ -88,7 +88,7 @@ impl Parked {
         quorum: &Quorum,
         cutoff: Cutoff<'_>,
         inbox: &Inbox,
-    ) -> Option<Grant> {
+    ) -> Option<Win> {
         let (host, round) = (&*quorum.host, &self.acquire.round);
         if !HAS_GRANT(&round.tally()) {
             self.undo(quorum);

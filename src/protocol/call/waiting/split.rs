@@ -94,11 +94,11 @@ impl Split {
 pub(crate) fn votes_to_wait_for(votes: &Votes, may_be_split: bool) -> Option<Enough> {
     match votes.tally.acquired() {
         // It has failed, but the other nodes may show that the lock really has a holder.
-        Some(Acquired::Busy) if may_be_split && !is_behind(votes) && !is_held(votes) => {
+        Some(Acquired::Refused) if may_be_split && !is_behind(votes) && !is_held(votes) => {
             Some(Tally::is_complete)
         }
         // A node that is still silent could make it a win.
-        None if votes.tally.is_split() => Some(Tally::is_decided),
+        None if votes.tally.is_refused_so_far() => Some(Tally::is_decided),
         _ => None,
     }
 }

@@ -80,7 +80,7 @@ proptest! {
 fn three_of_five_decide_without_the_other_two() {
     let three = |cast| tally(&[(cast, false); 5], 3, false);
     assert_eq!(three(Cast::Yes).acquired(), Some(Acquired::Won));
-    assert_eq!(three(Cast::No).acquired(), Some(Acquired::Busy));
+    assert_eq!(three(Cast::No).acquired(), Some(Acquired::Refused));
     assert_eq!(three(Cast::Failed).acquired(), Some(Acquired::Unavailable));
     assert_eq!(three(Cast::Yes).extended(), Some(Hold::Held));
     assert_eq!(three(Cast::Retaken).extended(), Some(Hold::Lost));

@@ -36,7 +36,8 @@ impl Verdict {
             reports,
             diagnosis,
             quarantine: (settings.restart_policy != Some(RestartPolicy::Off)).then_some(quarantine),
-            waits_for_replicas: settings.min_replicas.is_some_and(|count| count > 0),
+            waits_for_replicas: settings.min_replicas.is_some_and(|count| count > 0)
+                || reports.iter().any(|report| report.min_replicas > 0),
         };
         Verdict {
             summary: set_up.summary(),

@@ -199,7 +199,7 @@ fn labels(label: &str, value: &[u8]) -> String {
     let exact = str::from_utf8(value)
         .ok()
         .filter(|text| !text.replace('\n', "").contains(controls_terminal));
-    let text = exact.map_or_else(|| printable(value), String::from);
+    let text = exact.map_or_else(|| printable(&*String::from_utf8_lossy(value)), String::from);
     let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     match exact {
         Some(_) => format!("{{{label}=\"{text}\"}}"),
