@@ -19,10 +19,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::distant::RoundTrip;
 use super::encode;
 use super::io::LaneIo;
 use super::outbox::{Outbox, Outgoing};
+use super::round_trip::RoundTrip;
 use super::trust::data::DataState;
 use super::trust::lists::{self, Registration};
 use super::trust::meeting::Meeting;

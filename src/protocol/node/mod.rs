@@ -11,4 +11,5 @@ pub(crate) mod lane;
 pub(crate) mod listener;
 mod outbox;
 pub(crate) mod role;
+mod round_trip;
 pub(crate) mod trust;

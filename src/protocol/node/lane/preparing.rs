@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::Lane;
-use super::distant::RoundTrip;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::papers::State;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
 use crate::protocol::node::io::LaneIo;
 use crate::protocol::node::outbox::Outgoing;
+use crate::protocol::node::round_trip::RoundTrip;
 use crate::protocol::vote::request::Op;
 use crate::sync::lock;
 
