@@ -458,7 +458,7 @@ mod tests {
     }
 
     #[test]
-    fn a_plain_acquire_is_overtaken_only_by_the_extends_of_other_holders() {
+    fn a_plain_acquire_moves_behind_another_holders_extend_but_not_behind_its_own() {
         assert_eq!(order_of(&[(ACQUIRE, 1), (EXTEND, 2)]), [1, 0]);
         assert_eq!(order_of(&[(ACQUIRE, 1), (EXTEND, 1)]), [0, 1]);
         assert_eq!(order_of(&[(ACQUIRE, 1), (Operation::Inspect, 2)]), [0, 1]);

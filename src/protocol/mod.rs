@@ -12,8 +12,8 @@
 //! asks all three nodes to store the key for 30 s unless they have it already. Oslo and Paris grant
 //! it, so she has won, and does not wait for Rome. Her guard is valid until 29.698 s: the lease,
 //! less 1 % and 2 ms for a node whose clock runs fast. It counts from before she asked, so it ends
-//! before any node drops the key. Only a client's first lock waits a moment for Rome, in case that
-//! knows of a client with another list of nodes.
+//! before any node drops the key. (If Ann has not heard from Rome lately, she does give it a
+//! moment, because it may know of a client with another list of nodes.)
 //!
 //! **Renew.** At 10 s the timer asks all three to keep the key for another 30 s. If two confirm
 //! that while the guard is still valid, it is valid until 39.698 s. If not, the timer tries again,

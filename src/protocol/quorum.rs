@@ -57,6 +57,8 @@ pub(crate) struct Node {
     pub(crate) keys: Keys,
     pub(super) min_replicas: u8,
     pub(super) health: Health,
+    /// Whether its connection has answered within a millisecond.
+    pub(super) is_near: AtomicBool,
     pub(super) backlog: Backlog,
     pub(super) allowance: Allowance,
     pub(super) clock: NodeClock,
@@ -72,6 +74,7 @@ impl Quorum {
     ) -> Quorum {
         let node = |(index, (name, min_replicas)): (usize, (Arc<str>, u8))| Node {
             keys: settings.keys.of_node(index),
+            is_near: AtomicBool::new(false),
             health: Health::new(Arc::clone(&name)),
             name,
             min_replicas,

@@ -47,10 +47,13 @@ use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 thread_local! {
-    /// The engine whose callbacks or observer this thread calls. They may close their own client,
-    /// and must then not wait for their own thread to end.
+    /// The engine whose callbacks or observer this thread calls. They may close any client, and
+    /// must then not wait for a thread like this one to end.
     static CALLS_USER_FOR: Cell<*const Engine> = const { Cell::new(std::ptr::null()) };
 }
+
+/// A lane's queue, and a sender that it drops when it ends.
+type Inbox = (Receiver<Message>, Sender<()>);
 
 /// Describes one node, and how to reach it.
 #[derive(Clone)]
@@ -81,6 +84,8 @@ pub(crate) struct Running {
     owner: Mutex<Option<JoinHandle<()>>>,
     /// This disconnects when the threads have ended. Unlike a join, waiting for it can time out.
     report: Receiver<io::Result<()>>,
+    /// This disconnects sooner, when the lanes have ended.
+    lanes_ended: Receiver<()>,
 }
 
 impl Engine {
@@ -94,7 +99,7 @@ impl Engine {
     fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
-        inboxes: Vec<Receiver<Message>>,
+        inboxes: Vec<Inbox>,
         open: Sender<()>,
         report: impl FnOnce(io::Result<()>),
     ) {
@@ -126,15 +131,16 @@ impl Engine {
     fn start_workers<'scope>(
         &'scope self,
         workers: &Workers<'scope, '_>,
-        inboxes: Vec<Receiver<Message>>,
+        inboxes: Vec<Inbox>,
     ) -> io::Result<()> {
         // This thread starts now and not at the first loss, when the system might refuse it.
         workers.start("quorumlock-lost", || self.call_user(&self.host.callbacks))?;
-        for (node, inbox) in inboxes.into_iter().enumerate() {
+        for (node, (inbox, running)) in inboxes.into_iter().enumerate() {
             workers.start("quorumlock-lane", move || {
                 logging::defer_on_this_thread();
                 let ends = LaneEnds::new(inbox, Connection::new(&self.pools[node]), &self.closed);
                 block_on(lane::serve(&self.quorum, node, ends));
+                drop(running);
             })?;
         }
         if let Some(observed) = &self.host.observed {
@@ -231,7 +237,10 @@ impl Running {
         endpoints: Vec<Endpoint>,
         observer: Option<Arc<dyn Observer>>,
     ) -> Result<Running, Error> {
-        let (lanes, inboxes) = endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
+        let (lanes, inboxes): (_, Vec<_>) =
+            endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
+        let (running, lanes_ended) = bounded(0);
+        let inboxes = inboxes.into_iter().map(|inbox| (inbox, running.clone())).collect();
         let timer = Arc::new(Timer::new());
         let host = Arc::new(SystemHost {
             lanes,
@@ -254,7 +263,7 @@ impl Running {
         });
         let started = owner.and_then(|owner| {
             report.recv().unwrap_or(Ok(()))?;
-            Ok(Running { engine, owner: Mutex::new(Some(owner)), report })
+            Ok(Running { engine, owner: Mutex::new(Some(owner)), report, lanes_ended })
         });
         started.map_err(Error::no_thread)
     }
@@ -267,6 +276,11 @@ impl Running {
         }
         let settings = &self.engine.quorum.settings;
         let deadline = clock::now() + settings.longest_answer() + settings.node_timeout;
+        if !CALLS_USER_FOR.get().is_null() {
+            // This client's own callback may be closing the caller's client, and waiting in turn.
+            let _ = self.lanes_ended.recv_timeout(clock::until(deadline));
+            return;
+        }
         match self.report.recv_timeout(clock::until(deadline)) {
             Err(RecvTimeoutError::Timeout) => {
                 log::warn!(

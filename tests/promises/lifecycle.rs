@@ -1,6 +1,6 @@
 //! A client's threads and connections, from the first call to the close.
 
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Barrier, OnceLock, mpsc};
 use std::time::Duration;
 
 use quorumlock::Client;
@@ -112,6 +112,26 @@ fn a_callback_that_closes_another_client_waits_for_its_releases() {
         sender.send(seen[0].has("other")).unwrap();
     });
     assert_eq!(is_held.recv_timeout(AMPLE), Ok(false));
+}
+
+#[test]
+fn the_callbacks_of_two_clients_may_close_each_others() {
+    let servers = start(1);
+    let clients =
+        [(); 2].map(|()| patient(servers.urls()).connect_timeout(HOUR).connect().unwrap());
+    let ((sender, closed), both_lost) = (mpsc::channel(), Arc::new(Barrier::new(2)));
+    let _guards = [0, 1].map(|at| {
+        let mutex = clients[at].mutex(format!("job-{at}")).lease(secs(1)).auto_renew(false);
+        let (guard, other) = (mutex.lock().unwrap(), clients[1 - at].clone());
+        let (sender, both_lost) = (sender.clone(), Arc::clone(&both_lost));
+        guard.on_lost(move |_| {
+            both_lost.wait();
+            other.close();
+            sender.send(()).unwrap();
+        });
+        guard
+    });
+    assert_eq!([(); 2].map(|()| closed.recv_timeout(AMPLE)), [Ok(()); 2]);
 }
 
 #[cfg(target_os = "linux")]

@@ -122,8 +122,7 @@ impl Lock {
         self.target.as_ref().map_err(Error::clone)
     }
 
-    /// Takes the lock within `timeout`. Every kind of lock has its guard made here, except that
-    /// `mutex_each` takes many at once.
+    /// Takes the lock within `timeout`. Mutexes, read-write locks and semaphores all come here.
     pub(crate) fn take(&self, timeout: Duration) -> Result<LockGuard, Error> {
         let target = self.target()?;
         self.call(async |caller| caller.take(target, timeout).await)

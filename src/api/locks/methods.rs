@@ -33,8 +33,8 @@ macro_rules! guard_setters {
             self
         }
 
-        /// Sets whether a guard renews its lease each time a third of it has passed. A
-        /// client that is busy with many renewals may do so up to 1 s later. Default: `true`.
+        /// Sets whether a guard renews its lease each time a third of it has passed. Default:
+        /// `true`.
         pub fn auto_renew(mut self, auto_renew: bool) -> Self {
             self.$($settings).+.terms.auto_renew = auto_renew;
             self

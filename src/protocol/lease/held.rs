@@ -26,7 +26,7 @@ use crate::sync::lock;
 ///
 /// | state | how it shows in [`State`] | what comes next |
 /// |---|---|---|
-/// | Valid | no `turn`, and no `renewal` | At `renew_at` it asks for a turn, or a little later if many others are renewing. |
+/// | Valid | no `turn`, and no `renewal` | At `renew_at` it asks for a turn. |
 /// | Waiting for its turn | a `turn` that has not come | It posts an extend when the turn comes. |
 /// | Renewing | a `renewal` | It is valid for longer, or tries again soon, or ends if a majority lacked the key. |
 /// | Lapsed | `valid_until` has passed, or a node has objected | Whoever finds that out ends it. |

@@ -14,9 +14,6 @@ use crate::protocol::host::Event;
 use crate::protocol::quorum::Quorum;
 use crate::sync::lock;
 
-/// While many renewals are on their way, another is put off for this long at most.
-const LONGEST_DELAY: Duration = Duration::from_secs(1);
-
 /// What has come of checking whether a renewal is due.
 enum Start {
     Started(Box<Extension>),
@@ -61,22 +58,20 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
 fn start_if_due(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Start {
     let Ok(mut state) = lease.if_valid(quorum) else { return Start::LeaseHasEnded };
     let (now, valid_until) = (quorum.host.now(), state.valid_until);
-    let is_urgent = may_be_forgotten(quorum, state.asked);
-    if is_urgent {
+    if may_be_forgotten(quorum, state.asked) {
         state.renew_at = state.renew_at.min(now);
     }
-    let (due, mut start) = (state.renew_at, state.renew_at);
-    if now >= due && !is_urgent && state.turn.is_none() && quorum.turns.are_many() {
-        // Lock calls queue behind renewals, so one that has time to spare does not add to a crowd.
-        start = due + (valid_until.since(due) / 4).min(LONGEST_DELAY);
-    }
-    if now < start {
+    let due = state.renew_at;
+    if now < due {
         let next_probe = probing::probe_if_due(quorum, state.asked, now);
-        return Start::Later(start.min(valid_until).min(next_probe));
+        return Start::Later(due.min(valid_until).min(next_probe));
     }
-    let turn = state.turn.get_or_insert_with(|| quorum.turns.take(due, valid_until, waker));
-    if !turn.has_come() {
-        return Start::Later(valid_until);
+    let turn = state.turn.get_or_insert_with(|| {
+        let are_nodes_near = quorum.nodes.iter().all(|node| node.is_near.load(SeqCst));
+        quorum.turns.take(due, valid_until, are_nodes_near, waker)
+    });
+    if let Some(next_look) = turn.still_to_come(now) {
+        return Start::Later(next_look.min(valid_until));
     }
     // A node that takes the key again must keep it for as long as the guard is valid.
     let mut length = Duration::from_millis(millis(valid_until.since(now)).max(1));

@@ -12,6 +12,10 @@ use crate::sync::lock;
 /// The end of a lease's validity, and a number that breaks ties. The smallest goes first.
 type Urgency = (Moment, u64);
 
+/// Near nodes are kept busy by this fraction of the window. More renewals than that would only stand
+/// in their lanes, where lock calls would have to wait behind them.
+const NEAR_FRACTION: usize = 32;
+
 /// The renewals of one client: those that are on their way, and those that wait for their turn.
 pub(crate) struct Turns {
     /// How many renewals may be on their way at once.
@@ -46,18 +50,20 @@ impl Turns {
         late_at != Moment::NEVER && time.now() >= late_at
     }
 
-    /// Whether so many renewals are on their way that lock calls are kept waiting behind them.
-    pub(super) fn are_many(&self) -> bool {
-        lock(&self.state).running > self.window / 32
-    }
-
     /// Asks for a turn for a renewal that was `due` then. If it has to wait, `waker` is woken when
     /// it comes.
-    pub(super) fn take(self: &Arc<Turns>, due: Moment, valid_until: Moment, waker: &Waker) -> Turn {
+    pub(super) fn take(
+        self: &Arc<Turns>,
+        due: Moment,
+        valid_until: Moment,
+        are_nodes_near: bool,
+        waker: &Waker,
+    ) -> Turn {
+        let window = if are_nodes_near { self.window.div_ceil(NEAR_FRACTION) } else { self.window };
         let mut state = lock(&self.state);
         state.last_number += 1;
         let urgency = (valid_until, state.last_number);
-        if state.running < self.window {
+        if state.running < window {
             state.running += 1;
         } else {
             state.waiting.insert(urgency, (due + valid_until.since(due) / 2, waker.clone()));
@@ -73,8 +79,20 @@ impl Turns {
 }
 
 impl Turn {
-    pub(super) fn has_come(&self) -> bool {
-        !lock(&self.0.state).waiting.contains_key(&self.1)
+    /// Returns `None` if the turn has come, and otherwise when to ask again. A renewal that is late
+    /// may use the whole window, in case near nodes have become slow.
+    pub(super) fn still_to_come(&self, now: Moment) -> Option<Moment> {
+        let mut state = lock(&self.0.state);
+        let (late_at, _) = *state.waiting.get(&self.1)?;
+        if now < late_at {
+            return Some(late_at);
+        } else if state.running >= self.0.window {
+            return Some(Moment::NEVER);
+        }
+        state.waiting.remove(&self.1);
+        state.running += 1;
+        self.0.publish(&state);
+        None
     }
 }
 

@@ -17,6 +17,7 @@ mod replicas;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::encode;
@@ -264,6 +265,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
         let batch = &self.in_flight[0];
         let (asked, heard) = (batch.sent, self.host.now());
         self.round_trip.note_reply(heard.since(asked));
+        self.node.is_near.store(self.round_trip.is_near(), Relaxed);
         if let Some(time) = time.transpose()? {
             self.node.clock.set(Reading { asked, time, heard });
             self.must_sweep = has_more_to_sweep;

@@ -25,6 +25,10 @@ impl RoundTrip {
         self.replies = self.replies.saturating_add(1);
     }
 
+    pub(super) fn is_near(self) -> bool {
+        self.replies > 0 && self.least <= DISTANT
+    }
+
     /// When another batch may go, given when the first and the last of those on their way went.
     pub(super) fn window(self, oldest: Moment, newest: Moment) -> Option<Range<Moment>> {
         // Turning to the reply a little early shows when the node has come nearer.

@@ -50,7 +50,7 @@ fn escape(text: &str, spell: fn(char) -> String) -> String {
 }
 
 /// Returns the text in a form that is safe to show on a terminal. Bytes that are not UTF-8 are
-/// escaped too, so that two names never look alike for that reason.
+/// escaped too, as in the library's errors.
 pub fn printable(text: impl AsRef<[u8]>) -> String {
     let mut safe = String::new();
     for chunk in text.as_ref().utf8_chunks() {
