@@ -19,7 +19,7 @@ use crate::format::target::Mode;
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::resume;
 use crate::protocol::once::job::Job;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 
 /// A connection to a set of independent Redis servers, which are called nodes.
 ///

@@ -92,7 +92,7 @@ impl Client {
     }
 }
 
-/// A retry policy that releases the trial's holder once the waiter has taken a place in line and
+/// A retry policy that releases the trial's holder once the waiter has taken a place in the queue and
 /// has been refused again. The trial thereby uses the commands for waiting too.
 struct ReleaseOnceQueued(Mutex<Option<LockGuard>>);
 

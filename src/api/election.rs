@@ -12,7 +12,7 @@ use crate::format::remarks::{LONGEST_PROGRAM, LONGEST_TEXT};
 use crate::protocol::call::caller::Guard;
 use crate::protocol::election::{Leader, Watcher};
 use crate::protocol::error::Error;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 use crate::text::shortened;
 
 /// A way for many processes to choose one leader. [`Client::election`](crate::Client::election)
@@ -62,7 +62,7 @@ pub struct Leaders {
 impl Election {
     guard_setters!(lock.settings);
 
-    /// Waits in line to become the leader, and then proclaims `value`, which may have up to 1,024
+    /// Waits in the queue to become the leader, and then proclaims `value`, which may have up to 1,024
     /// bytes.
     ///
     /// # Errors
@@ -124,7 +124,7 @@ impl Election {
 
     /// Returns an iterator that first gives the current leader, or `None`, and then waits for each
     /// change. It asks the nodes five times a second, so it may miss a state that is briefer than
-    /// that. It does not join the line.
+    /// that. It does not join the queue.
     ///
     /// An outage gives an error once it has lasted for the client's outage timeout, and the
     /// iterator goes on afterwards. An error that waiting cannot cure, such as a cancellation, is
@@ -154,7 +154,7 @@ impl Leadership {
         self.guard.verify()
     }
 
-    /// Gives up the lead, so that the next in line becomes the leader.
+    /// Gives up the lead, so that the next waiter becomes the leader.
     ///
     /// # Errors
     /// It fails as [`LockGuard::release`] does.

@@ -12,7 +12,7 @@ use crate::protocol::dropping::{drop_guard, quietly};
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::hand_over;
 use crate::protocol::lease::held::Lease;
-use crate::runtime::park::{SystemTime, block_on};
+use crate::runtime::blocking::{SystemTime, block_on};
 use crate::runtime::timer::Held;
 
 /// A lock that is held. By default the guard renews the lock's lease in the background. Dropping it

@@ -6,7 +6,7 @@ use crate::protocol::error::Error;
 use crate::protocol::look::look;
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::{Listing, Status};
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 use crate::runtime::survey;
 use crate::transport::inspect::report::NodeReport;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::clock;
 use crate::protocol::error::Error;
-use crate::runtime::park::{SystemTime, block_on};
+use crate::runtime::blocking::{SystemTime, block_on};
 use crate::runtime::timer::Held;
 
 /// A handle that tells any thread whether a [`LockGuard`](crate::LockGuard) still holds its lock.

@@ -71,8 +71,8 @@ pub(crate) enum Operation<'a> {
     /// `is_everywhere` the holder is releasing on all nodes, and not undoing an acquire on this
     /// one.
     Release { keep: u64, tombstone: u64, deadline: u64, is_everywhere: bool },
-    /// Gives back a grant that made no majority, and restores the waiter's place in line.
-    StepBack,
+    /// Gives back a grant that made no majority, and restores the waiter's place in the queue.
+    Undo,
     /// Forces a release by leaving a tombstone. With `frees` it also deletes the key.
     Revoke { tombstone: u64, frees: bool, reason: &'a str },
     /// Reads a lock's holders and waiters.
@@ -113,7 +113,7 @@ pub(crate) struct Item<'a> {
     pub(crate) value: &'a str,
     /// This is the text of the holder's note, if it keeps one.
     pub(crate) note: Option<&'a str>,
-    /// A waiter gives its entry in the line, its ticket, and whether it is subscribed to wake-ups.
+    /// A waiter gives its entry in the queue, its ticket, and whether it is subscribed to wake-ups.
     pub(crate) place: Option<(&'a str, u64, bool)>,
 }
 
@@ -309,7 +309,7 @@ impl Operation<'_> {
             Operation::Release { keep, tombstone, deadline, is_everywhere } => {
                 (if is_everywhere { "f" } else { "r" }, [keep, tombstone, deadline])
             }
-            Operation::StepBack => ("b", [0; 3]),
+            Operation::Undo => ("b", [0; 3]),
             Operation::Revoke { tombstone, frees, .. } => ("v", [tombstone, frees.into(), 0]),
             Operation::Inspect => ("i", [0; 3]),
             Operation::ReadRuns { is_bounded } => ("R", [is_bounded.into(), 0, 0]),
@@ -337,7 +337,7 @@ impl Item<'_> {
     }
 
     /// Returns whether the script's quick paths can serve this item: an exclusive lock on one name,
-    /// with no place in line and no note.
+    /// with no place in the queue and no note.
     fn is_plain(&self) -> bool {
         self.mode == Mode::Exclusive
             && self.target.names.len() == 1

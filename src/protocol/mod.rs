@@ -38,14 +38,14 @@
 //!    behind the acquire on the same connection. If that connection times out, the undo is also
 //!    kept and sent on the next one. It may now run at any time, so Rome never again votes on that
 //!    id.
-//! 3. Neither reports that the lock is busy, because nobody holds it. Each takes a place in line,
-//!    and all nodes sort the line alike. Say Ann is first: Oslo and Paris now refuse Bob and grant
+//! 3. Neither reports that the lock is busy, because nobody holds it. Each takes a place in the queue,
+//!    and all nodes sort the queue alike. Say Ann is first: Oslo and Paris now refuse Bob and grant
 //!    her next acquire. That has a new id, so no late undo can delete its key.
 //!
 //! # Layers
 //!
 //! The plain lock is in [`call`], [`quorum`], [`vote`], [`lease`] and [`node::lane`]. The rest are
-//! layers over it, which its reader can skip: `call::waiting` for the line and parking,
+//! layers over it, which its reader can skip: `call::waiting` for the queue and parking,
 //! `call::permits` for semaphores, [`once`] for jobs, and [`node::trust`], [`quarantine`] and
 //! [`heal`] for nodes that forget.
 

@@ -10,7 +10,7 @@ use crate::format::keys::Keys;
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) keys: Keys,
-    /// What this process writes of itself into its keys and its places in line.
+    /// What this process writes of itself into its keys and its places in the queue.
     pub(crate) signature: Signature,
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,

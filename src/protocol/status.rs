@@ -41,7 +41,7 @@ pub struct NodeStatus {
     holders: Result<Vec<Holder>, NodeError>,
 }
 
-/// A call that is waiting in line. `Display` escapes control characters, and the getters do not.
+/// A call that is waiting in the queue. `Display` escapes control characters, and the getters do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiter {
     mode: Mode,
@@ -218,7 +218,7 @@ impl Waiter {
         self.process.pid
     }
 
-    /// About when it joined the line, by the nodes' clocks.
+    /// About when it joined the queue, by the nodes' clocks.
     pub fn since(&self) -> Option<SystemTime> {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.ticket))
     }

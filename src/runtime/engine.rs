@@ -23,10 +23,10 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
+use super::blocking::block_on;
 use super::host::SystemHost;
 use super::lane::LaneEnds;
 use super::observer::{Observed, Observer};
-use super::park::block_on;
 use super::timer::{Held, Timer};
 use super::user_code::CallQueue;
 use super::{listener, logging};

@@ -6,9 +6,9 @@ use std::time::Duration;
 use crossbeam_channel::{Sender, TrySendError};
 use uuid::Uuid;
 
+use super::blocking::SystemTime;
 use super::logging;
 use super::observer::Observed;
-use super::park::SystemTime;
 use super::timer::Timer;
 use super::user_code::CallQueue;
 use crate::clock;

@@ -17,7 +17,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use redis::Value;
 
-use super::park::block_on;
+use super::blocking::block_on;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::protocol::node::listener::{Subscriber, listen};
 use crate::protocol::quorum::Quorum;

@@ -2,6 +2,7 @@
 //!
 //! Start at `engine.rs`, which lists a client's threads.
 
+pub(crate) mod blocking;
 pub(crate) mod cancel;
 pub(crate) mod engine;
 mod host;
@@ -9,7 +10,6 @@ mod lane;
 mod listener;
 mod logging;
 pub(crate) mod observer;
-pub(crate) mod park;
 pub(crate) mod scoped;
 pub(crate) mod survey;
 pub(crate) mod timer;

@@ -12,8 +12,8 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, after, bounded, never, select};
 use uuid::Uuid;
 
+use super::blocking::block_on;
 use super::engine::{Endpoint, Engine};
-use super::park::block_on;
 use super::scoped::joined;
 use crate::format::call::Call;
 use crate::format::fault::{Fault, NodeError};

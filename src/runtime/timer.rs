@@ -11,7 +11,7 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Wake, Waker, ready};
 
-use super::park::SystemTime;
+use super::blocking::SystemTime;
 use crate::clock;
 use crate::moment::Moment;
 use crate::protocol::error::Loss;

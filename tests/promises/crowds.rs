@@ -8,7 +8,7 @@ use quorumlock::{Error, LockGuard};
 
 use crate::support::*;
 
-/// It stands in line and never asks, so whoever has to wait for it waits for an hour.
+/// It stands in the queue and never asks, so whoever has to wait for it waits for an hour.
 fn sleeper(mode: &str) -> String {
     format!("{:032}:1 {mode} 1 asleep", 7)
 }

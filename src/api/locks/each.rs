@@ -11,7 +11,7 @@ use crate::protocol::call::caller::Guard;
 use crate::protocol::dropping::quietly;
 use crate::protocol::error::Error;
 use crate::protocol::time::join;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 
 /// A set of separate mutexes, of which one call takes all that are free.
 /// [`Client::mutex_each`](crate::Client::mutex_each) makes one.

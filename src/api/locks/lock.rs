@@ -15,8 +15,8 @@ use crate::format::target::{Mode, Target};
 use crate::protocol::call::caller::Caller;
 use crate::protocol::error::Error;
 use crate::protocol::lease::terms::Terms;
+use crate::runtime::blocking::block_on_unless;
 use crate::runtime::cancel::CancelToken;
-use crate::runtime::park::block_on_unless;
 
 /// A client, and the settings with which it takes and holds a lock. The setters cannot fail, so a
 /// bad setting is reported when a lock is taken.

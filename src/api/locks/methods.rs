@@ -137,7 +137,7 @@ macro_rules! lock_setters {
 /// their documentation, and `$take` is the function that takes it within a timeout.
 macro_rules! lock_methods {
     ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident, $try_with:ident, $try_with_for:ident, $try_with_until:ident -> $guard:ty = $take:expr) => {
-        #[doc = concat!("Waits in line for ", $what, ", and returns its guard.")]
+        #[doc = concat!("Waits in the queue for ", $what, ", and returns its guard.")]
         ///
         /// It waits for as long as the [retry policy](Self::retry) allows, which by default is for ever.
         ///
@@ -163,7 +163,7 @@ macro_rules! lock_methods {
         /// - Nodes that it needs are slow or not yet connected. Each request waits for them for up to
         ///   the client's connect timeout plus two node timeouts, which is 3 s by default.
         /// - The refusals show neither a holder with a majority nor a waiter. The vote may only be
-        ///   split between callers that tried at once, so the call stands in line until it wins or is
+        ///   split between callers that tried at once, so the call waits in the queue until it wins or is
         ///   sure that the lock is busy. It is sure once the same holder has been in its way for
         ///   200 ms plus eight round trips, and it stops trying after 10 s.
         /// - The lock is busy, and the votes do not show who holds it. The call then asks the nodes
@@ -182,7 +182,7 @@ macro_rules! lock_methods {
             self.$try_for(std::time::Duration::ZERO)
         }
 
-        #[doc = concat!("Waits in line for ", $what, ", and gives up after `timeout`.")]
+        #[doc = concat!("Waits in the queue for ", $what, ", and gives up after `timeout`.")]
         ///
         #[doc = concat!("A timeout of zero is the same as [`", stringify!($try), "`](Self::", stringify!($try), ").")]
         /// A short timeout must not fail where that would succeed, so the call can outlast `timeout`.
@@ -196,7 +196,7 @@ macro_rules! lock_methods {
             take(self, timeout)
         }
 
-        #[doc = concat!("Waits in line for ", $what, ", and gives up at `deadline`.")]
+        #[doc = concat!("Waits in the queue for ", $what, ", and gives up at `deadline`.")]
         ///
         #[doc = concat!("It can run late as [`", stringify!($try_for), "`](Self::", stringify!($try_for), ") can. If the deadline has passed, it still makes one attempt.")]
         ///

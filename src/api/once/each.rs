@@ -17,7 +17,7 @@ use crate::protocol::error::Error;
 use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 
 /// An iterator over the runs that fall to this worker, from a list of jobs that other workers go
 /// through too. [`Client::once_each`](crate::Client::once_each) makes one.

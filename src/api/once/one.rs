@@ -45,7 +45,7 @@ impl Once {
 
     /// Begins a run, or returns `None` if the job is done.
     ///
-    /// While another caller runs the job, this waits in line as [`Mutex::lock`](crate::Mutex::lock)
+    /// While another caller runs the job, this waits in the queue as [`Mutex::lock`](crate::Mutex::lock)
     /// does. It then skips the job if that run succeeded, and takes it over if not.
     ///
     /// # Errors

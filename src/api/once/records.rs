@@ -7,7 +7,7 @@ use crate::protocol::error::Error;
 use crate::protocol::once::forget::forget;
 use crate::protocol::once::history::{History, history};
 use crate::protocol::time::{WINDOW, join};
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 use crate::runtime::survey;
 use crate::transport::inspect::record_usage::RecordUsage;
 

@@ -10,7 +10,7 @@ use crate::protocol::dropping::{drop_run, release_after_success};
 use crate::protocol::error::Error;
 use crate::protocol::once::run::{self, RunResult};
 use crate::protocol::time::join;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 
 /// One try at a job, which holds the job's lock and dereferences to its [`LockGuard`].
 ///

@@ -24,7 +24,7 @@ use crate::protocol::once::begin::OnceCall;
 use crate::protocol::once::each::{Each, Step};
 use crate::protocol::once::job::Job;
 use crate::protocol::time::join;
-use crate::runtime::park::block_on;
+use crate::runtime::blocking::block_on;
 
 const MOST_THREADS: usize = 1024;
 const READ_AHEAD: usize = 1024;

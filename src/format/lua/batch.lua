@@ -1,7 +1,7 @@
 -- Runs a batch, which is the requests that one client had waiting for this node. `SCRIPT` in ../call.rs
 -- joins the files of this folder into one script, which starts here and returns at the end of chores.lua.
 --
--- Most operations are plain: they are on one exclusive lock, and have no place in line, no tombstone
+-- Most operations are plain: they are on one exclusive lock, and have no place in the queue, no tombstone
 -- and no min_hold. A plain acquire is `SET key value NX PX lease`, and it also stores the fencing
 -- token and a witness (see witness.lua). A plain release deletes the key and its witness, if the key
 -- still has the caller's value. This file runs the plain operations together, so that they share

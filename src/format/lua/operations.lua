@@ -5,7 +5,7 @@
 --              note's text, the count of names, and each name's counter field
 -- An operation with a capital letter has one key, and two arguments after its letter.
 
-local operations = { a = acquire, t = store_token, e = extend, r = release, f = finish, b = step_back, v = revoke }
+local operations = { a = acquire, t = store_token, e = extend, r = release, f = finish, b = undo, v = revoke }
 local rare
 
 -- Runs an operation. An error is its reply.

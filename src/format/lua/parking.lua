@@ -3,7 +3,7 @@
 -- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE STAMP_ID WALL_END LIST VALUE'. A server that allows a
 -- script only the keys that it was given parks nothing.
 
--- A waiter that is further back in line parks nothing, because its acquire would expire before its turn.
+-- A waiter that is further back in the queue parks nothing, because its acquire would expire before its turn.
 local FURTHEST_PARKED = 32
 
 local function park_key(waiter)

@@ -45,7 +45,7 @@ end
 
 -- Gives back an acquire that did not make a majority, and restores the place that the grant removed.
 --   reply: KEPT
-local function step_back(claim)
+local function undo(claim)
   unpark(claim)
   for _, name in ipairs(claim.names) do
     local was_ours = time_left(name, claim)

@@ -125,7 +125,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         11..15 => Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere },
         15 => Operation::Release { keep: 0, tombstone, deadline: 0, is_everywhere },
         16 => Operation::Release { keep: span, tombstone: tombstone / 2, deadline, is_everywhere },
-        17 => Operation::StepBack,
+        17 => Operation::Undo,
         18 => Operation::Revoke {
             tombstone,
             frees: random.bool(),
@@ -150,7 +150,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
         _ => Operation::Inspect,
     };
     let has_place = match operation {
-        Operation::StepBack | Operation::Acquire { park: Some(_), .. } => true,
+        Operation::Undo | Operation::Acquire { park: Some(_), .. } => true,
         Operation::Release { .. } => random.bool(),
         _ => random.u8(..4) == 0,
     };

@@ -188,7 +188,7 @@ impl Acquire {
     /// node that has `refused` without parking the acquire has nothing to give back.
     pub(super) fn undo(&self, quorum: &Quorum, refused: NodeSet) {
         let with_place = if self.claim.place.is_some() { quorum.up() } else { NodeSet::default() };
-        quorum.ask((self.claim.end() | with_place) - refused, &self.claim, Op::StepBack, None);
+        quorum.ask((self.claim.end() | with_place) - refused, &self.claim, Op::Undo, None);
     }
 
     pub(super) fn failure(&self, quorum: &Quorum, votes: &Votes) -> Failure {

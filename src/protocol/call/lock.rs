@@ -1,6 +1,6 @@
 //! One lock call: it makes rounds until one wins, or until [`Retry`] gives up.
 //!
-//! A free lock is won in the first round. It never stands in line, so `in_line` stays `None`.
+//! A free lock is won in the first round. It never waits in the queue, so `queued` stays `None`.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use super::acquire::{Acquire, Hints, LockCall, Win, new_claim};
 use super::failure::Failure;
 use super::retry::{Next, Policy, Retry};
 use super::waiting::inbox::Inbox;
-use super::waiting::line::{self, InLine};
 use super::waiting::parked::{self, Parked};
+use super::waiting::queue::{self, Queued};
 use super::{holder, objections};
 use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::Error;
@@ -30,7 +30,7 @@ pub(crate) async fn lock(
     let host = &*quorum.host;
     let mut retry = Retry::new(policy, host.now(), timeout, quorum.settings.outage_timeout);
     let mut next = Next::Round;
-    let mut in_line: Option<InLine<'_>> = None;
+    let mut queued: Option<Queued<'_>> = None;
     let mut has_announced_quarantine = false;
     let outcome = loop {
         if let Some(error) = cancellation() {
@@ -38,25 +38,25 @@ pub(crate) async fn lock(
         }
         let cutoff = Cutoff::new(quorum, retry.round_deadline(), cancellation);
         let will_sleep = matches!(next, Next::Sleep { .. });
-        if let Some(in_line) = &mut in_line
-            && let Some(win) = in_line.collect_parked(cutoff, will_sleep).await
+        if let Some(queued) = &mut queued
+            && let Some(win) = queued.collect_parked(cutoff, will_sleep).await
         {
             break Ok(win);
         }
         next = match next {
             Next::Round => {
                 let subscribed = quorum.subscriptions.subscribed.get();
-                match one_round(call, cutoff, retry.hints(), in_line.as_mut()).await {
+                match one_round(call, cutoff, retry.hints(), queued.as_mut()).await {
                     Ok(win) => break Ok(win),
                     Err(failure) => retry.after_failure(*failure, subscribed, host.now()),
                 }
             }
-            Next::JoinLine { last_ticket, waits_until } => {
-                in_line = Some(InLine::join(call, last_ticket, waits_until, retry.error()).await);
+            Next::JoinQueue { last_ticket, waits_until } => {
+                queued = Some(Queued::join(call, last_ticket, waits_until, retry.error()).await);
                 retry.after_pause(true, host.now())
             }
-            Next::LeaveLine => {
-                in_line = None;
+            Next::LeaveQueue => {
+                queued = None;
                 if let Some(error) = retry.error()
                     && error.resumes_in().is_some()
                     && !has_announced_quarantine
@@ -68,7 +68,7 @@ pub(crate) async fn lock(
                 retry.after_pause(false, host.now())
             }
             Next::Sleep { until, heeds } => {
-                let was_woken = line::sleep(call, in_line.as_ref(), until, heeds).await;
+                let was_woken = queue::sleep(call, queued.as_ref(), until, heeds).await;
                 retry.after_pause(was_woken, host.now())
             }
             Next::GiveUp(error) => {
@@ -76,9 +76,9 @@ pub(crate) async fn lock(
             }
         };
     };
-    match (in_line, &outcome) {
-        (Some(in_line), Ok(win)) => in_line.leave_as_winner(&win.claim),
-        (Some(in_line), Err(_)) => in_line.leave().await,
+    match (queued, &outcome) {
+        (Some(queued), Ok(win)) => queued.leave_as_winner(&win.claim),
+        (Some(queued), Err(_)) => queued.leave().await,
         (None, _) => {}
     }
     match outcome {
@@ -88,30 +88,30 @@ pub(crate) async fn lock(
 }
 
 /// Asks every node for the lock once. If that fails, whatever was granted has been undone, unless
-/// the acquire stays parked in `in_line`.
+/// the acquire stays parked in `queued`.
 async fn one_round(
     call: &LockCall<'_>,
     cutoff: Cutoff<'_>,
     hints: Hints<'_>,
-    in_line: Option<&mut InLine<'_>>,
+    queued: Option<&mut Queued<'_>>,
 ) -> Result<Win, Box<Failure>> {
-    let inbox = in_line.as_ref().map(|in_line| &*in_line.inbox);
+    let inbox = queued.as_ref().map(|queued| &*queued.inbox);
     let wake_ups = inbox.map(Inbox::take);
     get_ready(call, cutoff).await?;
 
-    let listens = in_line.as_ref().is_some_and(|in_line| in_line.listens);
+    let listens = queued.as_ref().is_some_and(|queued| queued.listens);
     let park_for = parked::span(call, wake_ups, listens);
-    let place = in_line.as_ref().map(|in_line| &in_line.place);
+    let place = queued.as_ref().map(|queued| &queued.place);
     let claim = new_claim(call, hints, place, wake_ups);
     let acquire = Acquire::post(call, claim, hints, park_for.zip(inbox));
     let votes = acquire.votes(call.quorum, cutoff, hints, inbox).await;
 
-    if let Some(in_line) = in_line
+    if let Some(queued) = queued
         && parked::may_stay(&votes.tally)
     {
         let failure = acquire.failure(call.quorum, &votes);
         let now = call.quorum.host.now();
-        in_line.parked = Some(Parked::new(acquire, park_for.unwrap_or_default(), now));
+        queued.parked = Some(Parked::new(acquire, park_for.unwrap_or_default(), now));
         return Err(Box::new(failure));
     }
     acquire.finish(call.quorum, cutoff, votes).await

@@ -39,23 +39,23 @@ pub(crate) type Policy<'a> = &'a dyn Fn(u32, Duration) -> Option<Duration>;
 /// | `Round` | it won | the grant |
 /// | `Round` | its error will last, or the call's time or attempts are used up | `GiveUp` |
 /// | `Round` | it has a [`QuickRetry`], or a silent node might have made it a win | `Round` |
-/// | `Round` | it was refused, and the call is not yet in line | `JoinLine` |
-/// | `Round` | it was refused, and the call is in line | `Sleep` |
-/// | `Round` | too few nodes could vote | `LeaveLine` |
-/// | `JoinLine` | there is time left | `Round` |
-/// | `LeaveLine` or `Sleep` | a wake-up came, or a round or an attempt is due | `Round` |
-/// | `LeaveLine` or `Sleep` | nothing is due yet | `Sleep` |
+/// | `Round` | it was refused, and the call is not yet in the queue | `JoinQueue` |
+/// | `Round` | it was refused, and the call is in the queue | `Sleep` |
+/// | `Round` | too few nodes could vote | `LeaveQueue` |
+/// | `JoinQueue` | there is time left | `Round` |
+/// | `LeaveQueue` or `Sleep` | a wake-up came, or a round or an attempt is due | `Round` |
+/// | `LeaveQueue` or `Sleep` | nothing is due yet | `Sleep` |
 /// | any but `Round` | the time is up | `GiveUp` |
 ///
 /// While a [`Split`] is suspected, the time is never up, so that a free lock is not called busy.
 pub(super) enum Next {
     Round,
     /// Take the next ticket. `waits_until` is `None` if the call only settles a split vote.
-    JoinLine {
+    JoinQueue {
         last_ticket: u64,
         waits_until: Option<Moment>,
     },
-    LeaveLine,
+    LeaveQueue,
     /// Sleep until then, or until one of the nodes in `heeds` sends a wake-up.
     Sleep {
         until: Moment,
@@ -182,13 +182,13 @@ impl<'a> Retry<'a> {
             }
             QuickRetry::OnOtherSlots(free) if self.slot_search.may_go_on() && !is_late => {
                 self.slot_search.note(free);
-                // In a crowd, those who are not in line would go on taking each other's slots.
+                // In a crowd, those who are not in the queue would go on taking each other's slots.
                 if let Some(refusals) = &failure.refusals
                     && self.slot_search.has_rivals()
                     && !self.is_in_line
                     && now < self.deadline
                 {
-                    return self.join_line(refusals, now);
+                    return self.join_queue(refusals, now);
                 }
             }
             _ => {
@@ -216,7 +216,7 @@ impl<'a> Retry<'a> {
             self.grace_factor = MOST_GRACE_FACTOR.min(self.grace_factor * GRACE_GROWTH);
         }
         if !self.is_in_line {
-            return self.join_line(refusals, now);
+            return self.join_queue(refusals, now);
         }
         // No node sends a wake-up when a split has settled, so until then the call polls.
         let subscribed = if self.split.is_ruled_out() { subscribed } else { NodeSet::default() };
@@ -242,7 +242,7 @@ impl<'a> Retry<'a> {
         self.pace.plan_at(next_round);
         // A waiter that cannot reach a majority would only be in the way of those who can.
         self.is_in_line = false;
-        Next::LeaveLine
+        Next::LeaveQueue
     }
 
     /// Ends an attempt that has failed, and returns whether the call may go on.
@@ -287,10 +287,10 @@ impl<'a> Retry<'a> {
         Next::Round
     }
 
-    fn join_line(&mut self, refusals: &Refusals, now: Moment) -> Next {
+    fn join_queue(&mut self, refusals: &Refusals, now: Moment) -> Next {
         self.is_in_line = true;
         let waits_until = (now < self.deadline).then_some(self.deadline);
-        Next::JoinLine { last_ticket: refusals.last_ticket, waits_until }
+        Next::JoinQueue { last_ticket: refusals.last_ticket, waits_until }
     }
 
     fn give_up(&mut self) -> Next {

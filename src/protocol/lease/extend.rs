@@ -15,7 +15,7 @@ use crate::protocol::quorum::{Quorum, STRAGGLERS};
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::Round;
-use crate::protocol::vote::tally::{Hold, Tally};
+use crate::protocol::vote::tally::{Ownership, Tally};
 
 /// The outcome of an extend.
 pub(super) enum Extended {
@@ -102,17 +102,19 @@ impl Extension {
         let hold = match votes.tally.extended() {
             Some(certain) => certain,
             None if now >= self.deadline => so_far?,
-            None if now >= self.impatient && so_far == Some(Hold::Held) => Hold::Held,
+            None if now >= self.impatient && so_far == Some(Ownership::Confirmed) => {
+                Ownership::Confirmed
+            }
             None => return None,
         };
         Some(match hold {
-            Hold::Held => Extended::Until(self.new_validity),
-            Hold::Lost => match votes.ended {
+            Ownership::Confirmed => Extended::Until(self.new_validity),
+            Ownership::Lost => match votes.ended {
                 Some(Ending::Forced(reason)) => Extended::Lost(Loss::Forced, reason),
                 Some(Ending::Released) => Extended::Lost(Loss::Released, String::new()),
                 None => Extended::Lost(Loss::Gone, String::new()),
             },
-            Hold::Unknown => {
+            Ownership::Unknown => {
                 let what = format!("cannot confirm lock {}", self.claim.target);
                 Extended::Unknown(quorum.unavailable(&what, quorum.causes(&votes)))
             }

@@ -36,7 +36,7 @@ pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, 
     // not count it. It gets the undo in any case, because that process's release might overtake the
     // acquire.
     let unanswered = claim.end() & claim.unanswered.get();
-    quorum.ask(unanswered, claim, Op::UNDO, None);
+    quorum.ask(unanswered, claim, Op::WITHDRAW, None);
     let excluded = unanswered | claim.undone.get();
 
     let on_the_wall = |moment: Moment| millis(host.wall() + moment.since(host.now()));

@@ -12,7 +12,7 @@ use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::Round;
 use crate::protocol::vote::set::NodeSet;
-use crate::protocol::vote::tally::Hold;
+use crate::protocol::vote::tally::Ownership;
 
 /// The outcome of a release.
 pub(super) enum Released {
@@ -39,8 +39,8 @@ pub(super) async fn release(
         .await;
     wait_until_written(quorum, claim, host.now().since(now)).await;
     match votes.tally.without_more_votes().released() {
-        Some(Hold::Held) => Released::Done,
-        Some(Hold::Lost) => Released::Lost,
+        Some(Ownership::Confirmed) => Released::Done,
+        Some(Ownership::Lost) => Released::Lost,
         _ => {
             let what = format!(
                 "cannot release lock {}, which stays until its nodes return or it expires",

@@ -29,12 +29,8 @@ pub(super) fn item<'a>(
             lease: millis(lease),
             deadline: retakes_until.map_or(0, on_its_clock),
         },
-        Op::StepBack if claim.place.as_ref().is_some_and(|place| !place.is_over()) => {
-            Operation::StepBack
-        }
-        Op::StepBack => {
-            Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere: false }
-        }
+        Op::Undo if claim.place.as_ref().is_some_and(|place| !place.is_over()) => Operation::Undo,
+        Op::Undo => Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere: false },
         Op::Release { not_before, spreads, is_everywhere } => {
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
             // It outlasts any extend's deadline, and the key that a guard string could resume. It also

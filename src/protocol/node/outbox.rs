@@ -101,7 +101,7 @@ impl<'a> Outbox<'a> {
                 {
                     item.request.fail(index, Fault::timeout());
                 }
-                Op::StepBack if claim.refused.get().contains(index) => {}
+                Op::Undo if claim.refused.get().contains(index) => {}
                 _ => {
                     budget.spend(&item.request, item.goes_alone);
                     batch.push(item);
@@ -166,7 +166,7 @@ impl<'a> Outbox<'a> {
                     request.claim.undone.insert(self.index);
                     let undo = Arc::new(Request {
                         claim: Arc::clone(&request.claim),
-                        op: Op::UNDO,
+                        op: Op::WITHDRAW,
                         round: None,
                     });
                     // The server may drop the tail of a closed connection.

@@ -288,7 +288,7 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    /// Stands in line for one name, if any is left. That also rides out an outage, or reports it.
+    /// Waits in the queue for one name, if any is left. That also rides out an outage, or reports it.
     async fn wait(&mut self, caller: &Caller<'_, G>, timeout: Duration) -> Result<bool, Error> {
         let Some(name) = self.untried.pop_front().or_else(|| self.passed.pop_front()) else {
             return Ok(false);

@@ -161,7 +161,7 @@ impl HolderRepair {
         let deleted =
             (unexpired.map(|(node, _)| *node).collect::<NodeSet>() & inspection.intact) - has;
         if quorum.is_majority(deleted.len()) {
-            report.ask(self.sent, &self.claim, Op::UNDO).await;
+            report.ask(self.sent, &self.claim, Op::WITHDRAW).await;
             return false;
         } else if !deleted.is_empty() || !quorum.is_majority(has.len()) {
             // Its release may be under way.

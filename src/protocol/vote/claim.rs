@@ -47,7 +47,7 @@ pub(crate) struct Claim {
     is_downgraded: AtomicBool,
 }
 
-/// A waiter's place in line. The claims of all its rounds share it.
+/// A waiter's place in the queue. The claims of all its rounds share it.
 #[derive(Debug)]
 pub(crate) struct Place {
     /// The text under which the nodes keep the place.

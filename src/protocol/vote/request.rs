@@ -39,7 +39,7 @@ pub(crate) enum Op {
     /// one node.
     Release { not_before: Option<Moment>, spreads: bool, is_everywhere: bool },
     /// Undoes an acquire, and keeps the claim's place if it has one.
-    StepBack,
+    Undo,
     /// Forbids the claim's renewal for as long as it has the key.
     Revoke { reason: Arc<str> },
     /// Reads who holds the name, and who waits.
@@ -63,8 +63,8 @@ pub(crate) enum Op {
 }
 
 impl Op {
-    /// Gives back whatever an acquire took, and its place too.
-    pub(crate) const UNDO: Op =
+    /// Undoes an acquire, and gives up the claim's place too.
+    pub(crate) const WITHDRAW: Op =
         Op::Release { not_before: None, spreads: false, is_everywhere: false };
 }
 
@@ -78,7 +78,7 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn is_release(&self) -> bool {
-        matches!(self.op, Op::Release { .. } | Op::StepBack)
+        matches!(self.op, Op::Release { .. } | Op::Undo)
     }
 
     /// Whether a node that misses it must get it later, from the backlog.

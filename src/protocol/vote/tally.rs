@@ -47,9 +47,10 @@ pub(crate) enum Acquired {
 
 /// Whether the nodes still had a lock, when they were asked to extend or release it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hold {
-    Held,
+pub(crate) enum Ownership {
+    Confirmed,
     Lost,
+    /// Too few nodes could vote.
     Unknown,
 }
 
@@ -172,37 +173,37 @@ impl Tally {
     }
 
     /// The outcome of an extend, once it is certain.
-    pub(crate) fn extended(&self) -> Option<Hold> {
+    pub(crate) fn extended(&self) -> Option<Ownership> {
         // If a majority lacked the key, someone else may have held the lock meanwhile. Taking the
         // key again does not mend that.
         let had_lost_it = (self.no | self.retaken) - self.excused();
         if self.is_majority(had_lost_it) {
-            Some(Hold::Lost)
+            Some(Ownership::Lost)
         } else if self.is_majority(had_lost_it | self.pending()) {
             None
         } else if self.can_hold(self.yes) {
-            Some(Hold::Held)
+            Some(Ownership::Confirmed)
         } else if self.may_yet_hold() {
             None
         } else {
-            Some(Hold::Unknown)
+            Some(Ownership::Unknown)
         }
     }
 
-    /// The outcome of a release, once it is certain. `Held` means held until then, and now free.
-    pub(crate) fn released(&self) -> Option<Hold> {
+    /// The outcome of a release, once it is certain.
+    pub(crate) fn released(&self) -> Option<Ownership> {
         let answered = self.yes | self.no;
         let without_it = (self.no - self.excused()) | self.unasked;
         if self.is_majority(without_it) {
-            Some(Hold::Lost)
+            Some(Ownership::Lost)
         } else if self.is_majority(answered) && !self.is_majority(without_it | self.pending()) {
-            Some(Hold::Held)
+            Some(Ownership::Confirmed)
         } else if !self.is_complete() {
             None
         } else if self.is_majority(answered | self.unasked) && !answered.is_empty() {
-            Some(Hold::Held)
+            Some(Ownership::Confirmed)
         } else {
-            Some(Hold::Unknown)
+            Some(Ownership::Unknown)
         }
     }
 }

@@ -172,7 +172,7 @@ pub fn leave_over(servers: &Servers, name: &str) -> String {
     id
 }
 
-/// Waits until `count` calls are in line for `name`.
+/// Waits until `count` calls are in the queue for `name`.
 #[track_caller]
 pub fn queued(client: &Client, name: &str, count: usize) {
     eventually("the waiters have queued", || client.status(name).unwrap().waiters().len() == count);

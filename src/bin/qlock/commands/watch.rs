@@ -52,7 +52,7 @@ pub fn wait_for_status(
 
 pub fn wait(nodes: &NodeOptions, options: &WaitOptions) -> Exit {
     let client = &connect(nodes)?;
-    // Between two holders a lock is not free, but kept for the next in line.
+    // Between two holders a lock is not free, but kept for the next waiter.
     let is_free = |status: &Status| !status.is_held() && status.waiters().is_empty();
     wait_for_status(nodes, client, &options.name, options.wait.unwrap_or(Duration::MAX), is_free)?;
     Ok(0)

@@ -14,7 +14,7 @@ use crate::protocol::vote::round::Votes;
 const MOST_TRIES: u32 = 32;
 
 /// Chooses the slot for the claim `id`, if `target` is a semaphore. `free` has the slots that looked
-/// free in the last round, and only a call that stands in line has `wake_ups`.
+/// free in the last round, and only a call that waits in the queue has `wake_ups`.
 pub(crate) fn choose(
     quorum: &Quorum,
     target: &Target,

@@ -28,7 +28,7 @@ impl Pace {
         Pace { next_round, will_be_woken: false, heeds: NodeSet::ANY, rank: None }
     }
 
-    /// Plans a round at a fixed time, for a call that is not in line.
+    /// Plans a round at a fixed time, for a call that is not in the queue.
     pub(crate) fn plan_at(&mut self, next_round: Moment) {
         *self = Pace { rank: self.rank, ..Pace::new(next_round) };
     }
@@ -42,7 +42,7 @@ impl Pace {
         };
         let will_be_woken =
             (refusals.nodes - subscribed).is_empty() && !(refusals.is_foreign && rank == 0);
-        // A line that moves fast is polled often, most of all near its head. One that stands still
+        // A queue that moves fast is polled often, most of all near its head. One that stands still
         // is polled less and less.
         let poll = SHORTEST_POLL.max(now.since(since) / 4).saturating_mul(rank.saturating_add(1));
         let pause = if will_be_woken { REFRESH } else { poll.min(REFRESH) };

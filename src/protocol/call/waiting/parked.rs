@@ -41,7 +41,7 @@ pub(crate) struct Parked {
 /// Says for how long a call's next acquire may be parked, if at all.
 ///
 /// A waiter that is frozen while it is parked gets the lock all the same, and keeps it for its lease.
-/// So it parks only in a line that is seen to move, or if its client waits again and again. It must
+/// So it parks only in a queue that is seen to move, or if its client waits again and again. It must
 /// also be listening, because a grant that it never heard of would pass for a holder.
 pub(crate) fn span(
     call: &LockCall<'_>,

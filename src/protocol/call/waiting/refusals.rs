@@ -11,7 +11,7 @@ use crate::protocol::vote::set::NodeSet;
 pub(crate) struct Refusals {
     /// The nodes that refused.
     pub(crate) nodes: NodeSet,
-    /// The highest ticket in any of their lines.
+    /// The highest ticket in any of their queues.
     pub(crate) last_ticket: u64,
     /// How many waiters are ahead of us, on the node that has the fewest.
     pub(crate) rank: u32,

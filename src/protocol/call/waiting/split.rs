@@ -1,7 +1,7 @@
 //! Telling a lock that is taken from a vote that contenders have split between them.
 //!
 //! If each contender took the others' grants for a holder, nobody would win a free lock. So a call
-//! that cannot tell stands in line, where the order settles the split, until it wins or is sure.
+//! that cannot tell waits in the queue, where the order settles the split, until it wins or is sure.
 
 use std::ops::Range;
 use std::time::Duration;

@@ -55,7 +55,7 @@ proptest! {
         let enough = 2 * grants(|suspect| !suspect) > votes.len() || (unanimity && grants(|_| true) == votes.len());
         let whole = tally(&votes, votes.len(), unanimity);
         prop_assert_eq!(whole.acquired() == Some(Acquired::Won), enough);
-        prop_assert!(enough || whole.extended() != Some(Hold::Held));
+        prop_assert!(enough || whole.extended() != Some(Ownership::Confirmed));
     }
 
     /// The first holder has a majority. Any of its nodes may restart empty, or all.
@@ -82,8 +82,8 @@ fn three_of_five_decide_without_the_other_two() {
     assert_eq!(three(Cast::Yes).acquired(), Some(Acquired::Won));
     assert_eq!(three(Cast::No).acquired(), Some(Acquired::Refused));
     assert_eq!(three(Cast::Failed).acquired(), Some(Acquired::Unavailable));
-    assert_eq!(three(Cast::Yes).extended(), Some(Hold::Held));
-    assert_eq!(three(Cast::Retaken).extended(), Some(Hold::Lost));
-    assert_eq!(three(Cast::Yes).released(), Some(Hold::Held));
-    assert_eq!(three(Cast::No).released(), Some(Hold::Lost));
+    assert_eq!(three(Cast::Yes).extended(), Some(Ownership::Confirmed));
+    assert_eq!(three(Cast::Retaken).extended(), Some(Ownership::Lost));
+    assert_eq!(three(Cast::Yes).released(), Some(Ownership::Confirmed));
+    assert_eq!(three(Cast::No).released(), Some(Ownership::Lost));
 }

@@ -17,7 +17,7 @@ use crate::world::World;
 const CALLS: u64 = 1300;
 /// Clocks drift apart by less than a second in this time, which keeps them within the quarantine.
 const LONGEST: Duration = Duration::from_secs(90);
-/// How soon after the faults each caller must win: a quarantine, and then a lease for each in line.
+/// How soon after the faults each caller must win: a quarantine, and then a lease for each waiter.
 const RECOVERY: Duration = Duration::from_secs(30);
 
 pub async fn play(world: Rc<World>) {

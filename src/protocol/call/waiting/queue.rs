@@ -1,4 +1,4 @@
-//! A call's stay in line. Each node has a line for each name, and grants only to the waiter at its
+//! A call's stay in the queue. Each node has a queue for each name, and grants only to the waiter at its
 //! head. A waiter has the same ticket on all nodes, so they all agree on the order.
 
 use std::sync::Arc;
@@ -19,12 +19,12 @@ use crate::protocol::vote::request::Op;
 use crate::protocol::vote::round::{Enough, Round};
 use crate::protocol::vote::set::NodeSet;
 
-/// A waiter waits at most this long for its subscriptions before it stands in line.
+/// A waiter waits at most this long for its subscriptions before it joins the queue.
 const LONGEST_SUBSCRIBING: Duration = Duration::from_secs(1);
 
-/// A call that stands in line. Each of its rounds puts the place on the nodes, or refreshes it there.
-/// Dropping this leaves the line.
-pub(crate) struct InLine<'a> {
+/// A call that waits in the queue. Each of its rounds puts the place on the nodes, or refreshes it there.
+/// Dropping this leaves the queue.
+pub(crate) struct Queued<'a> {
     quorum: &'a Quorum,
     target: &'a Arc<Target>,
     pub(crate) place: Arc<Place>,
@@ -35,7 +35,7 @@ pub(crate) struct InLine<'a> {
     pub(crate) parked: Option<Parked>,
 }
 
-impl<'a> InLine<'a> {
+impl<'a> Queued<'a> {
     /// Takes a ticket after `last_ticket`. A call that `waits_until` some deadline also reports
     /// `why` it waits, and subscribes to wake-ups.
     pub(crate) async fn join(
@@ -43,7 +43,7 @@ impl<'a> InLine<'a> {
         last_ticket: u64,
         waits_until: Option<Moment>,
         why: Option<&Error>,
-    ) -> InLine<'a> {
+    ) -> Queued<'a> {
         let LockCall { quorum, target, label, cancellation, .. } = *call;
         let inbox = quorum.subscriptions.new_inbox();
         let client = quorum.subscriptions.client;
@@ -53,14 +53,14 @@ impl<'a> InLine<'a> {
         // ticket is at least the nodes' time, so that we do not pass such a waiter unseen.
         let time = millis(quorum.nodes_time(quorum.host.now()));
         let place = Arc::new(Place::new(waiter, last_ticket.saturating_add(1).max(time)));
-        let mut in_line = InLine { quorum, target, place, inbox, listens: false, parked: None };
+        let mut queued = Queued { quorum, target, place, inbox, listens: false, parked: None };
         if let Some(deadline) = waits_until {
             if let Some(error) = why {
                 quorum.host.report(Event::Waiting(target, error));
             }
-            in_line.subscribe(Cutoff::new(quorum, deadline, cancellation)).await;
+            queued.subscribe(Cutoff::new(quorum, deadline, cancellation)).await;
         }
-        in_line
+        queued
     }
 
     /// Listens for wake-ups, and waits until a majority sends them or has failed to. This comes
@@ -102,7 +102,7 @@ impl<'a> InLine<'a> {
         }
     }
 
-    /// Leaves the line, and waits a moment for the nodes, so that the caller's next call does not
+    /// Leaves the queue, and waits a moment for the nodes, so that the caller's next call does not
     /// find this place ahead of it.
     pub(crate) async fn leave(mut self) {
         let host = &*self.quorum.host;
@@ -120,11 +120,11 @@ impl<'a> InLine<'a> {
         }
         let (id, place) = (self.quorum.host.new_id(), Some(Arc::clone(&self.place)));
         let claim = Arc::new(Claim::new(id, Arc::clone(self.target), id.to_string(), place));
-        self.quorum.ask(nodes, &claim, Op::UNDO, round);
+        self.quorum.ask(nodes, &claim, Op::WITHDRAW, round);
     }
 }
 
-impl Drop for InLine<'_> {
+impl Drop for Queued<'_> {
     fn drop(&mut self) {
         if !self.place.is_over() {
             self.post_leave(self.quorum.up(), None);
@@ -137,14 +137,14 @@ impl Drop for InLine<'_> {
 /// Returns whether such a wake-up came.
 pub(crate) async fn sleep(
     call: &LockCall<'_>,
-    in_line: Option<&InLine<'_>>,
+    queued: Option<&Queued<'_>>,
     end: Moment,
     heeds: NodeSet,
 ) -> bool {
     let mut was_woken = false;
     Cutoff::new(call.quorum, Moment::NEVER, call.cancellation)
         .until(end, |waker| {
-            let Some(InLine { inbox, parked, .. }) = in_line else { return false };
+            let Some(Queued { inbox, parked, .. }) = queued else { return false };
             was_woken = !(inbox.woken_by(waker) & heeds).is_empty();
             was_woken || parked.as_ref().is_some_and(|parked| parked.has_grant(waker))
         })

@@ -24,8 +24,8 @@ const WOKEN: u8 = 2;
 thread_local! {
     /// The future that this thread is polling notes here when it must be polled again.
     static ALARM: Cell<Moment> = const { Cell::new(Moment::NEVER) };
-    /// A call takes the parker out of here for as long as it runs.
-    static PARKER: Cell<Option<Arc<Parker>>> = const { Cell::new(None) };
+    /// A call takes the sleeper out of here for as long as it runs.
+    static SLEEPER: Cell<Option<Arc<Sleeper>>> = const { Cell::new(None) };
 }
 
 /// The system's clock, for futures that are run by [`block_on`].
@@ -53,13 +53,13 @@ impl Time for SystemTime {
 ///
 /// Each poll starts by setting `AWAKE`, so a wake-up during a poll is never lost.
 #[derive(Default)]
-struct Parker {
+struct Sleeper {
     state: AtomicU8,
     bed: Mutex<()>,
     signal: Condvar,
 }
 
-impl Parker {
+impl Sleeper {
     /// Sleeps until a wake-up or `deadline`. It may return early, so the caller must poll again.
     fn sleep(&self, deadline: Moment) {
         let bed = lock(&self.bed);
@@ -69,8 +69,8 @@ impl Parker {
     }
 }
 
-impl Wake for Parker {
-    fn wake(self: Arc<Parker>) {
+impl Wake for Sleeper {
+    fn wake(self: Arc<Sleeper>) {
         if self.state.swap(WOKEN, SeqCst) == ASLEEP {
             drop(lock(&self.bed));
             self.signal.notify_one();
@@ -87,26 +87,26 @@ pub(crate) fn block_on_unless<T, const N: usize>(
     tokens: [Option<&CancelToken>; N],
     future: impl Future<Output = T>,
 ) -> T {
-    // The user's callback may make a call in the middle of another. That gets a parker of its own,
-    // and puts the outer call's alarm back. A thread that is ending has no parker left either.
-    let parker = PARKER.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    // The user's callback may make a call in the middle of another. That gets a sleeper of its own,
+    // and puts the outer call's alarm back. A thread that is ending has no sleeper left either.
+    let sleeper = SLEEPER.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let outer_alarm = ALARM.get();
-    let (waker, mut future) = (Waker::from(Arc::clone(&parker)), pin!(future));
+    let (waker, mut future) = (Waker::from(Arc::clone(&sleeper)), pin!(future));
     let (mut sign_up_at, mut _signed_up) =
         (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
     loop {
-        parker.state.store(AWAKE, SeqCst);
+        sleeper.state.store(AWAKE, SeqCst);
         ALARM.set(Moment::NEVER);
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             ALARM.set(outer_alarm);
-            let _ = PARKER.try_with(|kept| kept.set(Some(parker)));
+            let _ = SLEEPER.try_with(|kept| kept.set(Some(sleeper)));
             return output;
         }
         if sign_up_at != Moment::NEVER && clock::has_passed(sign_up_at) {
             (sign_up_at, _signed_up) =
                 (Moment::NEVER, Some(tokens.map(|token| Some(token?.wake(&waker)))));
         } else {
-            parker.sleep(ALARM.get().min(sign_up_at));
+            sleeper.sleep(ALARM.get().min(sign_up_at));
         }
     }
 }
