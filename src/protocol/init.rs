@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::error::Error;
 use super::heal::asking::read_page;
-use super::node::trust::data::QuarantineRule;
+use super::quarantine::quarantined;
 use super::quorum::Quorum;
 use super::time::join;
 use super::vote::request::Message;
@@ -66,9 +66,7 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     }
     let traces = join(quorum.everyone().iter().map(|node| traces(quorum, node))).await;
     let traces = traces.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let rule = QuarantineRule::new(quorum.host.now(), quorum.settings.quarantine, Duration::MAX);
-    let trust = lock(&quorum.trust);
-    let is_quarantined = |node: usize| trust.data(node).and_then(|it| rule.time_left(it)).is_some();
+    let quarantined = quarantined(quorum, Duration::MAX);
     for (node, Traces { live_lock, has_data }) in traces.iter().enumerate() {
         let name = &quorum.nodes[node].name;
         if let Some(lock) = live_lock {
@@ -76,8 +74,8 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
         }
         let has_lost_it = |other: &usize| {
             *has_data
-                && is_quarantined(*other)
-                && !(traces[*other].has_data && is_quarantined(node))
+                && quarantined.contains(*other)
+                && !(traces[*other].has_data && quarantined.contains(node))
         };
         if let Some(other) = quorum.everyone().iter().find(has_lost_it) {
             let other = &quorum.nodes[other].name;

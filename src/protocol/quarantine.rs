@@ -30,7 +30,7 @@ fn rule(quorum: &Quorum, lease: Duration) -> QuarantineRule {
 }
 
 /// The nodes whose vote on a lock with this lease would not count now.
-fn quarantined(quorum: &Quorum, lease: Duration) -> NodeSet {
+pub(super) fn quarantined(quorum: &Quorum, lease: Duration) -> NodeSet {
     let (rule, trust) = (rule(quorum, lease), lock(&quorum.trust));
     let is_quarantined =
         |node: &usize| trust.data(*node).and_then(|it| rule.time_left(it)).is_some();

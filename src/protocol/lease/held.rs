@@ -8,7 +8,7 @@ use std::time::Duration;
 use log::Level;
 
 use super::extend::{Extended, Extension, Valid};
-use super::release::{Released, discard, post, release};
+use super::release::{discard, post, release};
 use super::terms::Terms;
 use super::turns::Turn;
 use crate::format::fault::NodeError;
@@ -198,16 +198,13 @@ impl Lease {
     pub(crate) async fn release(&self, quorum: &Quorum, keeps_min_hold: bool) -> Result<(), Error> {
         let not_before = self.min_hold_end(keeps_min_hold);
         let callbacks = self.end_as_released(quorum, not_before)?;
-        let released = match release(quorum, &self.claim, not_before).await {
-            Released::Done => Ok(()),
-            Released::Unconfirmed(error) => Err(error),
-            Released::Lost => {
-                let error = Error::lost(self.claim.target.to_string(), Loss::Gone, "", Vec::new());
-                return Err(self.announce_loss(quorum, callbacks, error));
+        match release(quorum, &self.claim, not_before).await {
+            Err(error) if error.is_lost() => Err(self.announce_loss(quorum, callbacks, error)),
+            released => {
+                self.announce_release(quorum);
+                released
             }
-        };
-        self.announce_release(quorum);
-        released
+        }
     }
 
     /// Does the same as [`release`](Lease::release), but does not wait for the nodes.

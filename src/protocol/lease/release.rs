@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::writing::wait_until_written;
 use crate::moment::Moment;
-use crate::protocol::error::Error;
+use crate::protocol::error::{Error, Loss};
 use crate::protocol::heal::tombstones;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::claim::Claim;
@@ -14,23 +14,17 @@ use crate::protocol::vote::round::Round;
 use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Ownership;
 
-/// The outcome of a release.
-pub(super) enum Released {
-    Done,
-    /// A majority did not have the key.
-    Lost,
-    /// Too few nodes answered. The others are told when they return.
-    Unconfirmed(Error),
-}
-
 /// Releases a valid lock on every node that may have the key. It waits for a majority to answer,
 /// and for the other lanes to write it. If `not_before` is still to come, the key expires then
 /// instead.
+///
+/// It fails as lost if a majority did not have the key. It fails as unavailable if too few nodes
+/// answered, and the others are then told when they return.
 pub(super) async fn release(
     quorum: &Quorum,
     claim: &Arc<Claim>,
     not_before: Option<Moment>,
-) -> Released {
+) -> Result<(), Error> {
     let (host, now) = (&*quorum.host, quorum.host.now());
     let round = quorum.round_for_valid_lock(now, claim.longest_lease());
     post(quorum, claim, not_before, Some(&round));
@@ -39,14 +33,16 @@ pub(super) async fn release(
         .await;
     wait_until_written(quorum, claim, host.now().since(now)).await;
     match votes.tally.without_more_votes().released() {
-        Some(Ownership::Confirmed) => Released::Done,
-        Some(Ownership::Lost) => Released::Lost,
+        Some(Ownership::Confirmed) => Ok(()),
+        Some(Ownership::Lost) => {
+            Err(Error::lost(claim.target.to_string(), Loss::Gone, "", Vec::new()))
+        }
         _ => {
             let what = format!(
                 "cannot release lock {}, which stays until its nodes return or it expires",
                 claim.target
             );
-            Released::Unconfirmed(quorum.unavailable(&what, quorum.causes(&votes)))
+            Err(quorum.unavailable(&what, quorum.causes(&votes)))
         }
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Queued<'a> {
     /// find this place ahead of it.
     pub(crate) async fn leave(mut self) {
         let host = &*self.quorum.host;
-        let round = self.quorum.round(Moment::NEVER, Duration::ZERO);
+        let round = self.quorum.round_without_quarantine();
         self.post_leave(self.quorum.up(), Some(&round));
         let has_left: Enough = |tally| tally.is_majority(tally.no) || tally.is_complete();
         round.wait(host, has_left, host.now() + STRAGGLERS).await;
