@@ -74,7 +74,7 @@ impl Quorum {
         let deadline = host.now() + self.settings.connect_timeout;
         round.wait(host, Tally::is_majority_known, deadline).await;
         let votes = round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
-        self.refuse_wrong_list(&self.causes(&votes))?;
+        self.check_list_of_nodes(&self.causes(&votes))?;
         match votes.tally.has_majority() {
             Some(true) => Ok(()),
             _ => Err(self.unavailable("cannot connect", self.causes(&votes))),
@@ -82,7 +82,7 @@ impl Quorum {
     }
 
     /// Fails if a node says that the list of nodes is wrong. No majority outweighs that.
-    pub(super) fn refuse_wrong_list(&self, causes: &[NodeError]) -> Result<(), Error> {
+    pub(super) fn check_list_of_nodes(&self, causes: &[NodeError]) -> Result<(), Error> {
         let objects =
             |cause: &&NodeError| cause.kind() == NodeErrorKind::OtherList && cause.is_lasting();
         if self.settings.keys.votes().is_some()

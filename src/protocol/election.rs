@@ -75,16 +75,17 @@ impl Watcher {
         let gist = |leader: &Option<Leader>| {
             leader.as_ref().map(|leader| (leader.note.token, leader.note.text.clone()))
         };
-        let (host, mut heard) = (&*quorum.host, quorum.host.now());
+        let (host, mut last_answer) = (&*quorum.host, quorum.host.now());
         loop {
             if let Some(error) = cancellation() {
                 return Err(error);
             }
             match self.leader(quorum, name).await {
                 Ok(leader) if last.map(gist) != Some(gist(&leader)) => return Ok(leader),
-                Ok(_) => heard = host.now(),
+                Ok(_) => last_answer = host.now(),
                 Err(error)
-                    if error.may_pass() && host.now() < heard + quorum.settings.outage_timeout => {}
+                    if error.may_pass()
+                        && host.now() < last_answer + quorum.settings.outage_timeout => {}
                 Err(error) => return Err(error),
             }
             pause(host, POLL, || cancellation().is_some()).await;

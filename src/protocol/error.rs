@@ -14,7 +14,7 @@ use crate::text::printable;
 /// No message ever contains a password.
 #[derive(Clone, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(Box<Cause>);
+pub struct Error(Box<Details>);
 
 /// The cases of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ pub enum ErrorKind {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-enum Cause {
+enum Details {
     #[error("lock {name} is busy: {in_the_way}{}", in_the_way.advice())]
     Busy { name: String, in_the_way: InTheWay, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes, None))]
@@ -141,17 +141,17 @@ impl fmt::Display for Causes<'_> {
 
 impl Error {
     pub(crate) fn busy(name: String, in_the_way: InTheWay, nodes: Vec<NodeError>) -> Error {
-        Error(Box::new(Cause::Busy { name, in_the_way, nodes }))
+        Error(Box::new(Details::Busy { name, in_the_way, nodes }))
     }
 
     /// Whether the lock is busy, and the votes did not show who has it.
     pub(crate) fn lacks_its_holder(&self) -> bool {
-        matches!(*self.0, Cause::Busy { in_the_way: InTheWay::Unknown, .. })
+        matches!(*self.0, Details::Busy { in_the_way: InTheWay::Unknown, .. })
     }
 
     /// The same busy error, now that its holder is known.
     pub(crate) fn with_holder(mut self, holder: Holder) -> Error {
-        if let Cause::Busy { in_the_way, .. } = &mut *self.0 {
+        if let Details::Busy { in_the_way, .. } = &mut *self.0 {
             *in_the_way = InTheWay::Holder(Box::new(holder));
         }
         self
@@ -159,12 +159,12 @@ impl Error {
 
     /// `lasting` says that waiting cannot help.
     pub(crate) fn unavailable(what: String, nodes: Vec<NodeError>, lasting: bool) -> Error {
-        Error(Box::new(Cause::Unavailable { what, nodes, lasting, resumes_in: None }))
+        Error(Box::new(Details::Unavailable { what, nodes, lasting, resumes_in: None }))
     }
 
     /// For something that this machine's operating system has refused.
     pub(crate) fn system(cause: impl fmt::Display) -> Error {
-        Error(Box::new(Cause::System(cause.to_string())))
+        Error(Box::new(Details::System(cause.to_string())))
     }
 
     pub(crate) fn no_thread(cause: io::Error) -> Error {
@@ -173,40 +173,45 @@ impl Error {
 
     /// For nodes that answer, but are in a quarantine which has so much `left`.
     pub(crate) fn quarantined(what: String, nodes: Vec<NodeError>, left: Duration) -> Error {
-        Error(Box::new(Cause::Unavailable { what, nodes, lasting: false, resumes_in: Some(left) }))
+        Error(Box::new(Details::Unavailable {
+            what,
+            nodes,
+            lasting: false,
+            resumes_in: Some(left),
+        }))
     }
 
     /// `reason` is empty unless a forced release gave one.
     pub(crate) fn lost(name: String, why: Loss, reason: &str, nodes: Vec<NodeError>) -> Error {
-        Error(Box::new(Cause::Lost { name, why, reason: reason.into(), nodes }))
+        Error(Box::new(Details::Lost { name, why, reason: reason.into(), nodes }))
     }
 
     pub(crate) fn cancelled(message: &'static str) -> Error {
-        Error(Box::new(Cause::Cancelled(message)))
+        Error(Box::new(Details::Cancelled(message)))
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Error {
-        Error(Box::new(Cause::Config(message.into())))
+        Error(Box::new(Details::Config(message.into())))
     }
 
     pub(crate) fn out_of_attempts(message: String) -> Error {
-        Error(Box::new(Cause::OutOfAttempts(message)))
+        Error(Box::new(Details::OutOfAttempts(message)))
     }
 
     /// Whether a later attempt might succeed.
     pub(crate) fn may_pass(&self) -> bool {
-        matches!(*self.0, Cause::Busy { .. } | Cause::Unavailable { lasting: false, .. })
+        matches!(*self.0, Details::Busy { .. } | Details::Unavailable { lasting: false, .. })
     }
 
     /// Which case this is.
     pub fn kind(&self) -> ErrorKind {
         match *self.0 {
-            Cause::Busy { .. } => ErrorKind::Busy,
-            Cause::Unavailable { .. } | Cause::System(_) => ErrorKind::Unavailable,
-            Cause::Lost { .. } => ErrorKind::Lost,
-            Cause::Cancelled(_) => ErrorKind::Cancelled,
-            Cause::Config(_) => ErrorKind::Config,
-            Cause::OutOfAttempts(_) => ErrorKind::OutOfAttempts,
+            Details::Busy { .. } => ErrorKind::Busy,
+            Details::Unavailable { .. } | Details::System(_) => ErrorKind::Unavailable,
+            Details::Lost { .. } => ErrorKind::Lost,
+            Details::Cancelled(_) => ErrorKind::Cancelled,
+            Details::Config(_) => ErrorKind::Config,
+            Details::OutOfAttempts(_) => ErrorKind::OutOfAttempts,
         }
     }
 
@@ -244,8 +249,8 @@ impl Error {
     /// numbers. The kind is then [`ErrorKind::Unavailable`], though the servers may be well.
     pub fn is_system_refusal(&self) -> bool {
         match &*self.0 {
-            Cause::System(_) => true,
-            Cause::Unavailable { nodes, .. } => nodes.iter().any(NodeError::is_refused_thread),
+            Details::System(_) => true,
+            Details::Unavailable { nodes, .. } => nodes.iter().any(NodeError::is_refused_thread),
             _ => false,
         }
     }
@@ -262,7 +267,7 @@ impl Error {
     /// in a restart, a flush or a failover. It counts from when the call failed.
     pub fn resumes_in(&self) -> Option<Duration> {
         match *self.0 {
-            Cause::Unavailable { resumes_in, .. } => resumes_in,
+            Details::Unavailable { resumes_in, .. } => resumes_in,
             _ => None,
         }
     }
@@ -270,7 +275,7 @@ impl Error {
     /// How the lock was lost, if it was.
     pub fn loss(&self) -> Option<Loss> {
         match *self.0 {
-            Cause::Lost { why, .. } => Some(why),
+            Details::Lost { why, .. } => Some(why),
             _ => None,
         }
     }
@@ -278,7 +283,7 @@ impl Error {
     /// The [reason](crate::ForceRelease::reason) of the forced release by which it was lost, if any.
     pub fn break_reason(&self) -> Option<&str> {
         match &*self.0 {
-            Cause::Lost { reason, .. } if !reason.is_empty() => Some(reason),
+            Details::Lost { reason, .. } if !reason.is_empty() => Some(reason),
             _ => None,
         }
     }
@@ -287,7 +292,7 @@ impl Error {
     /// or if the nodes that answered do not show who has a majority.
     pub fn holder(&self) -> Option<&Holder> {
         match &*self.0 {
-            Cause::Busy { in_the_way: InTheWay::Holder(holder), .. } => Some(holder),
+            Details::Busy { in_the_way: InTheWay::Holder(holder), .. } => Some(holder),
             _ => None,
         }
     }
@@ -295,12 +300,13 @@ impl Error {
     /// The nodes that could not vote, each with its cause, in the order of configuration.
     pub fn node_errors(&self) -> &[NodeError] {
         match &*self.0 {
-            Cause::Busy { nodes, .. }
-            | Cause::Unavailable { nodes, .. }
-            | Cause::Lost { nodes, .. } => nodes,
-            Cause::System(_) | Cause::Cancelled(_) | Cause::Config(_) | Cause::OutOfAttempts(_) => {
-                &[]
-            }
+            Details::Busy { nodes, .. }
+            | Details::Unavailable { nodes, .. }
+            | Details::Lost { nodes, .. } => nodes,
+            Details::System(_)
+            | Details::Cancelled(_)
+            | Details::Config(_)
+            | Details::OutOfAttempts(_) => &[],
         }
     }
 }

@@ -16,9 +16,9 @@ use crate::format::target::Target;
 use crate::moment::millis;
 
 /// How much longer than the key its tombstone lasts.
-const MARGIN: Duration = Duration::from_secs(1);
+const TOMBSTONE_MARGIN: Duration = Duration::from_secs(1);
 /// How many holders one call ends.
-const PAGE: usize = 200;
+const HOLDERS_PER_CALL: usize = 200;
 
 /// A forced release whose holders are known, and have yet to be ended.
 pub(crate) struct Force<'a> {
@@ -113,7 +113,10 @@ pub(crate) fn calls(
     let items =
         holders.iter().zip(&targets).map(|(holder, target)| item(holder, target, frees, reason));
     let items = items.collect::<Result<Vec<_>, _>>()?;
-    Ok(items.chunks(PAGE).map(|page| Call::new(keys, Preamble::at(wall), page)).collect())
+    Ok(items
+        .chunks(HOLDERS_PER_CALL)
+        .map(|items| Call::new(keys, Preamble::at(wall), items))
+        .collect())
 }
 
 fn item<'a>(
@@ -136,7 +139,7 @@ fn item<'a>(
             return Err(Error::config(format!("lock {target} is held by {holder}: {remedy}")));
         }
     };
-    let tombstone = millis(holder.expires_in().unwrap_or_default() + MARGIN);
+    let tombstone = millis(holder.expires_in().unwrap_or_default() + TOMBSTONE_MARGIN);
     let operation = Operation::Revoke { tombstone, frees, reason };
     Ok(Item { operation, id, target, mode: target.mode, value, note: Some(SAME_NOTE), place: None })
 }

@@ -20,7 +20,7 @@ const ADVICE: &str = "Wait for the quarantine to end by itself. If no lock can b
 
 /// What a node shows of having been used.
 #[derive(Default)]
-struct Traces {
+struct SignsOfUse {
     live_lock: Option<String>,
     has_data: bool,
 }
@@ -40,7 +40,7 @@ async fn wait_for_nodes(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) ->
     let deadline = quorum.host.now() + 2 * quorum.settings.longest_answer();
     let votes = round.wait(&*quorum.host, Tally::is_complete, deadline).await;
     let causes = quorum.causes(&votes);
-    quorum.refuse_wrong_list(&causes)?;
+    quorum.check_list_of_nodes(&causes)?;
     if !votes.tally.is_majority(votes.tally.yes) {
         Err(quorum.unavailable("cannot init", causes))
     } else if !causes.is_empty() && !is_forced {
@@ -57,17 +57,18 @@ pub(crate) fn refusal_for_lock(node: &str, lock: &str) -> Error {
 }
 
 async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
-    let refusal = |node: usize| {
+    // A node that would reject a command that locking needs cannot be declared new.
+    let fault = |node: usize| {
         Some((node, lock(&quorum.trust).entry(node)?.greeting.papers.refusal.clone()?))
     };
-    let refusals = quorum.node_errors(quorum.everyone().iter().filter_map(refusal));
-    if !refusals.is_empty() {
-        return Err(Error::unavailable("cannot init".into(), refusals, true));
+    let causes = quorum.node_errors(quorum.everyone().iter().filter_map(fault));
+    if !causes.is_empty() {
+        return Err(Error::unavailable("cannot init".into(), causes, true));
     }
-    let traces = join(quorum.everyone().iter().map(|node| traces(quorum, node))).await;
-    let traces = traces.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let signs = join(quorum.everyone().iter().map(|node| signs_of_use(quorum, node))).await;
+    let signs = signs.into_iter().collect::<Result<Vec<_>, _>>()?;
     let quarantined = quarantined(quorum, Duration::MAX);
-    for (node, Traces { live_lock, has_data }) in traces.iter().enumerate() {
+    for (node, SignsOfUse { live_lock, has_data }) in signs.iter().enumerate() {
         let name = &quorum.nodes[node].name;
         if let Some(lock) = live_lock {
             return Err(refusal_for_lock(name, lock));
@@ -75,7 +76,7 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
         let has_lost_it = |other: &usize| {
             *has_data
                 && quarantined.contains(*other)
-                && !(traces[*other].has_data && quarantined.contains(node))
+                && !(signs[*other].has_data && quarantined.contains(node))
         };
         if let Some(other) = quorum.everyone().iter().find(has_lost_it) {
             let other = &quorum.nodes[other].name;
@@ -88,20 +89,20 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     Ok(())
 }
 
-async fn traces(quorum: &Quorum, node: usize) -> Result<Traces, Error> {
-    let (mut traces, mut cursor) = (Traces::default(), FIRST_PAGE.to_owned());
+async fn signs_of_use(quorum: &Quorum, node: usize) -> Result<SignsOfUse, Error> {
+    let (mut signs, mut cursor) = (SignsOfUse::default(), FIRST_PAGE.to_owned());
     loop {
         let Some(page) = read_page(quorum, node, &cursor, Duration::ZERO).await else {
             let what =
                 format!("cannot init: {} did not say which locks it has", quorum.nodes[node].name);
             return Err(Error::unavailable(what, Vec::new(), false));
         };
-        traces.has_data |= !page.counters.is_empty() || !page.witnesses.is_empty();
+        signs.has_data |= !page.counters.is_empty() || !page.witnesses.is_empty();
         let mut locks = page.witnesses.iter().filter(|it| matches!(it.of, Witnessed::Lock(..)));
         let name = locks.find_map(|witness| quorum.nodes[node].keys.lock_at(&witness.key));
-        traces.live_lock = name.map(|name| printable(name.name()));
-        if traces.live_lock.is_some() || page.next == FIRST_PAGE {
-            return Ok(traces);
+        signs.live_lock = name.map(|name| printable(name.name()));
+        if signs.live_lock.is_some() || page.next == FIRST_PAGE {
+            return Ok(signs);
         }
         cursor = page.next;
     }

@@ -23,7 +23,7 @@ use crate::moment::Moment;
 use crate::sync::lock;
 
 /// How often a wait looks whether someone has ended the quarantine by `init`.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 fn rule(quorum: &Quorum, lease: Duration) -> QuarantineRule {
     QuarantineRule::new(quorum.host.now(), quorum.settings.quarantine, lease)
@@ -93,7 +93,7 @@ pub(crate) async fn wait_out(quorum: &Quorum, cancellation: Cancellation<'_>) {
         if !quorum.first_use.is_announced.swap(true, Relaxed) {
             host.report(Event::Log(Level::Warn, format_args!("{error}")));
         }
-        pause(host, next_look(left), || cancellation().is_some()).await;
+        pause(host, next_check(left), || cancellation().is_some()).await;
     }
 }
 
@@ -129,6 +129,6 @@ pub(crate) fn foresee(
 }
 
 /// How long to pause before the next look at a quarantine that has so much `left`.
-pub(crate) fn next_look(left: Duration) -> Duration {
-    left.clamp(LOOK_EVERY / 25, LOOK_EVERY)
+pub(crate) fn next_check(left: Duration) -> Duration {
+    left.clamp(CHECK_EVERY / 25, CHECK_EVERY)
 }

@@ -39,14 +39,18 @@ pub(crate) trait SurveyConnection {
     ) -> Result<Vec<bool>, Fault>;
 }
 
-/// Reads a name, at this time on our wall clock.
-struct ReadLock(LockKey, Duration);
+/// The task of reading who holds a name and who waits for it.
+struct InspectTask {
+    name: LockKey,
+    /// Our wall clock, which a node needs to judge whether a witness has ended.
+    wall: Duration,
+}
 
-impl SurveyTask for ReadLock {
+impl SurveyTask for InspectTask {
     type Answer = Contents;
 
     async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<Contents, Fault> {
-        let call = Call::inspect(keys, self.1, std::slice::from_ref(&self.0));
+        let call = Call::inspect(keys, self.wall, std::slice::from_ref(&self.name));
         Ok(node.run(&call).await?.contents()?.pop().unwrap_or_default())
     }
 }
@@ -57,7 +61,7 @@ pub(crate) async fn status(
     survey: &impl Survey,
     name: &[u8],
 ) -> Result<Status, Error> {
-    let task = ReadLock(quorum.settings.keys.lock(name)?, quorum.host.wall());
+    let task = InspectTask { name: quorum.settings.keys.lock(name)?, wall: quorum.host.wall() };
     let seen = survey.on_every_node(&task).await;
     quorum.require_majority("cannot read the lock", &seen)?;
     Ok(Status::new(quorum, name, seen))

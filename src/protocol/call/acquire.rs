@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::{Failure, QuickRetry};
+use super::failed_round::{FailedRound, QuickRetry};
 use super::objections;
 use super::permits::slots;
 use super::waiting::inbox::{Inbox, WakeUps};
@@ -132,7 +132,7 @@ impl Acquire {
         quorum: &Quorum,
         cutoff: Cutoff<'_>,
         mut votes: Votes,
-    ) -> Result<Win, Box<Failure>> {
+    ) -> Result<Win, Box<FailedRound>> {
         let refused = votes.tally.no - votes.tally.parked;
         let had_won = self.is_won(quorum, &votes);
         if had_won {
@@ -191,7 +191,7 @@ impl Acquire {
         quorum.ask((self.claim.end() | with_place) - refused, &self.claim, Op::Undo, None);
     }
 
-    pub(super) fn failure(&self, quorum: &Quorum, votes: &Votes) -> Failure {
-        Failure::new(quorum, &self.claim.target, self.lease, self.start, votes)
+    pub(super) fn failure(&self, quorum: &Quorum, votes: &Votes) -> FailedRound {
+        FailedRound::new(quorum, &self.claim.target, self.lease, self.start, votes)
     }
 }

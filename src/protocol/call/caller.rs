@@ -40,18 +40,18 @@ impl<G: Guard> Caller<'_, G> {
     /// Takes the lock on `target`, and waits up to `timeout` if it is busy.
     pub(crate) async fn take(&self, target: &Arc<Target>, timeout: Duration) -> Result<G, Error> {
         let Caller { quorum, ref terms, label, cancellation, .. } = *self;
-        let asked = quorum.host.now();
+        let called = quorum.host.now();
         let call = LockCall { quorum, target, terms, label, cancellation };
         let win = match self.win(&call, timeout).await {
             Ok(win) => win,
             Err(error) => {
-                let waited = quorum.host.now().since(asked);
+                let waited = quorum.host.now().since(called);
                 let timed_out = (!timeout.is_zero() && waited >= timeout).then_some(waited);
                 quorum.host.report(Event::GaveUp(target, &error, timed_out));
                 return Err(error);
             }
         };
-        let lease = Lease::begin(quorum, win, self.terms, asked);
+        let lease = Lease::begin(quorum, win, self.terms, called);
         if let Some(program) = self.program {
             lease.post_note(quorum, program);
         }

@@ -17,7 +17,7 @@ use crate::protocol::vote::round::Votes;
 use crate::protocol::vote::tally::Tally;
 
 /// A call that has failed waits at most this long for a majority to say who has the lock.
-const LONGEST_LOOK: Duration = Duration::from_millis(500);
+const LONGEST_INSPECTION: Duration = Duration::from_millis(500);
 /// It asks about at most this many of its names.
 const MOST_NAMES: usize = 16;
 
@@ -52,7 +52,8 @@ pub(super) async fn add_to_error(
     let holder_of = async |name| {
         let round = quorum.round_without_quarantine();
         inspect(quorum, name, &round);
-        let votes = cutoff.votes(&round, Tally::is_majority_known, host.now() + LONGEST_LOOK).await;
+        let votes =
+            cutoff.votes(&round, Tally::is_majority_known, host.now() + LONGEST_INSPECTION).await;
         if let Some(holder) = with_a_majority(&votes) {
             return Some(holder);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use log::Level;
 
 use super::acquire::{Acquire, Hints, LockCall, Win, new_claim};
-use super::failure::Failure;
+use super::failed_round::FailedRound;
 use super::retry::{Next, Policy, Retry};
 use super::waiting::inbox::Inbox;
 use super::waiting::parked::{self, Parked};
@@ -94,7 +94,7 @@ async fn one_round(
     cutoff: Cutoff<'_>,
     hints: Hints<'_>,
     queued: Option<&mut Queued<'_>>,
-) -> Result<Win, Box<Failure>> {
+) -> Result<Win, Box<FailedRound>> {
     let inbox = queued.as_ref().map(|queued| &*queued.inbox);
     let wake_ups = inbox.map(Inbox::take);
     get_ready(call, cutoff).await?;

@@ -2,7 +2,7 @@
 
 pub(crate) mod acquire;
 pub(crate) mod caller;
-mod failure;
+mod failed_round;
 pub(crate) mod first_use;
 mod holder;
 pub(crate) mod lock;

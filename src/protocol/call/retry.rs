@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::acquire::Hints;
-use super::failure::{Failure, QuickRetry};
+use super::failed_round::{FailedRound, QuickRetry};
 use super::permits::slots::SlotSearch;
 use super::waiting::pace::Pace;
 use super::waiting::refusals::Refusals;
@@ -102,7 +102,7 @@ pub(super) struct Retry<'a> {
     outage_timeout: Duration,
     outage_began: Option<Moment>,
 
-    is_in_line: bool,
+    is_queued: bool,
     pace: Pace,
     split: Split,
     grace_factor: u32,
@@ -129,7 +129,7 @@ impl<'a> Retry<'a> {
             slot_search: SlotSearch::default(),
             outage_timeout,
             outage_began: None,
-            is_in_line: false,
+            is_queued: false,
             pace: Pace::new(start),
             split: Split::Untested,
             grace_factor: 1,
@@ -145,7 +145,7 @@ impl<'a> Retry<'a> {
         Hints {
             may_be_split: !self.split.is_ruled_out(),
             grace_factor: self.grace_factor,
-            free_slots: self.slot_search.choice(self.is_in_line),
+            free_slots: self.slot_search.choice(self.is_queued),
         }
     }
 
@@ -158,7 +158,7 @@ impl<'a> Retry<'a> {
     /// us before that round began.
     pub(super) fn after_failure(
         &mut self,
-        failure: Failure,
+        failure: FailedRound,
         subscribed: NodeSet,
         now: Moment,
     ) -> Next {
@@ -185,7 +185,7 @@ impl<'a> Retry<'a> {
                 // In a crowd, those who are not in the queue would go on taking each other's slots.
                 if let Some(refusals) = &failure.refusals
                     && self.slot_search.has_rivals()
-                    && !self.is_in_line
+                    && !self.is_queued
                     && now < self.deadline
                 {
                     return self.join_queue(refusals, now);
@@ -215,7 +215,7 @@ impl<'a> Retry<'a> {
         if !refusals.is_decided {
             self.grace_factor = MOST_GRACE_FACTOR.min(self.grace_factor * GRACE_GROWTH);
         }
-        if !self.is_in_line {
+        if !self.is_queued {
             return self.join_queue(refusals, now);
         }
         // No node sends a wake-up when a split has settled, so until then the call polls.
@@ -230,7 +230,7 @@ impl<'a> Retry<'a> {
         if let Some(left) = self.error.as_ref().and_then(Error::resumes_in) {
             // A quarantine is known to end, so the outage timeout does not bound the wait for it.
             self.outage_began = None;
-            next_round = now + quarantine::next_look(left);
+            next_round = now + quarantine::next_check(left);
         } else {
             let began = *self.outage_began.get_or_insert(self.round_began);
             gives_up_at = gives_up_at.min(began + self.outage_timeout);
@@ -241,7 +241,7 @@ impl<'a> Retry<'a> {
         self.split.note_outage();
         self.pace.plan_at(next_round);
         // A waiter that cannot reach a majority would only be in the way of those who can.
-        self.is_in_line = false;
+        self.is_queued = false;
         Next::LeaveQueue
     }
 
@@ -288,7 +288,7 @@ impl<'a> Retry<'a> {
     }
 
     fn join_queue(&mut self, refusals: &Refusals, now: Moment) -> Next {
-        self.is_in_line = true;
+        self.is_queued = true;
         let waits_until = (now < self.deadline).then_some(self.deadline);
         Next::JoinQueue { last_ticket: refusals.last_ticket, waits_until }
     }

@@ -31,16 +31,16 @@ pub(super) enum Extended {
 pub(super) struct Extension {
     claim: Arc<Claim>,
     round: Arc<Round>,
-    new_validity: Moment,
+    new_valid_until: Moment,
     /// A silent node could still show that a majority had lost the key. From this moment on, which
     /// is halfway to the end of validity, a majority's yes is enough without it.
-    impatient: Moment,
+    impatient_at: Moment,
     deadline: Moment,
 }
 
 /// The proof that a lock is valid. Only such a lock may be taken again on a node that lacks it.
 #[derive(Clone, Copy)]
-pub(super) struct Valid {
+pub(super) struct ValidLock {
     pub(super) until: Moment,
     /// The guard's own lease. A tombstone that its release leaves lasts at least as long.
     pub(super) lease: Duration,
@@ -56,7 +56,7 @@ impl Extension {
         quorum: &Quorum,
         claim: &Arc<Claim>,
         length: Duration,
-        valid: Option<Valid>,
+        valid: Option<ValidLock>,
         note: Option<Arc<str>>,
     ) -> Extension {
         let start = quorum.host.now();
@@ -73,21 +73,21 @@ impl Extension {
             Op::Extend { lease: length, retakes_until, note },
             Some(&round),
         );
-        let new_validity = quorum.settings.drift.valid_until(start, length);
-        let valid_until = valid.map_or(new_validity, |valid| valid.until);
+        let new_valid_until = quorum.settings.drift.valid_until(start, length);
+        let valid_until = valid.map_or(new_valid_until, |valid| valid.until);
         Extension {
             claim: Arc::clone(claim),
             round,
-            new_validity,
-            impatient: start + valid_until.since(start) / 2,
+            new_valid_until,
+            impatient_at: start + valid_until.since(start) / 2,
             deadline: valid_until.min(start + quorum.settings.longest_answer()),
         }
     }
 
     /// Says when to check the outcome again, if no vote decides it sooner.
-    pub(super) fn next_look(&self, now: Moment) -> Moment {
+    pub(super) fn next_check(&self, now: Moment) -> Moment {
         let step = (self.deadline.since(now) / 4).max(Duration::from_millis(1));
-        self.deadline.min(if now < self.impatient { self.impatient } else { now + step })
+        self.deadline.min(if now < self.impatient_at { self.impatient_at } else { now + step })
     }
 
     /// Has the vote that decides it wake `waker`. Returns false if it is decided already.
@@ -99,16 +99,16 @@ impl Extension {
     pub(super) fn outcome(&self, quorum: &Quorum) -> Option<Extended> {
         let (votes, now) = (self.round.votes(), quorum.host.now());
         let so_far = votes.tally.without_more_votes().extended();
-        let hold = match votes.tally.extended() {
+        let ownership = match votes.tally.extended() {
             Some(certain) => certain,
             None if now >= self.deadline => so_far?,
-            None if now >= self.impatient && so_far == Some(Ownership::Confirmed) => {
+            None if now >= self.impatient_at && so_far == Some(Ownership::Confirmed) => {
                 Ownership::Confirmed
             }
             None => return None,
         };
-        Some(match hold {
-            Ownership::Confirmed => Extended::Until(self.new_validity),
+        Some(match ownership {
+            Ownership::Confirmed => Extended::Until(self.new_valid_until),
             Ownership::Lost => match votes.ended {
                 Some(Ending::Forced(reason)) => Extended::Lost(Loss::Forced, reason),
                 Some(Ending::Released) => Extended::Lost(Loss::Released, String::new()),
@@ -123,7 +123,7 @@ impl Extension {
 
     pub(super) async fn wait(&self, quorum: &Quorum) -> Extended {
         loop {
-            self.round.wait(&*quorum.host, is_decided, self.next_look(quorum.host.now())).await;
+            self.round.wait(&*quorum.host, is_decided, self.next_check(quorum.host.now())).await;
             if let Some(outcome) = self.outcome(quorum) {
                 return outcome;
             }

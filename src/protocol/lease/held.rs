@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use log::Level;
 
-use super::extend::{Extended, Extension, Valid};
+use super::extend::{Extended, Extension, ValidLock};
 use super::release::{discard, post, release};
 use super::terms::Terms;
 use super::turns::Turn;
@@ -24,7 +24,7 @@ use crate::sync::lock;
 
 /// A lock that was won. Its guard, its watches and the timer share it.
 ///
-/// | state | how it shows in [`State`] | what comes next |
+/// | state | how it shows in [`LeaseState`] | what comes next |
 /// |---|---|---|
 /// | Valid | no `turn`, and no `renewal` | At `renew_at` it asks for a turn. |
 /// | Waiting for its turn | a `turn` that has not come | It posts an extend when the turn comes. |
@@ -45,11 +45,11 @@ pub(crate) struct Lease {
     pub(super) not_after: Moment,
     /// Whether its holder has let go of it. Losing the lock does not set this.
     is_given_up: AtomicBool,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<LeaseState>,
 }
 
 /// What changes while a lock is held.
-pub(super) struct State {
+pub(super) struct LeaseState {
     /// It is extended only before it has passed, so a lease that has expired stays expired.
     pub(super) valid_until: Moment,
     pub(super) end: Option<Loss>,
@@ -59,9 +59,9 @@ pub(super) struct State {
     pub(super) turn: Option<Turn>,
     pub(super) renewal: Option<Box<Extension>>,
     /// Why the last extend was not confirmed.
-    trouble: Vec<NodeError>,
+    causes: Vec<NodeError>,
     /// The reason that was given for a forced release.
-    reason: Box<str>,
+    break_reason: Box<str>,
     pub(super) note: Option<Box<Note>>,
     /// What the user wants to run if the lock is lost.
     pub(super) callbacks: Vec<Callback>,
@@ -89,15 +89,15 @@ impl Lease {
             not_before: terms.min_hold.map(|span| began + span),
             not_after,
             is_given_up: AtomicBool::new(false),
-            state: Mutex::new(State {
+            state: Mutex::new(LeaseState {
                 valid_until: win.valid_until.min(not_after),
                 end: None,
                 renew_at: terms.renewal_due(win.start, win.valid_until),
                 asked: win.start,
                 turn: None,
                 renewal: None,
-                trouble: Vec::new(),
-                reason: Box::default(),
+                causes: Vec::new(),
+                break_reason: Box::default(),
                 note: None,
                 callbacks: Vec::new(),
                 wakers: Vec::new(),
@@ -106,7 +106,7 @@ impl Lease {
     }
 
     /// Says why the lock is not held, if it is not. The clock decides, even if the timer is late.
-    fn loss(&self, state: &State, time: &dyn Time) -> Option<Loss> {
+    fn loss(&self, state: &LeaseState, time: &dyn Time) -> Option<Loss> {
         if state.end.is_some() {
             state.end
         } else if self.claim.has_objection.load(SeqCst) {
@@ -120,9 +120,9 @@ impl Lease {
         }
     }
 
-    pub(super) fn error(&self, state: &State, why: Loss) -> Error {
-        let causes = if why == Loss::Expired { state.trouble.clone() } else { Vec::new() };
-        Error::lost(self.claim.target.to_string(), why, &state.reason, causes)
+    pub(super) fn error(&self, state: &LeaseState, why: Loss) -> Error {
+        let causes = if why == Loss::Expired { state.causes.clone() } else { Vec::new() };
+        Error::lost(self.claim.target.to_string(), why, &state.break_reason, causes)
     }
 
     /// Returns the end of validity if that is still to come, and otherwise says why the lock is
@@ -140,7 +140,7 @@ impl Lease {
     }
 
     /// Locks the state of a lease that is valid. One that has lapsed unnoticed is ended here.
-    pub(super) fn if_valid(&self, quorum: &Quorum) -> Result<MutexGuard<'_, State>, Error> {
+    pub(super) fn if_valid(&self, quorum: &Quorum) -> Result<MutexGuard<'_, LeaseState>, Error> {
         let state = lock(&self.state);
         match self.loss(&state, &*quorum.host) {
             Some(why) => Err(self.end_as_lost(quorum, state, why)),
@@ -157,7 +157,7 @@ impl Lease {
         valid_until: Moment,
     ) -> Extension {
         let note = lock(&self.state).note.as_ref().map(|note| note.write().into());
-        let valid = Valid { until: valid_until, lease: self.terms.lease };
+        let valid = ValidLock { until: valid_until, lease: self.terms.lease };
         Extension::start(quorum, &self.claim, length, Some(valid), note)
     }
 
@@ -165,7 +165,7 @@ impl Lease {
     /// someone else may have held the lock since it lapsed.
     pub(super) fn apply(&self, quorum: &Quorum, outcome: Extended) -> Result<(), Error> {
         if let Extended::Unknown(error) = &outcome {
-            lock(&self.state).trouble = error.node_errors().to_vec();
+            lock(&self.state).causes = error.node_errors().to_vec();
         }
         let mut state = self.if_valid(quorum)?;
         match outcome {
@@ -183,12 +183,12 @@ impl Lease {
                     let left = state.valid_until.since(quorum.host.now());
                     quorum.host.report(Event::Renewed(&self.claim.target, left));
                 }
-                state.trouble.clear();
+                state.causes.clear();
                 Ok(())
             }
             Extended::Unknown(error) => Err(error),
             Extended::Lost(why, reason) => {
-                state.reason = reason.into();
+                state.break_reason = reason.into();
                 Err(self.end_as_lost(quorum, state, why))
             }
         }
@@ -258,7 +258,7 @@ impl Lease {
         self.end_as_lost(quorum, lock(&self.state), why);
     }
 
-    fn end_as_lost(&self, quorum: &Quorum, state: MutexGuard<'_, State>, why: Loss) -> Error {
+    fn end_as_lost(&self, quorum: &Quorum, state: MutexGuard<'_, LeaseState>, why: Loss) -> Error {
         let error = self.error(&state, state.end.unwrap_or(why));
         if state.end.is_some() {
             return error;
@@ -272,7 +272,7 @@ impl Lease {
     }
 
     /// Marks the lease as ended, and returns its callbacks, which are to run only after a loss.
-    pub(super) fn end(&self, mut state: MutexGuard<'_, State>, why: Loss) -> Vec<Callback> {
+    pub(super) fn end(&self, mut state: MutexGuard<'_, LeaseState>, why: Loss) -> Vec<Callback> {
         debug_assert!(state.end.is_none(), "a lease ends once");
         (state.end, state.turn, state.renewal) = (Some(why), None, None);
         state.wakers.drain(..).for_each(Waker::wake);

@@ -49,7 +49,7 @@ pub(crate) fn tick(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Option<Mome
         },
     };
     let now = quorum.host.now();
-    let next_tick = if renewal.wake_when_decided(waker) { renewal.next_look(now) } else { now };
+    let next_tick = if renewal.wake_when_decided(waker) { renewal.next_check(now) } else { now };
     lease.if_valid(quorum).ok()?.renewal = Some(renewal);
     Some(next_tick)
 }
@@ -70,8 +70,8 @@ fn start_if_due(lease: &Lease, quorum: &Quorum, waker: &Waker) -> Start {
         let are_nodes_near = quorum.nodes.iter().all(|node| node.is_near.load(SeqCst));
         quorum.turns.take(due, valid_until, are_nodes_near, waker)
     });
-    if let Some(next_look) = turn.still_to_come(now) {
-        return Start::Later(next_look.min(valid_until));
+    if let Some(next_check) = turn.still_to_come(now) {
+        return Start::Later(next_check.min(valid_until));
     }
     // A node that takes the key again must keep it for as long as the guard is valid.
     let mut length = Duration::from_millis(millis(valid_until.since(now)).max(1));

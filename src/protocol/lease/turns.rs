@@ -23,11 +23,11 @@ pub(crate) struct Turns {
     /// When the most urgent renewal that waits will be late. Every lock call reads it, so it needs
     /// no lock.
     late_at: AtomicI64,
-    state: Mutex<State>,
+    state: Mutex<TurnsState>,
 }
 
 #[derive(Default)]
-struct State {
+struct TurnsState {
     running: usize,
     last_number: u64,
     /// The renewals that wait. Each has the moment at which it will be late, and the waker of its
@@ -36,7 +36,10 @@ struct State {
 }
 
 /// One renewal's turn, which may be yet to come. Dropping it makes way for the next.
-pub(super) struct Turn(Arc<Turns>, Urgency);
+pub(super) struct Turn {
+    turns: Arc<Turns>,
+    urgency: Urgency,
+}
 
 impl Turns {
     pub(crate) fn new(window: usize) -> Arc<Turns> {
@@ -67,12 +70,12 @@ impl Turns {
             state.running += 1;
         } else {
             state.waiting.insert(urgency, (due + valid_until.since(due) / 2, waker.clone()));
-            self.publish(&state);
+            self.update_late_at(&state);
         }
-        Turn(Arc::clone(self), urgency)
+        Turn { turns: Arc::clone(self), urgency }
     }
 
-    fn publish(&self, state: &State) {
+    fn update_late_at(&self, state: &TurnsState) {
         let late_at = state.waiting.values().next().map_or(Moment::NEVER, |(at, _)| *at);
         self.late_at.store(late_at.as_nanos(), Relaxed);
     }
@@ -82,32 +85,32 @@ impl Turn {
     /// Returns `None` if the turn has come, and otherwise when to ask again. A renewal that is late
     /// may use the whole window, in case near nodes have become slow.
     pub(super) fn still_to_come(&self, now: Moment) -> Option<Moment> {
-        let mut state = lock(&self.0.state);
-        let (late_at, _) = *state.waiting.get(&self.1)?;
+        let mut state = lock(&self.turns.state);
+        let (late_at, _) = *state.waiting.get(&self.urgency)?;
         if now < late_at {
             return Some(late_at);
-        } else if state.running >= self.0.window {
+        } else if state.running >= self.turns.window {
             return Some(Moment::NEVER);
         }
-        state.waiting.remove(&self.1);
+        state.waiting.remove(&self.urgency);
         state.running += 1;
-        self.0.publish(&state);
+        self.turns.update_late_at(&state);
         None
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.turns.state);
         let mut next = None;
-        let was_running = state.waiting.remove(&self.1).is_none();
+        let was_running = state.waiting.remove(&self.urgency).is_none();
         if was_running {
             next = state.waiting.pop_first();
             if next.is_none() {
                 state.running -= 1;
             }
         }
-        self.0.publish(&state);
+        self.turns.update_late_at(&state);
         drop(state);
         if let Some((_, (_, waker))) = next {
             waker.wake();

@@ -22,10 +22,10 @@ pub(crate) type Enough = fn(&Tally) -> bool;
 /// Where the votes on one request gather.
 pub(crate) struct Round {
     rule: QuarantineRule,
-    state: Mutex<State>,
+    state: Mutex<RoundState>,
 }
 
-struct State {
+struct RoundState {
     votes: Votes,
     /// What the caller is waiting for, and how to wake it.
     awaited: Option<(Enough, Waker)>,
@@ -71,7 +71,7 @@ impl Round {
             eviction_policy: None,
             faults: Vec::new(),
         };
-        Arc::new(Round { rule, state: Mutex::new(State { votes, awaited: None }) })
+        Arc::new(Round { rule, state: Mutex::new(RoundState { votes, awaited: None }) })
     }
 
     /// Returns a copy of the votes so far.
@@ -126,7 +126,7 @@ impl Round {
 
     fn change(&self, change: impl FnOnce(&mut Votes)) {
         let mut state = lock(&self.state);
-        let State { votes, awaited } = &mut *state;
+        let RoundState { votes, awaited } = &mut *state;
         change(votes);
         let satisfied = awaited.take_if(|(enough, _)| enough(&votes.tally));
         drop(state);

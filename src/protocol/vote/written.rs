@@ -8,10 +8,10 @@ use crate::sync::lock;
 
 /// The nodes whose lanes have written a claim's release, or have given up on it.
 #[derive(Debug, Default)]
-pub(crate) struct Written(Mutex<State>);
+pub(crate) struct Written(Mutex<WrittenState>);
 
 #[derive(Debug, Default)]
-struct State {
+struct WrittenState {
     nodes: NodeSet,
     /// The node that the release is waiting for, and how to wake it.
     awaited: Option<(usize, Waker)>,

@@ -113,9 +113,9 @@ impl SlotSearch {
 
     /// The slots for the next round to choose from. Each waiter takes the free slot at its rank,
     /// and a newcomer takes any of the rest.
-    pub(crate) fn choice(&self, is_in_line: bool) -> &[u16] {
+    pub(crate) fn choice(&self, is_queued: bool) -> &[u16] {
         let Some(FreeSlots { free, turn }) = &self.last else { return &[] };
         let rest = &free[turn % free.len()..];
-        if is_in_line { &rest[..1] } else { rest }
+        if is_queued { &rest[..1] } else { rest }
     }
 }

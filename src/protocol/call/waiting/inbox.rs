@@ -15,11 +15,11 @@ use crate::sync::lock;
 pub(crate) struct Inbox {
     /// A wake-up carries this number, which tells the client's waiters apart.
     pub(crate) number: u64,
-    state: Mutex<State>,
+    state: Mutex<InboxState>,
 }
 
 #[derive(Default)]
-struct State {
+struct InboxState {
     wake_ups: WakeUps,
     waker: Option<Waker>,
     expected: Option<ExpectedGrants>,
@@ -29,7 +29,7 @@ struct State {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct WakeUps {
     nodes: NodeSet,
-    pub(crate) line_has_moved: bool,
+    pub(crate) queue_has_moved: bool,
     /// The first slot of a semaphore that a node has said is free.
     pub(crate) free_slot: Option<u16>,
 }
@@ -61,7 +61,7 @@ impl Inbox {
             WakeUp::Slot(slot) => drop(state.wake_ups.free_slot.get_or_insert(slot)),
             _ => {}
         }
-        state.wake_ups.line_has_moved = true;
+        state.wake_ups.queue_has_moved = true;
         wake(state, NodeSet::only(node));
     }
 
@@ -93,7 +93,7 @@ impl Inbox {
     }
 }
 
-fn wake(mut state: MutexGuard<'_, State>, nodes: NodeSet) {
+fn wake(mut state: MutexGuard<'_, InboxState>, nodes: NodeSet) {
     state.wake_ups.nodes = state.wake_ups.nodes | nodes;
     let waker = state.waker.take();
     drop(state);

@@ -55,7 +55,7 @@ pub(crate) fn span(
     if !is_mutex || span < SHORTEST {
         return None;
     }
-    let expects_turn_soon = wake_ups.is_some_and(|wake_ups| wake_ups.line_has_moved)
+    let expects_turn_soon = wake_ups.is_some_and(|wake_ups| wake_ups.queue_has_moved)
         || quorum.subscriptions.has_waited(quorum.host.now());
     (expects_turn_soon && listens).then_some(span)
 }

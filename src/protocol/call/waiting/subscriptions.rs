@@ -26,16 +26,16 @@ pub(crate) struct Subscriptions {
     /// The nodes on which the last subscription failed.
     failed: SharedSet,
     last_number: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<SubscriptionsState>,
 }
 
-struct State {
+struct SubscriptionsState {
     inboxes: BTreeMap<u64, Arc<Inbox>>,
     wanted_until: Moment,
     idle_listeners: BTreeMap<usize, Waker>,
 }
 
-impl State {
+impl SubscriptionsState {
     fn is_wanted(&self, now: Moment) -> bool {
         !self.inboxes.is_empty() || now < self.wanted_until
     }
@@ -43,7 +43,7 @@ impl State {
 
 impl Subscriptions {
     pub(crate) fn new(client: Uuid) -> Subscriptions {
-        let state = State {
+        let state = SubscriptionsState {
             inboxes: BTreeMap::new(),
             wanted_until: Moment::ORIGIN,
             idle_listeners: BTreeMap::new(),

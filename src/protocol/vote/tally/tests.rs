@@ -10,7 +10,7 @@ enum Cast {
     Failed,
 }
 
-/// Each node's vote and whether it is suspect, in the order of arrival.
+/// Each node's vote and whether it is in quarantine, in the order of arrival.
 fn votes() -> impl Strategy<Value = Vec<(Cast, bool)>> {
     let cast = prop_oneof![4 => Just(Cast::Yes), 1 => Just(Cast::Retaken), 2 => Just(Cast::No), 2 => Just(Cast::Failed)];
     prop::collection::vec((cast, prop::bool::weighted(0.15)), 1..=15)
@@ -25,7 +25,7 @@ fn tally(votes: &[(Cast, bool)], arrived: usize, is_for_valid_lock: bool) -> Tal
         retaken: nodes(|cast, _| cast == Cast::Retaken),
         no: nodes(|cast, _| cast == Cast::No),
         failed: nodes(|cast, _| cast == Cast::Failed),
-        quarantined: nodes(|cast, suspect| suspect && cast != Cast::Failed),
+        quarantined: nodes(|cast, is_quarantined| is_quarantined && cast != Cast::Failed),
         is_for_valid_lock,
         ..Tally::new(votes.len())
     }
@@ -35,11 +35,11 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn an_early_verdict_is_the_one_that_all_votes_would_give(votes in votes(), unanimity: bool) {
-        let whole = tally(&votes, votes.len(), unanimity);
+    fn an_early_outcome_is_the_one_that_all_votes_would_give(votes in votes(), is_for_valid_lock: bool) {
+        let whole = tally(&votes, votes.len(), is_for_valid_lock);
         prop_assert!(whole.acquired().is_some() && whole.extended().is_some());
         prop_assert!(whole.released().is_some() && whole.has_majority().is_some());
-        for early in (0..votes.len()).map(|arrived| tally(&votes, arrived, unanimity)) {
+        for early in (0..votes.len()).map(|arrived| tally(&votes, arrived, is_for_valid_lock)) {
             prop_assert_eq!(early.acquired().or(whole.acquired()), whole.acquired());
             prop_assert_eq!(early.extended().or(whole.extended()), whole.extended());
             prop_assert_eq!(early.released().or(whole.released()), whole.released());
@@ -48,12 +48,12 @@ proptest! {
     }
 
     #[test]
-    fn a_win_takes_more_than_half_of_the_configured_nodes(votes in votes(), unanimity: bool) {
+    fn a_win_takes_more_than_half_of_the_configured_nodes(votes in votes(), is_for_valid_lock: bool) {
         let grants = |counts: fn(bool) -> bool| {
-            votes.iter().filter(|(cast, suspect)| matches!(cast, Cast::Yes | Cast::Retaken) && counts(*suspect)).count()
+            votes.iter().filter(|(cast, is_quarantined)| matches!(cast, Cast::Yes | Cast::Retaken) && counts(*is_quarantined)).count()
         };
-        let enough = 2 * grants(|suspect| !suspect) > votes.len() || (unanimity && grants(|_| true) == votes.len());
-        let whole = tally(&votes, votes.len(), unanimity);
+        let enough = 2 * grants(|is_quarantined| !is_quarantined) > votes.len() || (is_for_valid_lock && grants(|_| true) == votes.len());
+        let whole = tally(&votes, votes.len(), is_for_valid_lock);
         prop_assert_eq!(whole.acquired() == Some(Acquired::Won), enough);
         prop_assert!(enough || whole.extended() != Some(Ownership::Confirmed));
     }

@@ -13,7 +13,7 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::round::Votes;
 
 /// A round that did not win.
-pub(super) struct Failure {
+pub(super) struct FailedRound {
     pub(super) error: Error,
     /// What the refusals said, if the lock is busy.
     pub(super) refusals: Option<Refusals>,
@@ -32,13 +32,13 @@ pub(super) enum QuickRetry {
     OnOtherSlots(FreeSlots),
 }
 
-impl From<Error> for Box<Failure> {
-    fn from(error: Error) -> Box<Failure> {
-        Box::new(Failure { error, refusals: None, quick_retry: QuickRetry::No })
+impl From<Error> for Box<FailedRound> {
+    fn from(error: Error) -> Box<FailedRound> {
+        Box::new(FailedRound { error, refusals: None, quick_retry: QuickRetry::No })
     }
 }
 
-impl Failure {
+impl FailedRound {
     /// Explains the `votes` on an acquire that began at `start`.
     pub(super) fn new(
         quorum: &Quorum,
@@ -46,7 +46,7 @@ impl Failure {
         lease: Duration,
         start: Moment,
         votes: &Votes,
-    ) -> Failure {
+    ) -> FailedRound {
         if let Some((node, fault)) = votes.objection() {
             let what = format!("cannot lock {target} on {}: {fault}", quorum.nodes[*node].name);
             let error = if fault.is_lasting() {
@@ -54,7 +54,7 @@ impl Failure {
             } else {
                 Error::unavailable(what, Vec::new(), false)
             };
-            return Failure { error, refusals: None, quick_retry: QuickRetry::AfterListChange };
+            return FailedRound { error, refusals: None, quick_retry: QuickRetry::AfterListChange };
         }
         let (error, refusals) = if votes.tally.is_refused_so_far() && !votes.refusals.is_empty() {
             refused(quorum, target, votes)
@@ -76,7 +76,7 @@ impl Failure {
         } else {
             QuickRetry::No
         };
-        Failure { error, refusals, quick_retry }
+        FailedRound { error, refusals, quick_retry }
     }
 }
 
