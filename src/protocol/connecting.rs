@@ -40,19 +40,20 @@ impl Quorum {
 
     /// Probes every node. Each votes yes once it is up and its clock has been read.
     ///
-    /// Only its lane can say so, because a node that has just lost its connection still counts as
-    /// up.
+    /// Even a node that counts as up is probed, because it may just have lost its connection, and
+    /// only its lane can find that out.
     pub(super) fn probe(&self) -> Arc<Round> {
         self.probe_of(self.everyone())
     }
 
+    /// Probes only `nodes`.
     pub(super) fn probe_of(&self, nodes: NodeSet) -> Arc<Round> {
         let round = self.round_without_quarantine();
         self.tell(nodes, &round, Message::Probe);
         round
     }
 
-    /// Posts a message that is no request to the lanes of `nodes`. They answer it in `round`.
+    /// Posts a probe or an init to the lanes of `nodes`, which answer it in `round`.
     pub(super) fn tell(
         &self,
         nodes: NodeSet,
@@ -81,7 +82,8 @@ impl Quorum {
         }
     }
 
-    /// Fails if a node says that the list of nodes is wrong. No majority outweighs that.
+    /// Fails if a node objects to our list of nodes for good, or is in that list twice. One such
+    /// node is enough, even if a majority is well.
     pub(super) fn check_list_of_nodes(&self, causes: &[NodeError]) -> Result<(), Error> {
         let objects =
             |cause: &&NodeError| cause.kind() == NodeErrorKind::OtherList && cause.is_lasting();

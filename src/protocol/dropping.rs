@@ -13,7 +13,8 @@ use super::quorum::Quorum;
 /// and `min_hold_on_success` does not. If the drop has to wait for the nodes, this returns the
 /// release for the host to run.
 ///
-/// It is not a future itself, because a guard that needs no wait may be dropped while another is polled.
+/// This function is not `async`, because a guard that needs no wait may be dropped while the host
+/// is polling another future.
 #[must_use]
 pub(crate) fn drop_guard(lease: &Lease, quorum: &Quorum) -> Option<impl Future<Output = ()>> {
     let keeps_min_hold = lease.keeps_min_hold(false);
@@ -27,8 +28,8 @@ pub(crate) fn drop_guard(lease: &Lease, quorum: &Quorum) -> Option<impl Future<O
     }
 }
 
-/// Records the failure of a run that is dropped. Its guard must be dropped next, and releases the
-/// lock if the run `waits_for_release`.
+/// Records the failure of a run that is dropped. If the run `waits_for_release`, the lock is left
+/// for its guard to release, and that must be dropped next. Otherwise the release is posted here.
 pub(crate) fn drop_run<G: Guard>(run: &Run<G>, quorum: &Quorum, waits_for_release: bool) {
     run.post_failure(quorum);
     if !waits_for_release {
@@ -46,13 +47,14 @@ pub(crate) async fn release_after_success(lease: &Lease, quorum: &Quorum, waits_
     }
 }
 
-/// Logs a release that too few nodes confirmed. A loss was logged when it was found.
+/// Logs a release that too few nodes confirmed, and turns it into `Ok`. The error of a lock that
+/// was lost is passed on, because that was logged when it was found.
 pub(crate) fn quietly(quorum: &Quorum, released: Result<(), Error>) -> Result<(), Error> {
     match released {
         Err(error) if !error.is_lost() => {
             quorum.host.report(Event::Log(Level::Warn, format_args!("{error}")));
             Ok(())
         }
-        held => held,
+        released => released,
     }
 }

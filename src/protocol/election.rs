@@ -1,4 +1,5 @@
-//! Who leads: the holder of a mutex, once it has written its note.
+//! Finding out who leads an election. The leader is the holder of a mutex, once it has written its
+//! note.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::format::keys::LockKey;
 use crate::format::remarks::Note;
 use crate::sync::lock;
 
-/// How often an observer looks.
+/// A [`Watcher`] that waits for a change reads the lock this often.
 const POLL: Duration = Duration::from_millis(200);
 
 /// The leader of an [`Election`](crate::Election), as the nodes had it a moment ago.
@@ -40,13 +41,14 @@ impl Leader {
     }
 }
 
-/// What one observer has seen, so that it never goes back.
+/// Follows one election. It remembers the newest note that it has seen, so that it never reports an
+/// older leader or value after a newer one.
 #[derive(Debug, Default)]
 pub(crate) struct Watcher(Mutex<Option<Note>>);
 
 impl Watcher {
-    /// A node that missed a release or a proclamation still has the old note, so the newest that we
-    /// have ever seen decides.
+    /// Returns the leader, if there is one. A node that missed a release or a proclamation still
+    /// has the old note, so the newest note that we have ever seen decides.
     pub(crate) async fn leader(
         &self,
         quorum: &Quorum,
@@ -64,7 +66,8 @@ impl Watcher {
         Ok(status.holders().iter().find_map(leads))
     }
 
-    /// Waits until who leads, or what it proclaims, is other than `last`, if that is known.
+    /// Waits until the leader, or the value that it proclaims, differs from `last`. Without a
+    /// `last`, it returns the first answer that it gets.
     pub(crate) async fn change(
         &self,
         quorum: &Quorum,

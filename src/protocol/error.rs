@@ -34,13 +34,14 @@ pub enum ErrorKind {
     OutOfAttempts,
 }
 
+/// What an [`Error`] contains, and how its message is put together.
 #[derive(Clone, Debug, thiserror::Error)]
 enum Details {
     #[error("lock {name} is busy: {in_the_way}{}", in_the_way.advice())]
     Busy { name: String, in_the_way: InTheWay, nodes: Vec<NodeError> },
     #[error("{what}{}", Causes(nodes, None))]
     Unavailable { what: String, nodes: Vec<NodeError>, lasting: bool, resumes_in: Option<Duration> },
-    /// It is of the kind `Unavailable`.
+    /// This machine's operating system has refused something. Users see the kind `Unavailable`.
     #[error("{0}")]
     System(String),
     #[error("lock {name} is no longer held: {why}{}{}", because(reason), Causes(nodes, why.advice()))]
@@ -123,7 +124,8 @@ fn because(reason: &str) -> String {
     if reason.is_empty() { String::new() } else { format!(" ({})", printable(reason)) }
 }
 
-/// Each node's cause, and then each piece of advice once. Advice on the whole error comes first.
+/// Displays each node's cause, and then each piece of advice once. The second field is advice on
+/// the whole error, which comes before that on the nodes.
 struct Causes<'a>(&'a [NodeError], Option<&'static str>);
 
 impl fmt::Display for Causes<'_> {
@@ -149,7 +151,7 @@ impl Error {
         matches!(*self.0, Details::Busy { in_the_way: InTheWay::Unknown, .. })
     }
 
-    /// The same busy error, now that its holder is known.
+    /// Adds the holder to a busy error.
     pub(crate) fn with_holder(mut self, holder: Holder) -> Error {
         if let Details::Busy { in_the_way, .. } = &mut *self.0 {
             *in_the_way = InTheWay::Holder(Box::new(holder));
@@ -157,12 +159,12 @@ impl Error {
         self
     }
 
-    /// `lasting` says that waiting cannot help.
+    /// Makes the error for too few nodes. `lasting` says that waiting cannot help.
     pub(crate) fn unavailable(what: String, nodes: Vec<NodeError>, lasting: bool) -> Error {
         Error(Box::new(Details::Unavailable { what, nodes, lasting, resumes_in: None }))
     }
 
-    /// For something that this machine's operating system has refused.
+    /// Makes the error for something that this machine's operating system has refused.
     pub(crate) fn system(cause: impl fmt::Display) -> Error {
         Error(Box::new(Details::System(cause.to_string())))
     }
@@ -171,7 +173,7 @@ impl Error {
         Error::system(format_args!("{}. {}", Fault::no_thread(cause), Advice::NoThread.text()))
     }
 
-    /// For nodes that answer, but are in a quarantine which has so much `left`.
+    /// Makes the error for nodes that answer, but whose quarantine has this much time `left`.
     pub(crate) fn quarantined(what: String, nodes: Vec<NodeError>, left: Duration) -> Error {
         Error(Box::new(Details::Unavailable {
             what,
@@ -181,7 +183,7 @@ impl Error {
         }))
     }
 
-    /// `reason` is empty unless a forced release gave one.
+    /// Makes the error for a lost lock. `reason` is empty unless a forced release gave one.
     pub(crate) fn lost(name: String, why: Loss, reason: &str, nodes: Vec<NodeError>) -> Error {
         Error(Box::new(Details::Lost { name, why, reason: reason.into(), nodes }))
     }
@@ -255,7 +257,8 @@ impl Error {
         }
     }
 
-    /// Whether to take the lock again may succeed, with nothing changed and against nobody's will.
+    /// Whether another try for the lock may succeed without any change of settings, and without
+    /// overriding someone who meant to stop it.
     ///
     /// That is so for a busy lock, an outage that can pass, and a lock that expired or vanished. It is
     /// not so for a wrong password or setting, a cancellation, a forced release or `max_hold`.
@@ -263,8 +266,9 @@ impl Error {
         self.may_pass() || matches!(self.loss(), Some(Loss::Expired | Loss::Gone))
     }
 
-    /// When locking resumes, if the nodes are unavailable only because they may have forgotten locks
-    /// in a restart, a flush or a failover. It counts from when the call failed.
+    /// How long it is until locking resumes, if the nodes are unavailable only because they may
+    /// have forgotten locks in a restart, a flush or a failover. It counts from when the call
+    /// failed.
     pub fn resumes_in(&self) -> Option<Duration> {
         match *self.0 {
             Details::Unavailable { resumes_in, .. } => resumes_in,
@@ -288,8 +292,8 @@ impl Error {
         }
     }
 
-    /// Who has the lock, if it is busy. `None` also if it is free and kept for an earlier waiter,
-    /// or if the nodes that answered do not show who has a majority.
+    /// Who has the lock, if it is busy. This is also `None` if the lock is free but kept for an
+    /// earlier waiter, or if the nodes that answered do not show who has a majority.
     pub fn holder(&self) -> Option<&Holder> {
         match &*self.0 {
             Details::Busy { in_the_way: InTheWay::Holder(holder), .. } => Some(holder),
@@ -331,7 +335,7 @@ impl From<Error> for io::Error {
             ErrorKind::Busy => io::ErrorKind::WouldBlock,
             ErrorKind::Unavailable => io::ErrorKind::NotConnected,
             ErrorKind::Config => io::ErrorKind::InvalidInput,
-            // Not `Interrupted`, which callers retry without looking.
+            // These must not become `Interrupted`, because callers retry that without looking.
             ErrorKind::Lost | ErrorKind::Cancelled | ErrorKind::OutOfAttempts => {
                 io::ErrorKind::Other
             }

@@ -15,9 +15,9 @@ use crate::format::remarks::SAME_NOTE;
 use crate::format::target::Target;
 use crate::moment::millis;
 
-/// How much longer than the key its tombstone lasts.
+/// A tombstone lasts this much longer than the key whose release it forces.
 const TOMBSTONE_MARGIN: Duration = Duration::from_secs(1);
-/// How many holders one call ends.
+/// One script call ends at most this many holders.
 const HOLDERS_PER_CALL: usize = 200;
 
 /// A forced release whose holders are known, and have yet to be ended.
@@ -27,6 +27,7 @@ pub(crate) struct Force<'a> {
     /// The other prefixes and names that spell the same key.
     aliases: Vec<(Keys, LockKey)>,
     wall: Duration,
+    /// Whether the keys are deleted at once. Otherwise they stay, but cannot be renewed.
     frees: bool,
     reason: &'a str,
 }
@@ -34,7 +35,8 @@ pub(crate) struct Force<'a> {
 impl<'a> Force<'a> {
     /// Asks every node who holds `name`, and chooses whom to end: the `wanted` holder, or else all.
     ///
-    /// Beside a holder, a key on a minority is most likely a waiter's passing grant, and is ended only by its id.
+    /// While the lock has a holder, a key on a minority of the nodes is most likely a grant that a
+    /// waiter is about to undo. So such a key is ended only if its id is the `wanted` one.
     pub(crate) async fn plan(
         quorum: &Quorum,
         survey: &impl Survey,
@@ -50,7 +52,8 @@ impl<'a> Force<'a> {
         let holders: Vec<_> =
             status.holders().iter().chain(leftovers).filter(is_wanted).cloned().collect();
         let wall = quorum.host.wall();
-        // A holder that cannot be ended is reported before any other is.
+        // The calls are made only to check them. If one holder cannot be ended, this fails before
+        // any other has been.
         calls(keys, wall, name, &holders, frees, reason)?;
         let name = keys.lock(name)?;
         Ok(Force { holders, aliases: keys.aliases(&name), name, wall, frees, reason })
@@ -75,7 +78,8 @@ impl SurveyTask for Force<'_> {
 
     async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<(), Fault> {
         self.end_holders(node, keys, &self.name).await?;
-        // A holder looks for its tombstone under its own prefix, which the key does not tell.
+        // A holder looks for its tombstone under its own prefix, and the key does not show where
+        // that prefix ends. So every prefix that it could be, and that is in use, gets a tombstone.
         let in_use = node.in_use(self.aliases.iter().map(|(keys, _)| keys)).await;
         let aliases = self.aliases.iter().zip(in_use.unwrap_or_default());
         for ((keys, name), _) in aliases.filter(|(_, is_used)| *is_used) {
@@ -100,6 +104,7 @@ impl Force<'_> {
     }
 }
 
+/// Makes the script calls that end `holders`. It fails if one of them cannot be ended.
 pub(crate) fn calls(
     keys: &Keys,
     wall: Duration,

@@ -36,7 +36,7 @@ pub(crate) type Callback = Box<dyn FnOnce(Error) + Send>;
 pub(crate) enum Event<'a> {
     /// A call has begun to wait, because of this error.
     Waiting(&'a Arc<Target>, &'a Error),
-    /// A call has given up. If that is because its time was up, the span says how long it took.
+    /// A call has given up. If that is because its time was up, the duration says how long it took.
     GaveUp(&'a Arc<Target>, &'a Error, Option<Duration>),
     /// A call has won, and took this long.
     Acquired(&'a Arc<Target>, Duration),
@@ -44,10 +44,13 @@ pub(crate) enum Event<'a> {
     Renewed(&'a Arc<Target>, Duration),
     /// A lock has been released, and was held for this long.
     Released(&'a Arc<Target>, Duration),
+    /// A lock has been lost, and the error says how.
     Lost(&'a Arc<Target>, &'a Error),
     /// These callbacks are to be run with the error of a lock that has ended.
     Callbacks(Vec<Callback>, &'a Error),
+    /// A node can no longer be used.
     NodeDown(NodeError),
+    /// The node with this name has been connected, for the first time or after it was down.
     NodeUp(&'a Arc<str>),
     /// The timer must look at every lease now, because a node has lost its data or objects to our
     /// list.

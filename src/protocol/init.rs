@@ -25,7 +25,8 @@ struct SignsOfUse {
     has_data: bool,
 }
 
-/// Every node must answer, and none may show that it is not new. With `is_forced`, a majority must answer.
+/// Declares the nodes new. Every node must answer, and none may show signs of use. With
+/// `is_forced`, the signs are not looked for, and the answers of a majority are enough.
 pub(crate) async fn init(quorum: &Quorum, is_forced: bool) -> Result<(), Error> {
     if !is_forced {
         wait_for_nodes(quorum, &quorum.probe(), false).await?;
@@ -36,6 +37,8 @@ pub(crate) async fn init(quorum: &Quorum, is_forced: bool) -> Result<(), Error> 
     wait_for_nodes(quorum, &round, is_forced).await
 }
 
+/// Waits for the votes in `round`, and fails unless every node says yes. With `is_forced`, a
+/// majority is enough.
 async fn wait_for_nodes(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) -> Result<(), Error> {
     let deadline = quorum.host.now() + 2 * quorum.settings.longest_answer();
     let votes = round.wait(&*quorum.host, Tally::is_complete, deadline).await;
@@ -51,11 +54,12 @@ async fn wait_for_nodes(quorum: &Quorum, round: &Arc<Round>, is_forced: bool) ->
     }
 }
 
-/// The error for a node on which `lock` is held.
+/// Makes the error which says that `node` is not new, because `lock` is held on it.
 pub(crate) fn refusal_for_lock(node: &str, lock: &str) -> Error {
     Error::config(format!("these servers are not new: {node} has the live lock {lock}. {ADVICE}"))
 }
 
+/// Fails if a node has a live lock, or if one node's data shows that another has lost its own.
 async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     // A node that would reject a command that locking needs cannot be declared new.
     let fault = |node: usize| {
@@ -73,6 +77,8 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
         if let Some(lock) = live_lock {
             return Err(refusal_for_lock(name, lock));
         }
+        // If this node has been used, then another that is in quarantine is not new but has lost
+        // its data. The exception is that both have data and both are in quarantine.
         let has_lost_it = |other: &usize| {
             *has_data
                 && quarantined.contains(*other)
@@ -89,6 +95,7 @@ async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     Ok(())
 }
 
+/// Reads the node's hash page by page, until it finds a live lock or the end.
 async fn signs_of_use(quorum: &Quorum, node: usize) -> Result<SignsOfUse, Error> {
     let (mut signs, mut cursor) = (SignsOfUse::default(), FIRST_PAGE.to_owned());
     loop {

@@ -19,7 +19,8 @@ pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
     quorum.ask(quorum.everyone(), &claim, Op::Inspect, Some(round));
 }
 
-/// The name as a majority has it, and the other nodes if they are nearly as quick.
+/// Finds out who holds `name`, and who waits for it. It waits for a majority to answer, and then a
+/// moment longer for the other nodes.
 pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Error> {
     let (host, round) = (&*quorum.host, quorum.round_without_quarantine());
     inspect(quorum, name, &round);
@@ -45,7 +46,9 @@ pub(crate) async fn catch_up(quorum: &Quorum) {
     if quorum.settings.background_release
         && let Ok(any) = quorum.settings.keys.lock(b"-")
     {
-        // A lane keeps the order of its requests. Whatever stops this one is found by the caller's own.
+        // A lane keeps its requests in order, so an answer to any request shows that the releases
+        // before it have run. An error is ignored, because the request that our caller makes next
+        // will meet the same trouble.
         let _ = look(quorum, &any).await;
     }
 }

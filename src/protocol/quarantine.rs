@@ -22,14 +22,14 @@ use crate::format::voucher::Voucher;
 use crate::moment::Moment;
 use crate::sync::lock;
 
-/// How often a wait looks whether someone has ended the quarantine by `init`.
+/// A call that waits out a quarantine checks this often whether someone has ended it by `init`.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 fn rule(quorum: &Quorum, lease: Duration) -> QuarantineRule {
     QuarantineRule::new(quorum.host.now(), quorum.settings.quarantine, lease)
 }
 
-/// The nodes whose vote on a lock with this lease would not count now.
+/// Returns the nodes whose vote on a lock with this lease would not count now.
 pub(super) fn quarantined(quorum: &Quorum, lease: Duration) -> NodeSet {
     let (rule, trust) = (rule(quorum, lease), lock(&quorum.trust));
     let is_quarantined =
@@ -54,11 +54,11 @@ pub(crate) async fn check(
         return Ok(());
     }
     let deadline = cutoff.deadline.min(host.now() + quorum.settings.longest_answer());
-    // The lanes read the papers again for a probe, and those that are down try to connect.
+    // A probe has each lane read its node's papers again, or try to connect if the node is down.
     let probe = quorum.probe();
     cutoff.votes(&probe, Tally::is_majority_known, deadline).await;
     cutoff.votes(&probe, Tally::is_complete, host.now() + STRAGGLERS).await;
-    // Nodes that only lack the copies from the others get them in a moment.
+    // A node that only waits for healing will count in a moment, so that is worth waiting for.
     cutoff
         .until(deadline, |waker| {
             lock(&quorum.trust).watch(waker);
@@ -81,7 +81,8 @@ pub(crate) async fn check(
     Err(quorum.unavailable(&what(), quorum.node_errors(quorum.everyone().iter().filter_map(cause))))
 }
 
-/// Waits until a lock can be won, and as long as the setting at most. It is part of connecting.
+/// Waits until enough nodes are out of quarantine for a lock to be won, but no longer than one
+/// whole quarantine. A client does this as part of connecting.
 pub(crate) async fn wait_out(quorum: &Quorum, cancellation: Cancellation<'_>) {
     let host = &*quorum.host;
     let deadline = host.now() + quorum.settings.quarantine;
@@ -97,8 +98,9 @@ pub(crate) async fn wait_out(quorum: &Quorum, cancellation: Cancellation<'_>) {
     }
 }
 
-/// How much quarantine a new client would find on a node. It is for a look that writes nothing, so
-/// `greeting` must have the server's whole `INFO`, and `voucher` what that client would be given.
+/// Works out how much of a node's quarantine a new client would find left, without writing anything
+/// to the node. `greeting` must have the server's whole `INFO`, and `voucher` must be the one that
+/// such a client would find.
 pub(crate) fn foresee(
     quorum: &Quorum,
     greeting: &Greeting,
@@ -128,7 +130,7 @@ pub(crate) fn foresee(
     Some((forgot + settings.quarantine).since(quorum.host.now())).filter(|left| !left.is_zero())
 }
 
-/// How long to pause before the next look at a quarantine that has so much `left`.
+/// Says how long to pause before checking again on a quarantine that has this much time `left`.
 pub(crate) fn next_check(left: Duration) -> Duration {
     left.clamp(CHECK_EVERY / 25, CHECK_EVERY)
 }

@@ -26,7 +26,8 @@ use crate::format::keys::Keys;
 use crate::moment::Moment;
 use crate::sync::lock;
 
-/// A call that is decided gives the slower nodes this long, so that it can name each one's trouble.
+/// Once the outcome of a round is certain, a call that wants to hear from the slower nodes too
+/// waits this long for them. That lets its error say what is wrong with each node.
 pub(crate) const STRAGGLERS: Duration = Duration::from_millis(100);
 
 /// All that the callers, the lanes and the timer of one client share.
@@ -55,9 +56,10 @@ pub(crate) struct Node {
     /// These differ from the keys in the settings only on a cluster, where each node has a hash
     /// tag.
     pub(crate) keys: Keys,
+    /// How many of its replicas must confirm a grant.
     pub(super) min_replicas: u8,
     pub(super) health: Health,
-    /// Whether its connection has answered within a millisecond.
+    /// Whether its connection has ever answered within a millisecond.
     pub(super) is_near: AtomicBool,
     pub(super) backlog: Backlog,
     pub(super) allowance: Allowance,
@@ -121,6 +123,7 @@ impl Quorum {
         NodeSet::first(self.nodes.len())
     }
 
+    /// Returns the nodes that pass `test`.
     pub(super) fn those(&self, test: impl Fn(&Node) -> bool) -> NodeSet {
         (0..self.nodes.len()).filter(|node| test(&self.nodes[*node])).collect()
     }

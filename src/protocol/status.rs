@@ -12,7 +12,8 @@ use crate::format::remarks::{Ending, Remarks};
 use crate::format::reply::Contents;
 use crate::format::target::Mode;
 
-/// One name as the nodes had it a moment ago. Use it to look, never to decide who may work.
+/// The state of one lock, as the nodes had it a moment ago. Use it to look, never to decide who may
+/// work.
 ///
 /// It lists at most 1,024 readers and 1,024 waiters from each node.
 #[derive(Clone, Debug)]
@@ -34,7 +35,7 @@ pub struct Listing {
     pub omits_foreign: bool,
 }
 
-/// One name as one node has it.
+/// The state of one lock on one node.
 #[derive(Clone, Debug)]
 pub struct NodeStatus {
     node: Arc<str>,
@@ -49,7 +50,7 @@ pub struct Waiter {
     ticket: u64,
 }
 
-/// Those who have a name on one node.
+/// Returns the holders that one node has for a name.
 pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     let Some(holder) = contents.key.as_ref().map(Holder::of_key) else { return Vec::new() };
     let shares: Vec<_> =
@@ -65,9 +66,11 @@ pub(crate) fn holders(contents: &Contents) -> Vec<Holder> {
     holders
 }
 
-/// One holder from the nodes' copies of it: the longest, with what any of them says.
+/// Merges the nodes' copies of one holder. It takes the copy that expires last, and adds the newest
+/// note and any ending that the copies show.
 ///
-/// An undo can leave a release's tombstone on a few nodes, so it takes enough of them to show a release.
+/// An undo can leave a release's tombstone on a few nodes. So the holder counts as released only if
+/// the number of copies that say so `is_enough`.
 pub(super) fn merged(copies: &[&Holder], is_enough: impl Fn(usize) -> bool) -> Option<Holder> {
     let marks: Vec<_> = copies.iter().copied().filter(|copy| copy.is_min_hold_mark()).collect();
     let (copies, ending) = match !marks.is_empty() && is_enough(marks.len()) {
@@ -85,7 +88,7 @@ pub(super) fn merged(copies: &[&Holder], is_enough: impl Fn(usize) -> bool) -> O
 }
 
 impl Status {
-    /// `seen` has what each node has of the name.
+    /// Puts together what the nodes have of `name`. `seen` has one answer for each node.
     pub(crate) fn new(
         quorum: &Quorum,
         name: &[u8],
@@ -139,10 +142,12 @@ impl Status {
         &self.holders
     }
 
-    /// Those whose key is on too few nodes to hold the lock, oldest first. Other programs' keys are not among them.
+    /// Those whose key is on too few nodes to hold the lock, oldest first. Other programs' keys are
+    /// not among them.
     ///
-    /// Such a key is a release that a node missed, or for a moment a vote that is under way. It costs
-    /// the lock that node's vote until it expires, or a [forced release](crate::Client::force_release) deletes it.
+    /// Such a key is left when a node misses a release, and is also seen for a moment while a vote
+    /// is under way. It costs the lock that node's vote until it expires, or a [forced
+    /// release](crate::Client::force_release) deletes it.
     pub fn leftovers(&self) -> &[Holder] {
         &self.leftovers
     }

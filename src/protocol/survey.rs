@@ -12,7 +12,7 @@ use crate::format::reply::{Contents, Reply};
 
 /// A host's way to connect to every node anew.
 pub(crate) trait Survey {
-    /// Each node's answer to the task, in the order of configuration.
+    /// Runs the task on every node, and returns their answers in the order of configuration.
     async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>>;
 }
 
@@ -20,7 +20,7 @@ pub(crate) trait Survey {
 pub(crate) trait SurveyTask: Sync {
     type Answer: Send;
 
-    /// `keys` are that node's.
+    /// Does the task on one node. `keys` says how our keys are named on that node.
     async fn run(
         &self,
         node: &mut impl SurveyConnection,
@@ -32,7 +32,7 @@ pub(crate) trait SurveyTask: Sync {
 pub(crate) trait SurveyConnection {
     async fn run(&mut self, call: &Call) -> Result<Reply, Fault>;
 
-    /// Whether any client has locked on this node with each of these prefixes.
+    /// Says for each of these prefixes whether any client has locked with it on this node.
     async fn in_use<'a>(
         &mut self,
         prefixes: impl Iterator<Item = &'a Keys>,
@@ -55,7 +55,7 @@ impl SurveyTask for InspectTask {
     }
 }
 
-/// Who holds `name`, and who waits for it. It fails unless a majority answers.
+/// Finds out who holds `name`, and who waits for it. It fails unless a majority answers.
 pub(crate) async fn status(
     quorum: &Quorum,
     survey: &impl Survey,

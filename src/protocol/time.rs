@@ -35,7 +35,8 @@ pub(crate) async fn until(
     .await
 }
 
-/// Sleeps for `span`, but stops if it is polled while `is_cut_short`.
+/// Sleeps for `span`, or until it is polled while `is_cut_short`. Nothing here wakes it for that,
+/// so the host must.
 pub(crate) async fn pause(time: &dyn Time, span: Duration, is_cut_short: impl Fn() -> bool) {
     until(time, time.now() + span, |_| is_cut_short()).await;
 }
@@ -43,7 +44,8 @@ pub(crate) async fn pause(time: &dyn Time, span: Duration, is_cut_short: impl Fn
 /// [`join`] runs at most this many futures at once, whose requests fill half of a lane's queue.
 pub(crate) const WINDOW: usize = 2048;
 
-/// Runs the futures side by side, so that their requests share batches. The outputs are in their order.
+/// Runs the futures side by side, so that their requests share batches. The outputs are in their
+/// order.
 pub(crate) async fn join<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
     let (mut futures, mut running, mut outputs) =
         (futures.into_iter().fuse(), Vec::new(), Vec::new());

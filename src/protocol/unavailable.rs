@@ -62,6 +62,8 @@ impl Quorum {
             let cause = causes.iter().find(|cause| cause.node() == &*node.name);
             (!has_failed(&node.name)).then(|| cause.and_then(NodeError::quarantine_left))
         };
+        // A node that has failed is left out, and one that can vote now gives `None`, which sorts
+        // first. The answer is the wait of the node that completes a majority.
         let mut waits: Vec<_> = self.nodes.iter().filter_map(wait).collect();
         waits.sort_unstable();
         *waits.get(self.majority() - 1)?

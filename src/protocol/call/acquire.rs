@@ -34,7 +34,7 @@ pub(crate) struct LockCall<'a> {
 pub(super) struct Hints<'a> {
     /// Whether the refusals so far may come from a split vote, and not from a holder.
     pub(super) may_be_split: bool,
-    /// How many times its own length a split vote waits for the nodes that are silent.
+    /// A split vote waits for the silent nodes this many times as long as it has taken so far.
     pub(super) grace_factor: u32,
     /// The slots of a semaphore that looked free.
     pub(super) free_slots: &'a [u16],
@@ -112,7 +112,7 @@ impl Acquire {
             .votes(round, |tally| tally.is_decided() || tally.is_refused_so_far(), deadline)
             .await;
         if votes.tally.acquired() == Some(Acquired::Unavailable) {
-            // The error is to name each node's trouble, so the slower ones get a moment.
+            // The slower nodes get a moment, so that the error can say what is wrong with each.
             votes = cutoff.votes(round, Tally::is_complete, quorum.host.now() + STRAGGLERS).await;
         } else if let Some(enough) = split::votes_to_wait_for(&votes, hints.may_be_split) {
             let (span, factor) = (start..deadline, hints.grace_factor);

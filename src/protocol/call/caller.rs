@@ -58,8 +58,9 @@ impl<G: Guard> Caller<'_, G> {
         Ok((self.keep)(lease))
     }
 
-    /// Makes the call. A lazy client has not waited out a quarantine while connecting. So if its
-    /// first call meets one and would not wait by itself, it waits here and is made once more.
+    /// Makes the lock call. Other clients wait out a quarantine while they connect, but a lazy one
+    /// has not. So if its first call meets a quarantine and has no timeout in which to wait, it
+    /// waits here and then tries once more.
     async fn win(&self, call: &LockCall<'_>, timeout: Duration) -> Result<Win, Error> {
         let first_use = &self.quorum.first_use;
         let owes_wait = first_use.owes_wait.load(Relaxed);

@@ -80,6 +80,8 @@ impl FailedRound {
     }
 }
 
+/// Makes the error for an acquire that was refused. The refusals come with it, unless waiting
+/// cannot help.
 fn refused(quorum: &Quorum, target: &Target, votes: &Votes) -> (Error, Option<Refusals>) {
     if let Err(error) = slots::check_size(target, votes) {
         return (error, None);

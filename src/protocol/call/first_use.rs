@@ -15,7 +15,7 @@ pub(crate) struct FirstUse {
     not_before: AtomicI64,
     /// Whether the client is lazy, and has yet to wait out a quarantine as connecting would have.
     pub(crate) owes_wait: AtomicBool,
-    /// Whether that wait has been announced.
+    /// Whether the log has been told that the client is waiting out a quarantine.
     pub(crate) is_announced: AtomicBool,
 }
 

@@ -1,4 +1,5 @@
-//! Whom a busy error names: the holder that has a majority, and never a dead holder's leftover.
+//! Finding the holder to name in a busy error. It must be the one that has a majority, and never a
+//! dead holder whose key is left on a few nodes.
 //!
 //! Say that a holder has nodes A and B, and that a dead one left its key on C. The refusals of B and C
 //! decide the vote, but they do not show which of the two keys is the holder's. Only A can tell.
@@ -18,7 +19,7 @@ use crate::protocol::vote::tally::Tally;
 
 /// A call that has failed waits at most this long for a majority to say who has the lock.
 const LONGEST_INSPECTION: Duration = Duration::from_millis(500);
-/// It asks about at most this many of its names.
+/// A call for many names asks who holds at most this many of them.
 const MOST_NAMES: usize = 16;
 
 /// Says who is in the way, as far as the refusals of an acquire show it.
@@ -93,6 +94,7 @@ async fn holder_in_the_way(quorum: &Quorum, target: &Target) -> Option<Holder> {
     holders.iter().find(|holder| !has_room || holder.mode() != target.mode).cloned()
 }
 
+/// Returns the holder whose key a majority has shown in answer to `Op::Inspect`.
 fn with_a_majority(votes: &Votes) -> Option<Holder> {
     let keys: Vec<_> = votes.seen.iter().filter_map(|(_, seen)| seen.key.as_ref()).collect();
     let (count, key) = commonest(&keys)?;

@@ -13,8 +13,9 @@ use crate::protocol::vote::round::{Round, Votes};
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
-/// A round that has won gives a node that has been quiet its usual time, and this much more. It may
-/// be the only node that knows of another list, and be further away than the rest.
+/// After a win, a node that we have not heard from lately gets its usual round trip and this much
+/// more to answer. It may be the only node that knows of another list, and be further away than the
+/// rest.
 const GRACE: Duration = Duration::from_millis(50);
 
 /// Waits until every node has connected or failed to. That takes a node timeout at most for a list
@@ -49,8 +50,9 @@ pub(super) async fn wait_before_first_lock(quorum: &Quorum, cutoff: Cutoff<'_>) 
 /// Returns the votes on an acquire that has won, once the silent nodes have had their chance. `span`
 /// runs from the acquire's start to the latest end of this wait.
 ///
-/// A node that does not know our list gets a node timeout. One that has been quiet gets a moment,
-/// once, unless it is known to need longer. The others get no time, so a slow node costs nothing.
+/// A node that does not know our list gets a node timeout. One that we have not heard from lately
+/// gets a moment, unless it is known to need longer, and gets that only once. The others get no
+/// time, so a slow node costs nothing.
 pub(super) async fn wait_after_win(
     quorum: &Quorum,
     cutoff: Cutoff<'_>,

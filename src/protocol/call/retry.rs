@@ -22,7 +22,8 @@ use crate::protocol::vote::set::NodeSet;
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
 /// One attempt makes at most this many further rounds because a node failed.
 const MOST_AFTER_NODE_FAILURE: u32 = 3;
-/// It makes more for nodes that are changing their list, because each does that in its own time.
+/// One attempt makes at most this many further rounds because nodes are changing their list. This
+/// limit is higher, because each node changes in its own time.
 const MOST_AFTER_LIST_CHANGE: u32 = 8;
 /// Each split vote that gave up on a silent node makes the next one wait this many times as long.
 const GRACE_GROWTH: u32 = 4;
@@ -36,7 +37,7 @@ pub(crate) type Policy<'a> = &'a dyn Fn(u32, Duration) -> Option<Duration>;
 ///
 /// | after | if | comes |
 /// |---|---|---|
-/// | `Round` | it won | the grant |
+/// | `Round` | it won | nothing, because the call returns |
 /// | `Round` | its error will last, or the call's time or attempts are used up | `GiveUp` |
 /// | `Round` | it has a [`QuickRetry`], or a silent node might have made it a win | `Round` |
 /// | `Round` | it was refused, and the call is not yet in the queue | `JoinQueue` |
@@ -50,7 +51,8 @@ pub(crate) type Policy<'a> = &'a dyn Fn(u32, Duration) -> Option<Duration>;
 /// While a [`Split`] is suspected, the time is never up, so that a free lock is not called busy.
 pub(super) enum Next {
     Round,
-    /// Take the next ticket. `waits_until` is `None` if the call only settles a split vote.
+    /// Join the queue, with a ticket after `last_ticket`. `waits_until` is `None` if the call has
+    /// no time to wait, and joins only to settle a split vote.
     JoinQueue {
         last_ticket: u64,
         waits_until: Option<Moment>,
@@ -203,6 +205,7 @@ impl<'a> Retry<'a> {
         self.begin_round(now)
     }
 
+    /// Decides what follows an attempt that was refused.
     fn after_refusal(&mut self, refusals: &Refusals, subscribed: NodeSet, now: Moment) -> Next {
         self.outage_began = None;
         self.split.note(refusals, now.since(self.round_began), now);
@@ -224,6 +227,7 @@ impl<'a> Retry<'a> {
         self.after_pause(!refusals.is_decided, now)
     }
 
+    /// Decides what follows an attempt in which too few nodes could vote.
     fn after_outage(&mut self, now: Moment) -> Next {
         let mut gives_up_at = self.deadline;
         let mut next_round = Moment::NEVER;
@@ -249,7 +253,8 @@ impl<'a> Retry<'a> {
     fn end_attempt(&mut self, gives_up_at: Moment, now: Moment) -> bool {
         self.gives_up_at = gives_up_at;
         self.round_deadline = self.deadline;
-        // The policy hears only of the attempts that it asked for, and only in a call that waits.
+        // A round that began before an attempt was due came from a wake-up or a refresh, so the
+        // policy does not count it. Nor is the policy asked in a call that does not wait.
         if self.deadline > self.attempts.start && self.attempts.is_due(self.round_began) {
             self.attempts.count_failure(now);
         }

@@ -51,7 +51,8 @@ fn is_decided(tally: &Tally) -> bool {
 }
 
 impl Extension {
-    /// Asks every node for `length` from now.
+    /// Asks every node to keep the key for `length` from now. `valid` is `None` for a lock that is
+    /// being resumed from a guard string, and so is not yet known to be valid.
     pub(super) fn start(
         quorum: &Quorum,
         claim: &Arc<Claim>,

@@ -83,8 +83,8 @@ impl Lease {
         self.claim.add_note();
     }
 
-    /// Writes a first note, and does not wait. The acquire could not write it, because it has the
-    /// token, which is certain only after the win.
+    /// Writes a first note, and does not wait. The acquire could not write it, because a note
+    /// contains the fencing token, which is certain only after the win.
     pub(crate) fn post_note(&self, quorum: &Quorum, program: &str) {
         self.set_note(program, "");
         if let Ok(valid_until) = self.valid_until(&*quorum.host) {

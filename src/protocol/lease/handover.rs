@@ -62,15 +62,16 @@ pub(crate) async fn hand_over(lease: &Lease, quorum: &Quorum) -> Result<String, 
     Ok(string.write())
 }
 
-/// Takes a lease over. Another process's clock proves nothing, so a majority must still have the key.
+/// Takes over the lease that a guard string describes. Another process's clock proves nothing here,
+/// so a majority must confirm that it still has the key.
 pub(crate) async fn resume(quorum: &Quorum, text: &str) -> Result<Lease, Error> {
     let (host, string) = (&*quorum.host, GuardString::read(text)?);
     if string.prefix != quorum.settings.keys.prefix() {
         return Err(Error::config("the guard string was made under another key prefix"));
     }
     let from_now = |end: u64| Duration::from_millis(end).saturating_sub(host.wall());
-    // `min_hold` is over when both clocks say so, and a wrong clock cannot make it longer than it
-    // was.
+    // `min_hold` is over only when both our wall clock and the nodes' clocks say so. But it is
+    // never longer than what was left at the hand-over, however wrong a clock is.
     let min_hold_left = |MinHold { ends: [wall, nodes], left }| {
         let by_nodes = Duration::from_millis(nodes).saturating_sub(quorum.nodes_time(host.now()));
         from_now(wall).max(by_nodes).min(Duration::from_millis(left))

@@ -50,7 +50,8 @@ pub(crate) struct Lease {
 
 /// What changes while a lock is held.
 pub(super) struct LeaseState {
-    /// It is extended only before it has passed, so a lease that has expired stays expired.
+    /// The guard is valid until then. This is moved only before it has passed, so a lease that has
+    /// expired stays expired.
     pub(super) valid_until: Moment,
     pub(super) end: Option<Loss>,
     pub(super) renew_at: Moment,
@@ -148,8 +149,8 @@ impl Lease {
         }
     }
 
-    /// Asks the nodes to keep the key for `length` from now. `valid_until` is the guard's end
-    /// before this extend.
+    /// Asks the nodes to keep the key for `length` from now. `valid_until` is when the guard's
+    /// validity ends without this extend.
     pub(super) fn post_extend(
         &self,
         quorum: &Quorum,
@@ -226,7 +227,8 @@ impl Lease {
         match self.if_valid(quorum) {
             Ok(state) => Ok(self.end(state, Loss::Released)),
             Err(error) => {
-                // Unless the terms forbid it, the keys were deleted when the loss was found.
+                // With `release_when_lost`, the keys were deleted when the loss was found. Without
+                // it, they were left for this release.
                 if !self.terms.release_when_lost {
                     discard(quorum, &self.claim, not_before);
                 }

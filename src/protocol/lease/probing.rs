@@ -21,8 +21,8 @@ pub(super) fn period(quorum: &Quorum) -> Duration {
     }
 }
 
-/// Probes the nodes if it is time, for a guard that last `asked` them then. Returns when the next
-/// probe is due.
+/// Probes the nodes if a whole period has passed since the client's last probe, and since this
+/// guard last `asked` them for its key. Returns when the next probe is due.
 pub(super) fn probe_if_due(quorum: &Quorum, asked: Moment, now: Moment) -> Moment {
     let mut last = lock(&quorum.last_probe);
     let due = last.map_or(asked, |last| last.max(asked)) + period(quorum);

@@ -26,7 +26,8 @@ enum Start {
 pub(crate) fn first_due(lease: &Lease, quorum: &Quorum) -> Moment {
     let state = lock(&lease.state);
     if lease.claim.has_objection.load(SeqCst) || may_be_forgotten(quorum, state.asked) {
-        // This was found out before the timer had the lease, so nothing else would wake it.
+        // The lease is due at once. The timer was told of this trouble before it had the lease, and
+        // will not be told again.
         return state.asked;
     }
     state.renew_at.min(state.valid_until).min(state.asked + probing::period(quorum))

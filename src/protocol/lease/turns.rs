@@ -12,16 +12,17 @@ use crate::sync::lock;
 /// The end of a lease's validity, and a number that breaks ties. The smallest goes first.
 type Urgency = (Moment, u64);
 
-/// Near nodes are kept busy by this fraction of the window. More renewals than that would only stand
-/// in their lanes, where lock calls would have to wait behind them.
+/// If all nodes are near, the window is divided by this number, which is still enough to keep them
+/// busy. More renewals would only stand in their lanes, where lock calls would have to wait behind
+/// them.
 const NEAR_FRACTION: usize = 32;
 
 /// The renewals of one client: those that are on their way, and those that wait for their turn.
 pub(crate) struct Turns {
     /// How many renewals may be on their way at once.
     window: usize,
-    /// When the most urgent renewal that waits will be late. Every lock call reads it, so it needs
-    /// no lock.
+    /// When the most urgent of the waiting renewals will be late, in nanoseconds. Every lock call
+    /// reads this, so it is kept outside the mutex.
     late_at: AtomicI64,
     state: Mutex<TurnsState>,
 }
@@ -53,8 +54,8 @@ impl Turns {
         late_at != Moment::NEVER && time.now() >= late_at
     }
 
-    /// Asks for a turn for a renewal that was `due` then. If it has to wait, `waker` is woken when
-    /// it comes.
+    /// Asks for a turn for a renewal that became due at `due`. If it has to wait, `waker` is woken
+    /// when the turn comes.
     pub(super) fn take(
         self: &Arc<Turns>,
         due: Moment,

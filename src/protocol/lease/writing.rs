@@ -6,7 +6,8 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::time::until;
 use crate::protocol::vote::claim::Claim;
 
-/// A lane that is no further than this behind the majority is not slow, however quick that was.
+/// A lane that is at most this far behind the majority never counts as slow, however quick the
+/// majority was.
 const USUAL_LAG: Duration = Duration::from_micros(250);
 
 /// Waits until the release has been written to each connected node that may have the key, but only

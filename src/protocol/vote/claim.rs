@@ -40,7 +40,8 @@ pub(crate) struct Claim {
     pub(crate) release_written: Written,
     /// Whether it is a long lock, whose release must leave a tombstone if any node misses it.
     pub(crate) tombstone_if_missed: AtomicBool,
-    /// Whether a node has objected that another list of nodes may be in use, perhaps after the win.
+    /// Whether a node has objected to our list of nodes. That can happen after the win, and the
+    /// lock is then lost.
     pub(crate) has_objection: AtomicBool,
     longest_lease_ms: AtomicU64,
     has_note: AtomicBool,
@@ -107,7 +108,7 @@ impl Claim {
         Claim::about(Arc::new(Target { names: [].into(), mode: Mode::Exclusive }))
     }
 
-    /// Has its requests keep or delete a note along with the key from now on.
+    /// Makes the claim's requests from now on keep or delete its note along with its key.
     pub(crate) fn add_note(&self) {
         self.has_note.store(true, SeqCst);
     }
@@ -116,7 +117,7 @@ impl Claim {
         self.has_note.load(SeqCst)
     }
 
-    /// Makes its requests a reader's from now on.
+    /// Makes the claim's requests from now on those of a reader.
     pub(crate) fn downgrade(&self) {
         self.is_downgraded.store(true, SeqCst);
     }
@@ -139,6 +140,7 @@ impl Claim {
         self.reached.fetch_update(SeqCst, SeqCst, add).is_ok()
     }
 
+    /// Returns the nodes that may have its key.
     pub(crate) fn reached(&self) -> NodeSet {
         NodeSet(self.reached.load(SeqCst) & !ENDED)
     }
@@ -152,6 +154,7 @@ impl Claim {
         self.reached.load(SeqCst) & ENDED != 0
     }
 
+    /// Returns the longest lease that any node has been asked for under this claim.
     pub(crate) fn longest_lease(&self) -> Duration {
         Duration::from_millis(self.longest_lease_ms.load(SeqCst))
     }

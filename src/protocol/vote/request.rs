@@ -25,8 +25,8 @@ pub(crate) enum Message {
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
     /// Takes the key if it is free, and stores a fencing token of `proposal` or more. With
-    /// `sums_shares`, a semaphore's refusal tells one set of holders from another. A node that
-    /// refuses may keep the acquire for `park`, and run it if its turn comes.
+    /// `sums_shares`, a semaphore's refusal includes a number that changes when its holders do. A
+    /// node that refuses may keep the acquire for `park`, and run it if its turn comes.
     Acquire { lease: Duration, proposal: u64, sums_shares: bool, park: Option<Duration> },
     /// Raises the fencing counter to `token`, if the key is still ours.
     StoreToken { token: u64 },
@@ -44,21 +44,22 @@ pub(crate) enum Op {
     Revoke { reason: Arc<str> },
     /// Reads who holds the name, and who waits.
     Inspect,
-    /// Reads the name's record of runs. If that is in the older format, which expires, it loses its
-    /// expiry, unless the job `is_bounded` by a `keep`.
+    /// Reads the name's record of runs. A record in the older format has an expiry, which this
+    /// removes unless the job `is_bounded` by a `keep`.
     ReadRuns { is_bounded: bool },
-    /// Merges lines into that record, and keeps it until then at least. A time that is over a
-    /// century away means for ever.
+    /// Merges `lines` into the name's record of runs, and keeps the record at least until `until`.
+    /// A time that is over a century away means for ever.
     WriteRuns { lines: Arc<str>, until: Moment },
     /// Raises the counters in `raised`. With `reads`, it also reads all counters.
     Counters { raised: Arc<str>, reads: bool },
     /// Reads a page of the node's hash, without the locks whose lease is this long or shorter.
     Scan { cursor: Arc<str>, longest_left_out: Duration },
-    /// Gives a node that is being filled the claim's lock, until then at least.
+    /// Gives the claim's lock to a node that is being healed, at least until `until`.
     CopyLock { until: Moment },
-    /// Gives such a node the claim's tombstone, which `witness` on another node has shown.
+    /// Gives the claim's tombstone to a node that is being healed. `witness` is the tombstone's
+    /// witness on another node.
     CopyTombstone { witness: Arc<str>, until: Moment },
-    /// Writes down how far such a node has been filled.
+    /// Writes down how far a node's healing has got.
     NoteProgress { state: Arc<str> },
 }
 

@@ -137,7 +137,8 @@ impl Round {
 }
 
 impl Votes {
-    /// A node's objection that our list of nodes may be at odds with another. No majority outweighs it.
+    /// Returns a node's objection that another client's list of nodes may conflict with ours. A
+    /// single objection stops a win, even against a majority. One that will last is preferred.
     pub(crate) fn objection(&self) -> Option<&(usize, Fault)> {
         let objections =
             self.faults.iter().filter(|(_, fault)| fault.kind == NodeErrorKind::OtherList);

@@ -116,7 +116,8 @@ impl Tally {
         self.is_majority(nodes - self.quarantined) || (self.is_for_valid_lock && nodes == self.all)
     }
 
-    /// Whether the answers must include every line of a job's record that a majority ever had.
+    /// Whether the nodes that answered are sure to have, between them, every line of a job's record
+    /// that a majority ever had.
     pub(crate) fn has_whole_record(&self) -> bool {
         let has_all = self.yes == self.all && self.evicting.is_empty();
         has_all || !self.can_spare(self.yes - self.unfilled - self.evicting)

@@ -53,7 +53,7 @@ pub(crate) fn check_size(target: &Target, votes: &Votes) -> Result<(), Error> {
     Ok(())
 }
 
-/// The slots that looked free to a round that was refused for its own.
+/// The slots that looked free in a round whose own slot was refused.
 pub(crate) struct FreeSlots {
     /// They are in order, and there is at least one.
     free: Vec<u16>,
@@ -69,8 +69,8 @@ pub(crate) struct SlotSearch {
 }
 
 impl FreeSlots {
-    /// Finds the slots that the fewest nodes would refuse, if the other nodes could make a
-    /// majority.
+    /// Finds the slots that are taken on the fewest nodes. It returns `None` unless the nodes that
+    /// may have them free could make a majority.
     pub(crate) fn of(mode: Mode, Votes { tally, refusals, .. }: &Votes) -> Option<FreeSlots> {
         let Mode::Permit(permits) = mode else { return None };
         let reports = || refusals.iter().filter(|refusal| refusal.taken.is_some());
@@ -94,7 +94,7 @@ impl SlotSearch {
         self.tries < MOST_TRIES
     }
 
-    /// Whether a slot that looked free has been taken by another.
+    /// Whether a slot that looked free was taken by another caller before we got it.
     pub(crate) fn has_rivals(&self) -> bool {
         self.tries > 1
     }

@@ -29,6 +29,7 @@ struct InboxState {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct WakeUps {
     nodes: NodeSet,
+    /// Whether a node has really sent one, as opposed to a change in the subscriptions.
     pub(crate) queue_has_moved: bool,
     /// The first slot of a semaphore that a node has said is free.
     pub(crate) free_slot: Option<u16>,
@@ -38,7 +39,8 @@ pub(crate) struct WakeUps {
 struct ExpectedGrants {
     id: Uuid,
     round: Arc<Round>,
-    /// Until then, it has enough time left that parking another would gain nothing.
+    /// Until this moment, the acquire has so much time left that parking another would gain
+    /// nothing.
     fresh_until: Moment,
 }
 

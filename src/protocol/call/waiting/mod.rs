@@ -1,4 +1,5 @@
-//! Waiting in the queue for a lock that was refused. A free lock needs none of this. Start at [`queue`].
+//! Waiting in the queue for a lock that was refused. A free lock needs none of this. Start at
+//! [`queue`].
 
 pub(crate) mod inbox;
 pub(super) mod pace;

@@ -13,13 +13,16 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::vote::round::Enough;
 use crate::protocol::vote::tally::{Acquired, Tally};
 
+/// An acquire is parked for at most this long.
 const LONGEST: Duration = Duration::from_millis(250);
+/// An acquire that could not be parked for this long is not parked at all.
 const SHORTEST: Duration = Duration::from_millis(2);
 /// Parking may use up one part in this many of a guard's validity.
 const PARTS: u32 = 16;
 /// After the first node's grant, the others get at least this long to send theirs.
 const LEAST_GRACE: Duration = Duration::from_millis(10);
 
+/// Whether any node has granted the acquire, at once or after parking it.
 const HAS_GRANT: Enough = |tally| !tally.with_late_grants().yes.is_empty();
 
 /// An acquire that was refused, and that the nodes may still grant.
@@ -40,9 +43,10 @@ pub(crate) struct Parked {
 
 /// Says for how long a call's next acquire may be parked, if at all.
 ///
-/// A waiter that is frozen while it is parked gets the lock all the same, and keeps it for its lease.
-/// So it parks only in a queue that is seen to move, or if its client waits again and again. It must
-/// also be listening, because a grant that it never heard of would pass for a holder.
+/// A waiter that is frozen while it is parked gets the lock all the same, and keeps it for its
+/// lease. So it parks only when its turn is likely to come soon: the queue is seen to move, or its
+/// client has waited lately. It must also be listening, because other clients would take a grant
+/// that it never heard of for a holder.
 pub(crate) fn span(
     call: &LockCall<'_>,
     wake_ups: Option<WakeUps>,
@@ -81,8 +85,8 @@ impl Parked {
         self.acquire.round.has(HAS_GRANT, waker)
     }
 
-    /// Returns the grant if a majority has run the acquire. Otherwise it undoes the acquire, because
-    /// fewer grants would be in everyone's way.
+    /// Returns the win if a majority has granted the acquire. Otherwise it undoes the acquire,
+    /// because fewer grants would be in everyone's way.
     pub(super) async fn collect(
         self,
         quorum: &Quorum,

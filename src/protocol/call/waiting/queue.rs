@@ -1,5 +1,5 @@
-//! A call's stay in the queue. Each node has a queue for each name, and grants only to the waiter at its
-//! head. A waiter has the same ticket on all nodes, so they all agree on the order.
+//! A call's stay in the queue. Each node has a queue for each name, and grants only to the waiter
+//! at its head. A waiter has the same ticket on all nodes, so they all agree on the order.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -22,8 +22,8 @@ use crate::protocol::vote::set::NodeSet;
 /// A waiter waits at most this long for its subscriptions before it joins the queue.
 const LONGEST_SUBSCRIBING: Duration = Duration::from_secs(1);
 
-/// A call that waits in the queue. Each of its rounds puts the place on the nodes, or refreshes it there.
-/// Dropping this leaves the queue.
+/// A call that waits in the queue. Each of its rounds puts the place on the nodes, or refreshes it
+/// there. Dropping this leaves the queue.
 pub(crate) struct Queued<'a> {
     quorum: &'a Quorum,
     target: &'a Arc<Target>,
@@ -36,8 +36,8 @@ pub(crate) struct Queued<'a> {
 }
 
 impl<'a> Queued<'a> {
-    /// Takes a ticket after `last_ticket`. A call that `waits_until` some deadline also reports
-    /// `why` it waits, and subscribes to wake-ups.
+    /// Takes a ticket after `last_ticket`. If `waits_until` gives a deadline, it also reports `why`
+    /// the call waits, and subscribes to wake-ups.
     pub(crate) async fn join(
         call: &LockCall<'a>,
         last_ticket: u64,
@@ -79,8 +79,8 @@ impl<'a> Queued<'a> {
             .await;
     }
 
-    /// Ends the parked acquire, if there is one, and returns its grant if it has won. It stays
-    /// parked only if the call `will_sleep` and no node has granted it.
+    /// Ends the parked acquire, if there is one, and returns its win if it has won. It stays parked
+    /// only if the call `will_sleep` and no node has granted it.
     pub(crate) async fn collect_parked(
         &mut self,
         cutoff: Cutoff<'_>,
@@ -91,8 +91,9 @@ impl<'a> Queued<'a> {
         parked.collect(self.quorum, cutoff, &self.inbox).await
     }
 
-    /// Ends a wait that has won. A grant removes the place on its node, and the release removes it
-    /// on the others. That would hold up those who can share the lock, so a sharer removes it now.
+    /// Ends a wait that has won. A node that granted the lock has removed the place, and the others
+    /// do so at the release. But until then the place would hold up waiters who could share the
+    /// lock, so a reader or a permit's holder removes it now.
     pub(crate) fn leave_as_winner(mut self, claim: &Claim) {
         self.place.end();
         if self.target.mode != Mode::Exclusive {

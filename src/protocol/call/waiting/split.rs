@@ -36,7 +36,7 @@ pub(crate) enum Split {
     Untested,
     Suspected {
         began: Moment,
-        /// How long the same holder must stay in the way to be no contender.
+        /// A holder that stays in the way for this long is a real one, and not a contender.
         span: Duration,
         /// The holder that was last in the way, and since when it has been.
         holder: Option<HolderId>,
@@ -59,8 +59,8 @@ impl Split {
                 if *holder != refusals.holder {
                     (*holder, *holder_since) = (refusals.holder.clone(), now);
                 }
-                // A waiter ahead is no proof now. It may be a contender that saw our grants, and is
-                // about to leave.
+                // At this stage, a waiter ahead of us does not prove that the lock is busy. It may
+                // be a contender that saw our grants, and is about to leave.
                 let since = if refusals.is_behind { *began } else { *holder_since };
                 let has_lasted = refusals.is_decided && now >= since + *span;
                 if refusals.is_held || has_lasted || now >= *began + LONGEST_SPLIT {

@@ -31,6 +31,7 @@ pub(crate) struct Subscriptions {
 
 struct SubscriptionsState {
     inboxes: BTreeMap<u64, Arc<Inbox>>,
+    /// The subscriptions are kept until then, even if nobody waits.
     wanted_until: Moment,
     idle_listeners: BTreeMap<usize, Waker>,
 }
