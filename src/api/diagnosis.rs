@@ -58,17 +58,14 @@ impl Client {
             let fault = Fault::new(NodeErrorKind::Replica, cause);
             return (marks.servers > 1, Err(NodeError::new(name(), fault)));
         }
-        let outcome = match self.try_lock_on(node, keys) {
-            Ok(()) => Ok(()),
-            Err(error) => match error.node_errors().first() {
-                Some(node_error) => Err(node_error.clone()),
-                None => {
-                    let cause = format!("a trial failed: {error}");
-                    Err(NodeError::new(name(), Fault::new(NodeErrorKind::Unsuitable, cause)))
-                }
-            },
+        let node_error = |error: Error| match error.node_errors().first() {
+            Some(node_error) => node_error.clone(),
+            None => {
+                let cause = format!("a trial failed: {error}");
+                NodeError::new(name(), Fault::new(NodeErrorKind::Unsuitable, cause))
+            }
         };
-        (marks.servers > 1, outcome)
+        (marks.servers > 1, self.try_lock_on(node, keys).map_err(node_error))
     }
 
     fn try_lock_on(&self, node: usize, keys: Keys) -> Result<(), Error> {

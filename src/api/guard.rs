@@ -156,7 +156,7 @@ impl LockGuard {
     /// Returns a handle with which other threads can tell whether the lock is still held. The
     /// handle does not keep the lock.
     pub fn watch(&self) -> Watch {
-        Watch::new(Arc::clone(&self.held))
+        Watch(Arc::clone(&self.held))
     }
 
     /// Calls `callback` once when the lock is lost, or if it is lost already. A normal release does
@@ -175,7 +175,7 @@ impl LockGuard {
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if it was held, but too few nodes answered.
     ///   The client sends them the release when they return, and the lease ends in any case.
     pub fn release(self) -> Result<(), Error> {
-        self.end(true)
+        block_on(self.releasing(true))
     }
 
     /// Releases the lock and ignores its [`min_hold`](crate::Mutex::min_hold), so that a failed job
@@ -184,7 +184,7 @@ impl LockGuard {
     /// # Errors
     /// It fails as [`release`](LockGuard::release) does.
     pub fn release_now(self) -> Result<(), Error> {
-        self.end(false)
+        block_on(self.releasing(false))
     }
 
     /// Turns the guard into a string without releasing the lock, so that another process can take
@@ -202,7 +202,7 @@ impl LockGuard {
 
     /// Releases the lock after work that has come to its end, and fails only if it had been lost.
     pub(crate) fn finish(self) -> Result<(), Error> {
-        quietly(self.handle.quorum(), self.end(true))
+        quietly(self.handle.quorum(), block_on(self.releasing(true)))
     }
 
     pub(crate) fn handle(&self) -> &Arc<Handle> {
@@ -210,12 +210,8 @@ impl LockGuard {
     }
 
     /// Releases the lock as a future, so that a caller can wait for many releases at once.
-    pub(crate) async fn ending(&self, keeps_min_hold: bool) -> Result<(), Error> {
+    pub(crate) async fn releasing(&self, keeps_min_hold: bool) -> Result<(), Error> {
         self.held.lease.release(self.handle.quorum(), keeps_min_hold).await
-    }
-
-    fn end(&self, keeps_min_hold: bool) -> Result<(), Error> {
-        block_on(self.ending(keeps_min_hold))
     }
 }
 

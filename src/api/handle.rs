@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::retry::RetryPolicy;
+use crate::format::target::{Mode, Target};
+use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
 use crate::runtime::cancel::CancelToken;
 use crate::runtime::engine::Running;
@@ -19,6 +21,11 @@ pub(crate) struct Handle {
 impl Handle {
     pub(super) fn quorum(&self) -> &Quorum {
         &self.running.engine.quorum
+    }
+
+    /// Returns the target for an exclusive lock on `name`.
+    pub(super) fn target(&self, name: &[u8]) -> Result<Arc<Target>, Error> {
+        Ok(Arc::new(Target::one(self.quorum().settings.keys.lock(name)?, Mode::Exclusive)))
     }
 }
 

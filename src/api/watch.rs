@@ -14,13 +14,9 @@ use crate::runtime::timer::Held;
 ///
 /// It keeps neither the lock nor the client alive. It reports a lock that was released as lost.
 #[derive(Clone)]
-pub struct Watch(Arc<Held>);
+pub struct Watch(pub(super) Arc<Held>);
 
 impl Watch {
-    pub(crate) fn new(held: Arc<Held>) -> Watch {
-        Watch(held)
-    }
-
     /// Checks that the lock is still held, as [`LockGuard::check`](crate::LockGuard::check) does.
     ///
     /// # Errors

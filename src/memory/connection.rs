@@ -21,24 +21,19 @@ use crate::transport::connection::stream::{LISTENING_STEP, Stream};
 use crate::transport::pool::Dial;
 
 /// The memory server with a clock and subscribers, which it does not have by itself.
-pub(super) struct Node {
-    state: Mutex<State>,
+pub(super) struct MemoryNode {
+    server: Server,
+    /// This has each subscription's channel, and where its messages go.
+    subscribers: Vec<(Vec<u8>, Sender<Vec<u8>>)>,
     /// This is the wall clock at one moment. The server's clock runs on from there, so it never
     /// jumps.
     origin: (Duration, Moment),
 }
 
-/// The part of a node that its connections take turns to use.
-struct State {
-    server: Server,
-    /// This has each subscription's channel, and where its messages go.
-    subscribers: Vec<(Vec<u8>, Sender<Vec<u8>>)>,
-}
-
 /// The maker of connections to the node. While it is cut, they all fail.
 #[derive(Clone)]
 pub(super) struct Dialer {
-    pub(super) node: Arc<Node>,
+    pub(super) node: Arc<Mutex<MemoryNode>>,
     pub(super) is_cut: Arc<AtomicBool>,
 }
 
@@ -49,20 +44,19 @@ struct Connection {
     mailbox: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
 }
 
-impl Node {
-    pub(super) fn new(server: Server) -> Node {
-        let state = State { server, subscribers: Vec::new() };
-        Node { state: Mutex::new(state), origin: (clock::wall(), clock::now()) }
+impl MemoryNode {
+    pub(super) fn new(server: Server) -> MemoryNode {
+        MemoryNode { server, subscribers: Vec::new(), origin: (clock::wall(), clock::now()) }
     }
 
-    fn run(&self, words: &[&[u8]], mailbox: &Sender<Vec<u8>>) -> Value {
-        let State { server, subscribers } = &mut *lock(&self.state);
+    fn run(&mut self, words: &[&[u8]], mailbox: &Sender<Vec<u8>>) -> Value {
+        let MemoryNode { server, subscribers, origin: (wall, moment) } = self;
         if let [b"SUBSCRIBE", channel] = words {
             server.subscribe(channel);
             subscribers.push((channel.to_vec(), mailbox.clone()));
             return Value::Okay;
         }
-        let reply = server.command(self.origin.0 + clock::now().since(self.origin.1), words);
+        let reply = server.command(*wall + clock::now().since(*moment), words);
         for (channel, message) in server.take_published() {
             for (subscribed, mailbox) in subscribers.iter() {
                 if *subscribed == channel {
@@ -108,7 +102,7 @@ impl Stream for Connection {
             let words: Vec<Vec<u8>> =
                 redis::from_redis_value(command).map_err(|_| Fault::protocol())?;
             let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
-            self.replies.push_back(self.dialer.node.run(&words, &self.mailbox.0));
+            self.replies.push_back(lock(&self.dialer.node).run(&words, &self.mailbox.0));
         }
         Ok(())
     }
@@ -133,7 +127,7 @@ impl Stream for Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let State { server, subscribers } = &mut *lock(&self.dialer.node.state);
+        let MemoryNode { server, subscribers, .. } = &mut *lock(&self.dialer.node);
         let ours = subscribers.extract_if(.., |(_, mailbox)| mailbox.same_channel(&self.mailbox.0));
         for (channel, _) in ours {
             server.unsubscribe(&channel);

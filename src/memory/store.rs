@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::connection::{Dialer, Node};
+use super::connection::{Dialer, MemoryNode};
 use super::server::Server;
 use crate::api::client::Client;
 use crate::clock;
@@ -49,7 +49,7 @@ impl Store {
     pub fn new() -> Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
-        let node = Node::new(server);
+        let node = Mutex::new(MemoryNode::new(server));
         Store {
             dialer: Dialer { node: Arc::new(node), is_cut: Arc::default() },
             clients: Arc::default(),

@@ -38,7 +38,7 @@ impl MutexEach {
         settings: LockSettings,
         names: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> MutexEach {
-        let targets = names.into_iter().map(|name| settings.target(name.as_ref())).collect();
+        let targets = names.into_iter().map(|name| settings.handle.target(name.as_ref())).collect();
         MutexEach { settings, targets }
     }
 
@@ -60,18 +60,18 @@ impl Guards {
     /// # Errors
     /// It returns the first error that [`LockGuard::release`] gives for any of them.
     pub fn release(self) -> Result<(), Error> {
-        self.end().into_iter().collect()
+        self.release_each().into_iter().collect()
     }
 
-    fn end(&self) -> Vec<Result<(), Error>> {
+    fn release_each(&self) -> Vec<Result<(), Error>> {
         let held = self.0.iter().filter(|guard| !guard.lease().is_given_up());
-        block_on(join(held.map(|guard| guard.ending(true))))
+        block_on(join(held.map(|guard| guard.releasing(true))))
     }
 }
 
 impl Drop for Guards {
     fn drop(&mut self) {
-        for outcome in self.end() {
+        for outcome in self.release_each() {
             if outcome.as_ref().is_err_and(|error| !error.is_lost()) {
                 // One warning is enough, because the others would give the same cause.
                 let _ = quietly(self.0[0].handle().quorum(), outcome);

@@ -53,11 +53,6 @@ impl LockSettings {
         }
     }
 
-    /// Returns the target for an exclusive lock on `name`.
-    pub(crate) fn target(&self, name: &[u8]) -> Result<Arc<Target>, Error> {
-        Ok(Arc::new(Target::one(self.handle.quorum().settings.keys.lock(name)?, Mode::Exclusive)))
-    }
-
     /// Checks the settings, and polls `call` to its end on this thread. The thread sleeps while the
     /// call waits, and a cancellation wakes it.
     pub(crate) fn call<T>(

@@ -114,7 +114,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         self.job.check()?;
         let items = self.names.by_ref().map(|item| {
             target(&self.settings, &self.list, item.as_ref())
-                .map_err(|it| (item.as_ref().to_vec(), it))
+                .map_err(|error| (item.as_ref().to_vec(), error))
         });
         workers::run(&self.settings, &self.job, &self.progress, items, threads, &work)
     }
@@ -153,7 +153,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
 }
 
 fn target(settings: &LockSettings, list: &[u8], item: &[u8]) -> Result<Arc<Target>, Error> {
-    settings.target(&[list, item].concat())
+    settings.handle.target(&[list, item].concat())
 }
 
 impl<I: Iterator<Item: AsRef<[u8]>>> Iterator for OnceEach<I> {

@@ -2,7 +2,6 @@
 //! again.
 
 use crate::api::client::Client;
-use crate::api::locks::lock::LockSettings;
 use crate::protocol::error::Error;
 use crate::protocol::once::forget::forget;
 use crate::protocol::once::history::{History, history};
@@ -18,7 +17,7 @@ impl Client {
     /// It fails as [`status`](Client::status) does, or with
     /// [`Unavailable`](crate::ErrorKind::Unavailable) if the job's record is damaged.
     pub fn history(&self, name: impl AsRef<[u8]>) -> Result<History, Error> {
-        block_on(history(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
+        block_on(history(self.0.quorum(), &self.0.target(name.as_ref())?))
     }
 
     /// Returns the history of each job whose name matches the glob `pattern`, in the order of their
@@ -43,8 +42,7 @@ impl Client {
         pattern: impl AsRef<[u8]>,
         mut each: impl FnMut(&[u8], Result<History, Error>),
     ) -> Result<(), Error> {
-        let settings = LockSettings::new(&self.0);
-        let read = async |name: &Vec<u8>| history(self.0.quorum(), &settings.target(name)?).await;
+        let read = async |name: &Vec<u8>| history(self.0.quorum(), &self.0.target(name)?).await;
         for page in survey::jobs(&self.0.running.engine, pattern.as_ref())?.chunks(WINDOW) {
             for (name, history) in page.iter().zip(block_on(join(page.iter().map(read)))) {
                 if !history.as_ref().is_ok_and(|history| history.runs().is_empty()) {
@@ -65,7 +63,7 @@ impl Client {
     /// It fails as [`Once::begin`](crate::Once::begin) does, if the record cannot be read or
     /// written.
     pub fn forget(&self, name: impl AsRef<[u8]>) -> Result<bool, Error> {
-        block_on(forget(self.0.quorum(), &LockSettings::new(&self.0).target(name.as_ref())?))
+        block_on(forget(self.0.quorum(), &self.0.target(name.as_ref())?))
     }
 
     /// Returns how much room the jobs' records take, on the node where they take most.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::fields::{ALTERNATIVES, ClientSettings, variable};
+use super::fields::{ClientSettings, FORMS_OF_NODES, FORMS_OF_PASSWORD, variable};
 use crate::api::builder::{CONNECT_TIMEOUT, ClientBuilder, LONGEST_TIMEOUT, check_timeout};
 use crate::api::credentials::Password;
 use crate::api::files;
@@ -31,8 +31,9 @@ impl ClientSettings {
     pub fn builder(&self) -> Result<ClientBuilder, Error> {
         random::new_id().map_err(Error::system)?;
         let given = self.given();
-        // The TLS pair is left out, because whether those two conflict depends on their values.
-        for forms in &ALTERNATIVES[..2] {
+        // `tls_ca` and `tls_insecure` are checked later, because they conflict only if
+        // `tls_insecure` is true.
+        for forms in [FORMS_OF_NODES, FORMS_OF_PASSWORD] {
             if let [one, other, ..] =
                 forms.iter().filter(|name| given.contains(name)).collect::<Vec<_>>()[..]
             {
@@ -77,7 +78,7 @@ impl ClientSettings {
             let advice = "set it to the nodes' URLs, separated by commas";
             return Err(Error::config(format!("{name} is {state}: {advice}")));
         }
-        self.name_variables(ALTERNATIVES[0], parse_all(&builder.nodes.given))?;
+        self.name_variables(FORMS_OF_NODES, parse_all(&builder.nodes.given))?;
 
         let pairs = self.address_map.iter().flat_map(|map| map.split([',', '\r', '\n']));
         for pair in pairs.filter(|pair| !pair.trim().is_empty()) {

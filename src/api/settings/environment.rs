@@ -2,7 +2,9 @@
 
 use std::env;
 
-use super::fields::{ALTERNATIVES, ClientSettings, NAMES, variable};
+use super::fields::{
+    ClientSettings, FORMS_OF_NODES, FORMS_OF_PASSWORD, FORMS_OF_TLS_TRUST, NAMES, variable,
+};
 use crate::api::builder::ClientBuilder;
 use crate::api::client::Client;
 use crate::protocol::error::Error;
@@ -23,8 +25,9 @@ impl ClientSettings {
         if self.tls_insecure != Some(true) {
             standing_in.retain(|name| *name != "tls_insecure");
         }
+        let groups = [FORMS_OF_NODES, FORMS_OF_PASSWORD, FORMS_OF_TLS_TRUST];
         for &name in NAMES {
-            let has_alternative = ALTERNATIVES.iter().any(|forms| {
+            let has_alternative = groups.iter().any(|forms| {
                 forms.contains(&name) && forms.iter().any(|form| standing_in.contains(form))
             });
             if given.contains(&name) || has_alternative {

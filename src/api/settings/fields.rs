@@ -73,12 +73,10 @@ pub struct ClientSettings {
     pub(super) has_read_env: bool,
 }
 
-/// Each of these groups has the forms of one setting, of which a user gives one.
-pub(super) const ALTERNATIVES: [&[&str]; 3] = [
-    &["nodes", "nodes_file"],
-    &["password", "password_file", "password_command"],
-    &["tls_ca", "tls_insecure"],
-];
+// The fields in each of these groups are different ways to give one setting, and a user picks one.
+pub(super) const FORMS_OF_NODES: &[&str] = &["nodes", "nodes_file"];
+pub(super) const FORMS_OF_PASSWORD: &[&str] = &["password", "password_file", "password_command"];
+pub(super) const FORMS_OF_TLS_TRUST: &[&str] = &["tls_ca", "tls_insecure"];
 
 pub(super) fn variable(name: &str) -> String {
     format!("QLOCK_{}", name.to_ascii_uppercase())

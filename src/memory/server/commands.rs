@@ -112,13 +112,8 @@ const fn script(name: &'static str, arguments: RangeInclusive<usize>, verb: Scri
     }
 }
 
-fn place(name: &[u8]) -> Option<usize> {
-    COMMANDS.iter().position(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
-}
-
-/// Returns a bit set with a bit for each of these commands that exists.
-pub(super) fn set_of(names: &[&str]) -> u64 {
-    names.iter().filter_map(|name| place(name.as_bytes())).fold(0, |set, place| set | 1 << place)
+fn find(name: &[u8]) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
 }
 
 /// Checks that the command may run, with the checks in the same order as in Redis. Returns what to
@@ -130,8 +125,7 @@ pub(super) fn admit<'a>(
 ) -> Result<(Action, &'a [&'a [u8]]), Error> {
     let refuse = |refusal: Rejected| Err(refusal.text(words, sent_by));
     let [name, arguments @ ..] = words else { return refuse(Rejected::Empty) };
-    let Some(place) = place(name) else { return refuse(Rejected::Unknown) };
-    let command = &COMMANDS[place];
+    let Some(command) = find(name) else { return refuse(Rejected::Unknown) };
     if !command.arguments.contains(&arguments.len()) {
         return refuse(Rejected::Arity(command));
     }
@@ -144,7 +138,7 @@ pub(super) fn admit<'a>(
     if sent_by == SentBy::Script && matches!(command.action, Action::Script(_)) {
         return Ok((command.action, arguments));
     }
-    if state.denied & 1 << place != 0 {
+    if state.denied.iter().any(|denied| denied.eq_ignore_ascii_case(command.name)) {
         return refuse(Rejected::Denied(command));
     }
     if command.effect == Effect::Grows && state.is_out_of_memory && !state.has_written {

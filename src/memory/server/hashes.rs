@@ -54,10 +54,7 @@ pub(super) fn hset(state: &mut State, words: &[&[u8]]) -> Reply {
     let fill = |hash: &mut Hash| {
         let before = hash.len();
         for &[field, value] in pairs {
-            match hash.get_mut(field) {
-                Some(old) => value.clone_into(old),
-                None => drop(hash.insert(field.into(), value.to_vec())),
-            }
+            hash.insert(field.into(), value.to_vec());
         }
         count(hash.len() - before)
     };

@@ -105,7 +105,7 @@ impl Server {
 
     /// Replaces the set of commands that the ACL denies. Names may be in either case.
     pub(crate) fn deny(&mut self, commands: &[&str]) {
-        self.state.lock().denied = commands::set_of(commands);
+        self.state.lock().denied = commands.iter().map(ToString::to_string).collect();
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {

@@ -12,9 +12,8 @@ pub(super) struct State {
     pub(super) now: Duration,
     pub(super) keys: Keyspace,
     pub(super) channels: Channels,
-    /// This has a bit for each command that the ACL denies, by its position in the table of
-    /// commands.
-    pub(super) denied: u64,
+    /// These are the names of the commands that the ACL denies.
+    pub(super) denied: Vec<String>,
     /// `INFO` replies with this, whichever sections are asked for.
     pub(super) info: Option<String>,
     pub(super) is_out_of_memory: bool,
