@@ -10,7 +10,7 @@ use std::{fmt, process};
 
 use super::client::Client;
 use super::credentials::{Credentials, Password};
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use super::nodes::NodeSettings;
 use super::retry::{Exponential, RetryPolicy};
 use crate::format::holder::Signature;
@@ -443,7 +443,7 @@ impl ClientBuilder {
             );
         }
         let running = Running::start(settings, nodes, self.observer)?;
-        let handle = Handle { running, retry: self.retry, shutdown: CancelToken::new() };
+        let handle = ClientHandle { running, retry: self.retry, shutdown: CancelToken::new() };
         if self.lazy {
             handle.quorum().first_use.owes_wait.store(self.waits_out_quarantine, Relaxed);
         } else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::election::Election;
 use super::guard::LockGuard;
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use super::locks::each::MutexEach;
 use super::locks::lock::{Lock, LockSettings};
 use super::locks::mutex::Mutex;
@@ -30,7 +30,7 @@ use crate::runtime::blocking::block_on;
 /// separate processes would. Each lock and guard holds a clone, and dropping the last clone closes
 /// the client.
 #[derive(Clone)]
-pub struct Client(pub(crate) Arc<Handle>);
+pub struct Client(pub(crate) Arc<ClientHandle>);
 
 impl Client {
     /// Returns the lock called `name`, without taking it or sending anything.

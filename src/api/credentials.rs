@@ -38,7 +38,8 @@ impl fmt::Debug for Credentials {
 }
 
 /// The user's function from a node's name to its credentials.
-type Function = dyn Fn(&str) -> Result<Credentials, Box<dyn Error + Send + Sync>> + Send + Sync;
+type CredentialsFn =
+    dyn Fn(&str) -> Result<Credentials, Box<dyn Error + Send + Sync>> + Send + Sync;
 
 /// Where the password comes from, for nodes whose URL has none.
 #[derive(Clone)]
@@ -46,7 +47,7 @@ pub(super) enum Password {
     Fixed(Secret),
     File(PathBuf),
     Command(Secret),
-    Function(Arc<Function>),
+    Function(Arc<CredentialsFn>),
 }
 
 impl Password {
@@ -54,7 +55,7 @@ impl Password {
     /// password, because it has nothing to give a second time.
     pub(super) fn opened(self) -> Result<Password, Invalid> {
         let Password::File(path) = self else { return Ok(self) };
-        let password = in_file(&path)?;
+        let password = read_password(&path)?;
         if path.is_file() {
             Ok(Password::File(path::absolute(&path).unwrap_or(path)))
         } else {
@@ -73,7 +74,7 @@ impl Password {
         Some(match self.clone() {
             Password::Fixed(_) => return None,
             Password::File(path) => {
-                Arc::new(move |_| in_file(&path).map(login).map_err(|why| why.0))
+                Arc::new(move |_| read_password(&path).map(login).map_err(|why| why.0))
             }
             Password::Command(command) => Arc::new(move |node| {
                 let printed = password_command::run(&command.0, node)?;
@@ -86,7 +87,7 @@ impl Password {
     }
 }
 
-fn in_file(path: &Path) -> Result<String, Invalid> {
+fn read_password(path: &Path) -> Result<String, Invalid> {
     only_line(&files::read(path)?).map_err(|why| files::unreadable(path, format_args!("it {why}")))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use crate::format::holder::Holder;
 use crate::format::invalid::check_length;
 use crate::format::remarks::LONGEST_REASON;
@@ -22,7 +22,7 @@ use crate::text::printable;
 #[derive(Clone, Debug)]
 #[must_use = "nothing is released until `run` is called"]
 pub struct ForceRelease {
-    handle: Arc<Handle>,
+    handle: Arc<ClientHandle>,
     name: Vec<u8>,
     holder: Option<String>,
     now: bool,
@@ -30,7 +30,7 @@ pub struct ForceRelease {
 }
 
 impl ForceRelease {
-    pub(crate) fn new(handle: &Arc<Handle>, name: &[u8]) -> ForceRelease {
+    pub(crate) fn new(handle: &Arc<ClientHandle>, name: &[u8]) -> ForceRelease {
         ForceRelease {
             handle: Arc::clone(handle),
             name: name.to_vec(),

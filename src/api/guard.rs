@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use super::watch::Watch;
 use crate::format::target::Mode;
 use crate::protocol::call::caller::Guard;
@@ -25,7 +25,7 @@ use crate::runtime::timer::Held;
 #[must_use = "dropping the guard releases the lock"]
 pub struct LockGuard {
     held: Arc<Held>,
-    handle: Arc<Handle>,
+    handle: Arc<ClientHandle>,
 }
 
 /// The result of work that has run under [`Mutex::with_lock`](crate::Mutex::with_lock): its value,
@@ -41,7 +41,7 @@ pub struct Outcome<T> {
 }
 
 impl LockGuard {
-    pub(crate) fn new(handle: &Arc<Handle>, lease: Lease) -> LockGuard {
+    pub(crate) fn new(handle: &Arc<ClientHandle>, lease: Lease) -> LockGuard {
         LockGuard { held: handle.running.engine.keep(lease), handle: Arc::clone(handle) }
     }
 
@@ -205,7 +205,7 @@ impl LockGuard {
         quietly(self.handle.quorum(), block_on(self.releasing(true)))
     }
 
-    pub(crate) fn handle(&self) -> &Arc<Handle> {
+    pub(crate) fn handle(&self) -> &Arc<ClientHandle> {
         &self.handle
     }
 

@@ -12,13 +12,13 @@ use crate::runtime::engine::Running;
 
 /// What a client's clones, locks and guards share. Dropping the last of them ends the client's
 /// threads.
-pub(crate) struct Handle {
+pub(crate) struct ClientHandle {
     pub(crate) running: Running,
     pub(super) retry: Arc<dyn RetryPolicy>,
     pub(super) shutdown: CancelToken,
 }
 
-impl Handle {
+impl ClientHandle {
     pub(super) fn quorum(&self) -> &Quorum {
         &self.running.engine.quorum
     }
@@ -29,7 +29,7 @@ impl Handle {
     }
 }
 
-impl fmt::Debug for Handle {
+impl fmt::Debug for ClientHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nodes: Vec<_> = self.quorum().nodes.iter().map(|node| &node.name).collect();
         f.debug_struct("Client").field("nodes", &nodes).finish_non_exhaustive()

@@ -11,14 +11,14 @@ use super::files;
 use crate::clock;
 
 /// A command is killed after this long, because its node cannot connect until it has ended.
-const LONGEST: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// Runs `command` for `node`, and returns what it printed.
 pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
     let mut shell = shell(command);
     shell.env("QLOCK_NODE", node).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = shell.spawn().map_err(|error| format!("cannot run the command: {error}"))?;
-    match finish(&mut child) {
+    match wait_for_output(&mut child) {
         Ok((_, Some(status))) if !status.success() => Err(format!("the command failed ({status})")),
         Ok((printed, _)) => Ok(printed),
         Err(error) => {
@@ -31,9 +31,9 @@ pub(super) fn run(command: &str, node: &str) -> Result<String, String> {
 
 /// Waits for the child's output and exit status. There is no status if the application has reaped
 /// the child itself.
-fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
-    let deadline = clock::now() + LONGEST;
-    let too_slow = || io::Error::other(format!("it had not ended after {LONGEST:?}"));
+fn wait_for_output(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
+    let deadline = clock::now() + TIME_LIMIT;
+    let too_slow = || io::Error::other(format!("it had not ended after {TIME_LIMIT:?}"));
     let output = child.stdout.take();
     let (sender, receiver) = bounded(1);
     // A pipe has no read timeout, so another thread does the reading.
@@ -42,7 +42,7 @@ fn finish(child: &mut Child) -> io::Result<(String, Option<ExitStatus>)> {
             let _ = sender.send(files::text_of(output));
         }
     })?;
-    let printed = receiver.recv_timeout(LONGEST).map_err(|_| too_slow())??;
+    let printed = receiver.recv_timeout(TIME_LIMIT).map_err(|_| too_slow())??;
     loop {
         match child.try_wait() {
             Ok(None) if clock::has_passed(deadline) => return Err(too_slow()),

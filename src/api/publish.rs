@@ -120,34 +120,34 @@ pub fn publish(
 ) -> Result<(), PublishError> {
     let (source, target) = (source.as_ref(), target.as_ref());
     // Bad arguments are found before the mark is made, so that they shut no earlier holder out.
-    let (mut contents, of_source) = open_source(source).map_err(cannot("read", source))?;
-    let marks = Marks::beside(target).map_err(cannot("replace", target))?;
+    let (mut contents, source_metadata) = open_source(source).map_err(cannot("read", source))?;
+    let tokens = TokenFolder::beside(target).map_err(cannot("replace", target))?;
     let replaced = replaced_file(target).map_err(cannot("replace", target))?;
 
     let id = random::new_id().map_err(cannot("replace", target))?;
-    let staged = marks.of(token).join(id.simple().to_string());
+    let staged = tokens.mark(token).join(id.simple().to_string());
     let mut replace = || {
-        marks.add(token)?;
-        let mut file = create(&staged, replaced.as_ref(), &of_source)
-            .map_err(cannot("write in", &marks.folder))?;
-        marks.refuse_if_superseded(token)?;
-        marks.remove(|mark| mark < token)?;
+        tokens.add_mark(token)?;
+        let mut file = create_staged(&staged, replaced.as_ref(), &source_metadata)
+            .map_err(cannot("write in", &tokens.path))?;
+        tokens.refuse_if_superseded(token)?;
+        tokens.remove_marks(|mark| mark < token)?;
         io::copy(&mut contents, &mut file)
             .and_then(|_| file.sync_all())
             .map_err(cannot("copy", source))?;
         drop(file);
         // The mark reaches the disk first, so that no crash can leave the new file without it.
-        flush(&marks.folder)?;
-        flush(marks.parent)?;
+        flush(&tokens.path)?;
+        flush(tokens.parent)?;
         fs::rename(&staged, target).map_err(cannot("replace", target))
     };
-    let Err(error) = replace() else { return flush(marks.parent) };
+    let Err(error) = replace() else { return flush(tokens.parent) };
 
     let _ = fs::remove_file(&staged);
     // Any step may have failed only because a later holder has removed our folder.
-    match marks.refuse_if_superseded(token) {
+    match tokens.refuse_if_superseded(token) {
         Err(refusal) if refusal.is_superseded() => {
-            let _ = marks.remove(|mark| mark <= token);
+            let _ = tokens.remove_marks(|mark| mark <= token);
             Err(refusal)
         }
         _ => Err(error),
@@ -155,15 +155,15 @@ pub fn publish(
 }
 
 /// The folder beside a target that has a mark for each holder that is publishing, or was the last to.
-struct Marks<'a> {
+struct TokenFolder<'a> {
     target: &'a Path,
     /// The folder that the target is in.
     parent: &'a Path,
-    folder: PathBuf,
+    path: PathBuf,
 }
 
-impl Marks<'_> {
-    fn beside(target: &Path) -> io::Result<Marks<'_>> {
+impl TokenFolder<'_> {
+    fn beside(target: &Path) -> io::Result<TokenFolder<'_>> {
         let is_last = |name: &&OsStr| {
             target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
         };
@@ -175,17 +175,17 @@ impl Marks<'_> {
         }
         let parent = target.parent().filter(|parent| !parent.as_os_str().is_empty());
         let parent = parent.unwrap_or(Path::new("."));
-        let folder = parent.join(OsString::from_iter([".".as_ref(), name, ".tokens".as_ref()]));
-        Ok(Marks { target, parent, folder })
+        let path = parent.join(OsString::from_iter([".".as_ref(), name, ".tokens".as_ref()]));
+        Ok(TokenFolder { target, parent, path })
     }
 
-    fn of(&self, token: u64) -> PathBuf {
-        self.folder.join(token.to_string())
+    fn mark(&self, token: u64) -> PathBuf {
+        self.path.join(token.to_string())
     }
 
-    fn add(&self, token: u64) -> Result<(), PublishError> {
+    fn add_mark(&self, token: u64) -> Result<(), PublishError> {
         let parent = fs::metadata(self.parent).map_err(cannot("write in", self.parent))?;
-        for folder in [&self.folder, &self.of(token)] {
+        for folder in [&self.path, &self.mark(token)] {
             create_folder(folder, &parent).map_err(cannot("create", folder))?;
         }
         Ok(())
@@ -194,8 +194,8 @@ impl Marks<'_> {
     /// Lists the tokens that have a mark, from the smallest up.
     fn list(&self) -> Result<Vec<u64>, PublishError> {
         let mut tokens = Vec::new();
-        for entry in fs::read_dir(&self.folder).map_err(cannot("list", &self.folder))? {
-            let name = entry.map_err(cannot("list", &self.folder))?.file_name();
+        for entry in fs::read_dir(&self.path).map_err(cannot("list", &self.path))? {
+            let name = entry.map_err(cannot("list", &self.path))?.file_name();
             tokens.extend(name.to_str().and_then(|name| name.parse::<u64>().ok()));
         }
         tokens.sort_unstable();
@@ -214,9 +214,9 @@ impl Marks<'_> {
     /// Removes marks with their staged files, from the smallest token up. Another holder that is
     /// listing the folder right now may miss a mark that is removed. With this order, its own
     /// staged file is gone by then, so it cannot publish.
-    fn remove(&self, is_outdated: impl Fn(u64) -> bool) -> Result<(), PublishError> {
+    fn remove_marks(&self, is_outdated: impl Fn(u64) -> bool) -> Result<(), PublishError> {
         for mark in self.list()?.into_iter().filter(|mark| is_outdated(*mark)) {
-            let folder = self.of(mark);
+            let folder = self.mark(mark);
             // Whoever has staged a file there since it was emptied will see a larger mark, and refuse.
             let harmless = [ErrorKind::NotFound, ErrorKind::DirectoryNotEmpty];
             match fs::remove_dir_all(&folder) {
@@ -258,7 +258,11 @@ fn replaced_file(target: &Path) -> io::Result<Option<Metadata>> {
 
 /// Creates the staged file, with the permissions that the target is to have.
 #[cfg(unix)]
-fn create(staged: &Path, replaced: Option<&Metadata>, source: &Metadata) -> io::Result<File> {
+fn create_staged(
+    staged: &Path,
+    replaced: Option<&Metadata>,
+    source: &Metadata,
+) -> io::Result<File> {
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
     // The permissions of a pipe say nothing about its contents.
@@ -266,13 +270,13 @@ fn create(staged: &Path, replaced: Option<&Metadata>, source: &Metadata) -> io::
     let mode = model.map_or(0o666, |model| model.mode() & 0o777);
     let file = File::options().write(true).create_new(true).mode(mode).open(staged)?;
     if let Some(replaced) = replaced {
-        imitate(&file, replaced, mode);
+        set_owner_and_mode(&file, replaced, mode);
     }
     Ok(file)
 }
 
 #[cfg(not(unix))]
-fn create(staged: &Path, _: Option<&Metadata>, _: &Metadata) -> io::Result<File> {
+fn create_staged(staged: &Path, _: Option<&Metadata>, _: &Metadata) -> io::Result<File> {
     File::create_new(staged)
 }
 
@@ -301,7 +305,7 @@ fn share_like(folder: &Path, parent: &Metadata) -> io::Result<()> {
     // Another user may have put a link in its place by now.
     let (found, named) = (opened.metadata()?, fs::symlink_metadata(folder)?);
     if !is_sticky && named.is_dir() && (found.dev(), found.ino()) == (named.dev(), named.ino()) {
-        imitate(&opened, parent, parent.mode() & 0o2777 | 0o700);
+        set_owner_and_mode(&opened, parent, parent.mode() & 0o2777 | 0o700);
     }
     Ok(())
 }
@@ -313,7 +317,7 @@ fn share_like(_: &Path, _: &Metadata) -> io::Result<()> {
 
 /// Gives `file` the owner and group of `model` and this `mode`, as far as the system allows.
 #[cfg(unix)]
-fn imitate(file: &File, model: &Metadata, mode: u32) {
+fn set_owner_and_mode(file: &File, model: &Metadata, mode: u32) {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
     if fchown(file, Some(model.uid()), Some(model.gid())).is_err() {

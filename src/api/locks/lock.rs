@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::waiting::{OnWait, reporting};
+use super::waiting::{OnWait, while_reporting};
 use crate::api::guard::LockGuard;
-use crate::api::handle::Handle;
+use crate::api::handle::ClientHandle;
 use crate::api::retry::RetryPolicy;
 use crate::format::holder::LONGEST_LABEL;
 use crate::format::invalid::{Invalid, check_length};
@@ -22,7 +22,7 @@ use crate::runtime::cancel::CancelToken;
 /// bad setting is reported when a lock is taken.
 #[derive(Clone)]
 pub(crate) struct LockSettings {
-    pub(crate) handle: Arc<Handle>,
+    pub(crate) handle: Arc<ClientHandle>,
     pub(crate) terms: Terms,
     pub(crate) label: String,
     pub(crate) program: Option<String>,
@@ -40,7 +40,7 @@ pub(crate) struct Lock {
 }
 
 impl LockSettings {
-    pub(crate) fn new(handle: &Arc<Handle>) -> LockSettings {
+    pub(crate) fn new(handle: &Arc<ClientHandle>) -> LockSettings {
         let handle = Arc::clone(handle);
         LockSettings {
             handle,
@@ -95,7 +95,7 @@ impl LockSettings {
 
 impl Lock {
     pub(crate) fn new(
-        handle: &Arc<Handle>,
+        handle: &Arc<ClientHandle>,
         names: impl IntoIterator<Item = impl AsRef<[u8]>>,
         mode: Result<Mode, Invalid>,
     ) -> Lock {
@@ -107,7 +107,7 @@ impl Lock {
     }
 
     /// Returns the read lock of the same name.
-    pub(super) fn shared(&self) -> Lock {
+    pub(super) fn read_side(&self) -> Lock {
         let read =
             |target: &Arc<Target>| Arc::new(Target::one(target.names[0].clone(), Mode::Read));
         Lock { settings: self.settings.clone(), target: self.target().map(read) }
@@ -131,8 +131,9 @@ impl Lock {
     ) -> Result<T, Error> {
         let Some(on_wait) = &self.settings.on_wait else { return self.settings.call(call) };
         let target = self.target()?;
-        self.settings
-            .call(async |caller| reporting(caller.quorum, target, on_wait, call(caller)).await)
+        self.settings.call(async |caller| {
+            while_reporting(caller.quorum, target, on_wait, call(caller)).await
+        })
     }
 }
 

@@ -20,12 +20,12 @@ pub struct ReadLock(pub(crate) Lock);
 
 impl RwLock {
     lock_setters!(0.settings);
-    lock_methods!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.shared().take(timeout));
+    lock_methods!("a read lock": read, try_read, try_read_for, try_read_until, with_read, try_with_read, try_with_read_for, try_with_read_until -> LockGuard = |this, timeout| this.0.read_side().take(timeout));
     lock_methods!("the write lock": write, try_write, try_write_for, try_write_until, with_write, try_with_write, try_with_write_for, try_with_write_until -> LockGuard = |this, timeout| this.0.take(timeout));
 
     /// Returns the read lock as a value of its own, with the same settings. This is for code that
     /// takes a [`Lockable`](crate::Lockable), where an `RwLock` stands for its write lock.
     pub fn read_side(&self) -> ReadLock {
-        ReadLock(self.0.shared())
+        ReadLock(self.0.read_side())
     }
 }

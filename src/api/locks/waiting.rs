@@ -20,13 +20,13 @@ const LATER_PAUSE: Duration = Duration::from_secs(2);
 pub(crate) type OnWait = Arc<dyn Fn(&Status) + Send + Sync>;
 
 /// Polls `call`, and while that waits, tells `on_wait` who holds `target`.
-pub(super) async fn reporting<T>(
+pub(super) async fn while_reporting<T>(
     quorum: &Quorum,
     target: &Target,
     on_wait: &OnWait,
     call: impl Future<Output = T>,
 ) -> T {
-    let (mut call, mut report) = (pin!(call), pin!(report(quorum, target, on_wait)));
+    let (mut call, mut report) = (pin!(call), pin!(report_holders(quorum, target, on_wait)));
     poll_fn(|context| {
         let outcome = call.as_mut().poll(context);
         if outcome.is_pending() {
@@ -39,7 +39,7 @@ pub(super) async fn reporting<T>(
 
 /// Looks at the lock again and again, and reports each change of holders. It never returns, and is
 /// dropped when the call ends.
-async fn report(quorum: &Quorum, target: &Target, on_wait: &OnWait) {
+async fn report_holders(quorum: &Quorum, target: &Target, on_wait: &OnWait) {
     let mut span = FIRST_PAUSE;
     let mut reported = None;
     loop {

@@ -32,11 +32,11 @@ const MONDAY: Date = date(1969, 12, 29);
 /// # Ok::<(), quorumlock::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Period(Unit);
+pub struct Period(Length);
 
 /// A period's length, either as a fixed time or by the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Unit {
+enum Length {
     Span(Duration),
     Dates(Dates),
 }
@@ -51,7 +51,7 @@ enum Dates {
 impl Period {
     /// Makes a period of `count` calendar days, of whatever length summer time gives them.
     pub const fn days(count: u32) -> Period {
-        Period(Unit::Dates(Dates::Days(count)))
+        Period(Length::Dates(Dates::Days(count)))
     }
 
     /// Makes a period of `count` weeks, which begin on Monday.
@@ -62,7 +62,7 @@ impl Period {
     /// Makes a period of `count` months. They are counted from January, so that three make a
     /// quarter.
     pub const fn months(count: u32) -> Period {
-        Period(Unit::Dates(Dates::Months(count)))
+        Period(Length::Dates(Dates::Months(count)))
     }
 
     /// Makes a period of `count` years.
@@ -72,8 +72,8 @@ impl Period {
 
     pub(super) fn schedule(self) -> Schedule {
         match self.0 {
-            Unit::Span(span) => Schedule::Span(span),
-            Unit::Dates(dates) => Schedule::Calendar(Arc::new(dates)),
+            Length::Span(span) => Schedule::Span(span),
+            Length::Dates(dates) => Schedule::Calendar(Arc::new(dates)),
         }
     }
 }
@@ -84,7 +84,7 @@ impl From<Duration> for Period {
     fn from(span: Duration) -> Period {
         match u32::try_from(span.as_secs() / DAY.as_secs()) {
             Ok(days) if span == DAY * days => Period::days(days),
-            _ => Period(Unit::Span(span)),
+            _ => Period(Length::Span(span)),
         }
     }
 }
@@ -122,7 +122,7 @@ impl FromStr for Period {
 impl Dates {
     /// Returns the number of the period that `day` is in. Two days are in the same period if their
     /// numbers are equal.
-    fn number(self, day: Date) -> i64 {
+    fn period_number(self, day: Date) -> i64 {
         let (ordinal, count) = match self {
             Dates::Days(count) => (day.duration_since(MONDAY).as_hours() / 24, count),
             Dates::Months(count) => {
@@ -145,7 +145,7 @@ impl Calendar for Dates {
 
     fn periods(&self, given: Option<&str>, recorded: Option<&str>) -> Result<Periods, Error> {
         let zone = match given.or(recorded) {
-            Some(name) => find(name)?,
+            Some(name) => find_zone(name)?,
             None => TimeZone::system(),
         };
         // A zone has no name if the host only has a copy of its file, and then none is recorded.
@@ -154,13 +154,13 @@ impl Calendar for Dates {
         let dates = *self;
         let number = move |time: Duration| {
             let time = SignedDuration::try_from(time).and_then(Timestamp::from_duration);
-            dates.number(zone.to_datetime(time.unwrap_or(Timestamp::MAX)).date())
+            dates.period_number(zone.to_datetime(time.unwrap_or(Timestamp::MAX)).date())
         };
         Ok(Periods { zone: name, number: Box::new(number) })
     }
 }
 
-fn find(name: &str) -> Result<TimeZone, Error> {
+fn find_zone(name: &str) -> Result<TimeZone, Error> {
     DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
         let name = printable(name);
         Error::config(format!(
@@ -229,7 +229,7 @@ mod tests {
         for [one, other] in same {
             assert_eq!(one.parse::<Period>().unwrap(), other.parse().unwrap());
         }
-        assert_eq!("36h".parse::<Period>().unwrap(), Period(Unit::Span(36 * HOUR)));
+        assert_eq!("36h".parse::<Period>().unwrap(), Period(Length::Span(36 * HOUR)));
         for text in ["1M", "1h 5M", "1.5months", "1month 2d", "month", "", "-1d", "ü"] {
             assert!(text.parse::<Period>().unwrap_err().is_config(), "{text}");
         }

@@ -18,12 +18,12 @@ pub struct Summary {
 #[derive(Clone, Debug)]
 pub struct Unfinished {
     pub(super) item: Vec<u8>,
-    pub(super) cause: Cause,
+    pub(super) cause: WhyUnfinished,
 }
 
 /// Why an item is unfinished.
 #[derive(Clone, Debug)]
-pub(super) enum Cause {
+pub(super) enum WhyUnfinished {
     /// Its work ran and failed.
     Failed(Reason),
     /// It could not be run, or its result could not be recorded.
@@ -62,8 +62,8 @@ impl Unfinished {
     /// result could not be recorded. Returns `None` if its work simply failed.
     pub fn error(&self) -> Option<&Error> {
         match &self.cause {
-            Cause::Failed(_) => None,
-            Cause::Error(error) => Some(error),
+            WhyUnfinished::Failed(_) => None,
+            WhyUnfinished::Error(error) => Some(error),
         }
     }
 }
@@ -71,8 +71,8 @@ impl Unfinished {
 impl fmt::Display for Unfinished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
-            Cause::Failed(reason) => reason.fmt(f),
-            Cause::Error(error) => error.fmt(f),
+            WhyUnfinished::Failed(reason) => reason.fmt(f),
+            WhyUnfinished::Error(error) => error.fmt(f),
         }
     }
 }

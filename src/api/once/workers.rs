@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, unbound
 
 use super::progress::Progress;
 use super::run::Run;
-use super::summary::{Cause, Summary, Unfinished};
+use super::summary::{Summary, Unfinished, WhyUnfinished};
 use crate::api::guard::LockGuard;
 use crate::api::locks::lock::LockSettings;
 use crate::format::reason::Reason;
@@ -38,9 +38,9 @@ type Item = Result<Arc<Target>, (Vec<u8>, Error)>;
 type Work<'a> = &'a (dyn Fn(&Run) -> Result<(), Reason> + Sync);
 
 /// What a worker tells the dispatcher about one run.
-enum Report {
+enum WorkResult {
     Succeeded,
-    Unfinished(Arc<Target>, Cause),
+    Unfinished(Arc<Target>, WhyUnfinished),
     Panicked(Box<dyn Any + Send>),
 }
 
@@ -59,22 +59,22 @@ pub(super) fn run(
     thread::scope(|scope| {
         let (feed, unread) = bounded(READ_AHEAD);
         let (runs, to_do) = unbounded();
-        let (reporter, reports) = unbounded();
+        let (result_sender, results) = unbounded();
         for _ in 0..threads {
-            let (to_do, reporter) = (to_do.clone(), reporter.clone());
-            let worker = move || run_worker(&to_do, &reporter, work);
+            let (to_do, result_sender) = (to_do.clone(), result_sender.clone());
+            let worker = move || run_worker(&to_do, &result_sender, work);
             thread::Builder::new().spawn_scoped(scope, worker).map_err(Error::no_thread)?;
         }
-        drop(reporter);
-        let attempt = OnceCall::new(settings.handle.quorum(), job.clone()).using_up_attempts();
+        drop(result_sender);
+        let call = OnceCall::new(settings.handle.quorum(), job.clone()).using_up_attempts();
         let dispatcher = Dispatcher {
             settings,
             job,
             progress,
-            each: Each::new(attempt),
+            each: Each::new(call),
             unread: Some(unread),
-            reports,
-            busy: 0,
+            results,
+            working: 0,
             unfinished: BTreeMap::new(),
             panic: None,
         };
@@ -92,27 +92,27 @@ pub(super) fn run(
 }
 
 /// Does the work of each run that the dispatcher sends, and reports its result.
-fn run_worker(to_do: &Receiver<Run>, reporter: &Sender<Report>, work: Work<'_>) {
+fn run_worker(to_do: &Receiver<Run>, result_sender: &Sender<WorkResult>, work: Work<'_>) {
     for run in to_do {
         let target = Arc::clone(&run.lease().claim.target);
         // The lock is checked first, because the process may have been paused since it was taken.
         let work = || if run.check().is_ok() { work(&run) } else { Err(Reason::NotStarted) };
-        let report = match catch_unwind(AssertUnwindSafe(work)) {
+        let result = match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(())) => match block_on(run.succeeding(Some(0))) {
-                Ok(()) => Report::Succeeded,
-                Err(error) => Report::Unfinished(target, Cause::Error(error)),
+                Ok(()) => WorkResult::Succeeded,
+                Err(error) => WorkResult::Unfinished(target, WhyUnfinished::Error(error)),
             },
             Ok(Err(reason)) => {
                 // If the failure cannot be recorded, the run counts as abandoned.
                 drop(run.finish_with(Err(reason.clone())));
-                Report::Unfinished(target, Cause::Failed(reason))
+                WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
             }
             Err(panic) => {
                 let _ = run.fail("it panicked");
-                Report::Panicked(panic)
+                WorkResult::Panicked(panic)
             }
         };
-        let _ = reporter.send(report);
+        let _ = result_sender.send(result);
     }
 }
 
@@ -125,12 +125,12 @@ struct Dispatcher<'a> {
     /// This gives the items that the caller's thread has read. It is `None` once the list has
     /// ended.
     unread: Option<Receiver<Item>>,
-    reports: Receiver<Report>,
+    results: Receiver<WorkResult>,
     /// This many workers have a run.
-    busy: usize,
+    working: usize,
     /// These are the items that were given up. Each valid name keeps its lock's target, so that its
     /// record can be read again at the end.
-    unfinished: BTreeMap<Vec<u8>, (Option<Arc<Target>>, Cause)>,
+    unfinished: BTreeMap<Vec<u8>, (Option<Arc<Target>>, WhyUnfinished)>,
     panic: Option<Box<dyn Any + Send>>,
 }
 
@@ -140,8 +140,8 @@ impl Dispatcher<'_> {
         drop((runs, self.unread.take()));
         self.progress.change(|counts| counts.is_over = true);
         block_on(self.each.close(self.settings.handle.quorum()));
-        while let Ok(report) = self.reports.recv() {
-            self.receive(report);
+        while let Ok(result) = self.results.recv() {
+            self.receive(result);
         }
         if let Some(panic) = self.panic {
             resume_unwind(panic);
@@ -154,31 +154,33 @@ impl Dispatcher<'_> {
 
     fn dispatch(&mut self, runs: &Sender<Run>, threads: usize) -> Result<(), Error> {
         loop {
-            while let Ok(report) = self.reports.try_recv() {
-                self.receive(report);
+            while let Ok(result) = self.results.try_recv() {
+                self.receive(result);
             }
             if self.panic.is_some() {
                 return Ok(());
-            } else if self.busy == threads {
-                match self.reports.recv_timeout(TICK) {
-                    Ok(report) => self.receive(report),
+            } else if self.working == threads {
+                match self.results.recv_timeout(TICK) {
+                    Ok(result) => self.receive(result),
                     Err(_) => self.each.keep_pace(self.settings.handle.quorum()),
                 }
                 continue;
             }
-            match self.step(threads - self.busy)? {
+            match self.step(threads - self.working)? {
                 Step::Runs(started) => {
-                    self.busy += started.len();
+                    self.working += started.len();
                     for run in started {
                         let _ = runs.send(Run::new(run, false));
                     }
                 }
-                Step::Refused(Some(target), error) => self.give_up(target, Cause::Error(error)),
+                Step::Refused(Some(target), error) => {
+                    self.give_up(target, WhyUnfinished::Error(error))
+                }
                 Step::Refused(None, error) | Step::Stopped(error) => return Err(error),
-                Step::Exhausted if self.unread.is_none() && self.busy == 0 => return Ok(()),
+                Step::Exhausted if self.unread.is_none() && self.working == 0 => return Ok(()),
                 Step::Exhausted => {
                     let mut select = Select::new();
-                    select.recv(&self.reports);
+                    select.recv(&self.results);
                     if let Some(unread) = &self.unread {
                         select.recv(unread);
                     }
@@ -191,12 +193,12 @@ impl Dispatcher<'_> {
     /// Tries to begin runs for `idle` workers from the items that have been read so far. It never
     /// waits for more items.
     fn step(&mut self, idle: usize) -> Result<Step<LockGuard>, Error> {
-        let (unread, mut bad) = (&mut self.unread, Vec::new());
+        let (unread, mut bad_items) = (&mut self.unread, Vec::new());
         let mut names = std::iter::from_fn(|| {
             loop {
                 match unread.as_ref()?.try_recv() {
                     Ok(Ok(target)) => return Some(Ok(target)),
-                    Ok(Err(bad_item)) => bad.push(bad_item),
+                    Ok(Err(bad_item)) => bad_items.push(bad_item),
                     Err(TryRecvError::Empty) => return None,
                     Err(TryRecvError::Disconnected) => *unread = None,
                 }
@@ -204,8 +206,8 @@ impl Dispatcher<'_> {
         });
         let step =
             self.settings.call(async |caller| Ok(self.each.step(caller, &mut names, idle).await));
-        for (item, error) in bad {
-            self.add(item, None, Cause::Error(error));
+        for (item, error) in bad_items {
+            self.note_unfinished(item, None, WhyUnfinished::Error(error));
         }
         let spared = std::mem::take(&mut self.each.spared);
         self.progress.change(|counts| {
@@ -215,27 +217,32 @@ impl Dispatcher<'_> {
         step
     }
 
-    fn receive(&mut self, report: Report) {
-        self.busy -= 1;
-        match report {
-            Report::Succeeded => self.progress.change(|counts| counts.succeeded += 1),
+    fn receive(&mut self, result: WorkResult) {
+        self.working -= 1;
+        match result {
+            WorkResult::Succeeded => self.progress.change(|counts| counts.succeeded += 1),
             // An interruption uses up no attempt, so trying again might never end.
-            Report::Unfinished(target, Cause::Failed(reason))
+            WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
                 if self.job.attempts.is_some() && !matches!(reason, Reason::Interrupted(_)) =>
             {
                 self.each.put_off(target);
             }
-            Report::Unfinished(target, cause) => self.give_up(target, cause),
-            Report::Panicked(panic) => self.panic = Some(panic),
+            WorkResult::Unfinished(target, cause) => self.give_up(target, cause),
+            WorkResult::Panicked(panic) => self.panic = Some(panic),
         }
     }
 
-    fn give_up(&mut self, target: Arc<Target>, cause: Cause) {
+    fn give_up(&mut self, target: Arc<Target>, cause: WhyUnfinished) {
         let item = &target.names[0].name()[self.job.list_length.map_or(0, |length| length + 1)..];
-        self.add(item.to_vec(), Some(target), cause);
+        self.note_unfinished(item.to_vec(), Some(target), cause);
     }
 
-    fn add(&mut self, item: Vec<u8>, target: Option<Arc<Target>>, cause: Cause) {
+    fn note_unfinished(
+        &mut self,
+        item: Vec<u8>,
+        target: Option<Arc<Target>>,
+        cause: WhyUnfinished,
+    ) {
         let is_repeated = self.unfinished.insert(item, (target, cause)).is_some();
         if is_repeated {
             self.progress.change(|counts| counts.repeated += 1);
@@ -248,7 +255,7 @@ impl Dispatcher<'_> {
     fn remove_done_elsewhere(&mut self) -> Result<(), Error> {
         let each = &self.each;
         let are_done = self.settings.call(async |caller| {
-            let is_done = async |(target, _): &(Option<Arc<Target>>, Cause)| match target {
+            let is_done = async |(target, _): &(Option<Arc<Target>>, WhyUnfinished)| match target {
                 Some(target) => each.is_done(caller, target).await,
                 None => false,
             };

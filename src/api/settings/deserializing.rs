@@ -20,14 +20,14 @@ const ONLY_IN_QUOTES: [&str; 4] = ["prefix", "username", "password", "password_c
 /// `address_map` a map.
 impl<'de> Deserialize<'de> for ClientSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<ClientSettings, D::Error> {
-        deserializer.deserialize_any(Table)
+        deserializer.deserialize_any(TableVisitor)
     }
 }
 
 /// The visitor for the whole table of settings.
-struct Table;
+struct TableVisitor;
 
-impl<'de> Visitor<'de> for Table {
+impl<'de> Visitor<'de> for TableVisitor {
     type Value = ClientSettings;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -48,9 +48,13 @@ impl<'de> Visitor<'de> for Table {
                 return Err(A::Error::duplicate_field(name));
             }
             let set = match table.next_value()? {
-                Text::Nothing => Ok(()),
-                Text::Bare(_) if ONLY_IN_QUOTES.contains(&name) => Err("must be text in quotes"),
-                Text::Quoted(text) | Text::Bare(text) => settings.set(name, text.as_ref()),
+                SettingText::Nothing => Ok(()),
+                SettingText::Bare(_) if ONLY_IN_QUOTES.contains(&name) => {
+                    Err("must be text in quotes")
+                }
+                SettingText::Quoted(text) | SettingText::Bare(text) => {
+                    settings.set(name, text.as_ref())
+                }
             };
             set.map_err(|why| A::Error::custom(format_args!("{name} {why}")))?;
         }
@@ -59,7 +63,7 @@ impl<'de> Visitor<'de> for Table {
 }
 
 /// One value of the table, as text.
-enum Text {
+enum SettingText {
     /// The value was null, which leaves the setting unset.
     Nothing,
     /// The value was a string.
@@ -69,34 +73,34 @@ enum Text {
     Bare(String),
 }
 
-impl Text {
-    fn line(self) -> String {
+impl SettingText {
+    fn into_string(self) -> String {
         match self {
-            Text::Nothing => String::new(),
-            Text::Quoted(text) | Text::Bare(text) => text,
+            SettingText::Nothing => String::new(),
+            SettingText::Quoted(text) | SettingText::Bare(text) => text,
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+impl<'de> Deserialize<'de> for SettingText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<SettingText, D::Error> {
+        deserializer.deserialize_any(TextVisitor)
     }
 }
 
-/// The visitor that turns a value of any type into a [`Text`].
-struct AnyValue;
+/// The visitor that turns a value of any type into a [`SettingText`].
+struct TextVisitor;
 
 macro_rules! bare {
     ($($visit:ident: $kind:ty),*) => {$(
-        fn $visit<E>(self, value: $kind) -> Result<Text, E> {
-            Ok(Text::Bare(value.to_string()))
+        fn $visit<E>(self, value: $kind) -> Result<SettingText, E> {
+            Ok(SettingText::Bare(value.to_string()))
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Text;
+impl<'de> Visitor<'de> for TextVisitor {
+    type Value = SettingText;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text, a number or a list")
@@ -104,35 +108,35 @@ impl<'de> Visitor<'de> for AnyValue {
 
     bare!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
-    fn visit_str<E>(self, text: &str) -> Result<Text, E> {
-        Ok(Text::Quoted(text.into()))
+    fn visit_str<E>(self, text: &str) -> Result<SettingText, E> {
+        Ok(SettingText::Quoted(text.into()))
     }
 
-    fn visit_unit<E>(self) -> Result<Text, E> {
-        Ok(Text::Nothing)
+    fn visit_unit<E>(self) -> Result<SettingText, E> {
+        Ok(SettingText::Nothing)
     }
 
-    fn visit_none<E>(self) -> Result<Text, E> {
-        Ok(Text::Nothing)
+    fn visit_none<E>(self) -> Result<SettingText, E> {
+        Ok(SettingText::Nothing)
     }
 
-    fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<Text, D::Error> {
-        Text::deserialize(value)
+    fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<SettingText, D::Error> {
+        SettingText::deserialize(value)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Text, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<SettingText, A::Error> {
         let mut lines = Vec::new();
-        while let Some(item) = list.next_element::<Text>()? {
-            lines.push(item.line());
+        while let Some(item) = list.next_element::<SettingText>()? {
+            lines.push(item.into_string());
         }
-        Ok(Text::Bare(lines.join("\n")))
+        Ok(SettingText::Bare(lines.join("\n")))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Text, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<SettingText, A::Error> {
         let mut lines = Vec::new();
-        while let Some((key, value)) = map.next_entry::<Text, Text>()? {
-            lines.push(format!("{}={}", key.line(), value.line()));
+        while let Some((key, value)) = map.next_entry::<SettingText, SettingText>()? {
+            lines.push(format!("{}={}", key.into_string(), value.into_string()));
         }
-        Ok(Text::Bare(lines.join("\n")))
+        Ok(SettingText::Bare(lines.join("\n")))
     }
 }

@@ -68,7 +68,7 @@ const STATES: [&str; 3] = [
 ];
 
 /// One holder or waiter, for which the test sends operations.
-struct Claim {
+struct TestClaim {
     id: Uuid,
     target: Target,
     value: String,
@@ -77,7 +77,7 @@ struct Claim {
 
 /// Makes claims in every mode on three names. Client 0 listens for its waiters, and client 1 has
 /// died.
-fn claims(keys: &Keys) -> Vec<Claim> {
+fn claims(keys: &Keys) -> Vec<TestClaim> {
     let wanted: [(&[&str], Mode); 7] = [
         (&["a"], Mode::Exclusive),
         (&["b"], Mode::Exclusive),
@@ -94,12 +94,12 @@ fn claims(keys: &Keys) -> Vec<Claim> {
             _ => format!("ql1 {} 0 1 host", id.simple()),
         };
         let waiter = format!("{}:{number} {} 1 host", client.simple(), mode.word());
-        Claim { id, target: Target::new(keys, names, mode).unwrap(), value, waiter }
+        TestClaim { id, target: Target::new(keys, names, mode).unwrap(), value, waiter }
     };
     (0..).zip(wanted.into_iter().chain(wanted)).map(claim).collect()
 }
 
-fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
+fn random_item<'a>(random: &mut Rng, claim: &'a TestClaim, now: u64) -> Item<'a> {
     let span = random.choice([2, 10, 50, 5000]).unwrap();
     let deadline = random.choice([0, now, now + 2, now + 5000]).unwrap();
     let token =
@@ -173,7 +173,7 @@ fn random_item<'a>(random: &mut Rng, claim: &'a Claim, now: u64) -> Item<'a> {
 
 /// Makes a command that disturbs a claim: a write by someone else, a loss of data, or a place that
 /// is about to end.
-fn meddle(random: &mut Rng, keys: &Keys, claim: &Claim, now: u64) -> Vec<u8> {
+fn meddle(random: &mut Rng, keys: &Keys, claim: &TestClaim, now: u64) -> Vec<u8> {
     let name = &claim.target.names[0];
     let (ending, place) = (format!("-{}", 2 * (now + 2)), format!("~{}", claim.waiter));
     let counter = name.counter.to_string();

@@ -103,11 +103,11 @@ fn random_command(random: &mut Rng) -> Vec<Vec<u8>> {
         }
     }
     // A spoilt scan may be a valid one that stops at some page, and pages differ between servers.
-    let place = random.usize(..words.len());
+    let spoilt = random.usize(..words.len());
     match random.u8(..30) {
         _ if words[0].ends_with(b"SCAN") => {}
-        0 if place > 0 => words.truncate(place),
-        1 | 2 if place > 0 => words[place] = pick(random, "junk"),
+        0 if spoilt > 0 => words.truncate(spoilt),
+        1 | 2 if spoilt > 0 => words[spoilt] = pick(random, "junk"),
         3 => words.push(pick(random, "junk")),
         _ => {}
     }

@@ -37,17 +37,17 @@ pub(super) const DUMP: &str = "
 
 /// Bytes that print as text.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Text(pub(super) Vec<u8>);
+pub(super) struct Printable(pub(super) Vec<u8>);
 
-impl std::fmt::Debug for Text {
+impl std::fmt::Debug for Printable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "\"{}\"", self.0.escape_ascii())
     }
 }
 
-impl FromRedisValue for Text {
-    fn from_redis_value(value: Value) -> Result<Text, redis::ParsingError> {
-        Vec::from_redis_value(value).map(Text)
+impl FromRedisValue for Printable {
+    fn from_redis_value(value: Value) -> Result<Printable, redis::ParsingError> {
+        Vec::from_redis_value(value).map(Printable)
     }
 }
 
@@ -59,12 +59,12 @@ struct Entry {
     expiry: i64,
     /// This has fields and values, or members and scores. A string has one field, with an empty
     /// name.
-    data: BTreeMap<Text, Text>,
+    data: BTreeMap<Printable, Printable>,
 }
 
 /// Every key of one server.
 #[derive(Debug, PartialEq)]
-pub(super) struct Contents(BTreeMap<Text, Entry>);
+pub(super) struct Contents(BTreeMap<Printable, Entry>);
 
 pub(super) fn read<T: FromRedisValue>(value: Value) -> T {
     redis::from_redis_value(value).unwrap()
@@ -88,12 +88,12 @@ impl Contents {
 
     pub(super) fn of_memory(server: &mut Server, now: Duration) -> Contents {
         let mut ask = |words: &[&[u8]]| server.command(now, words);
-        let keys: Vec<Text> = read(ask(&[b"KEYS", b"*"]));
-        let entry = |key: Text| {
+        let keys: Vec<Printable> = read(ask(&[b"KEYS", b"*"]));
+        let entry = |key: Printable| {
             let kind: String = read(ask(&[b"TYPE", &key.0]));
             let left: i64 = read(ask(&[b"PTTL", &key.0]));
             let data = match kind.as_str() {
-                "string" => [(Text(Vec::new()), read(ask(&[b"GET", &key.0])))].into(),
+                "string" => [(Printable(Vec::new()), read(ask(&[b"GET", &key.0])))].into(),
                 "hash" => read::<(u64, _)>(ask(&[b"HSCAN", &key.0, b"0", b"COUNT", b"1000000"])).1,
                 _ => read(ask(&[b"ZRANGE", &key.0, b"0", b"-1", b"WITHSCORES"])),
             };
@@ -110,7 +110,7 @@ impl Contents {
 
     pub(super) fn with_common_scores(mut self, dialect: Dialect) -> Contents {
         let sets = self.0.values_mut().filter(|entry| entry.kind == "zset");
-        for Text(score) in sets.flat_map(|entry| entry.data.values_mut()) {
+        for Printable(score) in sets.flat_map(|entry| entry.data.values_mut()) {
             *score = dialect.score(std::mem::take(score));
         }
         self
@@ -121,8 +121,8 @@ impl Contents {
         // At time 0, a key's life is its expiry.
         let mut tell = |words: &[&[u8]]| server.command(Duration::ZERO, words);
         tell(&[b"FLUSHALL"]);
-        for (Text(key), entry) in &self.0 {
-            for (Text(name), Text(value)) in &entry.data {
+        for (Printable(key), entry) in &self.0 {
+            for (Printable(name), Printable(value)) in &entry.data {
                 match entry.kind.as_str() {
                     "string" => tell(&[b"SET", key, value]),
                     "hash" => tell(&[b"HSET", key, name, value]),

@@ -5,7 +5,7 @@
 
 use redis::{InfoDict, Value};
 
-use super::contents::Text;
+use super::contents::Printable;
 
 const DENIED: &str = "ERR The user executing the script can't run this command or subcommand";
 const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
@@ -50,11 +50,11 @@ impl Dialect {
 
     /// Returns the request that means to Redis 7.0 what `words` means to this server, if the two
     /// differ.
-    pub(super) fn request(self, words: &[Text]) -> Option<Vec<&[u8]>> {
+    pub(super) fn request(self, words: &[Printable]) -> Option<Vec<&[u8]>> {
         // Valkey takes a bound that starts with a space for no number.
         let start = command_start(words);
-        let is_spoilt = |place| (start + 2..start + 4).contains(&place) && words[place].0 == b" 1";
-        let word = |place| if is_spoilt(place) { b"junk" } else { &*words[place].0 };
+        let is_spoilt = |index| (start + 2..start + 4).contains(&index) && words[index].0 == b" 1";
+        let word = |index| if is_spoilt(index) { b"junk" } else { &*words[index].0 };
         (self == Dialect::Valkey && words[start].0.ends_with(b"RANGEBYSCORE"))
             .then(|| (0..words.len()).map(word).collect())
     }
@@ -69,7 +69,7 @@ impl Dialect {
 
     /// Brings a reply to the common form. `has_both_faults` says that memory is short while some
     /// command is denied.
-    pub(super) fn reply(self, reply: Value, words: &[Text], has_both_faults: bool) -> Value {
+    pub(super) fn reply(self, reply: Value, words: &[Printable], has_both_faults: bool) -> Value {
         match reply {
             _ if self == Dialect::Imitated => reply,
             Value::Array(items) => Value::Array(
@@ -97,14 +97,14 @@ impl Dialect {
 }
 
 /// Returns where the command begins. In `commands.rs`, a script with the key `a` may be put before it.
-fn command_start(words: &[Text]) -> usize {
+fn command_start(words: &[Printable]) -> usize {
     match words {
         [name, _, _, key, _, ..] if name.0.starts_with(b"EVAL") && key.0 == b"a" => 4,
         _ => 0,
     }
 }
 
-fn common_error(text: &str, words: &[Text]) -> String {
+fn common_error(text: &str, words: &[Printable]) -> String {
     let text = WORDINGS
         .iter()
         .fold(without_line(text), |text, (from, to)| reworded(&text, from, to).unwrap_or(text));

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use redis::{Connection, Value, cmd};
 
-use super::contents::{Contents, DUMP, Text, read, time};
+use super::contents::{Contents, DUMP, Printable, read, time};
 use super::dialect::Dialect;
 use crate::memory::server::Server;
 use crate::testing;
@@ -132,7 +132,7 @@ impl Pair {
 
         self.memory.deny(&self.denied);
         self.memory.set_out_of_memory(self.is_out_of_memory);
-        let words: Vec<Text> = read(redis::parse_redis_value(packed).unwrap());
+        let words: Vec<Printable> = read(redis::parse_redis_value(packed).unwrap());
         let translated = self.dialect.request(&words).map(|words| pack(&words));
         let our_reply = self.memory.execute(self.now, translated.as_deref().unwrap_or(packed));
         let our_messages = self.memory.take_published();
@@ -152,11 +152,11 @@ impl Pair {
         let lists_keys = words.iter().any(|word| matches!(&*word.0, b"KEYS" | b"SCAN"));
         let lists_fields = words.iter().any(|word| word.0 == b"HSCAN");
         let has_both_faults = self.is_out_of_memory && !self.denied.is_empty();
-        let settled = |reply| {
+        let normalized = |reply| {
             let reply = self.dialect.reply(reply, &words, has_both_faults);
-            settle(sort_pages(reply, lists_fields), &span, lists_keys)
+            normalize(sort_pages(reply, lists_fields), &span, lists_keys)
         };
-        assert_eq!(settled(our_reply), settled(reply.clone()), "the reply to {case}");
+        assert_eq!(normalized(our_reply), normalized(reply.clone()), "the reply to {case}");
         assert_eq!(our_messages, messages, "the messages of {case}");
         let ours = Contents::of_memory(&mut self.memory, self.now);
         let live = |contents: Contents| contents.live_at(dumped).with_common_scores(self.dialect);
@@ -220,7 +220,7 @@ fn sort_pages(reply: Value, lists_fields: bool) -> Value {
 }
 
 /// Moves a time within `span` to its start, and sorts a list of keys.
-fn settle(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Value {
+fn normalize(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Value {
     let is_now = |micros| span.contains(&Duration::from_micros(micros));
     let start = Value::Int(span.start().as_micros() as i64);
     match reply {
@@ -234,7 +234,7 @@ fn settle(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Va
                 return start;
             }
             let mut items: Vec<_> =
-                items.into_iter().map(|item| settle(item, span, lists_keys)).collect();
+                items.into_iter().map(|item| normalize(item, span, lists_keys)).collect();
             if lists_keys {
                 items.sort_by_cached_key(|item| format!("{item:?}"));
             }

@@ -4,18 +4,18 @@ use std::ops::RangeInclusive;
 
 use redis::Value;
 
-use super::reply::{Error, Reply, bulk, status, wrong_arity};
-use super::state::State;
+use super::reply::{ErrorText, Reply, bulk, status, wrong_arity};
+use super::state::ServerState;
 use super::{hashes, keys, pubsub, sorted_sets, strings};
 
 /// The function that runs a command. It gets the words after the name, and never fewer than the
 /// table says.
-type Run = fn(&mut State, &[&[u8]]) -> Reply;
+type Handler = fn(&mut ServerState, &[&[u8]]) -> Reply;
 
 /// What a command works on: the data, or the scripts.
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    Data(Run),
+    Data(Handler),
     Script(ScriptVerb),
 }
 
@@ -97,9 +97,9 @@ const fn data(
     name: &'static str,
     arguments: RangeInclusive<usize>,
     effect: Effect,
-    run: Run,
+    handler: Handler,
 ) -> Command {
-    Command { name, subcommand: None, arguments, effect, action: Action::Data(run) }
+    Command { name, subcommand: None, arguments, effect, action: Action::Data(handler) }
 }
 
 const fn script(name: &'static str, arguments: RangeInclusive<usize>, verb: ScriptVerb) -> Command {
@@ -119,11 +119,11 @@ fn find(name: &[u8]) -> Option<&'static Command> {
 /// Checks that the command may run, with the checks in the same order as in Redis. Returns what to
 /// do, and with which words.
 pub(super) fn admit<'a>(
-    state: &mut State,
+    state: &mut ServerState,
     words: &'a [&'a [u8]],
     sent_by: SentBy,
-) -> Result<(Action, &'a [&'a [u8]]), Error> {
-    let refuse = |refusal: Rejected| Err(refusal.text(words, sent_by));
+) -> Result<(Action, &'a [&'a [u8]]), ErrorText> {
+    let refuse = |rejected: Rejected| Err(rejected.text(words, sent_by));
     let [name, arguments @ ..] = words else { return refuse(Rejected::Empty) };
     let Some(command) = find(name) else { return refuse(Rejected::Unknown) };
     if !command.arguments.contains(&arguments.len()) {
@@ -149,9 +149,9 @@ pub(super) fn admit<'a>(
 }
 
 /// Runs a command for a script.
-pub(super) fn call(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn call(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     match admit(state, words, SentBy::Script)? {
-        (Action::Data(run), arguments) => run(state, arguments),
+        (Action::Data(handler), arguments) => handler(state, arguments),
         (Action::Script(_), _) => Err("ERR This Redis command is not allowed from script".into()),
     }
 }
@@ -167,9 +167,9 @@ enum Rejected {
 
 impl Rejected {
     #[cold]
-    fn text(self, words: &[&[u8]], sent_by: SentBy) -> Error {
+    fn text(self, words: &[&[u8]], sent_by: SentBy) -> ErrorText {
         if sent_by == SentBy::Script {
-            return Error::Borrowed(match self {
+            return ErrorText::Borrowed(match self {
                 Rejected::Empty => {
                     "ERR Please specify at least one argument for this redis lib call"
                 }
@@ -209,7 +209,7 @@ impl Rejected {
     }
 }
 
-fn ping(_: &mut State, words: &[&[u8]]) -> Reply {
+fn ping(_: &mut ServerState, words: &[&[u8]]) -> Reply {
     match words {
         [] => Ok(status("PONG")),
         [message] => Ok(bulk(message)),
@@ -217,12 +217,12 @@ fn ping(_: &mut State, words: &[&[u8]]) -> Reply {
     }
 }
 
-fn info(state: &mut State, _: &[&[u8]]) -> Reply {
+fn info(state: &mut ServerState, _: &[&[u8]]) -> Reply {
     let text = state.info.as_ref().ok_or("ERR this server has no INFO")?;
     Ok(bulk(text.as_bytes()))
 }
 
-fn time(state: &mut State, _: &[&[u8]]) -> Reply {
+fn time(state: &mut ServerState, _: &[&[u8]]) -> Reply {
     let parts = [state.now.as_secs(), state.now.subsec_micros().into()];
     Ok(Value::Array(parts.map(|part| Value::BulkString(part.to_string().into_bytes())).into()))
 }

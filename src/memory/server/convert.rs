@@ -7,7 +7,7 @@ use mlua::{Either, IntoLua, Lua, LuaString, Table, Value as LuaValue};
 use redis::Value;
 
 use super::number;
-use super::reply::{self, Error, Reply};
+use super::reply::{self, ErrorText, Reply};
 
 /// Tables that nest deeper than this probably hold themselves.
 const DEEPEST: usize = 100;
@@ -21,7 +21,7 @@ pub(super) fn list(lua: &Lua, words: &[&[u8]]) -> mlua::Result<Table> {
 }
 
 /// Appends an argument of `redis.call`.
-pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), Error> {
+pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), ErrorText> {
     match value {
         LuaValue::String(text) => bytes.extend_from_slice(&text.as_bytes()),
         LuaValue::Integer(whole) => bytes.extend_from_slice(number::text(*whole as f64).as_bytes()),

@@ -5,13 +5,13 @@ use redis::Value;
 use super::hashing::Map;
 use super::keys::walk;
 use super::keyspace::Data;
-use super::reply::{Error, Reply, WRONG_TYPE, bulk, count, wrong_arity};
-use super::state::State;
+use super::reply::{ErrorText, Reply, WRONG_TYPE, bulk, count, wrong_arity};
+use super::state::ServerState;
 
 /// A hash's fields, with their values.
 type Hash = Map<Vec<u8>>;
 
-fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut Hash>, Error> {
+fn find<'a>(state: &'a mut ServerState, key: &[u8]) -> Result<Option<&'a mut Hash>, ErrorText> {
     match state.keys.get(key).map(|entry| &mut entry.data) {
         None => Ok(None),
         Some(Data::Hash(hash)) => Ok(Some(hash)),
@@ -23,16 +23,16 @@ fn value(hash: Option<&Hash>, field: &[u8]) -> Value {
     hash.and_then(|hash| hash.get(field)).map_or(Value::Nil, |value| bulk(value))
 }
 
-pub(super) fn hget(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn hget(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(value(find(state, words[0])?.as_deref(), words[1]))
 }
 
-pub(super) fn hmget(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn hmget(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let hash = find(state, words[0])?;
     Ok(Value::Array(words[1..].iter().map(|field| value(hash.as_deref(), field)).collect()))
 }
 
-pub(super) fn hdel(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn hdel(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let Some(hash) = find(state, words[0])? else { return Ok(count(0)) };
     let removed = words[1..].iter().filter(|field| hash.remove(**field).is_some()).count();
     if hash.is_empty() {
@@ -41,7 +41,7 @@ pub(super) fn hdel(state: &mut State, words: &[&[u8]]) -> Reply {
     Ok(count(removed))
 }
 
-pub(super) fn hscan(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn hscan(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     // Redis does not read the options for a key that is missing.
     let hash = find(state, words[0])?;
     let (hash, words) = (hash.as_deref(), &words[1..if hash.is_some() { words.len() } else { 2 }]);
@@ -49,7 +49,7 @@ pub(super) fn hscan(state: &mut State, words: &[&[u8]]) -> Reply {
     walk(fields, words, |field| [bulk(field), value(hash, field)])
 }
 
-pub(super) fn hset(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn hset(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let (pairs, []) = words[1..].as_chunks() else { return Err(wrong_arity("hset")) };
     let fill = |hash: &mut Hash| {
         let before = hash.len();

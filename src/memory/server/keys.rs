@@ -4,24 +4,24 @@ use redis::Value;
 
 use super::keyspace::Data;
 use super::reply::{Reply, SYNTAX, bulk, count, status};
-use super::state::State;
+use super::state::ServerState;
 use super::{glob, hashing, number};
 
-pub(super) fn del(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn del(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(count(words.iter().filter(|key| state.keys.remove(key)).count()))
 }
 
-pub(super) fn exists(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn exists(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(count(words.iter().filter(|key| state.keys.get(key).is_some()).count()))
 }
 
-pub(super) fn pttl(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn pttl(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let now = state.keys.now();
     let expiry = state.keys.get(words[0]).map(|entry| entry.expiry);
     Ok(Value::Int(expiry.map_or(-2, |expiry| expiry.map_or(-1, |expiry| expiry - now))))
 }
 
-pub(super) fn pexpire(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn pexpire(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     if let Some(option) = words.get(2) {
         return Err(format!("ERR Unsupported option {}", String::from_utf8_lossy(option)).into());
     }
@@ -36,7 +36,7 @@ pub(super) fn pexpire(state: &mut State, words: &[&[u8]]) -> Reply {
     Ok(count(1))
 }
 
-pub(super) fn type_of(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn type_of(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(status(match state.keys.get(words[0]).map(|entry| &entry.data) {
         None => "none",
         Some(Data::String(_)) => "string",
@@ -45,7 +45,7 @@ pub(super) fn type_of(state: &mut State, words: &[&[u8]]) -> Reply {
     }))
 }
 
-pub(super) fn flushall(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn flushall(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     if !is_flush_mode(words) {
         return Err(SYNTAX);
     }
@@ -62,13 +62,13 @@ pub(super) fn is_flush_mode(options: &[&[u8]]) -> bool {
 }
 
 /// Lists the keys in order of their bytes.
-pub(super) fn keys(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn keys(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let mut keys: Vec<_> = state.keys.names().filter(|key| glob::matches(words[0], key)).collect();
     keys.sort_unstable();
     Ok(Value::Array(keys.into_iter().map(bulk).collect()))
 }
 
-pub(super) fn scan(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn scan(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     walk(state.keys.names(), words, |key| [bulk(key)])
 }
 

@@ -32,11 +32,11 @@ use self::commands::{Action, SentBy};
 use self::keyspace::Keyspace;
 use self::reply::Reply;
 use self::scripts::Scripts;
-use self::state::Shared;
+use self::state::SharedState;
 
 /// One server. Time stands still during a command, a script included.
 pub(crate) struct Server {
-    state: Shared,
+    state: SharedState,
     scripts: Scripts,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct Snapshot(Keyspace);
 
 impl Server {
     pub(crate) fn new() -> mlua::Result<Server> {
-        let state = Shared::default();
+        let state = SharedState::default();
         Ok(Server { scripts: Scripts::new(&state)?, state })
     }
 
@@ -68,7 +68,7 @@ impl Server {
         state.begin(now);
         let (action, arguments) = commands::admit(&mut state, words, SentBy::Client)?;
         match action {
-            Action::Data(run) => run(&mut state, arguments),
+            Action::Data(handler) => handler(&mut state, arguments),
             Action::Script(verb) => {
                 // The state is unlocked first, because the script's commands lock it themselves.
                 drop(state);

@@ -1,9 +1,9 @@
 //! Numbers as Redis reads and prints them.
 
-use super::reply::Error;
+use super::reply::ErrorText;
 
 /// Reads an integer, which Redis accepts only in its shortest spelling.
-pub(super) fn integer(word: &[u8]) -> Result<i64, Error> {
+pub(super) fn integer(word: &[u8]) -> Result<i64, ErrorText> {
     let value = match word {
         b"0" => Some(0),
         [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => parse(word),
@@ -18,7 +18,7 @@ pub(super) fn float(word: &[u8]) -> Option<f64> {
 }
 
 /// Reads a number as [`float`] does, but refuses one that overflows or underflows.
-pub(super) fn score(word: &[u8]) -> Result<f64, Error> {
+pub(super) fn score(word: &[u8]) -> Result<f64, ErrorText> {
     let mut mantissa = word.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
     float(word)
         .filter(|&value| {

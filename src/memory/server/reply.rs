@@ -5,16 +5,16 @@ use std::borrow::Cow;
 use redis::Value;
 
 /// An error's code and text.
-pub(super) type Error = Cow<'static, str>;
+pub(super) type ErrorText = Cow<'static, str>;
 
 /// The result of one command.
-pub(super) type Reply = Result<Value, Error>;
+pub(super) type Reply = Result<Value, ErrorText>;
 
-pub(super) const SYNTAX: Error = Cow::Borrowed("ERR syntax error");
-pub(super) const WRONG_TYPE: Error =
+pub(super) const SYNTAX: ErrorText = Cow::Borrowed("ERR syntax error");
+pub(super) const WRONG_TYPE: ErrorText =
     Cow::Borrowed("WRONGTYPE Operation against a key holding the wrong kind of value");
 
-pub(super) fn wrong_arity(command: &str) -> Error {
+pub(super) fn wrong_arity(command: &str) -> ErrorText {
     format!("ERR wrong number of arguments for '{command}' command").into()
 }
 

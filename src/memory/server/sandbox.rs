@@ -8,7 +8,7 @@ use mlua::{Function, Lua, LuaOptions, MultiValue, RegistryKey, StdLib, Table};
 use redis::Value;
 
 use super::reply::Reply;
-use super::state::Shared;
+use super::state::SharedState;
 use super::{commands, convert, reply};
 
 /// Redis compiles a script under this name, which appears in its errors.
@@ -25,7 +25,7 @@ pub(super) struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn new(state: &Shared) -> mlua::Result<Sandbox> {
+    pub(super) fn new(state: &SharedState) -> mlua::Result<Sandbox> {
         let lua = Lua::new_with(StdLib::MATH | StdLib::STRING | StdLib::TABLE, LuaOptions::new())?;
         lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().pause(GC_PAUSE)));
         let mut bridge = Bridge::new(state);
@@ -68,13 +68,13 @@ impl Sandbox {
 /// The link that takes a script's commands to the server. It reuses its buffers from one command to
 /// the next.
 struct Bridge {
-    state: Shared,
+    state: SharedState,
     bytes: Vec<u8>,
     words: Vec<Range<usize>>,
 }
 
 impl Bridge {
-    fn new(state: &Shared) -> Bridge {
+    fn new(state: &SharedState) -> Bridge {
         Bridge { state: state.clone(), bytes: Vec::new(), words: Vec::new() }
     }
 

@@ -4,12 +4,12 @@ use mlua::RegistryKey;
 use redis::Value;
 
 use super::commands::ScriptVerb;
-use super::reply::{Error, Reply};
+use super::reply::{ErrorText, Reply};
 use super::sandbox::Sandbox;
-use super::state::Shared;
+use super::state::SharedState;
 use super::{keys, number};
 
-const NO_SCRIPT: Error = Error::Borrowed("NOSCRIPT No matching script. Please use EVAL.");
+const NO_SCRIPT: ErrorText = ErrorText::Borrowed("NOSCRIPT No matching script. Please use EVAL.");
 
 /// A script that has been compiled.
 struct Script {
@@ -28,7 +28,7 @@ pub(super) struct Scripts {
 }
 
 impl Scripts {
-    pub(super) fn new(state: &Shared) -> mlua::Result<Scripts> {
+    pub(super) fn new(state: &SharedState) -> mlua::Result<Scripts> {
         Ok(Scripts { sandbox: Sandbox::new(state)?, known: Vec::new() })
     }
 
@@ -54,27 +54,27 @@ impl Scripts {
     fn eval(
         &mut self,
         words: &[&[u8]],
-        place_of: impl FnOnce(&mut Scripts, &[u8]) -> Result<usize, Error>,
+        index_of: impl FnOnce(&mut Scripts, &[u8]) -> Result<usize, ErrorText>,
     ) -> Reply {
         let count = usize::try_from(number::integer(words[1])?);
         let (keys, arguments) = words[2..]
             .split_at_checked(count.or(Err("ERR Number of keys can't be negative"))?)
             .ok_or("ERR Number of keys can't be greater than number of args")?;
-        let place = place_of(self, words[0])?;
-        let Script { function, digest, .. } = &self.known[place];
+        let index = index_of(self, words[0])?;
+        let Script { function, digest, .. } = &self.known[index];
         let reply = self.sandbox.run(function, digest, keys, arguments);
         reply.map_err(|error| format!("ERR {}", message(error)).into())
     }
 
-    fn find(&self, digest: &[u8]) -> Result<usize, Error> {
+    fn find(&self, digest: &[u8]) -> Result<usize, ErrorText> {
         let is_it = |script: &Script| script.digest.as_bytes().eq_ignore_ascii_case(digest);
         self.known.iter().position(|script| script.is_loaded && is_it(script)).ok_or(NO_SCRIPT)
     }
 
-    fn load(&mut self, source: &[u8]) -> Result<usize, Error> {
-        if let Some(place) = self.known.iter().position(|known| known.source.as_bytes() == source) {
-            self.known[place].is_loaded = true;
-            return Ok(place);
+    fn load(&mut self, source: &[u8]) -> Result<usize, ErrorText> {
+        if let Some(index) = self.known.iter().position(|known| known.source.as_bytes() == source) {
+            self.known[index].is_loaded = true;
+            return Ok(index);
         }
         let refuse = |cause| format!("ERR Error compiling script (new function): {cause}");
         let text = String::from_utf8(source.to_vec()).map_err(|error| refuse(error.to_string()))?;

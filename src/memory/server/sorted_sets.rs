@@ -4,11 +4,14 @@ use redis::Value;
 
 use super::keyspace::Data;
 use super::number;
-use super::reply::{Error, Reply, SYNTAX, WRONG_TYPE, bulk, count};
+use super::reply::{ErrorText, Reply, SYNTAX, WRONG_TYPE, bulk, count};
 use super::sorted_set::{Bound, Member, SortedSet};
-use super::state::State;
+use super::state::ServerState;
 
-fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut SortedSet>, Error> {
+fn find<'a>(
+    state: &'a mut ServerState,
+    key: &[u8],
+) -> Result<Option<&'a mut SortedSet>, ErrorText> {
     match state.keys.get(key).map(|entry| &mut entry.data) {
         None => Ok(None),
         Some(Data::SortedSet(set)) => Ok(Some(set)),
@@ -16,11 +19,11 @@ fn find<'a>(state: &'a mut State, key: &[u8]) -> Result<Option<&'a mut SortedSet
     }
 }
 
-pub(super) fn zadd(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zadd(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let options = words[1..].iter().take_while(|word| word.eq_ignore_ascii_case(b"xx")).count();
     let (pairs @ [_, ..], []) = words[1 + options..].as_chunks() else { return Err(SYNTAX) };
     let members = pairs.iter().map(|&[score, name]| Ok((name, number::score(score)?)));
-    let members = members.collect::<Result<Vec<_>, Error>>()?;
+    let members = members.collect::<Result<Vec<_>, ErrorText>>()?;
     let only_updates = options > 0;
     let fill = |set: &mut SortedSet| {
         let is_added = |&&(name, score): &&(&[u8], f64)| {
@@ -39,16 +42,20 @@ pub(super) fn zadd(state: &mut State, words: &[&[u8]]) -> Reply {
     Ok(added)
 }
 
-pub(super) fn zrem(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zrem(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     shrink(state, words[0], |set| words[1..].iter().filter(|name| set.remove(name)).count())
 }
 
-pub(super) fn zremrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zremrangebyscore(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let (min, max) = (bound(words[1])?, bound(words[2])?);
     shrink(state, words[0], |set| set.remove_between(min, max))
 }
 
-fn shrink(state: &mut State, key: &[u8], remove: impl FnOnce(&mut SortedSet) -> usize) -> Reply {
+fn shrink(
+    state: &mut ServerState,
+    key: &[u8],
+    remove: impl FnOnce(&mut SortedSet) -> usize,
+) -> Reply {
     let Some(set) = find(state, key)? else { return Ok(count(0)) };
     let removed = remove(set);
     if set.members().is_empty() {
@@ -57,22 +64,22 @@ fn shrink(state: &mut State, key: &[u8], remove: impl FnOnce(&mut SortedSet) -> 
     Ok(count(removed))
 }
 
-pub(super) fn zscore(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zscore(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let found = find(state, words[0])?.and_then(|set| Some(set.members()[set.rank(words[1])?].0));
     Ok(found.map_or(Value::Nil, score))
 }
 
-pub(super) fn zcard(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zcard(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(count(find(state, words[0])?.map_or(0, |set| set.members().len())))
 }
 
-pub(super) fn zrank(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn zrank(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(find(state, words[0])?.and_then(|set| set.rank(words[1])).map_or(Value::Nil, count))
 }
 
-pub(super) fn zrange(state: &mut State, words: &[&[u8]]) -> Reply {
-    let listing = RangeOptions::parse(&words[3..])?;
-    if listing.most != -1 {
+pub(super) fn zrange(state: &mut ServerState, words: &[&[u8]]) -> Reply {
+    let options = RangeOptions::parse(&words[3..])?;
+    if options.most != -1 {
         let text =
             "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX";
         return Err(text.into());
@@ -83,17 +90,17 @@ pub(super) fn zrange(state: &mut State, words: &[&[u8]]) -> Reply {
     let rank = |index: i64| if index < 0 { index + len } else { index };
     let start = rank(first).clamp(0, len);
     let end = rank(last).saturating_add(1).clamp(start, len);
-    Ok(listing.list(&members[start as usize..end as usize]))
+    Ok(options.list(&members[start as usize..end as usize]))
 }
 
-pub(super) fn zrangebyscore(state: &mut State, words: &[&[u8]]) -> Reply {
-    let listing = RangeOptions::parse(&words[3..])?;
+pub(super) fn zrangebyscore(state: &mut ServerState, words: &[&[u8]]) -> Reply {
+    let options = RangeOptions::parse(&words[3..])?;
     let (min, max) = (bound(words[1])?, bound(words[2])?);
     let members = find(state, words[0])?.map_or(&[][..], |set| set.between(min, max));
     // A negative offset skips every member, and a negative count takes every one.
     let size = |number| usize::try_from(number).unwrap_or(usize::MAX);
-    let members = members.get(size(listing.skip)..).unwrap_or_default();
-    Ok(listing.list(members.get(..size(listing.most)).unwrap_or(members)))
+    let members = members.get(size(options.skip)..).unwrap_or_default();
+    Ok(options.list(members.get(..size(options.most)).unwrap_or(members)))
 }
 
 /// The options of a range.
@@ -104,17 +111,17 @@ struct RangeOptions {
 }
 
 impl RangeOptions {
-    fn parse(mut options: &[&[u8]]) -> Result<RangeOptions, Error> {
-        let mut listing = RangeOptions { has_scores: false, skip: 0, most: -1 };
+    fn parse(mut words: &[&[u8]]) -> Result<RangeOptions, ErrorText> {
+        let mut options = RangeOptions { has_scores: false, skip: 0, most: -1 };
         loop {
-            options = match options {
-                [] => return Ok(listing),
+            words = match words {
+                [] => return Ok(options),
                 [option, rest @ ..] if option.eq_ignore_ascii_case(b"withscores") => {
-                    listing.has_scores = true;
+                    options.has_scores = true;
                     rest
                 }
                 [option, skip, most, rest @ ..] if option.eq_ignore_ascii_case(b"limit") => {
-                    (listing.skip, listing.most) = (number::integer(skip)?, number::integer(most)?);
+                    (options.skip, options.most) = (number::integer(skip)?, number::integer(most)?);
                     rest
                 }
                 _ => return Err(SYNTAX),
@@ -136,7 +143,7 @@ fn score(score: f64) -> Value {
 }
 
 /// Reads one end of a range. Unlike a score, it may be empty, start with spaces, or overflow.
-fn bound(word: &[u8]) -> Result<Bound, Error> {
+fn bound(word: &[u8]) -> Result<Bound, ErrorText> {
     let excluded = word.strip_prefix(b"(");
     let score = match excluded.unwrap_or(word) {
         b"" => 0.0,

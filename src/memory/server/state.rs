@@ -8,7 +8,7 @@ use super::keyspace::Keyspace;
 
 /// The server's data, its channels, and the faults that a test has set.
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ServerState {
     pub(super) now: Duration,
     pub(super) keys: Keyspace,
     pub(super) channels: Channels,
@@ -22,7 +22,7 @@ pub(super) struct State {
     pub(super) has_written: bool,
 }
 
-impl State {
+impl ServerState {
     /// Starts a client's command.
     pub(super) fn begin(&mut self, now: Duration) {
         self.now = now;
@@ -33,10 +33,10 @@ impl State {
 
 /// The state, as the server and its Lua callbacks share it. They never want it at once.
 #[derive(Clone, Default)]
-pub(super) struct Shared(Arc<Mutex<State>>);
+pub(super) struct SharedState(Arc<Mutex<ServerState>>);
 
-impl Shared {
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+impl SharedState {
+    pub(super) fn lock(&self) -> MutexGuard<'_, ServerState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

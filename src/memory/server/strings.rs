@@ -5,9 +5,9 @@ use redis::Value;
 use super::keyspace::Data;
 use super::number;
 use super::reply::{Reply, SYNTAX, WRONG_TYPE, bulk};
-use super::state::State;
+use super::state::ServerState;
 
-pub(super) fn get(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn get(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     match state.keys.get(words[0]).map(|entry| &entry.data) {
         None => Ok(Value::Nil),
         Some(Data::String(value)) => Ok(bulk(value)),
@@ -15,11 +15,11 @@ pub(super) fn get(state: &mut State, words: &[&[u8]]) -> Reply {
     }
 }
 
-pub(super) fn mget(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn mget(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(Value::Array(words.chunks(1).map(|key| get(state, key).unwrap_or(Value::Nil)).collect()))
 }
 
-pub(super) fn set(state: &mut State, words: &[&[u8]]) -> Reply {
+pub(super) fn set(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     let (mut must_exist, mut life) = (None, None);
     let mut options = words[2..].iter();
     while let Some(option) = options.next() {
