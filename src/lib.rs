@@ -33,8 +33,8 @@
 //!
 //! The nodes keep the key only for a limited time, the **lease**, so that a holder that crashes
 //! does not block others for ever. The lease is 30 s by default, and the guard renews it in the
-//! background. Callers that find the lock held wait in **line**, and get it in the order in which
-//! they came.
+//! background. Callers that find the lock held wait in a **queue**, and get it in the order in
+//! which they came.
 //!
 //! Two things may surprise you:
 //!
@@ -45,9 +45,9 @@
 //!   database can refuse a write that comes from an earlier one. Read `docs/guarantees.md` before
 //!   you rely on the lock for that.
 //! - **Connecting to servers that have just started takes up to 30 s.** Such a server may have
-//!   forgotten a lock that is still held, so it grants no new locks for a while. This is its
-//!   [**quarantine**](ClientBuilder::quarantine). If the servers are new and have never held a
-//!   lock, [`ClientBuilder::init`] skips the wait.
+//!   forgotten a lock that is still held, so for a while clients do not count its vote on new
+//!   locks. This is its [**quarantine**](ClientBuilder::quarantine). If the servers are new and
+//!   have never held a lock, [`ClientBuilder::init`] skips the wait.
 //!
 //! # Where to go next
 //!

@@ -65,8 +65,8 @@ pub struct ClientBuilder {
 }
 
 impl Client {
-    /// Connects to 1 to 15 nodes with the default settings. Use an odd number, because an even
-    /// number survives no more failures than one node fewer would.
+    /// Connects to 1 to 15 nodes with the default settings. Use an odd number, because four nodes,
+    /// for example, survive no more failures than three do.
     ///
     /// Each URL is one node. `docs/servers.md` has the details.
     ///
@@ -251,7 +251,9 @@ impl ClientBuilder {
     /// Sets how long one node may take to answer before it counts as down, from 1 ms to an hour.
     /// Default: 500 ms.
     ///
-    /// A call that has its majority does not wait for the other nodes.
+    /// A call that has its majority does not usually wait for the other nodes. The exception is a
+    /// node that the client has not heard from yet or lately, which gets a short time to say
+    /// that another client uses a conflicting list of nodes.
     pub fn node_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.node_timeout = timeout;
         self
@@ -316,8 +318,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Sets an observer that is told what happens to locks and nodes, as for metrics. Default:
-    /// none.
+    /// Sets an observer that is told what happens to locks and nodes, for example to collect
+    /// metrics. Default: none.
     pub fn observer(mut self, observer: impl Observer) -> ClientBuilder {
         self.observer = Some(Arc::new(observer));
         self
@@ -330,12 +332,12 @@ impl ClientBuilder {
         self
     }
 
-    /// Sets whether to leave connecting to the first lock call. Default: `false`.
+    /// Sets whether to put off connecting until the first lock call. Default: `false`.
     ///
     /// If this is on, [`connect`](ClientBuilder::connect) waits neither for the nodes nor for a
     /// quarantine. The first lock call waits for them instead, even if it is a `try_lock`.
-    /// [`wait_out_quarantine`](ClientBuilder::wait_out_quarantine) turns the wait for a quarantine
-    /// off.
+    /// [`wait_out_quarantine(false)`](ClientBuilder::wait_out_quarantine) turns off the wait for a
+    /// quarantine.
     pub fn lazy(mut self, lazy: bool) -> ClientBuilder {
         self.lazy = lazy;
         self
@@ -366,7 +368,8 @@ impl ClientBuilder {
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority can be reached, or if [the
     ///   system refuses](Error::is_system_refusal) threads or random numbers.
     pub fn connect(self) -> Result<Client, Error> {
-        // Without random numbers even reading a URL would panic, because that makes a hash map.
+        // This checks that the system gives random numbers. Reading a URL makes a hash map, which
+        // would panic without them.
         random::new_id().map_err(Error::system)?;
         let nodes = self.nodes.endpoints()?;
         self.connect_to(nodes)
@@ -386,8 +389,8 @@ impl ClientBuilder {
     /// another node has lost data.
     pub fn init(self) -> Result<Client, Error> {
         let client = self.lazy(true).connect()?;
-        // `init` finds locks by their witnesses, so one that has none is found only by a search for
-        // its key. An ACL may deny that search, which is no reason to fail.
+        // The protocol's `init` finds held locks by their witnesses, so this scan is needed to find
+        // a lock that has no witness. Its error is ignored, because an ACL may deny scans.
         let held = client.scan_with_limit("*", 0, |_| ()).map(|it| it.locks).unwrap_or_default();
         if let Some(status) =
             held.iter().find(|status| status.holders().iter().any(|it| !it.is_foreign()))
@@ -412,6 +415,7 @@ impl ClientBuilder {
         Ok(client)
     }
 
+    /// Connects to endpoints that are already made. The memory store uses this, as it has no URL.
     pub(crate) fn connect_to(self, nodes: Vec<Endpoint>) -> Result<Client, Error> {
         let keys = Keys::new(self.prefix.clone())?;
         if nodes.iter().any(|node| node.is_vote) {
@@ -420,6 +424,8 @@ impl ClientBuilder {
         self.start(keys, nodes)
     }
 
+    /// Checks the settings and starts the client's threads. Unless the client is lazy, this then
+    /// waits for a majority of the nodes.
     pub(super) fn start(self, keys: Keys, nodes: Vec<Endpoint>) -> Result<Client, Error> {
         let settings = Settings {
             keys,

@@ -125,9 +125,9 @@ impl Client {
         self.0.shutdown.cancel();
     }
 
-    /// Does a [`shutdown`](Client::shutdown), delivers the releases that are still queued, and ends
-    /// the client's threads. Call it before the process exits if the client is never dropped, as
-    /// when it is in a `static`.
+    /// Calls [`shutdown`](Client::shutdown), delivers the releases that are still outstanding, and
+    /// ends the client's threads. Call it before the process exits if the client is never dropped,
+    /// as when it is in a `static`.
     ///
     /// A guard that is still held counts as lost. Its key is left to expire, because its work may
     /// still be running. This waits at most the connect timeout plus three node timeouts.

@@ -36,7 +36,8 @@ impl Client {
                 Ok(Some(tried)) => tried,
                 Err(fault) => (false, Err(NodeError::new(report.node.as_str().into(), fault))),
             };
-            // The trial has counters of its own, so only the report shows what is wrong with the real ones.
+            // The report's error stays even if the trial has passed. The trial uses fencing
+            // counters of its own, so it would not notice that the real ones are damaged.
             let error = outcome.err().or(report.error);
             NodeReport { is_balanced, passed_trial: error.is_none(), error, ..report }
         };
@@ -50,8 +51,8 @@ impl Client {
         let keys = engine.quorum.nodes[node].keys.for_trial(Uuid::new_v4());
         let marks = Marks::leave(engine, node, &keys);
         let name = || engine.endpoints[node].name.clone();
-        // A trial would prove nothing here, because it would pass or fail by whichever server the
-        // load balancer picks.
+        // If the address sometimes leads to a replica, a trial would prove nothing. Its result
+        // would depend on which server the load balancer picks.
         if marks.met_a_replica {
             let cause =
                 "is a replica on some connections: its address must lead to the primary alone";
@@ -71,8 +72,8 @@ impl Client {
     fn try_lock_on(&self, node: usize, keys: Keys) -> Result<(), Error> {
         let engine = &self.0.running.engine;
         let settings = &engine.quorum.settings;
-        // The trial's keys are new, which must not start a quarantine. The report already says
-        // whether the node's real data is in one.
+        // The restart policy is off, because the trial's keys are new and would look like lost
+        // data. The report already says whether the node is really in quarantine.
         let client = Client::builder([""; 0])
             .restart_policy(RestartPolicy::Off)
             .connect_timeout(settings.connect_timeout)
@@ -89,8 +90,8 @@ impl Client {
     }
 }
 
-/// A retry policy that releases the trial's holder once the waiter has taken a place in the queue and
-/// has been refused again. The trial thereby uses the commands for waiting too.
+/// A retry policy that releases the trial's holder once the waiter has taken a place in the queue
+/// and has been refused again. That makes the trial test the commands for waiting too.
 struct ReleaseOnceQueued(Mutex<Option<LockGuard>>);
 
 impl RetryPolicy for ReleaseOnceQueued {

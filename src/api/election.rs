@@ -54,7 +54,8 @@ pub struct Leadership {
 #[must_use = "nothing is observed until it is iterated"]
 pub struct Leaders {
     election: Election,
-    /// This is the last item that was given, in which `None` means that nobody led.
+    /// This is `None` until the first answer has been given. `Some(None)` means that the last
+    /// answer was that nobody leads.
     last: Option<Option<Leader>>,
     has_ended: bool,
 }
@@ -62,12 +63,13 @@ pub struct Leaders {
 impl Election {
     guard_setters!(lock.settings);
 
-    /// Waits in the queue to become the leader, and then proclaims `value`, which may have up to 1,024
-    /// bytes.
+    /// Waits in the queue to become the leader, and then proclaims `value`, which may have up to
+    /// 1,024 bytes.
     ///
     /// # Errors
-    /// It fails as [`Mutex::lock`](crate::Mutex::lock) does, or with
-    /// [`Lost`](crate::ErrorKind::Lost) if the lead was lost before the value could be proclaimed.
+    /// It fails as [`Mutex::lock`](crate::Mutex::lock) does, or with one of these:
+    /// - [`Lost`](crate::ErrorKind::Lost) if the lead was lost before the value was proclaimed.
+    /// - [`Config`](crate::ErrorKind::Config) if the value is too long.
     pub fn campaign(&self, value: &str) -> Result<Leadership, Error> {
         self.try_campaign_for(value, Duration::MAX)
     }
@@ -96,6 +98,8 @@ impl Election {
         let program = lock.settings.program.take().unwrap_or_else(this_program);
         check_length("the program's name", program.as_bytes(), LONGEST_PROGRAM)?;
         let leadership = Leadership { guard: lock.take(timeout)?, program };
+        // Only a lost lock ends the campaign. If too few nodes answer, we still lead, and the next
+        // renewal delivers the value.
         match leadership.proclaim(value) {
             Err(error) if error.is_lost() => Err(error),
             _ => Ok(leadership),

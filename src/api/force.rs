@@ -40,8 +40,8 @@ impl ForceRelease {
         }
     }
 
-    /// Limits the release to the holder with this [`Holder::id`], so that it never hits one who
-    /// took the lock later. Default: it ends all holders.
+    /// Limits the release to the holder with this [`Holder::id`], so that it never ends a holder
+    /// that took the lock later. Default: it ends all holders.
     pub fn if_holder(mut self, id: impl Into<String>) -> ForceRelease {
         self.holder = Some(id.into());
         self
@@ -68,8 +68,8 @@ impl ForceRelease {
     /// Forces the release, and returns the holders that it ended. The list is empty if the lock was
     /// free, or if its holder was not the one given to [`if_holder`](ForceRelease::if_holder).
     ///
-    /// It also ends the lock's [`leftovers`](crate::Status::leftovers) if nobody holds the lock, or
-    /// if their id was given.
+    /// It also ends the lock's [`leftovers`](crate::Status::leftovers), which are keys on too few
+    /// nodes to hold it. It does so if nobody holds the lock, or if `if_holder` was given their id.
     ///
     /// # Errors
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority answers.

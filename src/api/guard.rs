@@ -159,8 +159,8 @@ impl LockGuard {
         Watch(Arc::clone(&self.held))
     }
 
-    /// Calls `callback` once when the lock is lost, or if it is lost already. A normal release does
-    /// not call it.
+    /// Calls `callback` once when the lock is lost, or straight away if it is lost already. A
+    /// normal release does not call it.
     ///
     /// A client runs its callbacks one at a time, on a thread that does nothing else.
     pub fn on_lost(&self, callback: impl FnOnce(Error) + Send + 'static) {
@@ -200,7 +200,8 @@ impl LockGuard {
         block_on(hand_over(&self.held.lease, self.handle.quorum()))
     }
 
-    /// Releases the lock after work that has come to its end, and fails only if it had been lost.
+    /// Releases the lock once the user's work has returned. It fails only if the lock was lost. If
+    /// too few nodes confirm the release, that is just logged, because the work was still safe.
     pub(crate) fn finish(self) -> Result<(), Error> {
         quietly(self.handle.quorum(), block_on(self.releasing(true)))
     }

@@ -24,8 +24,7 @@ impl Client {
         survey::status(&self.0.running.engine, name.as_ref())
     }
 
-    /// Reports what [`status`](Client::status) does, more cheaply, for a caller that asks again and
-    /// again.
+    /// Reports the same as [`status`](Client::status), but more cheaply, so it suits polling.
     ///
     /// It uses the client's own connections, and leaves out a node that is known to be down. Once a
     /// majority has answered, it waits up to 100 ms for the others.
@@ -52,8 +51,8 @@ impl Client {
         Ok(found)
     }
 
-    /// Lists what [`list`](Client::list) does, and also the names that are not held but have
-    /// [`leftovers`](Status::leftovers), or that cannot be read because of an
+    /// Lists the same locks as [`list`](Client::list), and also the names that are not held but
+    /// have [`leftovers`](Status::leftovers), or that cannot be read because of an
     /// [`overwritten_key`](Status::overwritten_key).
     ///
     /// After each page of keys, it calls `progress` with the number that have matched so far.
@@ -68,8 +67,8 @@ impl Client {
         Ok(self.scan_with_limit(pattern, usize::MAX, progress)?.locks)
     }
 
-    /// Lists what [`scan`](Client::scan) does, but can leave out other programs' keys. That is much
-    /// quicker on a server that also holds a cache.
+    /// Lists the same as [`scan`](Client::scan), but can leave out other programs' keys. That is
+    /// much quicker on a server that also holds a cache.
     ///
     /// Any key with an expiry may be another library's lock. If a node has more than `most_foreign`
     /// such keys, they are all left out. Quorumlock's own locks are always listed.
@@ -86,8 +85,9 @@ impl Client {
     }
 
     /// Copies to each node what it lacks: the locks that a majority has, the highest fencing
-    /// counters, and the jobs' records. Clients that are in use do this by themselves. If there are
-    /// none during a rolling restart, call this after each server is back.
+    /// counters, and the jobs' records. Clients that are in use do this by themselves, which is
+    /// called healing. If no client is in use while you restart the servers one by one, call this
+    /// after each server is back.
     ///
     /// It is safe while the locks are in use, and it shortens no quarantine. It copies only what is
     /// under this client's prefix, and nothing that another program wrote.

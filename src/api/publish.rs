@@ -1,8 +1,8 @@
 //! Replacing a file in a way that a paused holder cannot spoil.
 //!
-//! Checking the lock and then renaming the file is not enough, because the process may pause between
-//! the two. So each holder makes a folder that is named for its fencing token, which is called its
-//! *mark*. It writes the new file there first, and then renames that *staged* file to the target:
+//! Checking the lock and then renaming the file is not enough, because the process may pause
+//! between the two. So each holder makes a *mark*, which is a folder named after its fencing token.
+//! It writes the new file there first, and then renames that *staged* file to the target:
 //!
 //! ```text
 //! report.csv                     the target
@@ -10,10 +10,10 @@
 //! .report.csv.tokens/1700/UUID   its staged file, until the rename
 //! ```
 //!
-//! A holder first creates its staged file, then refuses if it sees a mark with a larger token, and then
-//! removes the marks with smaller ones. Of two holders, at least one therefore sees the other. Either
-//! the earlier one refuses, or the later one removes the earlier one's staged file, which leaves the
-//! earlier one nothing to rename.
+//! A holder first creates its staged file, then refuses if it sees a mark with a larger token, and
+//! then removes the marks with smaller ones. Of two holders, at least one therefore sees the other.
+//! Either the earlier one refuses, or the later one removes the earlier one's staged file, which
+//! leaves the earlier one nothing to rename.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -119,7 +119,8 @@ pub fn publish(
     target: impl AsRef<Path>,
 ) -> Result<(), PublishError> {
     let (source, target) = (source.as_ref(), target.as_ref());
-    // Bad arguments are found before the mark is made, so that they shut no earlier holder out.
+    // The arguments are checked before the mark is made. Otherwise a call that cannot succeed would
+    // still stop earlier holders from publishing.
     let (mut contents, source_metadata) = open_source(source).map_err(cannot("read", source))?;
     let tokens = TokenFolder::beside(target).map_err(cannot("replace", target))?;
     let replaced = replaced_file(target).map_err(cannot("replace", target))?;
@@ -154,7 +155,8 @@ pub fn publish(
     }
 }
 
-/// The folder beside a target that has a mark for each holder that is publishing, or was the last to.
+/// The folder `.NAME.tokens` beside a target. It has the mark of the holder that published last,
+/// and of each holder that is publishing now.
 struct TokenFolder<'a> {
     target: &'a Path,
     /// The folder that the target is in.
@@ -217,7 +219,8 @@ impl TokenFolder<'_> {
     fn remove_marks(&self, is_outdated: impl Fn(u64) -> bool) -> Result<(), PublishError> {
         for mark in self.list()?.into_iter().filter(|mark| is_outdated(*mark)) {
             let folder = self.mark(mark);
-            // Whoever has staged a file there since it was emptied will see a larger mark, and refuse.
+            // The folder is not empty if its holder has just staged a file there. That is harmless,
+            // because that holder will next see a mark with a larger token, and refuse.
             let harmless = [ErrorKind::NotFound, ErrorKind::DirectoryNotEmpty];
             match fs::remove_dir_all(&folder) {
                 Err(error) if harmless.contains(&error.kind()) => {}
@@ -265,7 +268,8 @@ fn create_staged(
 ) -> io::Result<File> {
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
-    // The permissions of a pipe say nothing about its contents.
+    // If the source is a pipe, its permissions are not copied, because they say nothing about who
+    // may read the contents.
     let model = replaced.or(source.is_file().then_some(source));
     let mode = model.map_or(0o666, |model| model.mode() & 0o777);
     let file = File::options().write(true).create_new(true).mode(mode).open(staged)?;
@@ -302,7 +306,8 @@ fn share_like(folder: &Path, parent: &Metadata) -> io::Result<()> {
     // shared.
     let is_sticky = parent.mode() & 0o1000 != 0;
     let opened = File::open(folder)?;
-    // Another user may have put a link in its place by now.
+    // Another user may have replaced the folder with a link by now, so we check that what we have
+    // opened is the folder itself.
     let (found, named) = (opened.metadata()?, fs::symlink_metadata(folder)?);
     if !is_sticky && named.is_dir() && (found.dev(), found.ino()) == (named.dev(), named.ino()) {
         set_owner_and_mode(&opened, parent, parent.mode() & 0o2777 | 0o700);

@@ -9,9 +9,9 @@ use std::time::Duration;
 /// One policy serves any number of calls at once, so it is told how far each call has got. The
 /// deadline of `try_lock_for` or `try_lock_until` cuts any pause short.
 ///
-/// The nodes wake a waiter when its turn comes, so it may win the lock in the middle of a pause. As
-/// long as it can be woken, there is no need to ask: an attempt that falls due sends nothing and
-/// just counts as failed. Only the last attempt is always sent.
+/// The nodes wake a waiter when its turn comes, so it may win the lock in the middle of a pause. A
+/// waiter that can be woken does not need to poll. So when its pause ends, it sends no request, and
+/// just counts one more failed attempt. The last attempt before it gives up is always sent.
 ///
 /// ```
 /// use std::time::Duration;

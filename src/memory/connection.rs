@@ -30,7 +30,7 @@ pub(super) struct MemoryNode {
     origin: (Duration, Moment),
 }
 
-/// The maker of connections to the node. While it is cut, they all fail.
+/// Opens connections to the node. While `is_cut` is true, they all fail.
 #[derive(Clone)]
 pub(super) struct Dialer {
     pub(super) node: Arc<Mutex<MemoryNode>>,

@@ -20,7 +20,7 @@
 #[cfg(all(test, unix))]
 mod conformance;
 mod connection;
-#[allow(dead_code, reason = "the simulator includes it too, and makes it fail in more ways")]
+#[allow(dead_code, reason = "the simulator and the tests use more of it than the store does")]
 mod server;
 mod store;
 

@@ -48,6 +48,7 @@ impl Store {
     /// It panics if there is no memory for the store's Lua interpreter.
     pub fn new() -> Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
+        // The voucher says that the server is new, as `init` does, so that it needs no quarantine.
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
         let node = Mutex::new(MemoryNode::new(server));
         Store {
@@ -93,8 +94,8 @@ impl Store {
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
-        // The guards are marked as lost before the key is deleted, so that none is valid beside its
-        // successor.
+        // The guards are marked as lost before the key is deleted, so that none is still valid
+        // when the next holder gets the lock.
         let ids: Vec<_> = holders.iter().filter_map(Holder::value).map(|value| value.id).collect();
         let engines: Vec<_> = lock(&self.clients).iter().filter_map(Weak::upgrade).collect();
         for engine in engines {

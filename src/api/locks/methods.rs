@@ -5,8 +5,8 @@ use std::any::type_name;
 use crate::protocol::error::Error;
 use crate::protocol::lease::terms::Terms;
 
-/// Refuses work that returns a `Result` if only a success may keep the lock. `with_lock` takes work of
-/// any type and cannot look into its value, so it would count an `Err` as a success.
+/// Refuses work that returns a `Result` if the lock has `min_hold_on_success`. `with_lock` takes
+/// work of any type and cannot look into its value, so it would count an `Err` as a success.
 pub(super) fn refuse_hidden_failure<T>(terms: &Terms) -> Result<(), Error> {
     let without_parameters = |name: &'static str| name.split('<').next();
     let is_result =
@@ -139,18 +139,19 @@ macro_rules! lock_methods {
     ($what:literal: $lock:ident, $try:ident, $try_for:ident, $try_until:ident, $with:ident, $try_with:ident, $try_with_for:ident, $try_with_until:ident -> $guard:ty = $take:expr) => {
         #[doc = concat!("Waits in the queue for ", $what, ", and returns its guard.")]
         ///
-        /// It waits for as long as the [retry policy](Self::retry) allows, which by default is for ever.
+        /// It waits for as long as the [retry policy](Self::retry) allows, which by default is for
+        /// ever.
         ///
         /// # Errors
         /// - [`Busy`](crate::ErrorKind::Busy) if the retry policy gave up.
-        /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority of the nodes could vote
-        ///   for the client's outage timeout. It comes at once if waiting cannot help, as with a
-        ///   wrong password. A [quarantine](crate::ClientBuilder::quarantine) is no outage, so the
-        ///   call waits until that is over.
+        /// - [`Unavailable`](crate::ErrorKind::Unavailable) if the client's outage timeout has
+        ///   passed with no majority of the nodes able to vote. It comes at once if waiting cannot
+        ///   help, as with a wrong password. A [quarantine](crate::ClientBuilder::quarantine) does
+        ///   not count as an outage, so the call waits until that is over.
         /// - [`Cancelled`](crate::ErrorKind::Cancelled) if the [token](Self::cancel_on) was
         ///   cancelled, or the client was shut down.
-        /// - [`Config`](crate::ErrorKind::Config) if the name or a setting is bad, or if the client's
-        ///   list of nodes conflicts with another client's.
+        /// - [`Config`](crate::ErrorKind::Config) if the name or a setting is bad, or if the
+        ///   client's list of nodes conflicts with another client's.
         pub fn $lock(&self) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(std::time::Duration::MAX)
         }
@@ -160,12 +161,14 @@ macro_rules! lock_methods {
         /// It makes one attempt, and does not wait for a holder to finish. That usually takes one
         /// round trip, but the call has no deadline of its own, and takes longer in these cases:
         ///
-        /// - Nodes that it needs are slow or not yet connected. Each request waits for them for up to
-        ///   the client's connect timeout plus two node timeouts, which is 3 s by default.
-        /// - The refusals show neither a holder with a majority nor a waiter. The vote may only be
-        ///   split between callers that tried at once, so the call waits in the queue until it wins or is
-        ///   sure that the lock is busy. It is sure once the same holder has been in its way for
-        ///   200 ms plus eight round trips, and it stops trying after 10 s.
+        /// - Nodes that it needs are slow or not yet connected. Each request waits for them for up
+        ///   to the client's connect timeout plus two node timeouts, which is 3 s by default.
+        /// - It is the client's first lock. The call waits up to one node timeout to hear from
+        ///   every node.
+        /// - Some nodes refuse, but they show no holder with a majority and no waiter. Several
+        ///   callers may have asked at once and split the votes, so the call waits in the queue
+        ///   until it wins or is sure that the lock is busy. It is sure once the same key has been
+        ///   in its way for 200 ms plus eight round trips, and it stops trying after 10 s.
         /// - The lock is busy, and the votes do not show who holds it. The call then asks the nodes
         ///   for up to 600 ms, so that the error can name the holder.
         /// - It is the first call of a [lazy](crate::ClientBuilder::lazy) client, which waits for a
@@ -174,9 +177,9 @@ macro_rules! lock_methods {
         ///   for the clients of that list to notice.
         ///
         /// # Errors
-        /// The error is [`Busy`](crate::ErrorKind::Busy) if someone else holds the lock or waits for
-        /// it, and [`Unavailable`](crate::ErrorKind::Unavailable) if no majority can vote now, as
-        /// during a quarantine.
+        /// The error is [`Busy`](crate::ErrorKind::Busy) if someone else holds the lock or waits
+        /// for it, and [`Unavailable`](crate::ErrorKind::Unavailable) if no majority can vote now,
+        /// as during a quarantine.
         #[doc = concat!("Otherwise it fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does.")]
         pub fn $try(&self) -> Result<$guard, crate::protocol::error::Error> {
             self.$try_for(std::time::Duration::ZERO)
@@ -185,9 +188,9 @@ macro_rules! lock_methods {
         #[doc = concat!("Waits in the queue for ", $what, ", and gives up after `timeout`.")]
         ///
         #[doc = concat!("A timeout of zero is the same as [`", stringify!($try), "`](Self::", stringify!($try), ").")]
-        /// A short timeout must not fail where that would succeed, so the call can outlast `timeout`.
-        /// Slow nodes get their own timeouts, up to 10 s in all, to answer the first attempt. The call
-        /// also takes the same time as that method to settle a split vote and to name the holder.
+        /// A call with a short timeout should never fail where that method would succeed, so it can
+        /// return after `timeout`. Its first attempt gets up to 10 s for slow nodes to answer. It
+        /// also takes as long as that method to settle a split vote and to find the holder.
         ///
         /// # Errors
         #[doc = concat!("It fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does. When the time is up, it returns the last attempt's error.")]
@@ -208,8 +211,9 @@ macro_rules! lock_methods {
 
         #[doc = concat!("Waits for ", $what, ", runs `work`, and releases the lock even if `work` panics.")]
         ///
-        /// Once `work` has run, its value is always returned, and [`Outcome::held`](crate::Outcome::held)
-        /// says whether the lock lasted. For work that can fail, see [`LockGuard::run`](crate::LockGuard::run).
+        /// Once `work` has run, its value is always returned, and
+        /// [`Outcome::held`](crate::Outcome::held) says whether the lock lasted. For work that can
+        /// fail, see [`LockGuard::run`](crate::LockGuard::run).
         ///
         /// # Errors
         #[doc = concat!("After an error, `work` has not run. It fails as [`", stringify!($lock), "`](Self::", stringify!($lock), ") does, or with one of these:")]

@@ -55,8 +55,8 @@ impl ReentrantMutex {
             return Ok(ReentrantGuard(outer));
         }
         let guard = Rc::new(self.0.take(timeout)?);
-        // This fails only while the thread is ending, when the list is gone and cannot be consulted
-        // anyway.
+        // This fails only while the thread is ending. The list is gone by then, so no later call
+        // could have found the guard in it anyway.
         let _ = HELD.try_with(|held| {
             let mut held = held.borrow_mut();
             held.retain(|(_, guard)| guard.strong_count() > 0);

@@ -12,7 +12,7 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::status::Status;
 use crate::protocol::time::pause;
 
-/// A call that wins its lock within this time is spared the cost of a look at the holders.
+/// A call first asks who holds the lock after this long, so that a short wait costs no request.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LATER_PAUSE: Duration = Duration::from_secs(2);
 

@@ -20,9 +20,11 @@ const DAY: Duration = HOUR.saturating_mul(24);
 /// Days are counted from a Monday, so that seven of them are a week.
 const MONDAY: Date = date(1969, 12, 29);
 
-/// How often a job is due, for [`Once::every`](crate::Once::every). It needs the feature `calendar`.
+/// How often a job is due, for [`Once::every`](crate::Once::every). It needs the feature
+/// `calendar`.
 ///
-/// Days, weeks, months and years begin at midnight in the job's [time zone](crate::Once::time_zone).
+/// Days, weeks, months and years begin at midnight in the job's
+/// [time zone](crate::Once::time_zone).
 ///
 /// ```
 /// use quorumlock::Period;
@@ -49,7 +51,8 @@ enum Dates {
 }
 
 impl Period {
-    /// Makes a period of `count` calendar days, of whatever length summer time gives them.
+    /// Makes a period of `count` calendar days. A day on which summer time begins or ends is
+    /// shorter or longer than 24 hours.
     pub const fn days(count: u32) -> Period {
         Period(Length::Dates(Dates::Days(count)))
     }
@@ -176,7 +179,8 @@ mod tests {
     use super::*;
     use crate::protocol::once::job::Job;
 
-    /// Summer time begins at midnight in some of these, and shifts the clock by 30 minutes or two hours in others.
+    /// Summer time begins at midnight in some of these, and shifts the clock by 30 minutes or two
+    /// hours in others.
     const ZONES: [&str; 8] = [
         "Europe/London",
         "America/New_York",
@@ -206,7 +210,7 @@ mod tests {
         }
     }
 
-    /// The days of 2031 on which a job that is tried at each midnight in Tokyo runs.
+    /// Tries a job at each midnight of 2031 in Tokyo, and returns the days on which it runs.
     fn days_run(period: &str) -> Vec<Date> {
         let mut fleet = Fleet::new(period, "asia/tokyo");
         let days = date(2031, 1, 1).series(jiff::Span::new().days(1)).take(365);

@@ -19,13 +19,14 @@ use crate::protocol::once::each::Each;
 use crate::protocol::once::job::Job;
 use crate::runtime::blocking::block_on;
 
-/// An iterator over the runs that fall to this worker, from a list of jobs that other workers go
-/// through too. [`Client::once_each`](crate::Client::once_each) makes one.
+/// An iterator over a list of jobs that other workers go through too. It gives a run for each job
+/// that this worker is to do. [`Client::once_each`](crate::Client::once_each) makes one.
 ///
 /// It skips the jobs that are done, and at first also those that other workers hold. At the end of
 /// the list it returns to the held ones, and waits until each has succeeded or can be taken over.
-/// It never gives the same job twice. It locks ahead only as many jobs as it will give within a few
-/// round trips, and dropping it frees those.
+/// It never gives the same job twice. To save round trips, it takes the locks of some jobs in
+/// advance, but only as many as it expects to give within a few round trips. Dropping the iterator
+/// releases those locks.
 ///
 /// A bad name, a damaged record or a job that is out of attempts gives an error for that item, and
 /// the other items follow. An outage that outlasts the client's outage timeout, a cancellation or a
@@ -42,7 +43,7 @@ pub struct OnceEach<I> {
     /// This is `LIST:` if the list has a name, and is put before each item.
     list: Vec<u8>,
     progress: Progress,
-    /// It is made only when the first item is asked for, because that moment decides the period.
+    /// This is made only when the first item is asked for, because that moment decides the period.
     each: Option<Each<LockGuard>>,
     has_bad_setting: bool,
 }
@@ -65,8 +66,8 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         }
     }
 
-    /// Gives the list a name. Each item is then done under the name `LIST:ITEM`, so that other lists
-    /// may have the same items.
+    /// Gives the list a name. Each item is then done under the name `LIST:ITEM`, so that other
+    /// lists may have the same items.
     pub fn named(mut self, list: impl AsRef<[u8]>) -> Self {
         self.job.list_length = Some(list.as_ref().len());
         self.list = [list.as_ref(), b":"].concat();
@@ -79,7 +80,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         self.progress.clone()
     }
 
-    /// Calls `work` for each item that falls to this worker, and records each result. It works on
+    /// Calls `work` for each item that this worker is to do, and records each result. It works on
     /// `threads` items at once, which may be from 1 to 1,024.
     ///
     /// An item that fails is tried again after the others, until it is out of

@@ -10,9 +10,10 @@ macro_rules! job_setters {
         /// job is done only once.
         ///
         /// Periods are counted from 1970 in UTC, by the nodes' clocks. A run belongs to the period
-        /// in which its call began. A call that comes just before a period begins, by under 30 s
-        /// and under a tenth of the period, belongs to that coming period. For local days, and for
-        /// weeks and months, use `every`.
+        /// in which its call began. But a host's clock may be a little fast, so a call that comes
+        /// just before a period begins belongs to that coming period. It may be early by up to 30 s
+        /// or a tenth of the period, whichever is less. For local days, and for weeks and months,
+        /// use `every`.
         pub fn per(mut self, period: std::time::Duration) -> Self {
             self.$job.schedule = Some(crate::protocol::once::period::Schedule::Span(period));
             self

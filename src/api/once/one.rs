@@ -45,15 +45,16 @@ impl Once {
 
     /// Begins a run, or returns `None` if the job is done.
     ///
-    /// While another caller runs the job, this waits in the queue as [`Mutex::lock`](crate::Mutex::lock)
-    /// does. It then skips the job if that run succeeded, and takes it over if not.
+    /// While another caller runs the job, this waits in the queue as
+    /// [`Mutex::lock`](crate::Mutex::lock) does. It then skips the job if that run succeeded, and
+    /// takes it over if not.
     ///
     /// # Errors
     /// It fails as [`Mutex::lock`](crate::Mutex::lock) does, or with one of these:
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if too few nodes can give the job's record,
-    ///   or if the record is damaged. Neither ever counts as "not done". Servers with an
-    ///   `allkeys-*` eviction policy and a memory limit may have evicted the record, so they cannot
-    ///   say that a job is not done.
+    ///   or if the record is damaged. The job does not run then, because it may be done already.
+    ///   A server with an `allkeys-*` eviction policy and a memory limit may have evicted the
+    ///   record, so its word that a job is not done does not count.
     /// - [`OutOfAttempts`](crate::ErrorKind::OutOfAttempts) if the job has failed too often.
     pub fn begin(&self) -> Result<Option<Run>, Error> {
         self.try_begin_for(Duration::MAX)

@@ -18,8 +18,8 @@ pub(super) struct Counts {
     pub(super) succeeded: u64,
     pub(super) skipped: u64,
     pub(super) failed: u64,
-    /// This counts the items that the list gave more than once. The other results count each item
-    /// once.
+    /// This counts how often the list has repeated an item. A repeat counts as read, but not as
+    /// succeeded, skipped or failed, so `left` has to subtract it.
     pub(super) repeated: u64,
 }
 

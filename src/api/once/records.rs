@@ -31,7 +31,7 @@ impl Client {
         found.into_iter().collect()
     }
 
-    /// Reads what [`histories`](Client::histories) does, but hands over one job at a time, so it
+    /// Reads the same as [`histories`](Client::histories), but hands over one job at a time, so it
     /// suits any number of jobs. `each` is given a job's name, and its history or the error from
     /// reading that.
     ///

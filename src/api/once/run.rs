@@ -36,8 +36,8 @@ impl Run {
     /// # Errors
     /// - [`Lost`](crate::ErrorKind::Lost) if the lock did not last. The success is still written,
     ///   but another run may have begun.
-    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority could be reached for the
-    ///   client's outage timeout. The job may then run again.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority could be reached before
+    ///   the client's outage timeout had passed. The job may then run again.
     pub fn succeed(self) -> Result<(), Error> {
         block_on(self.succeeding(None))
     }
@@ -118,6 +118,8 @@ impl Run {
         self.run.as_ref().expect("a run that has ended is gone")
     }
 
+    /// Records a success and releases the lock. It is a future, so that a caller can wait for many
+    /// runs at once.
     pub(super) async fn succeeding(mut self, exit_status: Option<i32>) -> Result<(), Error> {
         let run = self.take();
         let quorum = run.guard.handle().quorum();

@@ -1,6 +1,6 @@
 //! Going through a list of jobs on several threads. The caller's thread reads the items. A
-//! dispatcher takes their locks as workers become idle. Each worker does the work of one item at a
-//! time, and records its result.
+//! dispatcher takes their locks as worker threads become idle. Each of those does the work of one
+//! item at a time, and records its result.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -28,16 +28,17 @@ use crate::runtime::blocking::block_on;
 
 const MOST_THREADS: usize = 1024;
 const READ_AHEAD: usize = 1024;
-/// A dispatcher that waits wakes this often, to look for a cancellation and for locks to give back.
+/// While the dispatcher waits, it wakes this often to look for a cancellation, and to release locks
+/// that it took in advance and has not needed yet.
 const TICK: Duration = Duration::from_millis(50);
 
-/// The lock to take for an item of the list. If the item is no valid name, this is the item and its
-/// error.
+/// The lock to take for an item of the list. If the item is not a valid name, this is the item and
+/// its error.
 type Item = Result<Arc<Target>, (Vec<u8>, Error)>;
 /// The user's work for one item.
 type Work<'a> = &'a (dyn Fn(&Run) -> Result<(), Reason> + Sync);
 
-/// What a worker tells the dispatcher about one run.
+/// What a worker thread tells the dispatcher about one run.
 enum WorkResult {
     Succeeded,
     Unfinished(Arc<Target>, WhyUnfinished),
@@ -116,7 +117,7 @@ fn run_worker(to_do: &Receiver<Run>, result_sender: &Sender<WorkResult>, work: W
     }
 }
 
-/// The thread that takes locks for idle workers, and collects their results.
+/// The thread that takes locks for idle worker threads, and collects their results.
 struct Dispatcher<'a> {
     settings: &'a LockSettings,
     job: &'a Job,
@@ -126,7 +127,7 @@ struct Dispatcher<'a> {
     /// ended.
     unread: Option<Receiver<Item>>,
     results: Receiver<WorkResult>,
-    /// This many workers have a run.
+    /// This many worker threads have a run.
     working: usize,
     /// These are the items that were given up. Each valid name keeps its lock's target, so that its
     /// record can be read again at the end.
@@ -190,7 +191,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Tries to begin runs for `idle` workers from the items that have been read so far. It never
+    /// Tries to begin runs for `idle` threads from the items that have been read so far. It never
     /// waits for more items.
     fn step(&mut self, idle: usize) -> Result<Step<LockGuard>, Error> {
         let (unread, mut bad_items) = (&mut self.unread, Vec::new());
@@ -221,7 +222,8 @@ impl Dispatcher<'_> {
         self.working -= 1;
         match result {
             WorkResult::Succeeded => self.progress.change(|counts| counts.succeeded += 1),
-            // An interruption uses up no attempt, so trying again might never end.
+            // If the job has a limit on attempts, a failed item is tried again later. An item that
+            // was interrupted is not, because that uses up no attempt and could repeat for ever.
             WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
                 if self.job.attempts.is_some() && !matches!(reason, Reason::Interrupted(_)) =>
             {

@@ -29,6 +29,8 @@ impl ClientSettings {
     /// nodes are set. There is no default node, because a silent `localhost` would give each host a
     /// lock of its own.
     pub fn builder(&self) -> Result<ClientBuilder, Error> {
+        // This checks that the system gives random numbers, because reading a URL would panic
+        // without them.
         random::new_id().map_err(Error::system)?;
         let given = self.given();
         // `tls_ca` and `tls_insecure` are checked later, because they conflict only if
@@ -50,8 +52,8 @@ impl ClientSettings {
         if self.from_env.contains(&name) { variable(name) } else { name.into() }
     }
 
-    /// Passes on the result of a check of the settings `names`. If it is an error, it is made to
-    /// name the variables that those settings came from.
+    /// Returns `checked`, which is the result of checking the settings `names`. If it is an error,
+    /// the environment variables that those settings came from are put before its message.
     fn name_variables<T>(
         &self,
         names: &[&str],

@@ -57,7 +57,8 @@ pub struct ClientSettings {
     pub min_replicas: Option<u8>,
     /// Pairs for [`ClientBuilder::map_address`], as `announced=reachable` with commas between them.
     pub address_map: Option<String>,
-    /// A PEM file with the certificate authorities to trust. All TLS settings need the feature `tls`.
+    /// A PEM file with the certificate authorities to trust. All TLS settings need the feature
+    /// `tls`.
     pub tls_ca: Option<PathBuf>,
     /// A PEM file with the client's certificate chain.
     pub tls_cert: Option<PathBuf>,
@@ -70,6 +71,7 @@ pub struct ClientSettings {
     /// These are the fields whose variable was found in the environment, so that errors can name
     /// it.
     pub(super) from_env: Vec<&'static str>,
+    /// This is true after `or_env`, so that the error for missing nodes can name `QLOCK_NODES`.
     pub(super) has_read_env: bool,
 }
 
@@ -78,10 +80,13 @@ pub(super) const FORMS_OF_NODES: &[&str] = &["nodes", "nodes_file"];
 pub(super) const FORMS_OF_PASSWORD: &[&str] = &["password", "password_file", "password_command"];
 pub(super) const FORMS_OF_TLS_TRUST: &[&str] = &["tls_ca", "tls_insecure"];
 
+/// Returns the name of a setting's environment variable.
 pub(super) fn variable(name: &str) -> String {
     format!("QLOCK_{}", name.to_ascii_uppercase())
 }
 
+/// Writes `NAMES` and `given` from one list of the fields. It fails to compile if the list misses
+/// a field.
 macro_rules! names {
     ($($field:ident),*) => {
         pub(super) const NAMES: &[&str] = &[$(stringify!($field)),*];

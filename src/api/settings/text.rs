@@ -23,8 +23,8 @@ impl ClientSettings {
         match name {
             "nodes" => self.nodes = Some(whole()?.into()),
             "nodes_file" => self.nodes_file = path(),
-            // A file with Windows line ends would give this host another prefix than the others,
-            // and so locks of its own.
+            // A file with Windows line ends leaves a `\r` at the end of the prefix. This host would
+            // then use other keys than the rest, and would share no lock with them.
             "prefix"
                 if value.as_encoded_bytes().last().is_some_and(|end| b"\r\n".contains(end)) =>
             {
@@ -96,6 +96,7 @@ fn sum_of_terms(mut text: &str) -> Option<Duration> {
     }
 }
 
+/// Returns whether `text` has the unit `M`, which may mean minutes or months.
 pub(in crate::api) fn has_ambiguous_unit(text: &str) -> bool {
     text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M")
 }

@@ -255,7 +255,8 @@ fn batches_do_as_on_a_real_server() {
             random_item(&mut random, claim, now)
         };
         let mut items: Vec<_> = (0..count).map(item).collect();
-        // Each server walks a hash in an order of its own, so a walk that fails halfway proves nothing.
+        // Each server walks a hash in an order of its own. If a denied command stopped the walk
+        // halfway, the two would rightly differ, so no walk is sent then.
         let may_walk = !["HGET", "HSET", "HDEL"].iter().any(|command| pair.denies(command));
         items.retain(|item| may_walk || !matches!(item.operation, Operation::Scan { .. }));
         let preamble = Preamble {

@@ -102,7 +102,8 @@ fn random_command(random: &mut Rng) -> Vec<Vec<u8>> {
             }
         }
     }
-    // A spoilt scan may be a valid one that stops at some page, and pages differ between servers.
+    // Now and then the command is spoilt, but never a scan. A spoilt scan may still be valid and
+    // return only its first page, which differs between servers.
     let spoilt = random.usize(..words.len());
     match random.u8(..30) {
         _ if words[0].ends_with(b"SCAN") => {}

@@ -10,8 +10,9 @@ use crate::memory::server::Server;
 
 /// Lists a real server's keys, and then its time.
 ///
-/// Redis 6.2 has no `PEXPIRETIME`, so there a key's life is read within one millisecond of the clock.
-/// A life of 0 may have ended earlier, so the script waits until that key has surely expired.
+/// Redis 6.2 has no `PEXPIRETIME`, so there the script adds a key's `PTTL` to the time, and repeats
+/// that until it has read both in one millisecond. A `PTTL` of 0 may hide an earlier expiry, so the
+/// script then waits until that key has surely expired.
 pub(super) const DUMP: &str = "
     local function now()
       local time = redis.call('TIME')
@@ -118,7 +119,7 @@ impl Contents {
 
     /// Makes the memory server store this and nothing else.
     pub(super) fn copy_to(&self, server: &mut Server) {
-        // At time 0, a key's life is its expiry.
+        // The commands run at time 0, so that `PEXPIRE` can be given the expiry itself.
         let mut tell = |words: &[&[u8]]| server.command(Duration::ZERO, words);
         tell(&[b"FLUSHALL"]);
         for (Printable(key), entry) in &self.0 {

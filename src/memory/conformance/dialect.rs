@@ -1,4 +1,5 @@
-//! How other servers say what Redis 7.0 says, which is the version that the memory server imitates.
+//! How the replies of other servers differ from those of Redis 7.0, which the memory server
+//! imitates.
 //!
 //! Replies from Redis 7.0 are compared as they are. For any other server, each known wording of an
 //! error and each spelling of a score is brought to one form first.
@@ -51,7 +52,8 @@ impl Dialect {
     /// Returns the request that means to Redis 7.0 what `words` means to this server, if the two
     /// differ.
     pub(super) fn request(self, words: &[Printable]) -> Option<Vec<&[u8]>> {
-        // Valkey takes a bound that starts with a space for no number.
+        // Valkey refuses a bound that starts with a space, and Redis accepts it. So the memory
+        // server is sent a bound that it refuses too.
         let start = command_start(words);
         let is_spoilt = |index| (start + 2..start + 4).contains(&index) && words[index].0 == b" 1";
         let word = |index| if is_spoilt(index) { b"junk" } else { &*words[index].0 };
@@ -85,7 +87,8 @@ impl Dialect {
                 if self == Dialect::Valkey && has_both_faults {
                     text = text.replace(OUT_OF_MEMORY, DENIED);
                 }
-                // What a script is told of a bad command varies so much that only the code is compared.
+                // The error that a script gets for a bad command varies so much between servers
+                // that only its code is compared.
                 if command_start(words) > 0 {
                     text.truncate(text.find(' ').unwrap_or(text.len()));
                 }
@@ -96,7 +99,8 @@ impl Dialect {
     }
 }
 
-/// Returns where the command begins. In `commands.rs`, a script with the key `a` may be put before it.
+/// Returns the index of the command's name in `words`. It is not 0 if `commands.rs` has wrapped the
+/// command in a script, which always has the one key `a`.
 fn command_start(words: &[Printable]) -> usize {
     match words {
         [name, _, _, key, _, ..] if name.0.starts_with(b"EVAL") && key.0 == b"a" => 4,
@@ -108,7 +112,8 @@ fn common_error(text: &str, words: &[Printable]) -> String {
     let text = WORDINGS
         .iter()
         .fold(without_line(text), |text, (from, to)| reworded(&text, from, to).unwrap_or(text));
-    // One word too many is an unknown option to the versions where the command has options.
+    // Newer versions have options for these commands, so they report one word too many as a bad
+    // option. Older ones report a wrong number of arguments.
     match &*words[0].0 {
         b"ZRANK" if words.len() == 4 && text == "ERR syntax error" => {
             "ERR wrong number of arguments for 'zrank' command".into()
@@ -116,7 +121,8 @@ fn common_error(text: &str, words: &[Printable]) -> String {
         b"PEXPIRE" if words.len() == 4 && text.starts_with("ERR Unsupported option") => {
             "ERR wrong number of arguments for 'pexpire' command".into()
         }
-        // Redis 6.2 quotes the arguments in its own way, and Redis 8 announces none if there are none.
+        // Redis 6.2 quotes the arguments in its own way, and Redis 8 leaves out "with args" if the
+        // command has none.
         _ if text.starts_with("ERR unknown command") => text
             .replace(", with args beginning with:", "")
             .replace("`,", "'")

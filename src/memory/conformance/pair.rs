@@ -1,8 +1,9 @@
 //! A real server and a memory server that are sent the same requests.
 //!
-//! The real server reads its clock before and after each request, and the memory server is given the
-//! first reading. If both lie in one millisecond, the two must agree exactly, expiries included.
-//! Otherwise the step proves nothing, and the memory server is given the real one's keys.
+//! The real server reads its clock before and after each request, and the memory server is given
+//! the first reading. If both readings lie in one millisecond, the servers must agree exactly, even
+//! on expiries. Otherwise the request proves nothing, and the real server's keys are copied to the
+//! memory server so that the next request starts from the same data.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -19,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// The two servers under comparison.
 pub(super) struct Pair {
     memory: Server,
-    /// This connection signs in as `tested` for each request, and is otherwise free of the ACL.
+    /// This connection signs in as the user `tested` for each request that is compared. In between
+    /// it is the default user, to whom the ACL denies nothing.
     real: Connection,
     listener: Connection,
     dialect: Dialect,
@@ -59,7 +61,7 @@ impl Pair {
         };
         pair.deny(&[]);
         pair.memory.set_info(Some(cmd("INFO").arg("server").query(&mut pair.real).unwrap()));
-        // The server was vouched for at its start, and the memory server has no such key.
+        // The real server starts with a voucher in a key, which the memory server does not have.
         cmd("FLUSHALL").exec(&mut pair.real).unwrap();
         pair
     }
@@ -69,7 +71,7 @@ impl Pair {
         self.now
     }
 
-    /// Whether the real server is of the version that the memory server imitates.
+    /// Returns whether the real server is of the version that the memory server imitates.
     pub(super) fn is_imitated(&self) -> bool {
         self.dialect == Dialect::Imitated
     }
@@ -139,7 +141,8 @@ impl Pair {
         self.memory.deny(&[]);
         self.memory.set_out_of_memory(false);
 
-        // A script may round the time down or up.
+        // A script may round the time down or up. Both must give the same result all through the
+        // request, so the request must also not begin exactly on a millisecond.
         let just_before = self.now - Duration::from_micros(1);
         if just_before.as_millis() != span.end().as_millis() || span.is_empty() {
             contents.copy_to(&mut self.memory);
@@ -195,7 +198,8 @@ impl Pair {
     }
 }
 
-/// Sorts what each server lists in an order of its own: a page of `HSCAN`, and one of the script's `scan`.
+/// Sorts the pages of `HSCAN` and of the script's `scan`, because each server lists them in an
+/// order of its own.
 fn sort_pages(reply: Value, lists_fields: bool) -> Value {
     let Value::Array(mut items) = reply else { return reply };
     match &mut items[..] {
@@ -219,7 +223,8 @@ fn sort_pages(reply: Value, lists_fields: bool) -> Value {
     Value::Array(items)
 }
 
-/// Moves a time within `span` to its start, and sorts a list of keys.
+/// Removes harmless differences from a reply. Any time within `span` becomes the start of `span`,
+/// and a list of keys is sorted.
 fn normalize(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Value {
     let is_now = |micros| span.contains(&Duration::from_micros(micros));
     let start = Value::Int(span.start().as_micros() as i64);

@@ -8,8 +8,8 @@ use super::reply::{ErrorText, Reply, bulk, status, wrong_arity};
 use super::state::ServerState;
 use super::{hashes, keys, pubsub, sorted_sets, strings};
 
-/// The function that runs a command. It gets the words after the name, and never fewer than the
-/// table says.
+/// The function that runs a command. It gets the words after the command's name. Their number has
+/// been checked against the table, so it can index them.
 type Handler = fn(&mut ServerState, &[&[u8]]) -> Reply;
 
 /// What a command works on: the data, or the scripts.

@@ -1,7 +1,7 @@
 //! Converting values on their way into Lua and out of it.
 //!
-//! Text that is UTF-8 is passed as a Rust string, because an `mlua` handle costs several atomic
-//! operations.
+//! Text that is UTF-8 is passed as a Rust string. That is quicker than making a `LuaString` first,
+//! which costs several atomic operations.
 
 use mlua::{Either, IntoLua, Lua, LuaString, Table, Value as LuaValue};
 use redis::Value;
@@ -9,7 +9,7 @@ use redis::Value;
 use super::number;
 use super::reply::{self, ErrorText, Reply};
 
-/// Tables that nest deeper than this probably hold themselves.
+/// A table that nests deeper than this is refused, because it probably contains itself.
 const DEEPEST: usize = 100;
 
 /// Makes the table `KEYS` or `ARGV`.

@@ -72,8 +72,10 @@ pub(super) fn scan(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     walk(state.keys.names(), words, |key| [bulk(key)])
 }
 
-/// Walks names in order of their hashes. The cursor is the next hash, so a name that stays is
-/// listed once, whatever happens to the others. `words` are the cursor and the options.
+/// Returns one page of `SCAN` or `HSCAN`, for which `words` are the cursor and the options.
+///
+/// Names are listed in order of their hashes, and the cursor is the next hash. So a name that
+/// exists during the whole scan is listed exactly once, even if others are added or deleted.
 pub(super) fn walk<'a, const N: usize>(
     names: impl Iterator<Item = &'a [u8]>,
     words: &[&[u8]],

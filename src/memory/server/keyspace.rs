@@ -3,7 +3,8 @@
 use super::hashing::Map;
 use super::sorted_set::SortedSet;
 
-/// Expired keys are swept out once the keys number twice what the last sweep left, plus this many.
+/// A sweep removes all expired keys. It runs when there are twice as many keys as the last sweep
+/// left, plus this many.
 const SLACK: usize = 32;
 
 /// A key's value, in one of the types that the locks use.

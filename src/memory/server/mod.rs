@@ -34,13 +34,13 @@ use self::reply::Reply;
 use self::scripts::Scripts;
 use self::state::SharedState;
 
-/// One server. Time stands still during a command, a script included.
+/// One server. Its clock stands still while a command or a whole script runs.
 pub(crate) struct Server {
     state: SharedState,
     scripts: Scripts,
 }
 
-/// A server's keys, with their expiries in its wall clock. The default has none.
+/// A copy of a server's keys, whose expiries are times on its wall clock. The default has no keys.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot(Keyspace);
 
@@ -82,7 +82,7 @@ impl Server {
         self.state.lock().channels.subscribe(channel);
     }
 
-    /// Takes a subscriber from the channel, if it has any.
+    /// Removes a subscriber from the channel, if it has any.
     pub(crate) fn unsubscribe(&mut self, channel: &[u8]) {
         self.state.lock().channels.unsubscribe(channel);
     }
@@ -112,13 +112,14 @@ impl Server {
         Snapshot(self.state.lock().keys.clone())
     }
 
-    /// Puts `data` in place of its keys.
+    /// Replaces the server's keys with `data`.
     pub(crate) fn restore(&mut self, data: Snapshot) {
         self.state.lock().keys = data.0;
     }
 
-    /// Starts again from `data`, with no subscribers. The ACL and a lack of memory stay. With
-    /// `keeps_scripts` the scripts stay too, as they can before Redis 7.
+    /// Restarts the server with `data` as its keys, and with no subscribers. Denied commands stay
+    /// denied, and memory that was short stays short. With `keeps_scripts` the loaded scripts stay
+    /// too, as they can before Redis 7.
     pub(crate) fn restart(&mut self, data: Snapshot, keeps_scripts: bool) {
         self.restore(data);
         self.state.lock().channels.unsubscribe_all();

@@ -46,7 +46,8 @@ pub(super) fn text(value: f64) -> String {
     };
     let trim = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_owned();
     match exponent {
-        // From 10^16 up every float is whole, so this has a decimal point.
+        // This prints at least one decimal, so `trim` cannot remove zeros before the point. A float
+        // with the exponent 16 is always whole, and has been printed above.
         -4..16 => trim(&format!("{value:.*}", (16 - exponent) as usize)),
         _ => format!("{}e{exponent:+03}", trim(mantissa)),
     }

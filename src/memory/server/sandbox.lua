@@ -1,4 +1,5 @@
--- What a script sees. It is read-only and has no clock or randomness, so no run affects another.
+-- Makes the globals that a script sees. They are read-only and have no clock or randomness, so a
+-- script does the same each time, whichever scripts ran before it.
 --   arguments: try(word…)      redis.pcall
 --              attempt(word…)  the same, with a second result: whether the reply is an error
 --              line()          the line that the script has reached
@@ -7,7 +8,8 @@
 local try, attempt, line = ...
 local error, pcall, rawget, tostring, type, xpcall = error, pcall, rawget, tostring, type, xpcall
 
--- Redis raises a table, which a Rust function cannot.
+-- This is redis.call. It is written in Lua because Redis raises its errors as tables, which a Rust
+-- function cannot do.
 local function call(...)
   local reply, has_failed = attempt(...)
   if has_failed then
@@ -25,7 +27,7 @@ local function status_reply(message)
   return { ok = message }
 end
 
--- The text of an error table.
+-- Returns the text of an error table, or false for any other value.
 local function text_of(raised)
   local message = type(raised) == 'table' and rawget(raised, 'err')
   return type(message) == 'string' and message
@@ -73,7 +75,8 @@ local function describe(raised)
   return 'ERR ' .. tostring(raised)
 end
 
--- Returns the script's result; or its error, and the line that raised it.
+-- Returns the script's result. If the script fails, this returns its error and the line that
+-- raised it.
 local function run(script, keys, arguments)
   globals.KEYS, globals.ARGV, failed_at = keys, arguments, 0
   local ok, result = xpcall(script, describe)

@@ -65,8 +65,7 @@ impl Sandbox {
     }
 }
 
-/// The link that takes a script's commands to the server. It reuses its buffers from one command to
-/// the next.
+/// Passes a script's commands to the server. It reuses its buffers from one command to the next.
 struct Bridge {
     state: SharedState,
     bytes: Vec<u8>,
@@ -91,8 +90,8 @@ impl Bridge {
     }
 }
 
-/// Returns the line that the script's innermost frame has reached. A function that ends in
-/// `return redis.call(…)` has given up its frame, and if no other is left this is 0.
+/// Returns the line that the script has reached, for an error message. Lua drops the stack frame of
+/// a function that ends in `return redis.call(…)`. If the script has no frame left, this is 0.
 fn line(lua: &Lua) -> usize {
     let line_at = |level| {
         lua.inspect_stack(level, |frame| {

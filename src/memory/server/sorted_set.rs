@@ -1,4 +1,4 @@
-//! A sorted set. Those of a lock are short, so it is a plain list.
+//! A sorted set. It is kept as a plain list, because the sets that locks use are short.
 
 use std::ops::Range;
 

@@ -103,7 +103,7 @@ pub(super) fn zrangebyscore(state: &mut ServerState, words: &[&[u8]]) -> Reply {
     Ok(options.list(members.get(..size(options.most)).unwrap_or(members)))
 }
 
-/// The options of a range.
+/// The options `WITHSCORES` and `LIMIT` of a command that lists a range.
 struct RangeOptions {
     has_scores: bool,
     skip: i64,

@@ -18,7 +18,7 @@ pub(super) struct ServerState {
     pub(super) info: Option<String>,
     pub(super) is_out_of_memory: bool,
     /// This is true once the running script has called a write command, even one that changed
-    /// nothing.
+    /// nothing. From then on Redis lets the script write although memory is short.
     pub(super) has_written: bool,
 }
 
@@ -31,7 +31,7 @@ impl ServerState {
     }
 }
 
-/// The state, as the server and its Lua callbacks share it. They never want it at once.
+/// The state, as the server and its Lua callbacks share it. They never lock it at the same time.
 #[derive(Clone, Default)]
 pub(super) struct SharedState(Arc<Mutex<ServerState>>);
 

@@ -1,4 +1,4 @@
-//! What a comparison with a real server cannot show.
+//! Tests of the behaviour that `conformance` cannot check by comparing with a real server.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
