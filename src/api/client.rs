@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::election::Election;
 use super::guard::LockGuard;
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use super::locks::each::MutexEach;
 use super::locks::lock::{Lock, LockSettings};
 use super::locks::mutex::Mutex;
@@ -30,7 +30,7 @@ use crate::runtime::blocking::block_on;
 /// separate processes would. Each lock and guard holds a clone, and dropping the last clone closes
 /// the client.
 #[derive(Clone)]
-pub struct Client(pub(crate) Arc<Handle>);
+pub struct Client(pub(crate) Arc<ClientHandle>);
 
 impl Client {
     /// Returns the lock called `name`, without taking it or sending anything.
@@ -125,9 +125,9 @@ impl Client {
         self.0.shutdown.cancel();
     }
 
-    /// Does a [`shutdown`](Client::shutdown), delivers the releases that are still queued, and ends
-    /// the client's threads. Call it before the process exits if the client is never dropped, as
-    /// when it is in a `static`.
+    /// Calls [`shutdown`](Client::shutdown), delivers the releases that are still outstanding, and
+    /// ends the client's threads. Call it before the process exits if the client is never dropped,
+    /// as when it is in a `static`.
     ///
     /// A guard that is still held counts as lost. Its key is left to expire, because its work may
     /// still be running. This waits at most the connect timeout plus three node timeouts.

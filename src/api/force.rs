@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use crate::format::holder::Holder;
 use crate::format::invalid::check_length;
 use crate::format::remarks::LONGEST_REASON;
@@ -22,7 +22,7 @@ use crate::text::printable;
 #[derive(Clone, Debug)]
 #[must_use = "nothing is released until `run` is called"]
 pub struct ForceRelease {
-    handle: Arc<Handle>,
+    handle: Arc<ClientHandle>,
     name: Vec<u8>,
     holder: Option<String>,
     now: bool,
@@ -30,7 +30,7 @@ pub struct ForceRelease {
 }
 
 impl ForceRelease {
-    pub(crate) fn new(handle: &Arc<Handle>, name: &[u8]) -> ForceRelease {
+    pub(crate) fn new(handle: &Arc<ClientHandle>, name: &[u8]) -> ForceRelease {
         ForceRelease {
             handle: Arc::clone(handle),
             name: name.to_vec(),
@@ -40,8 +40,8 @@ impl ForceRelease {
         }
     }
 
-    /// Limits the release to the holder with this [`Holder::id`], so that it never hits one who
-    /// took the lock later. Default: it ends all holders.
+    /// Limits the release to the holder with this [`Holder::id`], so that it never ends a holder
+    /// that took the lock later. Default: it ends all holders.
     pub fn if_holder(mut self, id: impl Into<String>) -> ForceRelease {
         self.holder = Some(id.into());
         self
@@ -68,8 +68,8 @@ impl ForceRelease {
     /// Forces the release, and returns the holders that it ended. The list is empty if the lock was
     /// free, or if its holder was not the one given to [`if_holder`](ForceRelease::if_holder).
     ///
-    /// It also ends the lock's [`leftovers`](crate::Status::leftovers) if nobody holds the lock, or
-    /// if their id was given.
+    /// It also ends the lock's [`leftovers`](crate::Status::leftovers), which are keys on too few
+    /// nodes to hold it. It does so if nobody holds the lock, or if `if_holder` was given their id.
     ///
     /// # Errors
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority answers.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::handle::Handle;
+use super::handle::ClientHandle;
 use super::watch::Watch;
 use crate::format::target::Mode;
 use crate::protocol::call::caller::Guard;
@@ -25,7 +25,7 @@ use crate::runtime::timer::Held;
 #[must_use = "dropping the guard releases the lock"]
 pub struct LockGuard {
     held: Arc<Held>,
-    handle: Arc<Handle>,
+    handle: Arc<ClientHandle>,
 }
 
 /// The result of work that has run under [`Mutex::with_lock`](crate::Mutex::with_lock): its value,
@@ -41,7 +41,7 @@ pub struct Outcome<T> {
 }
 
 impl LockGuard {
-    pub(crate) fn new(handle: &Arc<Handle>, lease: Lease) -> LockGuard {
+    pub(crate) fn new(handle: &Arc<ClientHandle>, lease: Lease) -> LockGuard {
         LockGuard { held: handle.running.engine.keep(lease), handle: Arc::clone(handle) }
     }
 
@@ -156,11 +156,11 @@ impl LockGuard {
     /// Returns a handle with which other threads can tell whether the lock is still held. The
     /// handle does not keep the lock.
     pub fn watch(&self) -> Watch {
-        Watch::new(Arc::clone(&self.held))
+        Watch(Arc::clone(&self.held))
     }
 
-    /// Calls `callback` once when the lock is lost, or if it is lost already. A normal release does
-    /// not call it.
+    /// Calls `callback` once when the lock is lost, or straight away if it is lost already. A
+    /// normal release does not call it.
     ///
     /// A client runs its callbacks one at a time, on a thread that does nothing else.
     pub fn on_lost(&self, callback: impl FnOnce(Error) + Send + 'static) {
@@ -175,7 +175,7 @@ impl LockGuard {
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if it was held, but too few nodes answered.
     ///   The client sends them the release when they return, and the lease ends in any case.
     pub fn release(self) -> Result<(), Error> {
-        self.end(true)
+        block_on(self.releasing(true))
     }
 
     /// Releases the lock and ignores its [`min_hold`](crate::Mutex::min_hold), so that a failed job
@@ -184,7 +184,7 @@ impl LockGuard {
     /// # Errors
     /// It fails as [`release`](LockGuard::release) does.
     pub fn release_now(self) -> Result<(), Error> {
-        self.end(false)
+        block_on(self.releasing(false))
     }
 
     /// Turns the guard into a string without releasing the lock, so that another process can take
@@ -200,22 +200,19 @@ impl LockGuard {
         block_on(hand_over(&self.held.lease, self.handle.quorum()))
     }
 
-    /// Releases the lock after work that has come to its end, and fails only if it had been lost.
+    /// Releases the lock once the user's work has returned. It fails only if the lock was lost. If
+    /// too few nodes confirm the release, that is just logged, because the work was still safe.
     pub(crate) fn finish(self) -> Result<(), Error> {
-        quietly(self.handle.quorum(), self.end(true))
+        quietly(self.handle.quorum(), block_on(self.releasing(true)))
     }
 
-    pub(crate) fn handle(&self) -> &Arc<Handle> {
+    pub(crate) fn handle(&self) -> &Arc<ClientHandle> {
         &self.handle
     }
 
     /// Releases the lock as a future, so that a caller can wait for many releases at once.
-    pub(crate) async fn ending(&self, keeps_min_hold: bool) -> Result<(), Error> {
+    pub(crate) async fn releasing(&self, keeps_min_hold: bool) -> Result<(), Error> {
         self.held.lease.release(self.handle.quorum(), keeps_min_hold).await
-    }
-
-    fn end(&self, keeps_min_hold: bool) -> Result<(), Error> {
-        block_on(self.ending(keeps_min_hold))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::connection::{Dialer, Node};
+use super::connection::{Dialer, MemoryNode};
 use super::server::Server;
 use crate::api::client::Client;
 use crate::clock;
@@ -48,8 +48,9 @@ impl Store {
     /// It panics if there is no memory for the store's Lua interpreter.
     pub fn new() -> Store {
         let mut server = Server::new().expect("there is memory for a Lua interpreter");
+        // The voucher says that the server is new, as `init` does, so that it needs no quarantine.
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
-        let node = Node::new(server);
+        let node = Mutex::new(MemoryNode::new(server));
         Store {
             dialer: Dialer { node: Arc::new(node), is_cut: Arc::default() },
             clients: Arc::default(),
@@ -93,8 +94,8 @@ impl Store {
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 
-        // The guards are marked as lost before the key is deleted, so that none is valid beside its
-        // successor.
+        // The guards are marked as lost before the key is deleted, so that none is still valid
+        // when the next holder gets the lock.
         let ids: Vec<_> = holders.iter().filter_map(Holder::value).map(|value| value.id).collect();
         let engines: Vec<_> = lock(&self.clients).iter().filter_map(Weak::upgrade).collect();
         for engine in engines {

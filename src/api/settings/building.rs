@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::fields::{ALTERNATIVES, ClientSettings, variable};
+use super::fields::{ClientSettings, FORMS_OF_NODES, FORMS_OF_PASSWORD, variable};
 use crate::api::builder::{CONNECT_TIMEOUT, ClientBuilder, LONGEST_TIMEOUT, check_timeout};
 use crate::api::credentials::Password;
 use crate::api::files;
@@ -29,10 +29,13 @@ impl ClientSettings {
     /// nodes are set. There is no default node, because a silent `localhost` would give each host a
     /// lock of its own.
     pub fn builder(&self) -> Result<ClientBuilder, Error> {
+        // This checks that the system gives random numbers, because reading a URL would panic
+        // without them.
         random::new_id().map_err(Error::system)?;
         let given = self.given();
-        // The TLS pair is left out, because whether those two conflict depends on their values.
-        for forms in &ALTERNATIVES[..2] {
+        // `tls_ca` and `tls_insecure` are checked later, because they conflict only if
+        // `tls_insecure` is true.
+        for forms in [FORMS_OF_NODES, FORMS_OF_PASSWORD] {
             if let [one, other, ..] =
                 forms.iter().filter(|name| given.contains(name)).collect::<Vec<_>>()[..]
             {
@@ -49,8 +52,8 @@ impl ClientSettings {
         if self.from_env.contains(&name) { variable(name) } else { name.into() }
     }
 
-    /// Passes on the result of a check of the settings `names`. If it is an error, it is made to
-    /// name the variables that those settings came from.
+    /// Returns `checked`, which is the result of checking the settings `names`. If it is an error,
+    /// the environment variables that those settings came from are put before its message.
     fn name_variables<T>(
         &self,
         names: &[&str],
@@ -77,7 +80,7 @@ impl ClientSettings {
             let advice = "set it to the nodes' URLs, separated by commas";
             return Err(Error::config(format!("{name} is {state}: {advice}")));
         }
-        self.name_variables(ALTERNATIVES[0], parse_all(&builder.nodes.given))?;
+        self.name_variables(FORMS_OF_NODES, parse_all(&builder.nodes.given))?;
 
         let pairs = self.address_map.iter().flat_map(|map| map.split([',', '\r', '\n']));
         for pair in pairs.filter(|pair| !pair.trim().is_empty()) {

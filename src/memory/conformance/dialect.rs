@@ -1,11 +1,12 @@
-//! How other servers say what Redis 7.0 says, which is the version that the memory server imitates.
+//! How the replies of other servers differ from those of Redis 7.0, which the memory server
+//! imitates.
 //!
 //! Replies from Redis 7.0 are compared as they are. For any other server, each known wording of an
 //! error and each spelling of a score is brought to one form first.
 
 use redis::{InfoDict, Value};
 
-use super::contents::Text;
+use super::contents::Printable;
 
 const DENIED: &str = "ERR The user executing the script can't run this command or subcommand";
 const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
@@ -50,11 +51,12 @@ impl Dialect {
 
     /// Returns the request that means to Redis 7.0 what `words` means to this server, if the two
     /// differ.
-    pub(super) fn request(self, words: &[Text]) -> Option<Vec<&[u8]>> {
-        // Valkey takes a bound that starts with a space for no number.
+    pub(super) fn request(self, words: &[Printable]) -> Option<Vec<&[u8]>> {
+        // Valkey refuses a bound that starts with a space, and Redis accepts it. So the memory
+        // server is sent a bound that it refuses too.
         let start = command_start(words);
-        let is_spoilt = |place| (start + 2..start + 4).contains(&place) && words[place].0 == b" 1";
-        let word = |place| if is_spoilt(place) { b"junk" } else { &*words[place].0 };
+        let is_spoilt = |index| (start + 2..start + 4).contains(&index) && words[index].0 == b" 1";
+        let word = |index| if is_spoilt(index) { b"junk" } else { &*words[index].0 };
         (self == Dialect::Valkey && words[start].0.ends_with(b"RANGEBYSCORE"))
             .then(|| (0..words.len()).map(word).collect())
     }
@@ -69,7 +71,7 @@ impl Dialect {
 
     /// Brings a reply to the common form. `has_both_faults` says that memory is short while some
     /// command is denied.
-    pub(super) fn reply(self, reply: Value, words: &[Text], has_both_faults: bool) -> Value {
+    pub(super) fn reply(self, reply: Value, words: &[Printable], has_both_faults: bool) -> Value {
         match reply {
             _ if self == Dialect::Imitated => reply,
             Value::Array(items) => Value::Array(
@@ -85,7 +87,8 @@ impl Dialect {
                 if self == Dialect::Valkey && has_both_faults {
                     text = text.replace(OUT_OF_MEMORY, DENIED);
                 }
-                // What a script is told of a bad command varies so much that only the code is compared.
+                // The error that a script gets for a bad command varies so much between servers
+                // that only its code is compared.
                 if command_start(words) > 0 {
                     text.truncate(text.find(' ').unwrap_or(text.len()));
                 }
@@ -96,19 +99,21 @@ impl Dialect {
     }
 }
 
-/// Returns where the command begins. In `commands.rs`, a script with the key `a` may be put before it.
-fn command_start(words: &[Text]) -> usize {
+/// Returns the index of the command's name in `words`. It is not 0 if `commands.rs` has wrapped the
+/// command in a script, which always has the one key `a`.
+fn command_start(words: &[Printable]) -> usize {
     match words {
         [name, _, _, key, _, ..] if name.0.starts_with(b"EVAL") && key.0 == b"a" => 4,
         _ => 0,
     }
 }
 
-fn common_error(text: &str, words: &[Text]) -> String {
+fn common_error(text: &str, words: &[Printable]) -> String {
     let text = WORDINGS
         .iter()
         .fold(without_line(text), |text, (from, to)| reworded(&text, from, to).unwrap_or(text));
-    // One word too many is an unknown option to the versions where the command has options.
+    // Newer versions have options for these commands, so they report one word too many as a bad
+    // option. Older ones report a wrong number of arguments.
     match &*words[0].0 {
         b"ZRANK" if words.len() == 4 && text == "ERR syntax error" => {
             "ERR wrong number of arguments for 'zrank' command".into()
@@ -116,7 +121,8 @@ fn common_error(text: &str, words: &[Text]) -> String {
         b"PEXPIRE" if words.len() == 4 && text.starts_with("ERR Unsupported option") => {
             "ERR wrong number of arguments for 'pexpire' command".into()
         }
-        // Redis 6.2 quotes the arguments in its own way, and Redis 8 announces none if there are none.
+        // Redis 6.2 quotes the arguments in its own way, and Redis 8 leaves out "with args" if the
+        // command has none.
         _ if text.starts_with("ERR unknown command") => text
             .replace(", with args beginning with:", "")
             .replace("`,", "'")

@@ -1,15 +1,16 @@
 //! A real server and a memory server that are sent the same requests.
 //!
-//! The real server reads its clock before and after each request, and the memory server is given the
-//! first reading. If both lie in one millisecond, the two must agree exactly, expiries included.
-//! Otherwise the step proves nothing, and the memory server is given the real one's keys.
+//! The real server reads its clock before and after each request, and the memory server is given
+//! the first reading. If both readings lie in one millisecond, the servers must agree exactly, even
+//! on expiries. Otherwise the request proves nothing, and the real server's keys are copied to the
+//! memory server so that the next request starts from the same data.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use redis::{Connection, Value, cmd};
 
-use super::contents::{Contents, DUMP, Text, read, time};
+use super::contents::{Contents, DUMP, Printable, read, time};
 use super::dialect::Dialect;
 use crate::memory::server::Server;
 use crate::testing;
@@ -19,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// The two servers under comparison.
 pub(super) struct Pair {
     memory: Server,
-    /// This connection signs in as `tested` for each request, and is otherwise free of the ACL.
+    /// This connection signs in as the user `tested` for each request that is compared. In between
+    /// it is the default user, to whom the ACL denies nothing.
     real: Connection,
     listener: Connection,
     dialect: Dialect,
@@ -59,7 +61,7 @@ impl Pair {
         };
         pair.deny(&[]);
         pair.memory.set_info(Some(cmd("INFO").arg("server").query(&mut pair.real).unwrap()));
-        // The server was vouched for at its start, and the memory server has no such key.
+        // The real server starts with a voucher in a key, which the memory server does not have.
         cmd("FLUSHALL").exec(&mut pair.real).unwrap();
         pair
     }
@@ -69,7 +71,7 @@ impl Pair {
         self.now
     }
 
-    /// Whether the real server is of the version that the memory server imitates.
+    /// Returns whether the real server is of the version that the memory server imitates.
     pub(super) fn is_imitated(&self) -> bool {
         self.dialect == Dialect::Imitated
     }
@@ -132,14 +134,15 @@ impl Pair {
 
         self.memory.deny(&self.denied);
         self.memory.set_out_of_memory(self.is_out_of_memory);
-        let words: Vec<Text> = read(redis::parse_redis_value(packed).unwrap());
+        let words: Vec<Printable> = read(redis::parse_redis_value(packed).unwrap());
         let translated = self.dialect.request(&words).map(|words| pack(&words));
         let our_reply = self.memory.execute(self.now, translated.as_deref().unwrap_or(packed));
         let our_messages = self.memory.take_published();
         self.memory.deny(&[]);
         self.memory.set_out_of_memory(false);
 
-        // A script may round the time down or up.
+        // A script may round the time down or up. Both must give the same result all through the
+        // request, so the request must also not begin exactly on a millisecond.
         let just_before = self.now - Duration::from_micros(1);
         if just_before.as_millis() != span.end().as_millis() || span.is_empty() {
             contents.copy_to(&mut self.memory);
@@ -152,11 +155,11 @@ impl Pair {
         let lists_keys = words.iter().any(|word| matches!(&*word.0, b"KEYS" | b"SCAN"));
         let lists_fields = words.iter().any(|word| word.0 == b"HSCAN");
         let has_both_faults = self.is_out_of_memory && !self.denied.is_empty();
-        let settled = |reply| {
+        let normalized = |reply| {
             let reply = self.dialect.reply(reply, &words, has_both_faults);
-            settle(sort_pages(reply, lists_fields), &span, lists_keys)
+            normalize(sort_pages(reply, lists_fields), &span, lists_keys)
         };
-        assert_eq!(settled(our_reply), settled(reply.clone()), "the reply to {case}");
+        assert_eq!(normalized(our_reply), normalized(reply.clone()), "the reply to {case}");
         assert_eq!(our_messages, messages, "the messages of {case}");
         let ours = Contents::of_memory(&mut self.memory, self.now);
         let live = |contents: Contents| contents.live_at(dumped).with_common_scores(self.dialect);
@@ -195,7 +198,8 @@ impl Pair {
     }
 }
 
-/// Sorts what each server lists in an order of its own: a page of `HSCAN`, and one of the script's `scan`.
+/// Sorts the pages of `HSCAN` and of the script's `scan`, because each server lists them in an
+/// order of its own.
 fn sort_pages(reply: Value, lists_fields: bool) -> Value {
     let Value::Array(mut items) = reply else { return reply };
     match &mut items[..] {
@@ -219,8 +223,9 @@ fn sort_pages(reply: Value, lists_fields: bool) -> Value {
     Value::Array(items)
 }
 
-/// Moves a time within `span` to its start, and sorts a list of keys.
-fn settle(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Value {
+/// Removes harmless differences from a reply. Any time within `span` becomes the start of `span`,
+/// and a list of keys is sorted.
+fn normalize(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Value {
     let is_now = |micros| span.contains(&Duration::from_micros(micros));
     let start = Value::Int(span.start().as_micros() as i64);
     match reply {
@@ -234,7 +239,7 @@ fn settle(reply: Value, span: &RangeInclusive<Duration>, lists_keys: bool) -> Va
                 return start;
             }
             let mut items: Vec<_> =
-                items.into_iter().map(|item| settle(item, span, lists_keys)).collect();
+                items.into_iter().map(|item| normalize(item, span, lists_keys)).collect();
             if lists_keys {
                 items.sort_by_cached_key(|item| format!("{item:?}"));
             }

@@ -1,15 +1,15 @@
 //! Converting values on their way into Lua and out of it.
 //!
-//! Text that is UTF-8 is passed as a Rust string, because an `mlua` handle costs several atomic
-//! operations.
+//! Text that is UTF-8 is passed as a Rust string. That is quicker than making a `LuaString` first,
+//! which costs several atomic operations.
 
 use mlua::{Either, IntoLua, Lua, LuaString, Table, Value as LuaValue};
 use redis::Value;
 
 use super::number;
-use super::reply::{self, Error, Reply};
+use super::reply::{self, ErrorText, Reply};
 
-/// Tables that nest deeper than this probably hold themselves.
+/// A table that nests deeper than this is refused, because it probably contains itself.
 const DEEPEST: usize = 100;
 
 /// Makes the table `KEYS` or `ARGV`.
@@ -21,7 +21,7 @@ pub(super) fn list(lua: &Lua, words: &[&[u8]]) -> mlua::Result<Table> {
 }
 
 /// Appends an argument of `redis.call`.
-pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), Error> {
+pub(super) fn push_word(bytes: &mut Vec<u8>, value: &LuaValue) -> Result<(), ErrorText> {
     match value {
         LuaValue::String(text) => bytes.extend_from_slice(&text.as_bytes()),
         LuaValue::Integer(whole) => bytes.extend_from_slice(number::text(*whole as f64).as_bytes()),

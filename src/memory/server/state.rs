@@ -8,22 +8,21 @@ use super::keyspace::Keyspace;
 
 /// The server's data, its channels, and the faults that a test has set.
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ServerState {
     pub(super) now: Duration,
     pub(super) keys: Keyspace,
     pub(super) channels: Channels,
-    /// This has a bit for each command that the ACL denies, by its position in the table of
-    /// commands.
-    pub(super) denied: u64,
+    /// These are the names of the commands that the ACL denies.
+    pub(super) denied: Vec<String>,
     /// `INFO` replies with this, whichever sections are asked for.
     pub(super) info: Option<String>,
     pub(super) is_out_of_memory: bool,
     /// This is true once the running script has called a write command, even one that changed
-    /// nothing.
+    /// nothing. From then on Redis lets the script write although memory is short.
     pub(super) has_written: bool,
 }
 
-impl State {
+impl ServerState {
     /// Starts a client's command.
     pub(super) fn begin(&mut self, now: Duration) {
         self.now = now;
@@ -32,12 +31,12 @@ impl State {
     }
 }
 
-/// The state, as the server and its Lua callbacks share it. They never want it at once.
+/// The state, as the server and its Lua callbacks share it. They never lock it at the same time.
 #[derive(Clone, Default)]
-pub(super) struct Shared(Arc<Mutex<State>>);
+pub(super) struct SharedState(Arc<Mutex<ServerState>>);
 
-impl Shared {
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+impl SharedState {
+    pub(super) fn lock(&self) -> MutexGuard<'_, ServerState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
