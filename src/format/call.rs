@@ -6,10 +6,12 @@ use std::time::Duration;
 use redis::Value;
 use uuid::Uuid;
 
-use super::keys::{COUNTERS, Keys, LockKey};
+use super::keys::{Keys, LockKey};
 use super::lists::ListId;
+pub(crate) use super::operation::{Item, Operation, Park};
 use super::reply::{self, Expected, Rejection, Reply};
 use super::target::{Mode, Target};
+use super::words::Words;
 use crate::moment::millis;
 
 /// The batch script, joined from its files.
@@ -55,67 +57,6 @@ const SCRIPT: &str = concat!(
 
 static DIGEST: LazyLock<String> =
     LazyLock::new(|| redis::Script::new(SCRIPT).get_hash().to_owned());
-
-/// One thing that the script is to do. Durations are in ms, and a deadline is in ms on the node's
-/// clock. Zero means none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation<'a> {
-    /// Takes the lock, and proposes a fencing token. With `sums_shares`, a semaphore's refusal also
-    /// identifies its set of holders.
-    Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
-    /// Stores the fencing token that the client has settled on.
-    StoreToken { token: u64 },
-    /// Renews the lease. Until `deadline` it also takes a missing key again.
-    Extend { lease: u64, deadline: u64 },
-    /// Gives the lock up after `keep`, and leaves a tombstone that lasts for `tombstone`. With
-    /// `is_everywhere` the holder is releasing on all nodes, and not undoing an acquire on this
-    /// one.
-    Release { keep: u64, tombstone: u64, deadline: u64, is_everywhere: bool },
-    /// Gives back a grant that made no majority, and restores the waiter's place in the queue.
-    Undo,
-    /// Forces a release by leaving a tombstone. With `frees` it also deletes the key.
-    Revoke { tombstone: u64, frees: bool, reason: &'a str },
-    /// Reads a lock's holders and waiters.
-    Inspect,
-    /// Reads a job's record. The caller `is_bounded` if it has a `keep`.
-    ReadRuns { is_bounded: bool },
-    /// Merges lines into a job's record, which then lasts for `life`.
-    WriteRuns { lines: &'a str, life: u64 },
-    /// Raises fencing counters, and with `reads` returns them all.
-    Counters { raised: &'a str, reads: bool },
-    /// Reads a page of the hash, without the locks whose lease is `longest_left_out` or shorter.
-    Scan { cursor: &'a str, longest_left_out: u64 },
-    /// Stores a copy of a lock that another node has.
-    CopyLock { left: u64 },
-    /// Stores a copy of a tombstone that another node has.
-    CopyTombstone { witness: &'a str, left: u64 },
-    /// Stores how far the copying to this node has got.
-    NoteProgress { state: &'a str },
-}
-
-/// A request that the node keep an acquire which it refuses, and run it when the lock is released.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Park {
-    /// The node keeps the acquire for this many ms.
-    pub(crate) span: u64,
-    /// This is the node's position in the client's list, which it repeats in its wake-up.
-    pub(crate) node: usize,
-}
-
-/// One operation of a call, with the lock and the holder that it is for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Item<'a> {
-    pub(crate) operation: Operation<'a>,
-    pub(crate) id: Uuid,
-    pub(crate) target: &'a Target,
-    /// This is the target's mode, unless the lock has been downgraded.
-    pub(crate) mode: Mode,
-    pub(crate) value: &'a str,
-    /// This is the text of the holder's note, if it keeps one.
-    pub(crate) note: Option<&'a str>,
-    /// A waiter gives its entry in the queue, its ticket, and whether it is subscribed to wake-ups.
-    pub(crate) place: Option<(&'a str, u64, bool)>,
-}
 
 /// What a call says about its caller, and what the node is to do besides the operations.
 #[derive(Clone, Copy, Debug, Default)]
@@ -165,61 +106,79 @@ impl Call {
     /// not share a call with its release, which would overtake it. Otherwise each holder's items run
     /// in order.
     pub(crate) fn new(keys: &Keys, preamble: Preamble, items: &[Item<'_>]) -> Call {
-        let (order, released, acquired) = running_order(items);
-        let item = |(at, _): &(usize, Expected)| &items[*at];
-        let numbers = |at: &(usize, Expected)| item(at).operation.spelled().1;
-        let (releases, others, acquires) =
-            (&order[..released], &order[released..acquired], &order[acquired..]);
+        let (order, others_start, acquires_start) = running_order(items);
+        let in_order: Vec<_> = order.iter().map(|(at, _)| &items[*at]).collect();
+        let releases = &in_order[..others_start];
+        let others = &in_order[others_start..acquires_start];
+        let acquires = &in_order[acquires_start..];
 
         let room = 256 + 224 * items.len();
-        let (mut key_words, mut arguments) = (Words::with_room(room), Words::with_room(room));
-        key_words.text(keys.hash());
-        arguments.number(releases.len()).number(acquires.len()).text(preamble.chores());
-        arguments.number(millis(preamble.wall)).text(preamble.list.digits());
+        let mut call =
+            Call { keys: Words::with_room(room), arguments: Words::with_room(room), order };
+        call.keys.text(keys.hash());
+        call.arguments.number(releases.len()).number(acquires.len()).text(preamble.chores());
+        call.arguments.number(millis(preamble.wall)).text(preamble.list.digits());
+        call.write_plain(keys, releases, acquires);
 
-        let names = || releases.iter().chain(acquires).map(|at| &item(at).target.names[0]);
-        for key in names().map(|name| &name.bytes).chain(names().map(|name| &name.queue)) {
-            key_words.joined(keys.tagged(key));
-        }
-        for release in releases.iter().map(item) {
-            arguments.text(release.value);
-        }
-        for name in names().skip(releases.len()) {
-            arguments.number(name.counter);
-        }
-        for name in names().skip(releases.len()) {
-            let [prefix, tag, rest] = keys.tagged(&name.bytes);
-            arguments.joined([b"held:", prefix, tag, rest]);
-        }
-        for acquire in acquires.iter().map(item) {
-            arguments.text(acquire.value);
-        }
-        for [_, proposal, _] in acquires.iter().map(numbers) {
-            arguments.number(proposal);
-        }
-        for [lease, ..] in acquires.iter().map(numbers) {
-            arguments.number(lease);
-        }
-        // Plain extends that follow each other with one lease run together.
-        let lease = |at: &(usize, Expected)| item(at).lease_of_plain_extend();
-        for group in others.chunk_by(|one, next| lease(one).is_some() && lease(one) == lease(next))
-        {
-            let Some(lease) = lease(&group[0]) else {
-                item(&group[0]).write(keys, &mut key_words, &mut arguments);
-                continue;
-            };
-            arguments.text("x").number(group.len()).number(lease);
-            for extend in group.iter().map(item) {
-                key_words.joined(keys.tagged(&extend.target.names[0].bytes));
-                arguments.text(extend.value);
-            }
-            for at in group {
-                let [_, deadline, _] = numbers(at);
-                key_words.text(keys.tombstone(item(at).id));
-                arguments.number(deadline);
+        // Plain extends that follow each other and have the same lease form one group. Any other
+        // item is alone in its group.
+        let groups = others.chunk_by(|one, next| {
+            let lease = one.lease_of_plain_extend();
+            lease.is_some() && lease == next.lease_of_plain_extend()
+        });
+        for group in groups {
+            match group[0].lease_of_plain_extend() {
+                Some(lease) => call.write_extends(keys, lease, group),
+                None => group[0].write(keys, &mut call.keys, &mut call.arguments),
             }
         }
-        Call { keys: key_words, arguments, order }
+        call
+    }
+
+    /// Writes the plain releases and acquires. Keys and arguments of one kind stand together, so
+    /// that the script can pass them all to one command.
+    fn write_plain(&mut self, keys: &Keys, releases: &[&Item<'_>], acquires: &[&Item<'_>]) {
+        for item in releases.iter().chain(acquires) {
+            self.keys.joined(keys.tagged(&item.target.names[0].bytes));
+        }
+        for item in releases.iter().chain(acquires) {
+            self.keys.joined(keys.tagged(&item.target.names[0].queue));
+        }
+        for release in releases {
+            self.arguments.text(release.value);
+        }
+        for acquire in acquires {
+            self.arguments.number(acquire.target.names[0].counter);
+        }
+        for acquire in acquires {
+            let [prefix, tag, rest] = keys.tagged(&acquire.target.names[0].bytes);
+            self.arguments.joined([b"held:", prefix, tag, rest]);
+        }
+        for acquire in acquires {
+            self.arguments.text(acquire.value);
+        }
+        for acquire in acquires {
+            let [_, proposal, _] = acquire.numbers();
+            self.arguments.number(proposal);
+        }
+        for acquire in acquires {
+            let [lease, ..] = acquire.numbers();
+            self.arguments.number(lease);
+        }
+    }
+
+    /// Writes plain extends that all have this `lease`, as the script's operation `x`.
+    fn write_extends(&mut self, keys: &Keys, lease: u64, extends: &[&Item<'_>]) {
+        self.arguments.text("x").number(extends.len()).number(lease);
+        for extend in extends {
+            self.keys.joined(keys.tagged(&extend.target.names[0].bytes));
+            self.arguments.text(extend.value);
+        }
+        for extend in extends {
+            let [_, deadline, _] = extend.numbers();
+            self.keys.text(keys.tombstone(extend.id));
+            self.arguments.number(deadline);
+        }
     }
 
     /// Makes a call that reads each of `names`. `wall` is the caller's wall clock.
@@ -289,152 +248,15 @@ fn running_order(items: &[Item<'_>]) -> (Vec<(usize, Expected)>, usize, usize) {
         }
     }
     order.reverse();
-    let (released, acquired) = (order.len(), order.len() + others.len());
+    let (others_start, acquires_start) = (order.len(), order.len() + others.len());
     order.extend(others.into_iter().rev());
     // Names may share a counter, so the highest token must be written last.
-    acquires.sort_unstable_by_key(|(at, _)| (items[*at].operation.spelled().1[1], *at));
+    acquires.sort_unstable_by_key(|(at, _)| {
+        let [_, proposal, _] = items[*at].numbers();
+        (proposal, *at)
+    });
     order.extend(acquires);
-    (order, released, acquired)
-}
-
-impl Operation<'_> {
-    /// Returns the operation's letter, and those of its arguments that are numbers.
-    fn spelled(self) -> (&'static str, [u64; 3]) {
-        match self {
-            Operation::Acquire { lease, proposal, sums_shares, .. } => {
-                ("a", [lease, proposal, sums_shares.into()])
-            }
-            Operation::StoreToken { token } => ("t", [token, 0, 0]),
-            Operation::Extend { lease, deadline } => ("e", [lease, deadline, 0]),
-            Operation::Release { keep, tombstone, deadline, is_everywhere } => {
-                (if is_everywhere { "f" } else { "r" }, [keep, tombstone, deadline])
-            }
-            Operation::Undo => ("b", [0; 3]),
-            Operation::Revoke { tombstone, frees, .. } => ("v", [tombstone, frees.into(), 0]),
-            Operation::Inspect => ("i", [0; 3]),
-            Operation::ReadRuns { is_bounded } => ("R", [is_bounded.into(), 0, 0]),
-            Operation::WriteRuns { life, .. } => ("W", [life, 0, 0]),
-            Operation::Counters { reads, .. } => {
-                ("C", [if reads { COUNTERS.into() } else { 0 }, 0, 0])
-            }
-            Operation::Scan { longest_left_out, .. } => ("S", [longest_left_out, 0, 0]),
-            Operation::CopyLock { left } => ("c", [left, 0, 0]),
-            Operation::CopyTombstone { left, .. } => ("T", [left, 0, 0]),
-            Operation::NoteProgress { .. } => ("P", [0; 3]),
-        }
-    }
-}
-
-impl Item<'_> {
-    fn expected(&self) -> Expected {
-        match self.operation {
-            Operation::Acquire { .. } => Expected::Grant,
-            Operation::Inspect => Expected::Seen,
-            Operation::ReadRuns { .. } | Operation::Counters { .. } => Expected::Stored,
-            Operation::Scan { .. } => Expected::Page,
-            _ => Expected::Standing,
-        }
-    }
-
-    /// Returns whether the script's quick paths can serve this item: an exclusive lock on one name,
-    /// with no place in the queue and no note.
-    fn is_plain(&self) -> bool {
-        self.mode == Mode::Exclusive
-            && self.target.names.len() == 1
-            && self.place.is_none()
-            && self.note.is_none()
-    }
-
-    fn is_plain_acquire(&self) -> bool {
-        matches!(self.operation, Operation::Acquire { .. }) && self.is_plain()
-    }
-
-    fn is_plain_release(&self) -> bool {
-        matches!(self.operation, Operation::Release { keep: 0, tombstone: 0, .. })
-            && self.is_plain()
-    }
-
-    fn lease_of_plain_extend(&self) -> Option<u64> {
-        match self.operation {
-            Operation::Extend { lease, .. } if self.is_plain() => Some(lease),
-            _ => None,
-        }
-    }
-
-    /// Adds the item to the call, in the form that `lua/operations.lua` reads.
-    fn write(&self, keys: &Keys, key_words: &mut Words, arguments: &mut Words) {
-        let (target, (letter, [first, second, third])) = (self.target, self.operation.spelled());
-        let stored = match self.operation {
-            Operation::ReadRuns { .. } => Some((keys.runs(target.names[0].name()), "")),
-            Operation::WriteRuns { lines, .. } => Some((keys.runs(target.names[0].name()), lines)),
-            Operation::Counters { raised: text, .. }
-            | Operation::Scan { cursor: text, .. }
-            | Operation::NoteProgress { state: text } => Some((keys.hash().to_vec(), text)),
-            Operation::CopyTombstone { witness, .. } => Some((keys.tombstone(self.id), witness)),
-            _ => None,
-        };
-        if let Some((key, text)) = stored {
-            key_words.text(key);
-            arguments.text(letter).text(text).number(first);
-            return;
-        }
-        key_words.text(keys.tombstone(self.id));
-        if self.note.is_some() {
-            key_words.text(keys.note(self.id));
-        }
-        arguments.text(letter).number(first).number(second);
-        match self.operation {
-            Operation::Revoke { reason, .. } => arguments.text(reason),
-            Operation::Acquire { park: Some(Park { span, node }), .. } => {
-                arguments.text(format!("{span} {node}"))
-            }
-            _ => arguments.number(third),
-        };
-        let (waiter, ticket, is_subscribed) = self.place.unwrap_or_default();
-        arguments.text(&*self.mode.word()).text(self.value);
-        arguments.text(waiter).number(ticket).number(u8::from(is_subscribed));
-        arguments.text(self.note.unwrap_or_default()).number(target.names.len());
-        for name in &target.names {
-            key_words.joined(keys.tagged(&name.bytes)).joined(keys.tagged(&name.queue));
-            if self.mode != Mode::Exclusive {
-                key_words.text(keys.shares(name));
-            }
-            arguments.number(name.counter);
-        }
-    }
-}
-
-/// A command's arguments in the server's wire format. This is used in place of `redis::Cmd`, which
-/// would copy each of them twice more.
-struct Words {
-    bytes: Vec<u8>,
-    count: usize,
-}
-
-impl Words {
-    fn with_room(bytes: usize) -> Words {
-        Words { bytes: Vec::with_capacity(bytes), count: 0 }
-    }
-
-    fn text(&mut self, word: impl AsRef<[u8]>) -> &mut Words {
-        self.joined([word.as_ref()])
-    }
-
-    /// Adds one word, which is made of `parts`.
-    fn joined<const N: usize>(&mut self, parts: [&[u8]; N]) -> &mut Words {
-        let length: usize = parts.iter().map(|part| part.len()).sum();
-        self.bytes.push(b'$');
-        self.bytes.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
-        self.bytes.extend_from_slice(b"\r\n");
-        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
-        self.bytes.extend_from_slice(b"\r\n");
-        self.count += 1;
-        self
-    }
-
-    fn number(&mut self, number: impl itoa::Integer) -> &mut Words {
-        self.text(itoa::Buffer::new().format(number))
-    }
+    (order, others_start, acquires_start)
 }
 
 #[cfg(test)]

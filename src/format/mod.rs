@@ -15,7 +15,7 @@
 //! | place, ticket | A waiter's entry in the line, and the number that orders it |
 //! | parked acquire | An acquire that a node keeps for a waiter, and runs when the lock is released |
 //!
-//! For a plain lock, read `keys.rs`, `holder.rs`, `call.rs` and `reply.rs`.
+//! For a plain lock, read `keys.rs`, `holder.rs`, `operation.rs`, `call.rs` and `reply.rs`.
 
 pub(crate) mod advice;
 pub(crate) mod call;
@@ -27,6 +27,7 @@ pub(crate) mod info;
 pub(crate) mod invalid;
 pub(crate) mod keys;
 pub(crate) mod lists;
+mod operation;
 pub(crate) mod page;
 pub(crate) mod papers;
 pub(crate) mod reason;
@@ -42,3 +43,4 @@ pub(crate) mod unanswered;
 pub(crate) mod votes;
 pub(crate) mod voucher;
 pub(crate) mod wake_up;
+mod words;
