@@ -52,9 +52,6 @@ thread_local! {
     static CALLS_USER_FOR: Cell<*const Engine> = const { Cell::new(std::ptr::null()) };
 }
 
-/// A lane's queue, and a sender that it drops when it ends.
-type Inbox = (Receiver<Message>, Sender<()>);
-
 /// Describes one node, and how to reach it.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
@@ -99,7 +96,8 @@ impl Engine {
     fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
-        inboxes: Vec<Inbox>,
+        inboxes: Vec<Receiver<Message>>,
+        lanes_running: Sender<()>,
         open: Sender<()>,
         report: impl FnOnce(io::Result<()>),
     ) {
@@ -109,7 +107,7 @@ impl Engine {
             self.quorum.close();
             drop(open);
         };
-        match self.start_workers(&workers, inboxes) {
+        match self.start_workers(&workers, inboxes, lanes_running) {
             Ok(()) => {
                 report(Ok(()));
                 self.run_tasks(&workers, stop_workers);
@@ -128,14 +126,18 @@ impl Engine {
         }
     }
 
+    /// Starts the threads that a client has from the beginning. Each lane keeps a clone of
+    /// `lanes_running` until it ends, so that channel disconnects when the last lane has ended.
     fn start_workers<'scope>(
         &'scope self,
         workers: &Workers<'scope, '_>,
-        inboxes: Vec<Inbox>,
+        inboxes: Vec<Receiver<Message>>,
+        lanes_running: Sender<()>,
     ) -> io::Result<()> {
         // This thread starts now and not at the first loss, when the system might refuse it.
         workers.start("quorumlock-lost", || self.call_user(&self.host.callbacks))?;
-        for (node, (inbox, running)) in inboxes.into_iter().enumerate() {
+        for (node, inbox) in inboxes.into_iter().enumerate() {
+            let running = lanes_running.clone();
             workers.start("quorumlock-lane", move || {
                 logging::defer_on_this_thread();
                 let ends = LaneEnds::new(inbox, Connection::new(&self.pools[node]), &self.closed);
@@ -239,8 +241,7 @@ impl Running {
     ) -> Result<Running, Error> {
         let (lanes, inboxes): (_, Vec<_>) =
             endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
-        let (running, lanes_ended) = bounded(0);
-        let inboxes = inboxes.into_iter().map(|inbox| (inbox, running.clone())).collect();
+        let (lanes_running, lanes_ended) = bounded(0);
         let timer = Arc::new(Timer::new());
         let host = Arc::new(SystemHost {
             lanes,
@@ -258,7 +259,9 @@ impl Running {
         let shared = Arc::clone(&engine);
         let owner = thread::Builder::new().name("quorumlock-timer".into()).spawn(move || {
             thread::scope(|scope| {
-                shared.run(scope, inboxes, open, |started| drop(reporter.send(started)))
+                shared.run(scope, inboxes, lanes_running, open, |started| {
+                    drop(reporter.send(started))
+                })
             });
         });
         let started = owner.and_then(|owner| {
