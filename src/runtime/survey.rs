@@ -211,12 +211,14 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
             })
     });
-    let failed = |error: NodeError| NodeReport {
+    let failed = |endpoint: &Endpoint, error: NodeError| NodeReport {
         node: error.node().into(),
         error: Some(error),
+        min_replicas: endpoint.min_replicas,
         ..NodeReport::default()
     };
-    reports.into_iter().map(|report| report.unwrap_or_else(failed)).collect()
+    let nodes = engine.endpoints.iter().zip(reports);
+    nodes.map(|(endpoint, report)| report.unwrap_or_else(|error| failed(endpoint, error))).collect()
 }
 
 /// Does `work` on each node, with a new connection to it and the keys that we have there.
