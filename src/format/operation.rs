@@ -108,7 +108,7 @@ impl Item<'_> {
             Operation::Inspect => Expected::Seen,
             Operation::ReadRuns { .. } | Operation::Counters { .. } => Expected::Stored,
             Operation::Scan { .. } => Expected::Page,
-            _ => Expected::Standing,
+            _ => Expected::Ownership,
         }
     }
 

@@ -107,7 +107,7 @@ pub(crate) struct Contents {
 pub(super) enum Expected {
     Grant,
     /// The answer says whether the key is still ours.
-    Standing,
+    Ownership,
     Seen,
     Stored,
     Page,
@@ -205,25 +205,25 @@ fn answer(expected: Expected, reply: Value) -> Option<Answer> {
             Answer::Granted(token.unsigned_abs())
         }
         (Expected::Grant, reply) => Answer::Refused(Box::new(refusal(reply)?)),
-        (Expected::Standing, Value::Int(0)) => Answer::Gone,
-        (Expected::Standing, Value::Int(1)) => Answer::Kept,
-        (Expected::Standing, Value::Int(2)) => Answer::Retaken,
-        (Expected::Standing, Value::Int(3)) => Answer::Revoked(Box::default()),
-        (Expected::Standing, Value::BulkString(reason)) => {
+        (Expected::Ownership, Value::Int(0)) => Answer::Gone,
+        (Expected::Ownership, Value::Int(1)) => Answer::Kept,
+        (Expected::Ownership, Value::Int(2)) => Answer::Retaken,
+        (Expected::Ownership, Value::Int(3)) => Answer::Revoked(Box::default()),
+        (Expected::Ownership, Value::BulkString(reason)) => {
             Answer::Revoked(String::from_utf8_lossy(&reason).into())
         }
-        (Expected::Standing, Value::Int(4)) => Answer::Released,
+        (Expected::Ownership, Value::Int(4)) => Answer::Released,
         (Expected::Stored, reply) => {
             let (text, pttl): (_, i64) = redis::from_redis_value(reply).ok()?;
             Answer::Stored(Box::new((text, Duration::from_millis(pttl.try_into().unwrap_or(0)))))
         }
         (Expected::Seen, reply) => Answer::Seen(Box::new(contents(reply)?)),
         (Expected::Page, reply) => Answer::Page(Box::new(Page::read(reply)?)),
-        (Expected::Standing, _) => return None,
+        (Expected::Ownership, _) => return None,
     })
 }
 
-pub(super) fn occupant(key_type: String, value: Vec<u8>, pttl: i64) -> Option<StoredKey> {
+pub(super) fn stored_key(key_type: String, value: Vec<u8>, pttl: i64) -> Option<StoredKey> {
     let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
     (key_type != "none").then_some(StoredKey { key_type, value, expires_in })
 }
@@ -243,7 +243,7 @@ fn refusal(reply: Value) -> Option<Refusal> {
     ) = redis::from_redis_value(reply).ok()?;
     let slots = |roster: Vec<u8>| roster.into_iter().map(|slot| slot != b'0').collect();
     Some(Refusal {
-        key: occupant(key_type, value, pttl),
+        key: stored_key(key_type, value, pttl),
         last_ticket,
         rank,
         look_again: Duration::from_millis(look_again),
@@ -265,7 +265,7 @@ fn contents(reply: Value) -> Option<Contents> {
     let pairs =
         |list: Vec<Value>| list.into_iter().flat_map(redis::from_redis_value::<(Vec<u8>, u64)>);
     Some(Contents {
-        key: occupant(key_type, value, pttl),
+        key: stored_key(key_type, value, pttl),
         shares: pairs(shares).map(|(value, left)| (value, Duration::from_millis(left))).collect(),
         places: pairs(places).collect(),
         remarks: remarks.into_iter().filter_map(remark).collect(),

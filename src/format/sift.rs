@@ -5,7 +5,7 @@ use redis::Value;
 use super::fault::Fault;
 use super::holder::StoredKey;
 use super::keys::Keys;
-use super::reply::{accepted, occupant};
+use super::reply::{accepted, stored_key};
 
 /// Returns the command that sifts the keys in `page`.
 pub(crate) fn call(keys: &Keys, page: &[Vec<u8>], wants_foreign: bool) -> Vec<u8> {
@@ -21,7 +21,7 @@ pub(crate) fn read(reply: Value) -> Result<Vec<(usize, Option<StoredKey>)>, Faul
     let words: Vec<_> = text.split_ascii_whitespace().collect();
     let one = |words: &[&str]| {
         let [at, key_type, pttl] = *words else { return None };
-        let key = occupant(key_type.into(), Vec::new(), pttl.parse().ok()?);
+        let key = stored_key(key_type.into(), Vec::new(), pttl.parse().ok()?);
         Some((at.parse().ok()?, key.filter(|_| key_type != "-")))
     };
     words.chunks(3).map(one).collect::<Option<_>>().ok_or_else(Fault::protocol)

@@ -104,7 +104,7 @@ pub(crate) fn block_on_unless<T, const N: usize>(
         }
         if sign_up_at != Moment::NEVER && clock::has_passed(sign_up_at) {
             (sign_up_at, _signed_up) =
-                (Moment::NEVER, Some(tokens.map(|token| Some(token?.wake(&waker)))));
+                (Moment::NEVER, Some(tokens.map(|token| Some(token?.sign_up(&waker)))));
         } else {
             sleeper.sleep(ALARM.get().min(sign_up_at));
         }

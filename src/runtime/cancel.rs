@@ -12,10 +12,10 @@ use crate::sync::lock;
 /// Give it to [`Mutex::cancel_on`](crate::Mutex::cancel_on). It has no effect on a guard that was
 /// already returned.
 #[derive(Clone, Debug, Default)]
-pub struct CancelToken(Arc<State>);
+pub struct CancelToken(Arc<Cancellation>);
 
 #[derive(Debug, Default)]
-struct State {
+struct Cancellation {
     cancelled: AtomicBool,
     /// The key is the address of the waker's data, which differs for each waiting thread.
     waiting: Mutex<BTreeMap<usize, Waker>>,
@@ -40,16 +40,16 @@ impl CancelToken {
     }
 
     /// Makes `cancel` wake `waker`, until the returned value is dropped.
-    pub(super) fn wake(&self, waker: &Waker) -> Waiting<'_> {
+    pub(super) fn sign_up(&self, waker: &Waker) -> SignUp<'_> {
         let key = waker.data().addr();
         lock(&self.0.waiting).insert(key, waker.clone());
-        Waiting(self, key)
+        SignUp(self, key)
     }
 }
 
-pub(super) struct Waiting<'a>(&'a CancelToken, usize);
+pub(super) struct SignUp<'a>(&'a CancelToken, usize);
 
-impl Drop for Waiting<'_> {
+impl Drop for SignUp<'_> {
     fn drop(&mut self) {
         lock(&self.0.0.waiting).remove(&self.1);
     }

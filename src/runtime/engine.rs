@@ -25,8 +25,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::blocking::block_on;
 use super::host::SystemHost;
-use super::lane::LaneEnds;
-use super::observer::{Observed, Observer};
+use super::lane::SystemLaneIo;
+use super::observer::{Observer, ObserverQueue};
 use super::timer::{Held, Timer};
 use super::user_code::CallQueue;
 use super::{listener, logging};
@@ -121,8 +121,8 @@ impl Engine {
         workers.join();
         // The workers open connections and report events until they end, so these close last.
         self.pools.iter().for_each(|pool| pool.close());
-        if let Some(observed) = &self.host.observed {
-            observed.calls.close();
+        if let Some(observer) = &self.host.observer {
+            observer.calls.close();
         }
     }
 
@@ -140,14 +140,15 @@ impl Engine {
             let running = lanes_running.clone();
             workers.start("quorumlock-lane", move || {
                 logging::defer_on_this_thread();
-                let ends = LaneEnds::new(inbox, Connection::new(&self.pools[node]), &self.closed);
-                block_on(lane::serve(&self.quorum, node, ends));
+                let lane_io =
+                    SystemLaneIo::new(inbox, Connection::new(&self.pools[node]), &self.closed);
+                block_on(lane::serve(&self.quorum, node, lane_io));
                 drop(running);
             })?;
         }
-        if let Some(observed) = &self.host.observed {
+        if let Some(observer) = &self.host.observer {
             // It outlives the workers, so it is left to the scope to wait for it.
-            spawn(workers.scope, "quorumlock-tell", || self.call_user(&observed.calls))?;
+            spawn(workers.scope, "quorumlock-tell", || self.call_user(&observer.calls))?;
         }
         Ok(())
     }
@@ -246,7 +247,7 @@ impl Running {
         let host = Arc::new(SystemHost {
             lanes,
             callbacks: CallQueue::new("an on_lost callback"),
-            observed: observer.map(Observed::new),
+            observer: observer.map(ObserverQueue::new),
             timer: Arc::clone(&timer),
         });
         let pools = pools(&settings, &endpoints).map_err(Error::no_thread)?;

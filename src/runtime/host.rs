@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::blocking::SystemTime;
 use super::logging;
-use super::observer::Observed;
+use super::observer::ObserverQueue;
 use super::timer::Timer;
 use super::user_code::CallQueue;
 use crate::clock;
@@ -21,7 +21,7 @@ use crate::protocol::vote::request::Message;
 pub(super) struct SystemHost {
     pub(super) lanes: Vec<Sender<Message>>,
     pub(super) callbacks: CallQueue,
-    pub(super) observed: Option<Observed>,
+    pub(super) observer: Option<ObserverQueue>,
     pub(super) timer: Arc<Timer>,
 }
 
@@ -65,8 +65,8 @@ impl Host for SystemHost {
                 }
             }
             event => {
-                if let Some(observed) = &self.observed {
-                    observed.report(event);
+                if let Some(observer) = &self.observer {
+                    observer.report(event);
                 }
             }
         }

@@ -15,24 +15,24 @@ use crate::protocol::node::io::LaneIo;
 use crate::protocol::vote::request::Message;
 use crate::transport::pool::Connection;
 
-pub(super) struct LaneEnds<'a> {
+pub(super) struct SystemLaneIo<'a> {
     inbox: Receiver<Message>,
     connection: Connection,
     closed: &'a Receiver<()>,
     yielding: Yielding,
 }
 
-impl<'a> LaneEnds<'a> {
+impl<'a> SystemLaneIo<'a> {
     pub(super) fn new(
         inbox: Receiver<Message>,
         connection: Connection,
         closed: &'a Receiver<()>,
-    ) -> LaneEnds<'a> {
-        LaneEnds { inbox, connection, closed, yielding: Yielding::new() }
+    ) -> SystemLaneIo<'a> {
+        SystemLaneIo { inbox, connection, closed, yielding: Yielding::new() }
     }
 }
 
-impl LaneIo for LaneEnds<'_> {
+impl LaneIo for SystemLaneIo<'_> {
     async fn wait(&mut self, deadline: Moment, last_batch: usize) -> Option<Message> {
         let inbox = &self.inbox;
         self.yielding.around(last_batch, || !inbox.is_empty(), || receive(inbox, deadline))

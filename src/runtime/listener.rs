@@ -4,7 +4,7 @@
 //!
 //! | state | where the listener runs | what ends the state |
 //! |---|---|---|
-//! | not needed yet | On the timer's thread, with a [`Starter`] in place of a connection | It wants to subscribe, and the system grants a thread. |
+//! | not needed yet | On the timer's thread, with a [`ThreadStarter`] in place of a connection | It wants to subscribe, and the system grants a thread. |
 //! | started | On its own thread, with a [`Subscription`] | The client closes. |
 
 use std::cell::Cell;
@@ -31,7 +31,7 @@ pub(super) async fn start_when_needed(
     start_thread: impl Fn() -> io::Result<()>,
 ) {
     let has_started = &Cell::new(false);
-    let mut listener = pin!(listen(quorum, node, Starter { start_thread, has_started }));
+    let mut listener = pin!(listen(quorum, node, ThreadStarter { start_thread, has_started }));
     poll_fn(|context| match listener.as_mut().poll(context) {
         Poll::Pending if !has_started.get() => Poll::Pending,
         _ => Poll::Ready(()),
@@ -46,12 +46,12 @@ pub(super) fn run(quorum: &Quorum, node: usize, connection: Connection, closed: 
 
 /// Starts a thread when it is asked to subscribe. This leaves it to the protocol to say when a
 /// listener is needed, and a refused thread is logged and retried like any failed subscription.
-struct Starter<'a, F> {
+struct ThreadStarter<'a, F> {
     start_thread: F,
     has_started: &'a Cell<bool>,
 }
 
-impl<F: Fn() -> io::Result<()>> Subscriber for Starter<'_, F> {
+impl<F: Fn() -> io::Result<()>> Subscriber for ThreadStarter<'_, F> {
     async fn subscribe(&mut self, _: &[u8]) -> Result<Option<String>, Fault> {
         (self.start_thread)().map_err(Fault::no_thread)?;
         self.has_started.set(true);

@@ -21,15 +21,15 @@ use crate::sync::lock;
 
 /// Only this many records may wait, so that a stuck logger cannot fill the memory. Later ones are
 /// dropped.
-const BACKLOG: usize = 10_000;
+const MOST_QUEUED: usize = 10_000;
 
-struct Journal {
+struct LogQueue {
     records: VecDeque<(Level, String)>,
     is_being_written: bool,
 }
 
-static JOURNAL: Mutex<Journal> =
-    Mutex::new(Journal { records: VecDeque::new(), is_being_written: false });
+static QUEUE: Mutex<LogQueue> =
+    Mutex::new(LogQueue { records: VecDeque::new(), is_being_written: false });
 static WRITTEN: Condvar = Condvar::new();
 
 thread_local! {
@@ -48,30 +48,30 @@ pub(super) fn log(level: Level, text: fmt::Arguments<'_>) {
     if level > log::max_level() {
         return;
     }
-    let mut journal = lock(&JOURNAL);
-    if journal.records.len() < BACKLOG {
-        journal.records.push_back((level, text.to_string()));
+    let mut queue = lock(&QUEUE);
+    if queue.records.len() < MOST_QUEUED {
+        queue.records.push_back((level, text.to_string()));
     }
     // If the system refuses the thread, the records wait for the next try.
-    journal.is_being_written = journal.is_being_written
+    queue.is_being_written = queue.is_being_written
         || thread::Builder::new().name("quorumlock-log".into()).spawn(write).is_ok();
 }
 
 fn write() {
-    let mut journal = lock(&JOURNAL);
-    while let Some((level, text)) = journal.records.pop_front() {
-        drop(journal);
+    let mut queue = lock(&QUEUE);
+    while let Some((level, text)) = queue.records.pop_front() {
+        drop(queue);
         let _ = catch_unwind(|| log::log!(level, "{text}"));
-        journal = lock(&JOURNAL);
+        queue = lock(&QUEUE);
     }
-    journal.is_being_written = false;
+    queue.is_being_written = false;
     WRITTEN.notify_all();
 }
 
 /// Waits until the logger has had every record, but not past `deadline`.
 pub(super) fn flush(deadline: Moment) {
-    let mut journal = lock(&JOURNAL);
-    while journal.is_being_written && !clock::has_passed(deadline) {
-        journal = clock::wait(&WRITTEN, journal, deadline);
+    let mut queue = lock(&QUEUE);
+    while queue.is_being_written && !clock::has_passed(deadline) {
+        queue = clock::wait(&WRITTEN, queue, deadline);
     }
 }

@@ -12,7 +12,7 @@ use crate::protocol::error::Error;
 use crate::protocol::host::Event;
 
 /// Only this many events may wait, so that a stuck observer cannot fill the memory.
-const BACKLOG: usize = 100_000;
+const MOST_QUEUED: usize = 100_000;
 
 /// Hears what a client does, for metrics. Give one to [`ClientBuilder::observer`](crate::ClientBuilder::observer).
 ///
@@ -108,15 +108,19 @@ impl<T: Observer + ?Sized> Observer for Arc<T> {
 }
 
 /// A client's observer, and the calls that are waiting for its thread.
-pub(super) struct Observed {
+pub(super) struct ObserverQueue {
     observer: Arc<dyn Observer>,
     pub(super) calls: CallQueue,
     has_overflowed: AtomicBool,
 }
 
-impl Observed {
-    pub(super) fn new(observer: Arc<dyn Observer>) -> Observed {
-        Observed { observer, calls: CallQueue::new("the observer"), has_overflowed: false.into() }
+impl ObserverQueue {
+    pub(super) fn new(observer: Arc<dyn Observer>) -> ObserverQueue {
+        ObserverQueue {
+            observer,
+            calls: CallQueue::new("the observer"),
+            has_overflowed: false.into(),
+        }
     }
 
     /// Queues the calls that tell the observer of `event`. It never blocks.
@@ -171,7 +175,7 @@ impl Observed {
     }
 
     fn queue(&self, call: impl FnOnce(&dyn Observer) + Send + 'static) {
-        if self.calls.len() < BACKLOG {
+        if self.calls.len() < MOST_QUEUED {
             let observer = Arc::clone(&self.observer);
             // An observer hears nothing more once its client has closed.
             let _ = self.calls.push(Box::new(move || call(&*observer)));
@@ -179,7 +183,7 @@ impl Observed {
             logging::log(
                 log::Level::Warn,
                 format_args!(
-                    "the observer is {BACKLOG} events behind, and misses those that follow"
+                    "the observer is {MOST_QUEUED} events behind, and misses those that follow"
                 ),
             );
         }

@@ -46,11 +46,11 @@ enum Patience {
 
 /// Lets the protocol run a survey. Each call blocks its thread, so the futures here are ready when
 /// they are first polled.
-struct Connections<'a>(&'a Engine, Patience);
+struct SystemSurvey<'a>(&'a Engine, Patience);
 
-impl Survey for Connections<'_> {
-    async fn on_every_node<E: SurveyTask>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
-        survey(self.0, self.1, |link, keys| block_on(errand.run(link, keys)))
+impl Survey for SystemSurvey<'_> {
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>> {
+        survey(self.0, self.1, |link, keys| block_on(task.run(link, keys)))
     }
 }
 
@@ -68,7 +68,7 @@ impl SurveyConnection for Link {
 }
 
 pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
-    block_on(protocol::survey::status(&engine.quorum, &Connections(engine, Patience::Short), name))
+    block_on(protocol::survey::status(&engine.quorum, &SystemSurvey(engine, Patience::Short), name))
 }
 
 /// Lists the names that match `pattern` and have holders or leftovers.
@@ -198,7 +198,7 @@ pub(crate) fn force(
     frees: bool,
     reason: &str,
 ) -> Result<Vec<Holder>, Error> {
-    let (quorum, nodes) = (&engine.quorum, &Connections(engine, Patience::Full));
+    let (quorum, nodes) = (&engine.quorum, &SystemSurvey(engine, Patience::Full));
     let force = block_on(Force::plan(quorum, nodes, name, wanted, frees, reason))?;
     block_on(force.carry_out(quorum, nodes))
 }
@@ -242,7 +242,7 @@ fn survey_connections<T: Send>(
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
     let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
-    let visits: Vec<_> = thread::scope(|scope| {
+    let outcomes: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
             let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
@@ -260,8 +260,8 @@ fn survey_connections<T: Send>(
         threads.into_iter().map(joined).collect()
     });
     let mut met: Vec<(usize, Greeting)> = Vec::new();
-    let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {
-        let unique = visit.and_then(|(greeting, answer)| {
+    let answers = outcomes.into_iter().enumerate().map(|(node, outcome): (_, Result<_, Fault>)| {
+        let unique = outcome.and_then(|(greeting, answer)| {
             if let Some((twin, _)) =
                 met.iter().find(|(_, other)| other.is_same_server_as(&greeting))
                 && !nodes[node].is_vote

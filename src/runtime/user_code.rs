@@ -8,14 +8,14 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::sync::lock;
 
-type Call = Box<dyn FnOnce() + Send>;
+type UserCall = Box<dyn FnOnce() + Send>;
 
 pub(super) struct CallQueue {
     /// The log names the user's code by this if it panics.
     what: &'static str,
     /// Closing drops the sender, which ends the thread once the queue is empty.
-    sender: Mutex<Option<Sender<Call>>>,
-    receiver: Receiver<Call>,
+    sender: Mutex<Option<Sender<UserCall>>>,
+    receiver: Receiver<UserCall>,
 }
 
 impl CallQueue {
@@ -29,7 +29,7 @@ impl CallQueue {
     }
 
     /// Queues a call without blocking, or gives it back if the queue is closed.
-    pub(super) fn push(&self, call: Call) -> Result<(), Call> {
+    pub(super) fn push(&self, call: UserCall) -> Result<(), UserCall> {
         match &*lock(&self.sender) {
             Some(sender) => sender.send(call).map_err(|unsent| unsent.0),
             None => Err(call),
@@ -44,7 +44,7 @@ impl CallQueue {
     }
 
     /// Makes one call on this thread. A panic is only logged, so that later calls are still made.
-    pub(super) fn call_now(&self, call: Call) {
+    pub(super) fn call_now(&self, call: UserCall) {
         if catch_unwind(AssertUnwindSafe(call)).is_err() {
             log::error!("{} panicked", self.what);
         }

@@ -97,28 +97,29 @@ struct Manager {
 }
 
 impl ManageConnection for Manager {
-    type Connection = State;
+    type Connection = ConnectionState;
     type Error = Fault;
 
     /// Starts an attempt and never fails. After an error, r2d2 would keep the caller waiting, retry
     /// at its own pace and reduce the cause to a string, so errors travel with the attempt instead.
-    fn connect(&self) -> Result<State, Fault> {
+    fn connect(&self) -> Result<ConnectionState, Fault> {
         let (sender, outcome) = bounded(1);
-        let attempt = Attempt { outcome, progress: Progress::default(), began: clock::now() };
+        let attempt =
+            ConnectAttempt { outcome, progress: Progress::default(), began: clock::now() };
         let (Manager { node, options }, progress) = (self.clone(), attempt.progress.clone());
         let reporter = sender.clone();
         let dial = move || drop(reporter.send(node.dial(&options, &progress)));
         if let Err(error) = thread::Builder::new().name("quorumlock-dial".into()).spawn(dial) {
             let _ = sender.send(Err(Fault::no_thread(error)));
         }
-        Ok(State::Opening(attempt))
+        Ok(ConnectionState::Opening(attempt))
     }
 
     /// An attempt stays in the pool if its caller timed out before r2d2 had started it. The next
     /// caller gets it only while it is recent, because the server may have changed since.
-    fn is_valid(&self, state: &mut State) -> Result<(), Fault> {
+    fn is_valid(&self, state: &mut ConnectionState) -> Result<(), Fault> {
         match state {
-            State::Opening(attempt)
+            ConnectionState::Opening(attempt)
                 if !clock::has_passed(attempt.began + self.options.connect_timeout) =>
             {
                 Ok(())
@@ -129,24 +130,24 @@ impl ManageConnection for Manager {
 
     /// No connection passes from one user to the next. A lane's may have replies outstanding, a
     /// listener's is subscribed, and a survey must see the server and the login as they are now.
-    fn has_broken(&self, _: &mut State) -> bool {
+    fn has_broken(&self, _: &mut ConnectionState) -> bool {
         true
     }
 }
 
-enum State {
-    Opening(Attempt),
+enum ConnectionState {
+    Opening(ConnectAttempt),
     Open(Box<Session>),
 }
 
 /// An attempt to connect, which runs on a thread of its own.
-struct Attempt {
+struct ConnectAttempt {
     outcome: Receiver<Result<Session, Fault>>,
     progress: Progress,
     began: Moment,
 }
 
-impl Attempt {
+impl ConnectAttempt {
     /// Returns the outcome, or `None` if there is none by `deadline`. When `cancel` becomes ready,
     /// the deadline is brought forward to `grace` from then.
     fn wait(
@@ -210,16 +211,16 @@ impl Connection {
             };
             match state {
                 // An acquire is never sent twice, so one sent into a dead connection would cost a vote.
-                State::Open(session) => match session.check(&options.keys) {
+                ConnectionState::Open(session) => match session.check(&options.keys) {
                     Ok(()) => return self.session(),
                     Err(_) => self.state = None,
                 },
-                State::Opening(attempt) => {
+                ConnectionState::Opening(attempt) => {
                     let deadline =
                         deadline.get_or_insert_with(|| clock::now() + options.connect_timeout);
                     match attempt.wait(deadline, cancel, grace) {
                         None => return Err(attempt.progress.overdue()),
-                        Some(Ok(session)) => *state = State::Open(Box::new(session)),
+                        Some(Ok(session)) => *state = ConnectionState::Open(Box::new(session)),
                         // An attempt from before this call says nothing about the server now.
                         Some(Err(_)) if attempt.began < asked => self.state = None,
                         Some(Err(fault)) => {
@@ -236,7 +237,7 @@ impl Connection {
     /// from the connection that carried its request.
     pub(crate) fn session(&mut self) -> Result<&mut Session, Fault> {
         match self.state.as_deref_mut() {
-            Some(State::Open(session)) => Ok(session),
+            Some(ConnectionState::Open(session)) => Ok(session),
             _ => Err(Fault::closed()),
         }
     }
@@ -247,7 +248,7 @@ impl Connection {
 
     /// Closes the session, if there is one. An attempt that is still running is kept.
     pub(crate) fn close(&mut self) {
-        self.state.take_if(|state| matches!(**state, State::Open(_)));
+        self.state.take_if(|state| matches!(**state, ConnectionState::Open(_)));
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use redis::{Value, cmd};
 
-use super::handshake::{FirstReplies, Handshake, HandshakeError, Refusals};
+use super::handshake::{FirstReplies, Handshake, HandshakeError, RefusedCommands};
 use super::link::Link;
 use super::session::Session;
 use crate::format::fault::Fault;
@@ -17,7 +17,7 @@ use crate::format::info::Info;
 use crate::format::keys::Keys;
 use crate::format::papers::Papers;
 use crate::format::reply::Rejection;
-use crate::transport::topology::cluster::Members;
+use crate::transport::topology::cluster::ClusterMembers;
 use crate::transport::url::address::Topology;
 use crate::transport::url::login::Login;
 
@@ -47,16 +47,23 @@ pub(crate) struct Greeter<'a> {
     pub(crate) database: i64,
     pub(crate) topology: &'a Topology,
     pub(crate) waits_for_replicas: bool,
-    pub(crate) refusals: &'a Refusals,
+    pub(crate) refused_commands: &'a RefusedCommands,
     pub(crate) options: &'a Options,
 }
 
 /// Greets the server in memory, which needs no login and belongs to no group.
 #[cfg(feature = "memory")]
 pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Result<Session, Fault> {
-    let (login, topology, refusals) = (&Login::default(), &Topology::Direct, &Refusals::default());
-    let greeter =
-        Greeter { login, database: 0, topology, waits_for_replicas: false, refusals, options };
+    let (login, topology, refused_commands) =
+        (&Login::default(), &Topology::Direct, &RefusedCommands::default());
+    let greeter = Greeter {
+        login,
+        database: 0,
+        topology,
+        waits_for_replicas: false,
+        refused_commands,
+        options,
+    };
     match greeter.greet(connect(), &|| Ok(connect())).map_err(|error| error.fault)? {
         Greeted::Primary(session) => Ok(*session),
         Greeted::Moved(_) => Err(Fault::protocol()),
@@ -71,10 +78,10 @@ impl Greeter<'_> {
         reconnect: &dyn Fn() -> Result<Link, Fault>,
     ) -> Result<Greeted, HandshakeError> {
         let Greeter { login, database, options, .. } = *self;
-        let call = &Papers::ask(&options.keys);
+        let ask_papers = &Papers::ask(&options.keys);
         let Options { connect_timeout, node_timeout, .. } = *options;
-        let handshake = Handshake { login, database, call, connect_timeout, node_timeout };
-        Ok(self.admit(handshake.open(link, self.refusals, reconnect)?)?)
+        let handshake = Handshake { login, database, ask_papers, connect_timeout, node_timeout };
+        Ok(self.admit(handshake.open(link, self.refused_commands, reconnect)?)?)
     }
 
     /// Has the protocol judge the server, and makes a session if it is accepted.
@@ -85,7 +92,9 @@ impl Greeter<'_> {
         // for a while, as when it is being replaced, and must go on working.
         let is_new_vote = options.keys.votes().is_some()
             && reply.as_ref().is_ok_and(|papers| papers.stamp.id().is_none());
-        let members = is_new_vote.then(|| link.query(&Members::ask()).ok().map(Members)).flatten();
+        let members = is_new_vote
+            .then(|| link.query(&ClusterMembers::ask()).ok().map(ClusterMembers))
+            .flatten();
         let lists = reply.iter().filter(|_| options.keys.votes().is_some()).flat_map(Papers::lists);
         let role = Role {
             primaries: members.map(|members| members.primaries()),

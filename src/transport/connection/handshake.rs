@@ -51,28 +51,30 @@ pub(crate) fn hello() -> Vec<u8> {
 /// Remembers which optional commands a node has refused and when, so that the next connection needs
 /// only one round trip.
 #[derive(Default)]
-pub(crate) struct Refusals(Mutex<Vec<(OptionalCommand, Moment)>>);
+pub(crate) struct RefusedCommands(Mutex<Vec<(OptionalCommand, Moment)>>);
 
-impl Refusals {
-    fn optional(&self) -> Vec<OptionalCommand> {
+impl RefusedCommands {
+    /// Returns the optional commands that the node has not refused lately.
+    fn worth_sending(&self) -> Vec<OptionalCommand> {
         let mut refused = lock(&self.0);
         refused.retain(|(_, at)| !clock::has_passed(*at + REMEMBERED_FOR));
-        let is_open = |command: &OptionalCommand| refused.iter().all(|(other, _)| other != command);
-        OPTIONAL_COMMANDS.into_iter().filter(is_open).collect()
+        let is_allowed =
+            |command: &OptionalCommand| refused.iter().all(|(other, _)| other != command);
+        OPTIONAL_COMMANDS.into_iter().filter(is_allowed).collect()
     }
 }
 
 /// Holds the replies to `HELLO` and `INFO`. Both are asked, because many users may not run `INFO`,
 /// and `HELLO` still tells them the server's mode and role.
 #[derive(Default)]
-pub(crate) struct Description {
+pub(crate) struct ServerDescription {
     hello: Vec<(Value, Value)>,
     pub(crate) info: Option<InfoDict>,
 }
 
-impl Description {
-    pub(crate) fn new(hello: Option<Value>, info: Option<Value>) -> Description {
-        Description {
+impl ServerDescription {
+    pub(crate) fn new(hello: Option<Value>, info: Option<Value>) -> ServerDescription {
+        ServerDescription {
             hello: hello
                 .and_then(|hello| hello.into_map_iter().ok())
                 .into_iter()
@@ -109,7 +111,7 @@ impl Description {
 /// A link whose handshake is over, with what the server replied.
 pub(crate) struct FirstReplies {
     pub(crate) link: Link,
-    pub(crate) description: Description,
+    pub(crate) description: ServerDescription,
     pub(crate) reply: Result<Papers, Rejection>,
     /// The node read its clock between `asked` and `heard`, which lets us compare it with ours.
     pub(crate) asked: Moment,
@@ -121,7 +123,7 @@ pub(crate) struct Handshake<'a> {
     pub(crate) login: &'a Login,
     pub(crate) database: i64,
     /// This is the packed script call that reads the node's papers.
-    pub(crate) call: &'a [u8],
+    pub(crate) ask_papers: &'a [u8],
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,
 }
@@ -144,10 +146,11 @@ impl Handshake<'_> {
     pub(crate) fn open(
         &self,
         mut link: Link,
-        refusals: &Refusals,
+        refused_commands: &RefusedCommands,
         reconnect: &dyn Fn() -> Result<Link, Fault>,
     ) -> Result<FirstReplies, HandshakeError> {
-        let (mut optional, asked, mut has_answered) = (refusals.optional(), clock::now(), false);
+        let (mut optional, asked, mut has_answered) =
+            (refused_commands.worth_sending(), clock::now(), false);
         match self.at_once(&mut link, &optional, &mut has_answered) {
             Ok(replies) => return Ok(self.opened(link, &optional, replies, asked)),
             Err(fault) if fault.kind == NodeErrorKind::Disconnected => drop(link),
@@ -156,7 +159,7 @@ impl Handshake<'_> {
         }
         loop {
             let mut link = reconnect()?;
-            let (asked, reply) = self.needed(&mut link, &mut has_answered).map_err(|fault| {
+            let (asked, reply) = self.required(&mut link, &mut has_answered).map_err(|fault| {
                 HandshakeError { may_want_tls: !has_answered && link.broken, fault }
             })?;
             link.stream.set_timeout(self.node_timeout + 2 * clock::now().since(asked))?;
@@ -174,7 +177,7 @@ impl Handshake<'_> {
                         return Err(fault.into());
                     }
                     optional.retain(|command| *command != refused);
-                    lock(&refusals.0).push((refused, clock::now()));
+                    lock(&refused_commands.0).push((refused, clock::now()));
                 }
             }
         }
@@ -190,7 +193,7 @@ impl Handshake<'_> {
     ) -> Result<(Vec<Value>, Value), Fault> {
         let select = self.select().map(|select| select.get_packed_command());
         let commands = select.into_iter().chain(optional.iter().map(|command| command.packed()));
-        let commands: Vec<_> = commands.chain([self.call.to_vec()]).collect();
+        let commands: Vec<_> = commands.chain([self.ask_papers.to_vec()]).collect();
         let sent = clock::now();
         link.sign_in(self.login, &commands.concat())?;
         *has_answered = self.login.password.is_some();
@@ -211,11 +214,11 @@ impl Handshake<'_> {
 
     /// Sends the required commands one at a time, so that a failure shows which one was refused. It
     /// returns when the script was called, and its reply.
-    fn needed(&self, link: &mut Link, has_answered: &mut bool) -> Result<(Moment, Value), Fault> {
+    fn required(&self, link: &mut Link, has_answered: &mut bool) -> Result<(Moment, Value), Fault> {
         link.sign_in(self.login, &[])?;
         *has_answered |= self.login.password.is_some();
         self.select().map(|select| link.query::<Value>(&select)).transpose()?;
-        let called = (clock::now(), link.exchange(self.call)?);
+        let called = (clock::now(), link.exchange(self.ask_papers)?);
         *has_answered = true;
         Ok(called)
     }
@@ -238,6 +241,6 @@ impl Handshake<'_> {
             (Err(fault), Ok(_)) => (None, Err(Rejection::Refused(fault))),
             (info, reply) => (info.unwrap_or(None), reply),
         };
-        FirstReplies { link, description: Description::new(hello, info), reply, asked, heard }
+        FirstReplies { link, description: ServerDescription::new(hello, info), reply, asked, heard }
     }
 }

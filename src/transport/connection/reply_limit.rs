@@ -17,11 +17,11 @@ const LONGEST_LINE: usize = 2 << 20;
 /// The parser believes any length that a reply announces, and keeps reading until it has that much.
 pub(super) struct ReplyLimit<R> {
     pub(super) inner: R,
-    used: Used,
+    size: ReplySize,
 }
 
 #[derive(Default)]
-struct Used {
+struct ReplySize {
     bytes: usize,
     lines: usize,
     /// This is what `bytes` was when the last line ended.
@@ -31,17 +31,17 @@ struct Used {
 
 impl<R> ReplyLimit<R> {
     pub(super) fn new(inner: R) -> ReplyLimit<R> {
-        ReplyLimit { inner, used: Used::default() }
+        ReplyLimit { inner, size: ReplySize::default() }
     }
 
     /// Starts the count for the next reply.
-    pub(super) fn renew(&mut self) {
-        self.used = Used::default();
+    pub(super) fn start_next_reply(&mut self) {
+        self.size = ReplySize::default();
     }
 
     /// Returns the fault to report if the reply has gone past a limit.
     pub(super) fn excess(&self) -> Option<Fault> {
-        let Used { bytes, lines, line_start, .. } = self.used;
+        let ReplySize { bytes, lines, line_start, .. } = self.size;
         let limit = if bytes > MOST_BYTES {
             format!("{} MiB", MOST_BYTES >> 20)
         } else if lines > MOST_LINES {
@@ -57,14 +57,14 @@ impl<R> ReplyLimit<R> {
 
 impl<R: Read> Read for ReplyLimit<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (count, used) = (self.inner.read(buffer)?, &mut self.used);
+        let (count, size) = (self.inner.read(buffer)?, &mut self.size);
         for &byte in &buffer[..count] {
-            used.bytes += 1;
-            if byte == b'\n' && used.last_byte == b'\r' {
-                used.lines += 1;
-                used.line_start = used.bytes;
+            size.bytes += 1;
+            if byte == b'\n' && size.last_byte == b'\r' {
+                size.lines += 1;
+                size.line_start = size.bytes;
             }
-            used.last_byte = byte;
+            size.last_byte = byte;
         }
         match self.excess() {
             Some(fault) => Err(io::Error::other(fault)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::handshake::{Description, hello};
+use super::handshake::{ServerDescription, hello};
 use super::link::Link;
 use crate::clock;
 use crate::format::call::{Call, Preamble};
@@ -59,7 +59,7 @@ impl Session {
             Value::ServerError(error) if Fault::from(&error).ends_connection() => {
                 Err(Fault::from(&error))
             }
-            reply => match Description::new(Some(reply), None).is_replica() {
+            reply => match ServerDescription::new(Some(reply), None).is_replica() {
                 true => Err(Fault::moved()),
                 false => Ok(()),
             },

@@ -17,18 +17,18 @@ use crate::format::fault::{Fault, NodeErrorKind};
 
 pub(crate) trait Socket: Read + Write + Send + 'static {
     /// Sets the timeout of each read and each write.
-    fn limit(&self, timeout: Duration) -> io::Result<()>;
+    fn set_timeout(&self, timeout: Duration) -> io::Result<()>;
 }
 
 impl Socket for TcpStream {
-    fn limit(&self, timeout: Duration) -> io::Result<()> {
+    fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
         self.set_read_timeout(Some(timeout)).and(self.set_write_timeout(Some(timeout)))
     }
 }
 
 #[cfg(unix)]
 impl Socket for std::os::unix::net::UnixStream {
-    fn limit(&self, timeout: Duration) -> io::Result<()> {
+    fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
         self.set_read_timeout(Some(timeout)).and(self.set_write_timeout(Some(timeout)))
     }
 }
@@ -72,12 +72,12 @@ impl Stream for SocketStream {
         let reply = reply.map_err(|error| self.socket.excess().unwrap_or_else(|| error.into()))?;
         // Only a whole reply restarts the count, because the parser keeps its bytes after a
         // timeout.
-        self.socket.renew();
+        self.socket.start_next_reply();
         Ok(reply)
     }
 
     fn set_timeout(&mut self, timeout: Duration) -> Result<(), Fault> {
-        Ok(self.socket.inner.limit(timeout)?)
+        Ok(self.socket.inner.set_timeout(timeout)?)
     }
 
     fn listen(

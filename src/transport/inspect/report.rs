@@ -17,9 +17,9 @@ use crate::format::replicas;
 use crate::format::reply::accepted;
 use crate::format::voucher::Voucher;
 use crate::text::printable;
-use crate::transport::connection::handshake::Description;
+use crate::transport::connection::handshake::ServerDescription;
 use crate::transport::pool::Connection;
-use crate::transport::topology::cluster::{ClusterReport, Members};
+use crate::transport::topology::cluster::{ClusterMembers, ClusterReport};
 
 /// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
 #[derive(Clone, Debug, Default)]
@@ -145,7 +145,7 @@ impl Reporter<'_> {
     }
 
     fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let server = Description::new(None, self.ask(&cmd("INFO"))?);
+        let server = ServerDescription::new(None, self.ask(&cmd("INFO"))?);
         let Some(info) = server.info else {
             report.denied.push("INFO".into());
             return Ok(());
@@ -191,10 +191,14 @@ impl Reporter<'_> {
     }
 
     fn read_cluster(&mut self, run_id: Option<String>) -> Result<ClusterReport, Fault> {
-        let members = self.ask(&Members::ask())?.map(Members);
+        let members = self.ask(&ClusterMembers::ask())?.map(ClusterMembers);
         let coverage = cmd("CONFIG").arg("GET").arg("cluster-require-full-coverage").take();
         Ok(ClusterReport {
-            primary: members.as_ref().and_then(Members::own_address).or(run_id).unwrap_or_default(),
+            primary: members
+                .as_ref()
+                .and_then(ClusterMembers::own_address)
+                .or(run_id)
+                .unwrap_or_default(),
             primaries: members.map(|members| members.primaries()),
             requires_full_coverage: self
                 .ask::<(String, String)>(&coverage)?

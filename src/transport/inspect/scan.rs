@@ -17,7 +17,7 @@ const INSPECTED: usize = 250;
 
 /// A lock's name, and what one server stores for it. That is a fault if another program has
 /// overwritten one of its keys.
-pub(crate) type Found = (Vec<u8>, Result<Contents, Fault>);
+pub(crate) type InspectedName = (Vec<u8>, Result<Contents, Fault>);
 
 /// Gives `each` the keys that match a `SCAN` pattern, a page at a time.
 pub(crate) fn scan(
@@ -70,7 +70,7 @@ pub(crate) fn locks(
     keys: &Keys,
     page: &[Vec<u8>],
     wants_foreign: bool,
-) -> Result<Vec<Found>, Fault> {
+) -> Result<Vec<InspectedName>, Fault> {
     let (mut found, mut ours) = (Vec::new(), Vec::new());
     page.chunks(SIFTED).try_for_each(|part| link.send(&sift::call(keys, part, wants_foreign)))?;
     let replies: Vec<_> = page.chunks(SIFTED).map(|_| link.receive()).collect::<Result<_, _>>()?;
@@ -94,7 +94,7 @@ pub(crate) fn inspect(
     link: &mut Link,
     keys: &Keys,
     names: &[LockKey],
-) -> Result<Vec<Found>, Fault> {
+) -> Result<Vec<InspectedName>, Fault> {
     let mut found = Vec::new();
     for names in names.chunks(INSPECTED) {
         let reply = link.run(&Call::inspect(keys, clock::wall(), names))?;

@@ -42,8 +42,8 @@ pub(crate) struct Tls {
 type TlsStream = StreamOwned<ClientConnection, TcpStream>;
 
 impl Socket for TlsStream {
-    fn limit(&self, timeout: Duration) -> io::Result<()> {
-        self.sock.limit(timeout)
+    fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.sock.set_timeout(timeout)
     }
 }
 
@@ -116,7 +116,7 @@ impl Tls {
         config.dangerous().set_certificate_verifier(Arc::new(verifier));
         let mut connection =
             ClientConnection::new(config.into(), sent).map_err(io::Error::other)?;
-        socket.limit(timeout)?;
+        socket.set_timeout(timeout)?;
         while connection.is_handshaking() {
             connection.complete_io(&mut socket)?;
         }

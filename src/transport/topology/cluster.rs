@@ -20,9 +20,9 @@ pub struct ClusterReport {
 
 /// The reply to `CLUSTER NODES`, which has a line for each member: its id, its address, its flags,
 /// five more fields, and its slots.
-pub(crate) struct Members(pub(crate) String);
+pub(crate) struct ClusterMembers(pub(crate) String);
 
-impl Members {
+impl ClusterMembers {
     pub(crate) fn ask() -> Cmd {
         cmd("CLUSTER").arg("NODES").take()
     }

@@ -3,7 +3,7 @@
 //! | topology | how a host leads to the primary |
 //! |---|---|
 //! | `Direct` | The host is the primary, or points to it with `MOVED`. |
-//! | `Members` | All hosts are greeted, and exactly one server must be a primary. |
+//! | `Replicated` | All hosts are greeted, and exactly one server must be a primary. |
 //! | `Sentinel` | The host is asked for the primary's address. |
 //! | `Cluster` | The host has our keys, or points with `MOVED` to the member that has. |
 
@@ -13,14 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::fallback::{Timing, try_each};
 use super::sentinel::Sentinel;
-use super::server::{Attempt, Server, ServerAddress};
+use super::server::{Dialer, Server, ServerAddress};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::sync::lock;
 use crate::transport::connection::greeting::{Greeted, Options};
 use crate::transport::connection::progress::Progress;
 use crate::transport::connection::session::Session;
 use crate::transport::pool::Dial;
-use crate::transport::url::address::{Address, Service, Topology};
+use crate::transport::url::address::{Address, SentinelService, Topology};
 use crate::transport::url::address_map::HostPort;
 
 /// A cluster's members may disagree for a moment, and so pass a client on more than once.
@@ -31,25 +31,25 @@ const MOST_MEMBERS: usize = 5;
 impl Dial for Address {
     /// Tries the host that worked last time first, so that a dead one delays only one connection.
     fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault> {
-        let attempt = Attempt::new(self, options);
+        let dialer = Dialer::new(self, options);
         if self.hosts.is_empty() {
-            return over_unix_socket(&attempt.unix_socket(progress));
+            return over_unix_socket(&dialer.unix_socket(progress));
         }
         let mut hosts = self.hosts.clone();
         hosts.rotate_left((self.learned.host.load(Relaxed) + options.turn) % self.hosts.len());
         let members = lock(&self.learned.members).clone();
         hosts.extend(members.into_iter().filter(|member| !self.hosts.contains(member)));
         // A member does not say whether another is a primary too, so each of them must be asked.
-        let wait_for_rest = matches!(self.topology, Topology::Members)
+        let wait_for_rest = matches!(self.topology, Topology::Replicated)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
         let timing = Timing { timeout: options.connect_timeout, wait_for_rest };
         let found = try_each(hosts, timing, progress, move |host, progress| {
-            match &attempt.address.topology {
-                Topology::Sentinel(service) => through_sentinel(&attempt, host, service, progress),
-                _ if attempt.address.hosts.contains(host) => {
-                    follow(&attempt, attempt.address.given(host), 0, progress)
+            match &dialer.address.topology {
+                Topology::Sentinel(service) => through_sentinel(&dialer, host, service, progress),
+                _ if dialer.address.hosts.contains(host) => {
+                    follow(&dialer, dialer.address.given(host), 0, progress)
                 }
-                _ => follow(&attempt, attempt.address.announced(host), 0, progress),
+                _ => follow(&dialer, dialer.address.announced(host), 0, progress),
             }
         })?;
         let (host, session) = only_primary(found)?;
@@ -110,12 +110,12 @@ fn over_unix_socket(target: &ServerAddress<'_>) -> Result<Session, Fault> {
 
 /// Greets `server`, and follows it if it points to another member of its cluster.
 fn follow(
-    attempt: &Arc<Attempt>,
+    dialer: &Arc<Dialer>,
     server: Server,
     hops: usize,
     progress: &Progress,
 ) -> Result<Session, Fault> {
-    let owner = match attempt.try_addresses(&server, progress, |target| target.greet())? {
+    let owner = match dialer.try_addresses(&server, progress, |target| target.greet())? {
         Greeted::Primary(session) => return Ok(*session),
         Greeted::Moved(owner) if hops < MOST_HOPS => owner,
         Greeted::Moved(_) => {
@@ -127,9 +127,9 @@ fn follow(
     let port = port.parse().map_err(|_| Fault::protocol())?;
     // Redis leaves the host empty to mean the host that we are talking to.
     let owner = HostPort::new(if host.is_empty() { &server.host_port.host } else { host }, port);
-    let session = go_to(attempt, "its member", &owner, hops + 1, progress)?;
-    if attempt.address.votes.is_some() {
-        let mut members = lock(&attempt.address.learned.members);
+    let session = go_to(dialer, "its member", &owner, hops + 1, progress)?;
+    if dialer.address.votes.is_some() {
+        let mut members = lock(&dialer.address.learned.members);
         members.retain(|member| *member != owner);
         members.insert(0, owner);
         members.truncate(MOST_MEMBERS);
@@ -139,37 +139,37 @@ fn follow(
 
 /// Connects to a server that another has announced. Errors call it by its `role`.
 fn go_to(
-    attempt: &Arc<Attempt>,
+    dialer: &Arc<Dialer>,
     role: &str,
     announced: &HostPort,
     hops: usize,
     progress: &Progress,
 ) -> Result<Session, Fault> {
-    let server = attempt.address.announced(announced);
+    let server = dialer.address.announced(announced);
     let part = match &server.host_port {
         host_port if host_port == announced => format!("{role} {host_port}"),
         host_port => format!("{role} {announced}, mapped to {host_port}"),
     };
     progress
-        .at(&part, |progress| follow(attempt, server, hops, progress))
+        .at(&part, |progress| follow(dialer, server, hops, progress))
         .map_err(Fault::of_announced)
 }
 
 fn through_sentinel(
-    attempt: &Arc<Attempt>,
+    dialer: &Arc<Dialer>,
     host: &HostPort,
-    service: &Service,
+    service: &SentinelService,
     progress: &Progress,
 ) -> Result<Session, Fault> {
     // The user's `tls_server_name` may be only the primary's, so the Sentinel's own name is
     // accepted too.
-    let mut server = attempt.address.given(host);
+    let mut server = dialer.address.given(host);
     server.names.push(host.host.clone());
-    let (service, timeout) = (service.clone(), attempt.options.node_timeout);
+    let (service, timeout) = (service.clone(), dialer.options.node_timeout);
     let ask = move |target: &ServerAddress<'_>| Sentinel::ask(target.connect()?, &service, timeout);
     let mut sentinel =
-        progress.at("its Sentinel", |progress| attempt.try_addresses(&server, progress, ask))?;
-    let mut session = go_to(attempt, "its primary", &sentinel.primary, 0, progress)?;
+        progress.at("its Sentinel", |progress| dialer.try_addresses(&server, progress, ask))?;
+    let mut session = go_to(dialer, "its primary", &sentinel.primary, 0, progress)?;
     session.primary_checks.push(Box::new(move || sentinel.check()));
     Ok(session)
 }

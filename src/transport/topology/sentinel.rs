@@ -8,7 +8,7 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
 use crate::transport::connection::link::Link;
-use crate::transport::url::address::Service;
+use crate::transport::url::address::SentinelService;
 use crate::transport::url::address_map::HostPort;
 
 /// After a failover the old primary takes writes for a while, so a Sentinel is asked this often.
@@ -25,7 +25,7 @@ impl Sentinel {
     /// Signs in and asks for the primary. Later checks delay a batch, so they get only `timeout`.
     pub(super) fn ask(
         mut link: Link,
-        service: &Service,
+        service: &SentinelService,
         timeout: Duration,
     ) -> Result<Sentinel, Fault> {
         link.sign_in(&service.login, &[])?;

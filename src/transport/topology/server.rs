@@ -18,7 +18,7 @@ use crate::transport::url::address_map::HostPort;
 use crate::transport::url::login::Login;
 
 /// Holds what all the threads of one attempt to connect share.
-pub(super) struct Attempt {
+pub(super) struct Dialer {
     pub(super) address: Address,
     pub(super) options: Options,
     /// This is the password source's answer. The source may be slow, so it is asked once for each
@@ -36,16 +36,16 @@ pub(super) struct Server {
 
 /// One IP address of a server, or a Unix socket.
 pub(super) struct ServerAddress<'a> {
-    attempt: &'a Attempt,
+    dialer: &'a Dialer,
     server: Option<&'a Server>,
     /// This is `None` for a Unix socket, and where the `redis` crate looks the name up itself.
     at: Option<SocketAddr>,
     progress: &'a Progress,
 }
 
-impl Attempt {
-    pub(super) fn new(address: &Address, options: &Options) -> Arc<Attempt> {
-        Arc::new(Attempt {
+impl Dialer {
+    pub(super) fn new(address: &Address, options: &Options) -> Arc<Dialer> {
+        Arc::new(Dialer {
             address: address.clone(),
             options: options.clone(),
             login: OnceLock::new(),
@@ -54,44 +54,34 @@ impl Attempt {
 
     /// Does `work` at the first of the server's addresses where it succeeds.
     pub(super) fn try_addresses<T: Send + 'static>(
-        self: &Arc<Attempt>,
+        self: &Arc<Dialer>,
         server: &Server,
         progress: &Progress,
         work: impl Fn(&ServerAddress<'_>) -> Result<T, Fault> + Send + Sync + 'static,
     ) -> Result<T, Fault> {
         if let Scheme::AppTls(_) = self.address.scheme {
-            return work(&ServerAddress {
-                attempt: self,
-                server: Some(server),
-                at: None,
-                progress,
-            });
+            return work(&ServerAddress { dialer: self, server: Some(server), at: None, progress });
         }
         let mut addresses = dns::addresses(&server.host_port)?;
         let turn = self.options.turn % addresses.len();
         addresses.rotate_left(turn);
-        let (attempt, server) = (Arc::clone(self), server.clone());
+        let (dialer, server) = (Arc::clone(self), server.clone());
         let timing = Timing { timeout: self.options.connect_timeout, wait_for_rest: None };
         let mut worked = try_each(addresses, timing, progress, move |at, progress| {
-            work(&ServerAddress {
-                attempt: &attempt,
-                server: Some(&server),
-                at: Some(*at),
-                progress,
-            })
+            work(&ServerAddress { dialer: &dialer, server: Some(&server), at: Some(*at), progress })
         })?;
         Ok(worked.swap_remove(0).1)
     }
 
     pub(super) fn unix_socket<'a>(&'a self, progress: &'a Progress) -> ServerAddress<'a> {
-        ServerAddress { attempt: self, server: None, at: None, progress }
+        ServerAddress { dialer: self, server: None, at: None, progress }
     }
 }
 
 impl ServerAddress<'_> {
     /// Opens a link without signing in, because a Sentinel and a primary have different logins.
     pub(super) fn connect(&self) -> Result<Link, Fault> {
-        let Attempt { address, options, .. } = self.attempt;
+        let Dialer { address, options, .. } = self.dialer;
         let timeout = options.connect_timeout;
         let no_tls = || Fault::new(NodeErrorKind::Tls, "TLS is not set up");
         let mut link = match (&address.scheme, self.server, self.at) {
@@ -115,13 +105,13 @@ impl ServerAddress<'_> {
     }
 
     pub(super) fn greet(&self) -> Result<Greeted, Fault> {
-        let (Attempt { address, options, .. }, link) = (self.attempt, self.connect()?);
+        let (Dialer { address, options, .. }, link) = (self.dialer, self.connect()?);
         let greeter = Greeter {
             login: self.login()?,
             database: address.database,
             topology: &address.topology,
             waits_for_replicas: address.min_replicas.is_some_and(|count| count > 0),
-            refusals: &address.learned.refusals,
+            refused_commands: &address.learned.refused_commands,
             options,
         };
         let mut greeted =
@@ -141,17 +131,18 @@ impl ServerAddress<'_> {
     }
 
     fn login(&self) -> Result<&Login, Fault> {
-        let Attempt { address, login, .. } = self.attempt;
+        let Dialer { address, login, .. } = self.dialer;
         let Some(source) = &address.source else { return Ok(&address.login) };
         self.progress.at("the password source", |_| {
-            let login = login.get_or_init(|| address.login.renewed(source, &address.name));
+            let login =
+                login.get_or_init(|| address.login.with_password_from(source, &address.name));
             login.as_ref().map_err(Fault::clone)
         })
     }
 
     /// Improves the fault of a failed handshake with what else we know of the node.
     fn explain(&self, HandshakeError { fault, may_want_tls }: HandshakeError) -> Fault {
-        let address = &self.attempt.address;
+        let address = &self.dialer.address;
         // The server and the source get a new password at different moments, so waiting may help.
         if fault.kind == NodeErrorKind::Auth
             && address.source.is_some()
@@ -167,7 +158,7 @@ impl ServerAddress<'_> {
 
     #[cfg(feature = "tls")]
     fn suggest_tls(&self, fault: Fault, at: SocketAddr) -> Fault {
-        match crate::transport::tls::is_spoken(at, self.attempt.options.node_timeout) {
+        match crate::transport::tls::is_spoken(at, self.dialer.options.node_timeout) {
             true => Fault::new(NodeErrorKind::Tls, "it speaks TLS: start its URL with rediss://"),
             false => fault,
         }

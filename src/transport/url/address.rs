@@ -8,7 +8,7 @@ use redis::{ConnectionAddr, ConnectionInfo};
 
 use super::address_map::{AddressMap, HostPort};
 use super::login::{Login, Source};
-use crate::transport::connection::handshake::Refusals;
+use crate::transport::connection::handshake::RefusedCommands;
 #[cfg(feature = "tls")]
 use crate::transport::tls::Tls;
 
@@ -53,16 +53,16 @@ pub(crate) enum Topology {
     /// The host is the server itself, or one member of a cluster.
     Direct,
     /// The hosts are a primary and its replicas, in any order.
-    Members,
+    Replicated,
     /// The hosts are Sentinels, which know the primary's address.
-    Sentinel(Service),
+    Sentinel(SentinelService),
     /// The hosts are members of a cluster, which point to the one that has our keys.
     Cluster,
 }
 
 /// The name by which Sentinels know a primary, and the login for the Sentinels themselves.
 #[derive(Clone, Debug)]
-pub(crate) struct Service {
+pub(crate) struct SentinelService {
     pub(crate) name: String,
     pub(crate) login: Login,
 }
@@ -75,7 +75,7 @@ pub(crate) struct Learned {
     pub(crate) host: AtomicUsize,
     /// Once a login has worked, a refused password may only mean that it is being rotated.
     pub(crate) has_signed_in: AtomicBool,
-    pub(crate) refusals: Refusals,
+    pub(crate) refused_commands: RefusedCommands,
     /// These are the cluster's members that we were pointed to, newest first. They keep the cluster
     /// within reach after all of the URL's hosts have been replaced.
     pub(crate) members: Mutex<Vec<HostPort>>,

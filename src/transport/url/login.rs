@@ -34,7 +34,7 @@ pub(crate) type Source = Arc<dyn Fn(&str) -> Result<Login, String> + Send + Sync
 impl Login {
     /// Returns this login with the password that `source` gives now. A failure is marked as
     /// passing, because the source may work the next time.
-    pub(crate) fn renewed(&self, source: &Source, node: &str) -> Result<Login, Fault> {
+    pub(crate) fn with_password_from(&self, source: &Source, node: &str) -> Result<Login, Fault> {
         match catch_unwind(AssertUnwindSafe(|| source(node))).unwrap_or(Err("it panicked".into())) {
             Ok(fresh) => Ok(Login { username: fresh.username.or(self.username.clone()), ..fresh }),
             Err(cause) => Err(Fault::new(NodeErrorKind::Auth, printable(cause)).passing()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
-use super::address::{Address, Scheme, Service, Topology};
+use super::address::{Address, Scheme, SentinelService, Topology};
 use super::address_map::HostPort;
 use super::list::{is_host_and_port, trim};
 use super::login::{Login, Secret};
@@ -116,7 +116,7 @@ fn parse_any(text: &str) -> Result<Address, &'static str> {
         (Some((scheme, "cluster")), _) => parse_group(scheme, rest, Some(Topology::Cluster)),
         (_, Some(advice)) => Err(advice),
         _ if hosts.is_some_and(|hosts| hosts.contains('+')) => {
-            parse_group(&scheme, rest, Some(Topology::Members))
+            parse_group(&scheme, rest, Some(Topology::Replicated))
         }
         _ if is_host_and_port(text) => parse(&format!("redis://{text}")),
         _ => parse_server(text, None),
@@ -207,7 +207,7 @@ fn parse_server(text: &str, service: Option<&str>) -> Result<Address, &'static s
         let (username, password) = (option("sentinel_user"), option("sentinel_pass"));
         let login = Login { username, password, hint: plus_hint };
         address.name = printable(format!("{}/{name}", address.name)).into();
-        address.topology = Topology::Sentinel(Service { name: name.to_owned(), login });
+        address.topology = Topology::Sentinel(SentinelService { name: name.to_owned(), login });
     }
     Ok(address)
 }
