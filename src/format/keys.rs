@@ -42,9 +42,12 @@ impl Keys {
     pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
         check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
         check_unreserved("the key prefix", &prefix)?;
-        let mut keys = Keys { prefix, hash: Vec::new(), reserved: 0, tags: &[], tag: "" };
-        keys.hash = keys.helper("fence", b"");
-        Ok(keys)
+        Ok(Keys { prefix, hash: Vec::new(), reserved: 0, tags: &[], tag: "" }.with_hash())
+    }
+
+    /// Works out the name of the hash, which depends on the prefix and the tag.
+    fn with_hash(self) -> Keys {
+        Keys { hash: self.helper("fence", b""), ..self }
     }
 
     /// Returns the keys for a client whose nodes are `count` votes of one cluster.
@@ -62,8 +65,7 @@ impl Keys {
 
     /// Returns the keys as the node at this position has them.
     pub(crate) fn of_node(&self, node: usize) -> Keys {
-        let keys = Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() };
-        Keys { hash: keys.helper("fence", b""), ..keys }
+        Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() }.with_hash()
     }
 
     /// Returns the number of votes, if the nodes are the votes of one cluster.
@@ -75,8 +77,7 @@ impl Keys {
     /// prefix, so a trial touches no real lock.
     pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
         let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
-        let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" };
-        Keys { hash: keys.helper("fence", b""), ..keys }
+        Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" }.with_hash()
     }
 
     pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Invalid> {

@@ -92,8 +92,9 @@ pub(crate) fn block_on_unless<T, const N: usize>(
     let sleeper = SLEEPER.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let outer_alarm = ALARM.get();
     let (waker, mut future) = (Waker::from(Arc::clone(&sleeper)), pin!(future));
-    let (mut sign_up_at, mut _signed_up) =
-        (if N == 0 { Moment::NEVER } else { clock::now() + BRIEF }, None);
+    let mut sign_up_at = if N == 0 { Moment::NEVER } else { clock::now() + BRIEF };
+    // The tokens wake this thread for as long as these values live.
+    let mut _sign_ups = None;
     loop {
         sleeper.state.store(AWAKE, SeqCst);
         ALARM.set(Moment::NEVER);
@@ -103,8 +104,9 @@ pub(crate) fn block_on_unless<T, const N: usize>(
             return output;
         }
         if sign_up_at != Moment::NEVER && clock::has_passed(sign_up_at) {
-            (sign_up_at, _signed_up) =
-                (Moment::NEVER, Some(tokens.map(|token| Some(token?.sign_up(&waker)))));
+            sign_up_at = Moment::NEVER;
+            // The loop polls again before it sleeps, in case a token was cancelled before this.
+            _sign_ups = Some(tokens.map(|token| Some(token?.sign_up(&waker))));
         } else {
             sleeper.sleep(ALARM.get().min(sign_up_at));
         }

@@ -79,7 +79,9 @@ struct Agenda {
 fn wake_timer(mut agenda: MutexGuard<'_, Agenda>) {
     let waker = agenda.waker.take();
     drop(agenda);
-    waker.into_iter().for_each(Waker::wake);
+    if let Some(waker) = waker {
+        waker.wake();
+    }
 }
 
 impl Agenda {

@@ -162,7 +162,7 @@ impl Handshake<'_> {
             let (asked, reply) = self.required(&mut link, &mut has_answered).map_err(|fault| {
                 HandshakeError { may_want_tls: !has_answered && link.broken, fault }
             })?;
-            link.stream.set_timeout(self.node_timeout + 2 * clock::now().since(asked))?;
+            link.stream.set_timeout(self.timeout_after_reply(asked))?;
             // An error reply counts as a refusal too, because a proxy may hang up after sending it.
             let ask = |command: &OptionalCommand| {
                 link.exchange(&command.packed()).and_then(accepted).map_err(|_| *command)
@@ -199,10 +199,13 @@ impl Handshake<'_> {
         *has_answered = self.login.password.is_some();
         let first = link.receive()?;
         *has_answered = true;
-        link.stream.set_timeout(self.node_timeout + 2 * clock::now().since(sent))?;
-        let mut replies = vec![first];
-        if self.database != 0 {
-            replies.pop().map(accepted).transpose()?;
+        link.stream.set_timeout(self.timeout_after_reply(sent))?;
+        let mut replies = Vec::new();
+        if self.database == 0 {
+            replies.push(first);
+        } else {
+            // This is the reply to `SELECT`, which matters only if it is an error.
+            accepted(first)?;
         }
         while replies.len() <= optional.len() {
             replies.push(link.receive()?);
@@ -217,10 +220,19 @@ impl Handshake<'_> {
     fn required(&self, link: &mut Link, has_answered: &mut bool) -> Result<(Moment, Value), Fault> {
         link.sign_in(self.login, &[])?;
         *has_answered |= self.login.password.is_some();
-        self.select().map(|select| link.query::<Value>(&select)).transpose()?;
+        if let Some(select) = self.select() {
+            link.query::<Value>(&select)?;
+        }
         let called = (clock::now(), link.exchange(self.ask_papers)?);
         *has_answered = true;
         Ok(called)
+    }
+
+    /// Returns how long to wait for each further reply, now that a command which was sent at `sent`
+    /// has been answered. A proxy may never answer an optional command, and waiting the whole
+    /// connect timeout for it would leave no time to try again without it.
+    fn timeout_after_reply(&self, sent: Moment) -> Duration {
+        self.node_timeout + 2 * clock::now().since(sent)
     }
 
     fn select(&self) -> Option<redis::Cmd> {

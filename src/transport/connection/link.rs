@@ -88,7 +88,10 @@ impl Link {
 
     fn fail(&mut self, fault: Fault) -> Fault {
         self.broken = true;
-        self.part.iter().fold(fault, |fault, part| fault.of(part))
+        match &self.part {
+            Some(part) => fault.of(part),
+            None => fault,
+        }
     }
 }
 

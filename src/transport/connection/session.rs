@@ -59,10 +59,10 @@ impl Session {
             Value::ServerError(error) if Fault::from(&error).ends_connection() => {
                 Err(Fault::from(&error))
             }
-            reply => match ServerDescription::new(Some(reply), None).is_replica() {
-                true => Err(Fault::moved()),
-                false => Ok(()),
-            },
+            reply => {
+                let is_replica = ServerDescription::new(Some(reply), None).is_replica();
+                if is_replica { Err(Fault::moved()) } else { Ok(()) }
+            }
         }
     }
 }

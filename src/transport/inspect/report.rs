@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use redis::{Cmd, FromRedisValue, Value, cmd};
+use redis::{Cmd, FromRedisValue, InfoDict, Value, cmd};
 use uuid::Uuid;
 
 use crate::clock;
@@ -17,7 +17,6 @@ use crate::format::replicas;
 use crate::format::reply::accepted;
 use crate::format::voucher::Voucher;
 use crate::text::printable;
-use crate::transport::connection::handshake::ServerDescription;
 use crate::transport::pool::Connection;
 use crate::transport::topology::cluster::{ClusterMembers, ClusterReport};
 
@@ -145,8 +144,8 @@ impl Reporter<'_> {
     }
 
     fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let server = ServerDescription::new(None, self.ask(&cmd("INFO"))?);
-        let Some(info) = server.info else {
+        let reply = self.ask::<Value>(&cmd("INFO"))?;
+        let Some(info) = reply.and_then(|reply| InfoDict::from_redis_value(reply).ok()) else {
             report.denied.push("INFO".into());
             return Ok(());
         };

@@ -21,18 +21,18 @@ const BRIEFLY: Duration = Duration::from_millis(5);
 
 /// Returns the addresses of `host_port` in the system's order of preference.
 pub(super) fn addresses(host_port: &HostPort) -> Result<Vec<SocketAddr>, Fault> {
-    let (mut found, unknown) =
-        (Vec::new(), |error| Fault::from(error).advised(Advice::UnknownHost));
+    let unknown = |error| Fault::from(error).advised(Advice::UnknownHost);
+    let mut found = Vec::new();
     for address in (host_port.host.as_str(), host_port.port).to_socket_addrs().map_err(unknown)? {
         if !found.contains(&address) && found.len() < MOST_ADDRESSES {
             found.push(address);
         }
     }
-    match found.is_empty() {
-        true => Err(Fault::new(NodeErrorKind::Unreachable, "its name has no address")
-            .advised(Advice::UnknownHost)),
-        false => Ok(found),
+    if found.is_empty() {
+        let fault = Fault::new(NodeErrorKind::Unreachable, "its name has no address");
+        return Err(fault.advised(Advice::UnknownHost));
     }
+    Ok(found)
 }
 
 /// Watches whether a host name still leads to the address that a connection uses.

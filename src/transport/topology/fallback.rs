@@ -15,54 +15,49 @@ use crate::transport::connection::progress::Progress;
 /// A candidate is tried alone for this long before the next one starts beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// Says when candidates start, and how long they are waited for.
-#[derive(Clone, Copy)]
-pub(super) struct Timing {
-    /// The caller gives up after this long, so all candidates must start well before then.
-    pub(super) timeout: Duration,
-    /// If this is set, all candidates start at once, and the rest get this much more time after the
-    /// first has worked. Otherwise the first that works ends the search.
-    pub(super) wait_for_rest: Option<Duration>,
-}
-
 /// Tries `candidates` in their order. It returns at least one that worked, or a fault that names
 /// each of them.
+///
+/// The caller gives up after `timeout`, so all candidates start well before then. Without
+/// `wait_for_rest`, the first that works ends the search. With it, all start at once, and the rest
+/// get that much more time after the first has worked.
 ///
 /// Each runs on a thread of its own, and one that is no longer needed is left to end by its own
 /// timeouts. A single candidate runs on this thread, and its fault is returned as it is.
 pub(super) fn try_each<C, T>(
     candidates: Vec<C>,
-    timing: Timing,
+    timeout: Duration,
+    wait_for_rest: Option<Duration>,
     progress: &Progress,
-    attempt: impl Fn(&C, &Progress) -> Result<T, Fault> + Send + Sync + 'static,
+    try_one: impl Fn(&C, &Progress) -> Result<T, Fault> + Send + Sync + 'static,
 ) -> Result<Vec<(C, T)>, Fault>
 where
     C: Clone + Display + Send + 'static,
     T: Send + 'static,
 {
     if let [candidate] = &candidates[..] {
-        return Ok(vec![(candidate.clone(), attempt(candidate, progress)?)]);
+        return Ok(vec![(candidate.clone(), try_one(candidate, progress)?)]);
     }
-    let (attempt, (finish, finished)) = (Arc::new(attempt), unbounded());
+    let (try_one, (finish, finished)) = (Arc::new(try_one), unbounded());
     let start = |at: usize, finish: &Sender<_>| {
-        let (candidate, attempt) = (candidates[at].clone(), Arc::clone(&attempt));
+        let (candidate, try_one) = (candidates[at].clone(), Arc::clone(&try_one));
         let (progress, reporter) = (progress.clone(), finish.clone());
         let run = move || {
             let outcome =
-                progress.during(&candidate.to_string(), |progress| attempt(&candidate, progress));
+                progress.during(&candidate.to_string(), |progress| try_one(&candidate, progress));
             let _ = reporter.send((at, outcome));
         };
         if let Err(error) = thread::Builder::new().name("quorumlock-dial".into()).spawn(run) {
             let _ = finish.send((at, Err(Fault::no_thread(error))));
         }
     };
-    let head_start = match timing.wait_for_rest {
+    let head_start = match wait_for_rest {
         Some(_) => Duration::ZERO,
-        None => HEAD_START.min(timing.timeout / (2 * candidates.len().max(1) as u32)),
+        None => HEAD_START.min(timeout / (2 * candidates.len().max(1) as u32)),
     };
     // After a lasting fault, such as a wrong password, we stop waiting for the others at this time.
     // The caller then gets that fault, which says more than its own timeout would.
-    let impatient = clock::now() + timing.timeout * 3 / 4;
+    let give_up_at = clock::now() + timeout * 3 / 4;
     let (mut worked, mut failed) = (Vec::new(), Vec::<(usize, Fault)>::new());
     let (mut started, mut end) = (0, Moment::NEVER);
     while worked.len() + failed.len() < candidates.len() {
@@ -78,11 +73,15 @@ where
         match outcome {
             Some((at, Ok(result))) => {
                 worked.push((candidates[at].clone(), result));
-                let Some(grace) = timing.wait_for_rest else { break };
-                end = if worked.len() == 1 { clock::now() + grace } else { end };
+                let Some(grace) = wait_for_rest else { break };
+                if worked.len() == 1 {
+                    end = clock::now() + grace;
+                }
             }
             Some((at, Err(fault))) => {
-                end = if fault.is_lasting() && worked.is_empty() { impatient } else { end };
+                if fault.is_lasting() && worked.is_empty() {
+                    end = give_up_at;
+                }
                 failed.push((at, fault));
             }
             None if started < candidates.len() => {}

@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::fallback::{Timing, try_each};
+use super::fallback::try_each;
 use super::sentinel::Sentinel;
 use super::server::{Dialer, Server, ServerAddress};
 use crate::format::fault::{Fault, NodeErrorKind};
@@ -42,16 +42,18 @@ impl Dial for Address {
         // A member does not say whether another is a primary too, so each of them must be asked.
         let wait_for_rest = matches!(self.topology, Topology::Replicated)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
-        let timing = Timing { timeout: options.connect_timeout, wait_for_rest };
-        let found = try_each(hosts, timing, progress, move |host, progress| {
-            match &dialer.address.topology {
+        let timeout = options.connect_timeout;
+        let found =
+            try_each(hosts, timeout, wait_for_rest, progress, move |host, progress| match &dialer
+                .address
+                .topology
+            {
                 Topology::Sentinel(service) => through_sentinel(&dialer, host, service, progress),
                 _ if dialer.address.hosts.contains(host) => {
                     follow(&dialer, dialer.address.given(host), 0, progress)
                 }
                 _ => follow(&dialer, dialer.address.announced(host), 0, progress),
-            }
-        })?;
+            })?;
         let (host, session) = only_primary(found)?;
         let position = self.hosts.iter().position(|other| *other == host);
         self.learned.host.store(position.unwrap_or(0), Relaxed);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::dns::{self, NameWatch};
-use super::fallback::{Timing, try_each};
+use super::fallback::try_each;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::transport::connection::app_tls;
 use crate::transport::connection::greeting::{Greeted, Greeter, Options};
@@ -66,8 +66,8 @@ impl Dialer {
         let turn = self.options.turn % addresses.len();
         addresses.rotate_left(turn);
         let (dialer, server) = (Arc::clone(self), server.clone());
-        let timing = Timing { timeout: self.options.connect_timeout, wait_for_rest: None };
-        let mut worked = try_each(addresses, timing, progress, move |at, progress| {
+        let timeout = self.options.connect_timeout;
+        let mut worked = try_each(addresses, timeout, None, progress, move |at, progress| {
             work(&ServerAddress { dialer: &dialer, server: Some(&server), at: Some(*at), progress })
         })?;
         Ok(worked.swap_remove(0).1)

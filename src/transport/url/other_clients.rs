@@ -76,19 +76,21 @@ pub(super) fn scheme(scheme: &str) -> Option<&'static str> {
 pub(super) fn option(name: &str, value: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    match () {
+    if value.contains('@') && !has(&["pass", "auth"]) {
         // With an `@` in its value, the option is probably the rest of a password that has a `?`.
-        () if value.contains('@') && !has(&["pass", "auth"]) => None,
-        () if has(&["cert_reqs", "verif", "insecure", "unauthorized", "check_hostname"]) => {
-            Some(UNVERIFIED)
-        }
-        () if has(&["ssl", "tls"]) => Some(TLS),
-        () if has(&["sentinel", "master"]) => Some(SENTINEL),
-        () if has(&["pass", "auth", "user"]) => Some(LOGIN),
-        () if has(&["db", "database"]) => {
-            Some("the database goes after the host here, as in redis://host:port/2")
-        }
-        () => (!value.is_empty()).then_some(TUNING),
+        None
+    } else if has(&["cert_reqs", "verif", "insecure", "unauthorized", "check_hostname"]) {
+        Some(UNVERIFIED)
+    } else if has(&["ssl", "tls"]) {
+        Some(TLS)
+    } else if has(&["sentinel", "master"]) {
+        Some(SENTINEL)
+    } else if has(&["pass", "auth", "user"]) {
+        Some(LOGIN)
+    } else if has(&["db", "database"]) {
+        Some("the database goes after the host here, as in redis://host:port/2")
+    } else {
+        (!value.is_empty()).then_some(TUNING)
     }
 }
 

@@ -46,8 +46,9 @@ fn parse_nodes(nodes: &[Given], has_tls: bool) -> Result<Vec<Address>, Invalid> 
         Given::Url(url) => Some(trim(&url.0)),
         Given::Client(_) => None,
     });
-    other_clients::list(&Vec::from_iter(urls))
-        .map_or(Ok(()), |advice| Err(Invalid::new(advice)))?;
+    if let Some(advice) = other_clients::list(&Vec::from_iter(urls)) {
+        return Err(Invalid::new(advice));
+    }
     let count = nodes.len();
     if count == 0 {
         return Err(Invalid::new("no nodes were given: list the URL of each Redis server"));
