@@ -17,10 +17,12 @@ use crate::moment::millis;
 /// The batch script, joined from its files.
 ///
 /// Lua makes a script's functions anew for each call, which costs time. So they are made in three
-/// groups, each only when a call needs it. `general()` makes those that plain operations do not
-/// need. `rare_operations()` makes those that neither take nor keep a lock. `records()` makes the
-/// few that read and write jobs' records, because a list of jobs has many calls that do nothing
-/// else.
+/// groups, each only when a call needs it:
+///
+/// - `general()` makes the functions for whatever the quick paths in `batch.lua` cannot do.
+/// - `rare_operations()` makes those for inspecting and healing.
+/// - `records()` makes the few that read and write jobs' records. They are a group of their own
+///   because a list of jobs makes many calls that do nothing else.
 const SCRIPT: &str = concat!(
     "local made\nlocal function general()\nif made then return made end\n",
     include_str!("lua/common.lua"),
@@ -76,11 +78,12 @@ pub(crate) struct Preamble {
 }
 
 impl Preamble {
-    /// Makes the value for a call that takes no lock and asks for nothing extra.
+    /// Makes the preamble of a call that takes no lock and asks for nothing extra.
     pub(crate) fn at(wall: Duration) -> Preamble {
         Preamble { wall, ..Preamble::default() }
     }
 
+    /// Returns the letters by which `lua/chores.lua` knows what to do besides the operations.
     fn chores(self) -> &'static str {
         match (self.checks_server, self.tells_time, self.tells_stamp) {
             (true, true, _) => "it",
@@ -234,7 +237,8 @@ impl Call {
 /// and the plain acquires begin.
 fn running_order(items: &[Item<'_>]) -> (Vec<(usize, Expected)>, usize, usize) {
     let (mut order, mut others, mut acquires) = (Vec::with_capacity(items.len()), vec![], vec![]);
-    // A plain acquire goes to the end if that takes it past nothing but other holders' plain extends.
+    // The script runs the plain acquires last. An acquire may be moved there only if all that it
+    // passes are plain extends of other holders, so the items are looked at from the end.
     let mut may_go_last = true;
     for (at, item) in items.iter().enumerate().rev() {
         let is_its_own = |(later, _): &(usize, Expected)| items[*later].id == item.id;

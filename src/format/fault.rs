@@ -198,7 +198,7 @@ impl Fault {
         Fault::new(NodeErrorKind::Disconnected, "another server has taken over")
     }
 
-    /// Puts the name of one `part` of the node before the message.
+    /// Says in the message which `part` of the node has failed, such as `its Sentinel`.
     pub(crate) fn of(self, part: &str) -> Fault {
         Fault { message: format!("{}: {self}", excerpt(part)).into(), ..self }
     }
@@ -208,8 +208,9 @@ impl Fault {
         Fault { message: format!("{self} ({hint})").into(), ..self }
     }
 
-    /// Joins the faults of a node's addresses, all of which failed. The result has the kind of the
-    /// most telling fault, because what one server answered says more than that another is down.
+    /// Joins the faults of a node's addresses, all of which failed. The result takes its kind and
+    /// advice from the fault that helps most. A lasting fault comes first, and an unreachable
+    /// address last, because what one server answered says more than that another is down.
     pub(crate) fn of_each(faults: &[(String, Fault)]) -> Fault {
         let rank = |fault: &&Fault| {
             (!fault.is_lasting(), matches!(fault.kind, NodeErrorKind::Unreachable))

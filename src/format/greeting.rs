@@ -26,10 +26,11 @@ pub(crate) struct Role {
     pub(crate) tells_info: bool,
     pub(crate) has_run_the_script: bool,
     pub(crate) way: Way,
-    /// This is how many primaries its cluster has. It is asked only of a node that is one of a
-    /// cluster's votes and has never been used.
+    /// This is how many primaries its cluster has. The server is asked that only if the node comes
+    /// from a URL with `?votes=`, and no client has used it yet.
     pub(crate) primaries: Option<usize>,
-    /// This has the number of nodes in each list under which clients lock on this server.
+    /// This has the number of nodes in each list under which clients lock on this server. It is
+    /// empty unless the node comes from a URL with `?votes=`.
     pub(crate) list_sizes: Vec<usize>,
 }
 

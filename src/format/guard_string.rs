@@ -47,6 +47,7 @@ impl MinHold {
         format!("{}-{}-{}", self.ends[0], self.ends[1], self.left)
     }
 
+    /// Returns `None` if the field is malformed, and `Some(None)` if the lock has no `min_hold`.
     fn parse(format: &str, text: &str) -> Option<Option<MinHold>> {
         let numbers: Option<Vec<u64>> =
             text.split_terminator('-').map(|it| it.parse().ok()).collect();

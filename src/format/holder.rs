@@ -45,7 +45,7 @@ impl Signature {
         )
     }
 
-    /// Writes a waiter's entry in a line.
+    /// Writes a waiter's entry in a lock's queue.
     pub(crate) fn waiter(&self, client: Uuid, number: u64, target: &Target, label: &str) -> String {
         let mode = target.mode.word();
         format!("{}:{number} {mode} {}{}{label}", client.simple(), self.0, gap(label))
@@ -143,8 +143,8 @@ pub struct Holder {
     pub(crate) remarks: Remarks,
 }
 
-/// Whose a lock's key is: one holder's, a group's of readers or permit holders, or another
-/// program's.
+/// Who a lock's key belongs to. That is one holder, a group of readers or permit holders, or
+/// another program.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Owner {
     One(Value),

@@ -60,8 +60,8 @@ pub(crate) fn ask_all() -> Vec<u8> {
 }
 
 /// Passes on the reply to `INFO`, or gives `None` if the server or its proxy does not offer that
-/// command. A passing error is a failure instead, because it must not make us do without what
-/// `INFO` would have shown.
+/// command. A temporary error, such as `LOADING`, is a fault instead. Otherwise we would go on
+/// without `INFO`, and miss a restart that it would have shown.
 pub(crate) fn accept(reply: Value) -> Result<Option<Value>, Fault> {
     let Value::ServerError(error) = &reply else { return Ok(Some(reply)) };
     let is_passing = ["BUSY", "LOADING", "MASTERDOWN", "READONLY"].contains(&error.code())

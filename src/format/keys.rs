@@ -19,12 +19,13 @@ pub(crate) const COUNTERS: u32 = 4096;
 pub(crate) struct Keys {
     prefix: Vec<u8>,
     hash: Vec<u8>,
-    /// This many bytes at the start of the prefix may contain the marker. Only a trial's prefix
-    /// does.
+    /// The check for the marker skips this many bytes at the start of a lock's key. It is 0 except
+    /// for a trial, whose prefix contains the marker.
     reserved: usize,
     /// This has the hash tag of each node, if the nodes are the votes of one cluster.
     tags: &'static [&'static str],
-    /// In the keys of one such node, this is its hash tag. It comes after the prefix.
+    /// This is the hash tag of the one node that these keys are for, or is empty. It comes after
+    /// the prefix.
     tag: &'static str,
 }
 
@@ -183,6 +184,7 @@ impl Keys {
         self.helper("wake:", client.simple().to_string().as_bytes())
     }
 
+    /// Makes the name of a helper key, which is any key of ours that is not a lock's own.
     fn helper(&self, role: &str, of: &[u8]) -> Vec<u8> {
         [&self.prefix, self.tag.as_bytes(), MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
     }

@@ -11,8 +11,10 @@
 //! | stamp | A random id for a node's data, which changes when that data is lost |
 //! | papers | The fields of the hash that say how old the data is, and who uses it |
 //! | list | The nodes that a client was given, which each of those nodes remembers |
+//! | put out | Said of a list that a conflicting one has replaced, so that the node grants nothing under it |
+//! | plain | Said of an operation on one exclusive lock with no place in the queue and no note |
 //! | share | One reader's or permit holder's part in a lock |
-//! | place, ticket | A waiter's entry in the line, and the number that orders it |
+//! | place, ticket | A waiter's entry in the queue, and the number that orders it |
 //! | parked acquire | An acquire that a node keeps for a waiter, and runs when the lock is released |
 //!
 //! For a plain lock, read `keys.rs`, `holder.rs`, `operation.rs`, `call.rs` and `reply.rs`.

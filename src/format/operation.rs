@@ -12,15 +12,16 @@ use super::words::Words;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation<'a> {
     /// Takes the lock, and proposes a fencing token. With `sums_shares`, a semaphore's refusal also
-    /// identifies its set of holders.
+    /// has a checksum of its holders, which shows the client whether they have changed.
     Acquire { lease: u64, proposal: u64, sums_shares: bool, park: Option<Park> },
     /// Stores the fencing token that the client has settled on.
     StoreToken { token: u64 },
     /// Renews the lease. Until `deadline` it also takes a missing key again.
     Extend { lease: u64, deadline: u64 },
-    /// Gives the lock up after `keep`, and leaves a tombstone that lasts for `tombstone`. With
-    /// `is_everywhere` the holder is releasing on all nodes, and not undoing an acquire on this
-    /// one.
+    /// Gives the lock up after `keep`, which is what is left of its `min_hold`, and leaves a
+    /// tombstone that lasts for `tombstone`. Until `deadline`, a node that lacks the key takes it
+    /// for `keep` too. With `is_everywhere` the holder is releasing on all nodes, and not undoing
+    /// an acquire on this one, so the tombstone may be copied to other nodes.
     Release { keep: u64, tombstone: u64, deadline: u64, is_everywhere: bool },
     /// Gives back a grant that made no majority, and restores the waiter's place in the queue.
     Undo,
@@ -28,7 +29,8 @@ pub(crate) enum Operation<'a> {
     Revoke { tombstone: u64, frees: bool, reason: &'a str },
     /// Reads a lock's holders and waiters.
     Inspect,
-    /// Reads a job's record. The caller `is_bounded` if it has a `keep`.
+    /// Reads a job's record. `is_bounded` is true if the caller has set `keep`, which limits how
+    /// long the record lasts.
     ReadRuns { is_bounded: bool },
     /// Merges lines into a job's record, which then lasts for `life`.
     WriteRuns { lines: &'a str, life: u64 },
@@ -69,7 +71,8 @@ pub(crate) struct Item<'a> {
 }
 
 impl Operation<'_> {
-    /// Returns the operation's letter, and those of its arguments that are numbers.
+    /// Returns the letter by which the script knows the operation, and those of its arguments that
+    /// are numbers.
     fn letter_and_numbers(self) -> (&'static str, [u64; 3]) {
         match self {
             Operation::Acquire { lease, proposal, sums_shares, .. } => {
@@ -102,6 +105,7 @@ impl Item<'_> {
         self.operation.letter_and_numbers().1
     }
 
+    /// Returns the kind of answer that the operation gets.
     pub(super) fn expected(&self) -> Expected {
         match self.operation {
             Operation::Acquire { .. } => Expected::Grant,

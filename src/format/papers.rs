@@ -18,8 +18,8 @@ const NOW: &str = "@";
 /// A stamp is padded to this length, because one value this long makes the server keep a real hash
 /// table instead of a list that it scans.
 const STAMP_LENGTH: usize = 65;
-/// A stamp names at most this many lists that were put out, the latest first. A node grants nothing
-/// under such a list.
+/// A list of nodes is *put out* when a conflicting list replaces it, and the node then grants
+/// nothing under it. A stamp names at most this many such lists, the latest first.
 const MOST_PUT_OUT: usize = 16;
 
 /// The papers as they were read from one node. A field that the node lacks is empty.
@@ -49,7 +49,7 @@ pub(crate) struct Origin {
     /// This is `met`, corrected for any jump that the node's clock has made. Once it is set, the
     /// node's clock alone decides when the quarantine is over.
     pub(crate) settled: Option<Duration>,
-    /// For how long the server is known to have run by then without losing any data.
+    /// The server is known to have run for this long before `met` without losing any data.
     pub(crate) head_start: Duration,
 }
 
@@ -60,8 +60,8 @@ pub(crate) enum State {
     New,
     /// The other nodes' data has been copied to it.
     Filled,
-    /// The copying is under way. The map has the cursor in each other node's hash, under a name for
-    /// that node's data.
+    /// The copying is under way. For each node that is being copied, the map has the cursor that
+    /// the scan of its hash has reached. The map's keys come from those nodes' stamps.
     Filling(BTreeMap<String, String>),
 }
 

@@ -14,6 +14,7 @@ pub(crate) fn ask(wanted: u8, node_timeout: Duration) -> Vec<u8> {
     redis::cmd("WAIT").arg(wanted).arg(millis(node_timeout / 2)).get_packed_command()
 }
 
+/// Reads the reply to [`ask`], and fails if fewer than `wanted` replicas have confirmed.
 pub(crate) fn confirmed(wanted: u8, reply: Value) -> Result<(), Fault> {
     match accepted(reply)? {
         Value::Int(count) if count >= wanted.into() => Ok(()),

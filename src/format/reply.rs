@@ -72,7 +72,7 @@ pub(crate) enum Answer {
 pub(crate) struct Refusal {
     /// This is `None` if the lock is free but is kept for a waiter.
     pub(crate) key: Option<StoredKey>,
-    /// This is the highest ticket in the line, so that a new waiter can take a place behind it.
+    /// This is the highest ticket in the queue, so that a new waiter can take a place behind it.
     pub(crate) last_ticket: u64,
     /// This many waiters are ahead of us.
     pub(crate) rank: u32,
@@ -81,7 +81,8 @@ pub(crate) struct Refusal {
     /// This says for each slot of a semaphore whether it is taken. It is given only if another slot
     /// would have been granted.
     pub(crate) taken: Option<Vec<bool>>,
-    /// This many waiters may enter before us, and so want a slot too.
+    /// This many waiters are ahead of us, even if they need not go first. In a semaphore they want
+    /// slots too.
     pub(crate) turn: usize,
     /// This number changes when the set of permit holders does. It is given only if it was asked
     /// for.
@@ -223,6 +224,7 @@ fn answer(expected: Expected, reply: Value) -> Option<Answer> {
     })
 }
 
+/// Makes a lock's key from what the script says of it, or returns `None` if there is no key.
 pub(super) fn stored_key(key_type: String, value: Vec<u8>, pttl: i64) -> Option<StoredKey> {
     let expires_in = u64::try_from(pttl).ok().map(Duration::from_millis);
     (key_type != "none").then_some(StoredKey { key_type, value, expires_in })

@@ -24,7 +24,7 @@ pub(crate) enum State {
 pub(crate) struct Line {
     pub(crate) token: u64,
     pub(crate) state: State,
-    /// All runs of one `once_each` share this random number, by which it knows its own.
+    /// All runs of one `once_each` share this random number, so that it can recognise them.
     pub(crate) call: u64,
     /// The call began at this time, which decides the run's period.
     pub(crate) asked: Duration,

@@ -11,7 +11,8 @@ use super::lists::ListId;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) Vec<u8>);
 
-/// Related ids share this many digits.
+/// Two ids are *related* if they start with this many equal digits. That marks them as one node's
+/// ids from before and after a failover.
 const SHARED_DIGITS: usize = 16;
 
 /// Makes the id of a new stamp from `random`. If `earlier` is given, the two ids are related.
@@ -20,7 +21,7 @@ pub(crate) fn new_id(random: Uuid, earlier: Option<&str>) -> String {
     [shared, &random.simple().to_string()[shared.len()..]].concat()
 }
 
-/// Whether two ids are the same, or are known to be of one node before and after a failover.
+/// Returns whether two ids are the same, or belong to one node before and after a failover.
 pub(crate) fn are_related(one: &str, other: &str) -> bool {
     one.bytes().take(SHARED_DIGITS).eq(other.bytes().take(SHARED_DIGITS))
 }

@@ -1,4 +1,5 @@
-//! The hash tags that make several nodes of one Redis Cluster. They are stored data: see `docs/keys.md`.
+//! The hash tags by which one Redis Cluster serves as several nodes. They are stored data: see
+//! `docs/keys.md`.
 
 /// Each tag's slot lies in the middle of its third, or its fifth, of all slots. A cluster that has
 /// spread its slots evenly therefore has each tag on a different primary. Both sets have the middle

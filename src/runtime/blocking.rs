@@ -13,8 +13,8 @@ use crate::moment::Moment;
 use crate::protocol::time::Time;
 use crate::sync::lock;
 
-/// All threads share a cancel token, so signing up with it takes a contended lock. A call puts
-/// that off for this long, and most are over by then.
+/// Many threads may share one cancel token, so signing up to be woken by it takes a contended lock.
+/// A call signs up only after this long, and most calls are over by then.
 const BRIEF: Duration = Duration::from_millis(20);
 
 const AWAKE: u8 = 0;
@@ -24,7 +24,7 @@ const WOKEN: u8 = 2;
 thread_local! {
     /// The future that this thread is polling notes here when it must be polled again.
     static ALARM: Cell<Moment> = const { Cell::new(Moment::NEVER) };
-    /// A call takes the sleeper out of here for as long as it runs.
+    /// The thread keeps its sleeper here between calls, so that a call need not allocate one.
     static SLEEPER: Cell<Option<Arc<Sleeper>>> = const { Cell::new(None) };
 }
 
@@ -72,6 +72,7 @@ impl Sleeper {
 impl Wake for Sleeper {
     fn wake(self: Arc<Sleeper>) {
         if self.state.swap(WOKEN, SeqCst) == ASLEEP {
+            // The sleeper holds this lock until it waits, so the signal cannot come too early.
             drop(lock(&self.bed));
             self.signal.notify_one();
         }
@@ -87,8 +88,9 @@ pub(crate) fn block_on_unless<T, const N: usize>(
     tokens: [Option<&CancelToken>; N],
     future: impl Future<Output = T>,
 ) -> T {
-    // The user's callback may make a call in the middle of another. That gets a sleeper of its own,
-    // and puts the outer call's alarm back. A thread that is ending has no sleeper left either.
+    // The user's callback may make a call in the middle of another. The inner call finds no sleeper
+    // and makes its own, and it restores the outer call's alarm when it ends. A call on a thread
+    // whose thread-locals are being destroyed also makes its own sleeper.
     let sleeper = SLEEPER.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let outer_alarm = ALARM.get();
     let (waker, mut future) = (Waker::from(Arc::clone(&sleeper)), pin!(future));

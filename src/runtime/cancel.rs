@@ -14,6 +14,7 @@ use crate::sync::lock;
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<Cancellation>);
 
+/// The state that a token's clones share.
 #[derive(Debug, Default)]
 struct Cancellation {
     cancelled: AtomicBool,
@@ -34,7 +35,7 @@ impl CancelToken {
         lock(&self.0.waiting).values().for_each(Waker::wake_by_ref);
     }
 
-    /// Whether [`cancel`](CancelToken::cancel) was called.
+    /// Returns whether [`cancel`](CancelToken::cancel) was called.
     pub fn is_cancelled(&self) -> bool {
         self.0.cancelled.load(Ordering::SeqCst)
     }
@@ -47,6 +48,7 @@ impl CancelToken {
     }
 }
 
+/// One waker's entry in a token, with its key. Dropping this removes the entry.
 pub(super) struct SignUp<'a>(&'a CancelToken, usize);
 
 impl Drop for SignUp<'_> {

@@ -47,8 +47,9 @@ use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 thread_local! {
-    /// The engine whose callbacks or observer this thread calls. They may close any client, and
-    /// must then not wait for a thread like this one to end.
+    /// If this thread calls the user's callbacks or observer, this is the engine that it does so
+    /// for. That code may close any client, and `close` must then not wait for a thread like this
+    /// one, because it could be waiting for itself.
     static CALLS_USER_FOR: Cell<*const Engine> = const { Cell::new(std::ptr::null()) };
 }
 
@@ -57,7 +58,7 @@ thread_local! {
 pub(crate) struct Endpoint {
     pub(crate) name: Arc<str>,
     pub(crate) min_replicas: u8,
-    /// Whether the nodes are the votes of one cluster.
+    /// This is true if the node comes from a cluster's URL with `?votes=`.
     pub(crate) is_vote: bool,
     pub(crate) dial: Arc<dyn Dial>,
 }
@@ -79,7 +80,9 @@ pub(crate) struct Engine {
 pub(crate) struct Running {
     pub(crate) engine: Arc<Engine>,
     owner: Mutex<Option<JoinHandle<()>>>,
-    /// This disconnects when the threads have ended. Unlike a join, waiting for it can time out.
+    /// The timer's thread sends one message here, which says whether the other threads have
+    /// started. The channel disconnects when they have all ended, and unlike a join, waiting for
+    /// that can time out.
     report: Receiver<io::Result<()>>,
     /// This disconnects sooner, when the lanes have ended.
     lanes_ended: Receiver<()>,
@@ -147,7 +150,8 @@ impl Engine {
             })?;
         }
         if let Some(observer) = &self.host.observer {
-            // It outlives the workers, so it is left to the scope to wait for it.
+            // This thread must outlive the workers, so the scope waits for it and `Workers` does
+            // not.
             spawn(workers.scope, "quorumlock-tell", || self.call_user(&observer.calls))?;
         }
         Ok(())
@@ -203,7 +207,8 @@ impl<'scope> Workers<'scope, '_> {
         Ok(())
     }
 
-    /// A worker's panic is not passed on, because the rest of the client must still be closed.
+    /// Waits for every worker. A worker's panic is not passed on, because the rest of the client
+    /// must still be closed.
     fn join(self) {
         for thread in self.threads.into_inner() {
             let _ = thread.join();
@@ -219,6 +224,7 @@ fn spawn<'scope>(
     thread::Builder::new().name(name.into()).spawn_scoped(scope, work)
 }
 
+/// Makes a pool of connections for each node.
 fn pools(settings: &Settings, endpoints: &[Endpoint]) -> io::Result<Vec<Arc<Pool>>> {
     let thread_pool = start_thread_pool()?;
     let pool = |(node, endpoint): (usize, &Endpoint)| {
@@ -281,7 +287,9 @@ impl Running {
         let settings = &self.engine.quorum.settings;
         let deadline = clock::now() + settings.longest_answer() + settings.node_timeout;
         if !CALLS_USER_FOR.get().is_null() {
-            // This client's own callback may be closing the caller's client, and waiting in turn.
+            // We are in a callback of another client. One of this client's callbacks may be closing
+            // that client at the same moment. If each waited for the other's thread, both would be
+            // stuck until the deadline, so we wait only for the lanes.
             let _ = self.lanes_ended.recv_timeout(clock::until(deadline));
             return;
         }

@@ -18,6 +18,7 @@ use crate::protocol::host::{Event, Host};
 use crate::protocol::time::Time;
 use crate::protocol::vote::request::Message;
 
+/// The protocol's [`Host`] in a real process.
 pub(super) struct SystemHost {
     pub(super) lanes: Vec<Sender<Message>>,
     pub(super) callbacks: CallQueue,

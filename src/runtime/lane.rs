@@ -15,6 +15,7 @@ use crate::protocol::node::io::LaneIo;
 use crate::protocol::vote::request::Message;
 use crate::transport::pool::Connection;
 
+/// A lane's queue and connection in a real process.
 pub(super) struct SystemLaneIo<'a> {
     inbox: Receiver<Message>,
     connection: Connection,

@@ -65,10 +65,11 @@ impl<F: Fn() -> io::Result<()>> Subscriber for ThreadStarter<'_, F> {
     }
 }
 
+/// A listener's connection, on the listener's own thread.
 struct Subscription<'a> {
     connection: Connection,
     closed: &'a Receiver<()>,
-    /// Whether the last `SUBSCRIBE` got no reply, although its connection had just been greeted.
+    /// This is true if the connection broke on the last `SUBSCRIBE`, just after a good handshake.
     was_cut_off: bool,
 }
 

@@ -147,6 +147,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
     Ok(Vec::from_iter(std::mem::take(&mut *lock(&names))))
 }
 
+/// Measures the jobs' records on every node, and returns the largest result.
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
     let found = survey(engine, Patience::Short, record_usage::measure);
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
@@ -157,6 +158,7 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
     BTreeMap::from_iter(names.map(|name| (name.name(), name))).into_values().cloned().collect()
 }
 
+/// Searches every node for locks and records, and has the protocol repair all that it finds.
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (glob, quorum) = (Glob::new(b"*")?, &engine.quorum);
     let found = survey(engine, Patience::Full, |link, keys| {
@@ -203,6 +205,7 @@ pub(crate) fn force(
     block_on(force.carry_out(quorum, nodes))
 }
 
+/// Returns a report on each node, including those that cannot be reached.
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     let reports = survey_connections(engine, Patience::Full, |node, connection| {
         let endpoint = &engine.endpoints[node];
@@ -233,7 +236,8 @@ fn survey<T: Send>(
 }
 
 /// Opens a connection to each node and does `work` on it. If two nodes lead to the same server,
-/// only the first gets its answer, so that no server counts twice towards a majority.
+/// only the first gets its answer, so that no server counts twice towards a majority. The nodes of
+/// a URL with `?votes=` are exempt, because they may share a server.
 fn survey_connections<T: Send>(
     engine: &Engine,
     patience: Patience,

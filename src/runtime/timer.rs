@@ -61,10 +61,12 @@ impl Wake for Held {
     }
 }
 
+/// Renews a client's leases. Its [`run`](Timer::run) is one of the tasks of the timer's thread.
 pub(crate) struct Timer {
     agenda: Mutex<Agenda>,
 }
 
+/// The list of when the timer must next look at each lease.
 struct Agenda {
     /// This has every lease that has not ended, in order of time. A lease's address breaks ties.
     due: BTreeMap<(Moment, usize), Arc<Held>>,
@@ -75,7 +77,7 @@ struct Agenda {
     is_stopped: bool,
 }
 
-/// Unlocks the agenda first, because the timer needs it as soon as it wakes.
+/// Wakes the timer. It unlocks the agenda first, because the timer needs that as soon as it wakes.
 fn wake_timer(mut agenda: MutexGuard<'_, Agenda>) {
     let waker = agenda.waker.take();
     drop(agenda);
@@ -156,8 +158,9 @@ impl Timer {
         }
         let now = clock::now();
         let first = agenda.due.first_key_value().map(|((at, _), held)| (*at, Arc::clone(held)));
-        // The planned time is kept after its lease has ended. Otherwise each short-lived lock would
-        // be the earliest on the agenda, and would have to wake the timer.
+        // The timer keeps the time at which it planned to wake, even if the lease that was due then
+        // has ended. Otherwise each new short-lived lock would be the earliest on the agenda, and
+        // would have to wake the timer.
         let planned = if agenda.wakes_at > now { agenda.wakes_at } else { Moment::NEVER };
         agenda.wakes_at = match first {
             Some((at, held)) if at <= now => {

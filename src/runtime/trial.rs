@@ -28,8 +28,8 @@ pub(crate) fn lease(settings: &Settings) -> Duration {
 /// The marks that a trial has left on the servers behind one node. Dropping this deletes them, and
 /// they expire if that fails.
 pub(crate) struct Marks {
-    /// This counts the connections that found no mark yet, and so the servers with data of their
-    /// own.
+    /// This is how many servers with data of their own were found. Each is counted by the one
+    /// connection that found no mark on it yet.
     pub(crate) servers: usize,
     pub(crate) met_a_replica: bool,
     key: Vec<u8>,

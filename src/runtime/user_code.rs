@@ -11,7 +11,7 @@ use crate::sync::lock;
 type UserCall = Box<dyn FnOnce() + Send>;
 
 pub(super) struct CallQueue {
-    /// The log names the user's code by this if it panics.
+    /// If a call panics, the log calls it by this name, such as `the observer`.
     what: &'static str,
     /// Closing drops the sender, which ends the thread once the queue is empty.
     sender: Mutex<Option<Sender<UserCall>>>,

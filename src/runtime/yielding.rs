@@ -1,4 +1,4 @@
-//! Has a lane yield its core, where that is likely to be cheaper than what it would do instead.
+//! Decides when a lane lets other threads use its core. It yields at two points:
 //!
 //! - Before it sleeps, if its next request is likely to come at once. That saves a wake-up.
 //! - Before it sends a batch, if several callers are at work. Those that are ready to run can then

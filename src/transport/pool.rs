@@ -41,6 +41,7 @@ pub(crate) fn start_thread_pool() -> io::Result<Arc<ScheduledThreadPool>> {
     panic::catch_unwind(build).map(Arc::new).map_err(|_| io::Error::other("the system refused it"))
 }
 
+/// The source of all connections to one node.
 pub(crate) struct Pool {
     /// Closing takes this out, so that the thread pool ends even if the user keeps the client.
     r2d2: Mutex<Option<r2d2::Pool<Manager>>>,
@@ -90,6 +91,7 @@ impl Pool {
     }
 }
 
+/// Tells r2d2 how to make a connection to one node.
 #[derive(Clone)]
 struct Manager {
     node: Arc<dyn Dial>,
@@ -101,7 +103,8 @@ impl ManageConnection for Manager {
     type Error = Fault;
 
     /// Starts an attempt and never fails. After an error, r2d2 would keep the caller waiting, retry
-    /// at its own pace and reduce the cause to a string, so errors travel with the attempt instead.
+    /// at its own pace and reduce the cause to a string. So the caller gets any error from the
+    /// attempt itself instead.
     fn connect(&self) -> Result<ConnectionState, Fault> {
         let (sender, outcome) = bounded(1);
         let attempt =
@@ -135,6 +138,7 @@ impl ManageConnection for Manager {
     }
 }
 
+/// What r2d2 hands out as a connection. It begins as an attempt, which may become a session.
 enum ConnectionState {
     Opening(ConnectAttempt),
     Open(Box<Session>),
@@ -210,7 +214,8 @@ impl Connection {
                 closed => &mut **closed.insert(self.pool.check_out()?),
             };
             match state {
-                // An acquire is never sent twice, so one sent into a dead connection would cost a vote.
+                // The session is checked first because an acquire is never sent twice. One that
+                // went into a dead connection would cost this node's vote.
                 ConnectionState::Open(session) => match session.check(&options.keys) {
                     Ok(()) => return self.session(),
                     Err(_) => self.state = None,

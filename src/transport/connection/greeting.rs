@@ -35,6 +35,7 @@ pub(crate) struct Options {
     pub(crate) turn: usize,
 }
 
+/// The outcome of a greeting that did not fail.
 pub(crate) enum Greeted {
     Primary(Box<Session>),
     /// The server is a member of a cluster, and says that this `host:port` has our keys.
@@ -88,8 +89,9 @@ impl Greeter<'_> {
     fn admit(&self, replies: FirstReplies) -> Result<Greeted, Fault> {
         let (FirstReplies { mut link, description, reply, asked, heard }, options) =
             (replies, self.options);
-        // Primaries are counted only on a vote's first use. A cluster that is in use may lack one
-        // for a while, as when it is being replaced, and must go on working.
+        // With `?votes=`, the cluster's primaries are counted only when a node is first used. A
+        // cluster that is in use may lack a primary while that is being replaced, and must go on
+        // working.
         let is_new_vote = options.keys.votes().is_some()
             && reply.as_ref().is_ok_and(|papers| papers.stamp.id().is_none());
         let members = is_new_vote

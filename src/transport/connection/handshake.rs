@@ -24,7 +24,8 @@ use crate::moment::Moment;
 use crate::sync::lock;
 use crate::transport::url::login::Login;
 
-/// A refusal is forgotten after this long, because the connection may have broken by chance.
+/// A refused command is tried again after this long, because the connection may have broken by
+/// chance.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,7 +132,7 @@ pub(crate) struct Handshake<'a> {
 /// Says why a handshake failed.
 pub(crate) struct HandshakeError {
     pub(crate) fault: Fault,
-    /// Whether the other side hung up or sent garbage before any reply, as a TLS port does.
+    /// This is true if the other side hung up or sent garbage before any reply, as a TLS port does.
     pub(crate) may_want_tls: bool,
 }
 
@@ -239,6 +240,7 @@ impl Handshake<'_> {
         (self.database != 0).then(|| cmd("SELECT").arg(self.database).take())
     }
 
+    /// Reads the replies of a handshake that is over. `answers` has one for each of `optional`.
     fn opened(
         &self,
         link: Link,

@@ -15,14 +15,15 @@ use crate::transport::url::login::{Login, Secret};
 const HEROKU: &str = "the user h in Heroku's older URLs is only a placeholder: leave it out, as in \
     redis://:password@host";
 
+/// A stream to one server, with what we must remember between commands.
 pub(crate) struct Link {
     pub(crate) stream: Box<dyn Stream>,
     pub(crate) last_used: Moment,
     /// A failed read or write sets this. Replies can then no longer be paired with requests, so the
     /// link must not be used again.
     pub(crate) broken: bool,
-    /// Errors name this, such as `its primary 10.0.0.1:6379`, when the node's name does not say
-    /// which server failed.
+    /// This says which of the node's servers the link leads to, such as `its primary
+    /// 10.0.0.1:6379`. Errors begin with it. It is `None` if the node's name says enough.
     pub(crate) part: Option<String>,
     /// The password is kept in order to hide it, because a server may repeat it in an error.
     password: Option<Secret>,

@@ -11,7 +11,8 @@ const RECOGNISED: usize = 16;
 /// would garble the error and give the password away.
 const DISTINCT: usize = 8;
 
-/// Hides `password` in each error of `reply`. The parser bounds the depth of the recursion.
+/// Hides `password` in each error of `reply`. The recursion is safe, because the parser limits how
+/// deeply replies are nested.
 pub(super) fn hide_password(reply: &mut Value, password: &str) {
     match reply {
         Value::Array(values) => values.iter_mut().for_each(|value| hide_password(value, password)),

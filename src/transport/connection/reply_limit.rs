@@ -20,6 +20,7 @@ pub(super) struct ReplyLimit<R> {
     size: ReplySize,
 }
 
+/// How much has been read since the last whole reply.
 #[derive(Default)]
 struct ReplySize {
     bytes: usize,

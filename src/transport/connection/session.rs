@@ -20,6 +20,7 @@ const MAY_BE_CLOSED_AFTER: Duration = Duration::from_secs(1);
 /// connection asks for the server's role this often.
 const ASK_ROLE_EVERY: Duration = Duration::from_secs(5);
 
+/// A link to the server that is a node's primary.
 pub(crate) struct Session {
     pub(crate) link: Link,
     pub(crate) greeting: Greeting,

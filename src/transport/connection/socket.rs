@@ -15,6 +15,7 @@ use super::stream::{LISTENING_STEP, PING_EVERY, Stream};
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 
+/// A TCP, TLS or Unix socket.
 pub(crate) trait Socket: Read + Write + Send + 'static {
     /// Sets the timeout of each read and each write.
     fn set_timeout(&self, timeout: Duration) -> io::Result<()>;

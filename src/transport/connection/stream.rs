@@ -13,6 +13,7 @@ pub(crate) const LISTENING_STEP: Duration = Duration::from_millis(50);
 /// waiters from the queue again and again.
 pub(crate) const PING_EVERY: Duration = Duration::from_secs(5);
 
+/// Carries commands to one server, and its replies back.
 pub(crate) trait Stream: Send {
     fn send(&mut self, packed: &[u8]) -> Result<(), Fault>;
 

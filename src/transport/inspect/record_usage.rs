@@ -8,7 +8,8 @@ use crate::transport::connection::link::Link;
 /// similar.
 const SAMPLE: u64 = 50_000;
 
-/// How much the jobs' records take on a node. Past 50,000 it is estimated from a sample.
+/// How much room the jobs' records take on a node. If the node's hash has more than 50,000 fields,
+/// this is estimated from a sample.
 ///
 /// Records that only an earlier release has read are left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -20,7 +20,8 @@ use crate::text::printable;
 use crate::transport::pool::Connection;
 use crate::transport::topology::cluster::{ClusterMembers, ClusterReport};
 
-/// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
+/// One node, as [`Client::examine`](crate::Client::examine) found it. A field is `None` if the node
+/// would not tell its value.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct NodeReport {
@@ -206,6 +207,7 @@ impl Reporter<'_> {
         })
     }
 
+    /// Tries the commands that the client uses, and notes in the report those that are denied.
     fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let (keys, nobody) = (&self.keys(), Uuid::new_v4());
         let mut script = cmd("EVAL");
@@ -232,6 +234,7 @@ impl Reporter<'_> {
             {
                 report.denied.push(name);
             } else if name != "HSET" {
+                // The script makes `HSET` fail on purpose, so only other errors count.
                 report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));
             }
         }

@@ -12,6 +12,7 @@ use crate::transport::connection::link::Link;
 /// early and a large database still takes few round trips.
 const SCANNED: (usize, usize) = (200, 10_000);
 /// A script blocks its server, so one call handles only as many keys as take a few milliseconds.
+/// This is the limit for sifting, and the next is the limit for inspecting.
 const SIFTED: usize = 1000;
 const INSPECTED: usize = 250;
 

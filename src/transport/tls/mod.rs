@@ -32,6 +32,7 @@ pub(crate) struct TlsSettings {
     pub(crate) is_insecure: bool,
 }
 
+/// The TLS settings once they have been read and checked, from which connections are made.
 pub(crate) struct Tls {
     /// Each connection clones this and adds a verifier, because the accepted names differ by
     /// server.
@@ -132,8 +133,8 @@ pub(crate) fn check_server_name(name: &str) -> Result<(), Invalid> {
     })
 }
 
-/// Whether a TLS server is at `address`, which is asked in order to explain a failed `redis://`
-/// connection. Only a handshake is sent, so the certificate need not be checked.
+/// Returns whether a TLS server is at `address`, in order to explain why a `redis://` connection
+/// failed. Only a handshake is sent, so the certificate need not be checked.
 pub(crate) fn is_spoken(address: SocketAddr, timeout: Duration) -> bool {
     let tls = Tls::new(&TlsSettings { is_insecure: true, ..TlsSettings::default() });
     let (Ok(tls), Ok(socket)) = (tls, socket::tcp(address, timeout)) else { return false };

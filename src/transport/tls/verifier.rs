@@ -16,6 +16,7 @@ use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, Sign
 use super::certificate::Certificate;
 use crate::format::invalid::Invalid;
 
+/// Who may have signed a server's certificate.
 #[derive(Debug)]
 pub(super) enum Authorities {
     /// The system's authorities are slow to load, so they are read when a server first needs them.

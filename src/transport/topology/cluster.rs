@@ -12,9 +12,10 @@ pub struct ClusterReport {
     pub primary: String,
     /// How many primaries serve slots.
     pub primaries: Option<usize>,
-    /// Its `cluster-require-full-coverage` setting, by which all of it stops while a primary is missing.
+    /// Its `cluster-require-full-coverage` setting. If this is on, the whole cluster stops while
+    /// one primary is missing.
     pub requires_full_coverage: Option<bool>,
-    /// Whether the node is one of the cluster's `?votes=`, and not all of it.
+    /// Whether the node is one of the cluster's `?votes=`. If not, the whole cluster is one node.
     pub is_vote: bool,
 }
 

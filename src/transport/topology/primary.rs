@@ -39,7 +39,7 @@ impl Dial for Address {
         hosts.rotate_left((self.learned.host.load(Relaxed) + options.turn) % self.hosts.len());
         let members = lock(&self.learned.members).clone();
         hosts.extend(members.into_iter().filter(|member| !self.hosts.contains(member)));
-        // A member does not say whether another is a primary too, so each of them must be asked.
+        // One host does not say whether another is a primary too, so each of them must be asked.
         let wait_for_rest = matches!(self.topology, Topology::Replicated)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
         let timeout = options.connect_timeout;
@@ -89,7 +89,8 @@ fn only_primary(mut found: Vec<(HostPort, Session)>) -> Result<(HostPort, Sessio
     let (host, session) = found.swap_remove(0);
     match found.iter().find(|(_, other)| !other.greeting.is_same_server_as(&session.greeting)) {
         None => Ok((host, session)),
-        // The fault may pass, because an old primary that comes back is one until it is demoted.
+        // The fault may pass by itself. An old primary that comes back after a failover still acts
+        // as a primary until it is demoted.
         Some((other, _)) => {
             let message = format!(
                 "{host} and {other} are both primaries: give each independent server as a URL of its own"

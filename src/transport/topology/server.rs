@@ -17,7 +17,8 @@ use crate::transport::url::address::{Address, Scheme};
 use crate::transport::url::address_map::HostPort;
 use crate::transport::url::login::Login;
 
-/// Holds what all the threads of one attempt to connect share.
+/// Connects to a node's servers. One is made for each attempt to connect, and all the threads of
+/// that attempt share it.
 pub(super) struct Dialer {
     pub(super) address: Address,
     pub(super) options: Options,
@@ -143,7 +144,8 @@ impl ServerAddress<'_> {
     /// Improves the fault of a failed handshake with what else we know of the node.
     fn explain(&self, HandshakeError { fault, may_want_tls }: HandshakeError) -> Fault {
         let address = &self.dialer.address;
-        // The server and the source get a new password at different moments, so waiting may help.
+        // When a password is rotated, the server and the password source get the new one at
+        // different moments. So if a login has worked before, waiting may help.
         if fault.kind == NodeErrorKind::Auth
             && address.source.is_some()
             && address.learned.has_signed_in.load(Relaxed)

@@ -12,6 +12,7 @@ use crate::transport::connection::handshake::RefusedCommands;
 #[cfg(feature = "tls")]
 use crate::transport::tls::Tls;
 
+/// Everything that is needed to connect to one node.
 #[derive(Clone)]
 pub(crate) struct Address {
     /// Messages name the node by this. It is `host:port`, with `/service` after it for a Sentinel
@@ -82,14 +83,14 @@ pub(crate) struct Learned {
 }
 
 impl Address {
-    /// Whether the node needs the builder's TLS settings, which an application's own client does
-    /// not.
+    /// Returns whether the node needs the builder's TLS settings. An application's own client
+    /// brings its own.
     #[cfg(feature = "tls")]
     pub(crate) fn uses_tls(&self) -> bool {
         matches!(self.scheme, Scheme::Tls)
     }
 
-    /// Whether the user has turned the check of its certificate off.
+    /// Returns whether the user has turned off the check of the node's certificate.
     pub(crate) fn is_unverified(&self) -> bool {
         match &self.scheme {
             Scheme::AppTls(server) => {

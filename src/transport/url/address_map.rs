@@ -36,6 +36,7 @@ impl fmt::Display for HostPort {
 /// One side of an entry. Without a port, it stands for every port of its host.
 type Pattern = (String, Option<u16>);
 
+/// The user's pairs of an announced address and the address at which we can reach that server.
 #[derive(Default)]
 pub(crate) struct AddressMap(Vec<(Pattern, Pattern)>);
 

@@ -7,7 +7,7 @@ pub(crate) fn split_list(list: &str) -> impl Iterator<Item = &str> {
     lines.flat_map(|line| line.split(',')).flat_map(words).filter(|url| !url.is_empty())
 }
 
-/// Also removes the byte order mark that some editors put at the start of a file.
+/// Removes the spaces around `url`, and the byte order mark with which some editors start a file.
 pub(super) fn trim(url: &str) -> &str {
     url.trim_start_matches('\u{feff}').trim()
 }
@@ -29,7 +29,7 @@ fn without_variable(line: &str) -> &str {
     assignment.strip_prefix("QLOCK_NODES=").unwrap_or(line)
 }
 
-/// Only a pair of quotes is taken off, because one alone may be the end of a password.
+/// Removes a pair of quotes. A single quote mark stays, because it may be the end of a password.
 fn unquoted(text: &str) -> &str {
     let text = trim(text);
     let within = |quote: char| {

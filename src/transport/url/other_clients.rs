@@ -94,8 +94,8 @@ pub(super) fn option(name: &str, value: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether this is redis-py's option for checking certificates. We check them anyway, so it is
-/// accepted.
+/// Returns whether this is redis-py's option for checking certificates. We check them anyway, so it
+/// is accepted.
 pub(super) fn asks_for_the_check(name: &str, value: &str) -> bool {
     matches!(
         (name, value.to_ascii_lowercase().as_str()),

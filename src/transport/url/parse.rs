@@ -40,7 +40,8 @@ pub(crate) fn parse_all(nodes: &[Given]) -> Result<Vec<Address>, Invalid> {
     parse_nodes(nodes, cfg!(feature = "tls"))
 }
 
-/// `has_tls` is an argument so that a test can see what a build without that feature says.
+/// Does the work of [`parse_all`]. `has_tls` is an argument so that a test can see what a build
+/// without that feature says.
 fn parse_nodes(nodes: &[Given], has_tls: bool) -> Result<Vec<Address>, Invalid> {
     let urls = nodes.iter().filter_map(|node| match node {
         Given::Url(url) => Some(trim(&url.0)),
