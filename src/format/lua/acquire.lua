@@ -1,17 +1,25 @@
--- A claim with more names than this stops at the first name for which it must wait long. Otherwise a
--- waiter for a thousand names would refresh a thousand places in every round.
+-- A claim with more names than this stops at the first name for which it must wait long. Otherwise
+-- a waiter for a thousand names would refresh a thousand places in every round.
 local FEW_NAMES = 16
 
 -- Takes all of the claim's names or none. A claim that has a ticket keeps its place if it is refused.
---   arguments: lease in ms, proposed token, and '1' to be told who has a semaphore's permits, or
---              'MS NODE' to be parked for that long, with this node's position in the client's list
---   reply:     granted: as for advance
---              refused: {the type, value and PTTL of a key in the way (see describe), the last ticket,
---                        the claim's rank if it must let another go first, ms until it should look again,
---                        the roster's slots if another slot would do, the claim's rank among those that may
---                        enter, the roster's sum or 0, 1 if it is parked}
+--   arguments: the lease in ms
+--              the proposed token
+--              '1' to ask for the sum of a semaphore's roster; or 'MS NODE' to be parked for MS ms
+--              if refused, where NODE is this node's position in the client's list; or '0'
+--   reply:     for a grant, 0 if the proposed token was stored, and otherwise the token that was
+--              for a refusal, a list of these:
+--                the type, value and PTTL of a key that is in the way (see `describe`)
+--                the highest ticket in the queue
+--                the claim's rank if it must let another waiter go first, and otherwise 0
+--                the ms after which it should look again
+--                the roster's slots, if another slot would have been granted
+--                the claim's rank, even if it need not let anyone go first
+--                the roster's sum, or 0
+--                1 if the acquire is parked, and otherwise 0
 local function acquire(claim, lease, proposal, wish)
-  -- Even a grant that is undone at once could keep the other list's lock off this node.
+  -- A client whose list of nodes was put out gets no grant. Even one that it undid at once could
+  -- keep a client of the other list from getting this node's vote.
   if is_put_out(LIST) then
     error('ERR another list of nodes is in use', 0)
   end

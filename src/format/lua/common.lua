@@ -14,7 +14,7 @@ local call, KEYS, ARGV = redis.call, KEYS, ARGV
 -- fencing counters, the witnesses, and the fields that say how old this node's data is.
 local HASH = KEYS[1]
 
--- The caller's wall clock in ms, and the id of its list of nodes.
+-- These are the caller's wall clock in ms, and the id of its list of nodes.
 local WALL, LIST = ARGV[4] + 0, ARGV[5]
 
 -- These are the replies to an operation on a lock that the caller already holds.
@@ -30,7 +30,7 @@ local function whole(number)
   return string.format('%.0f', number)
 end
 
--- The server's clock in ms.
+-- `now` returns the server's clock in ms. It reads the clock only once, and keeps the result here.
 local clock
 local function now()
   if not clock then

@@ -1,4 +1,5 @@
--- Raises fencing counters, and reads the first few. It passes over one that is not a number.
+-- Raises fencing counters, and then reads those from field 0 up to a count. A counter that is not a
+-- number is neither raised nor read.
 --   arguments: 'FIELD TOKEN ' for each counter to raise; how many to read
 --   reply:     {the same text for each counter that there is now, 0}
 local function counters(_, raised, count)

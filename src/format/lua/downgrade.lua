@@ -1,5 +1,6 @@
--- Turns a reader's key into a share with the same expiry, if it is still the key that it had as a
--- writer. Both keep writers out, so it does not matter when each node gets to this.
+-- A writer that has downgraded to a reader may still have its exclusive key on this node. This
+-- turns that key into a share with the same expiry. Both keep writers out, so it does not matter
+-- when each node gets to this.
 local function downgrade(claim)
   local name = claim.names[1]
   if claim.mode == 'readers' and read_lock(name) == claim.value then

@@ -1,7 +1,7 @@
 -- Makes a lock last at least `lease` from now. If this node has lost the lock and the name is free, it
 -- takes the lock again. It does not if the request comes after its deadline, because by then the lock
 -- may have been released, and its tombstone may have expired.
---   arguments: lease in ms; the time in ms on this server's clock from which to take nothing again
+--   arguments: the lease in ms; the deadline, in ms on this server's clock
 --   reply:     KEPT, RETAKEN or GONE; if the claim has a tombstone, RELEASED, REVOKED or the
 --              reason for which it was revoked
 local function extend(claim, lease, deadline)

@@ -1,7 +1,7 @@
 -- A fencing counter is a field of the hash with the highest token that this node has granted for its
 -- names. Lua would print a token as a float, so it is stored as the text that the client sent.
 
--- A name's counter, which must leave room for a token above it.
+-- Returns the counter in `field`. It fails unless that is a number with room for a token above it.
 local function counter_of(field)
   local counter = tonumber(call('HGET', HASH, field) or '0')
   if not (counter and counter >= 0 and counter < 2 ^ 53 - 2) then

@@ -1,7 +1,7 @@
 -- A client uses these operations to heal a node that has lost its data. It reads the other nodes with
 -- `scan`, and gives this node what they have with `copy` and `copy_tombstone`.
 
--- Whether the node is known to lack nothing.
+-- Says whether this node is known to lack nothing, because it is new or has been filled.
 local function is_filled()
   local id, state = string.match(call('HGET', HASH, 'state') or '', '^(%x+) (%a+)$')
   return id == stamp_id() and (state == 'filled' or state == 'new')
@@ -33,7 +33,7 @@ local function scan(_, cursor, short)
   return { stamp_id(), page[1], table.concat(counters), found }
 end
 
--- Gives this node a lock that another has a witness of. The claim has one name.
+-- Copies a lock to this node from another node's witness. The claim has one name.
 --   arguments: the ms that it has left
 --   reply:     KEPT, or GONE if another holder is in the way
 local function copy(claim, left)
@@ -47,7 +47,8 @@ local function copy(claim, left)
     prolong(name, claim, ms, held)
     return KEPT
   end
-  -- One of the two is a leftover. Whichever it is, the name must not become free by expiry too soon.
+  -- This node has another holder than the one being copied, and we cannot tell which is a leftover.
+  -- So a witness keeps the name taken here for as long as the copy would have lasted.
   local rival = read_witnesses('held:' .. name.lock)[1]
   if rival and string.find(rival.value, '^ql1 %x+ ') then
     attest('held:' .. name.lock, rival.value, ms)
@@ -57,7 +58,7 @@ local function copy(claim, left)
   return GONE
 end
 
--- Gives this node a tombstone that another has a witness of.
+-- Copies a tombstone to this node from another node's witness.
 --   arguments: that witness's value; the ms that it has left
 --   reply:     KEPT
 local function copy_tombstone(key, value, left)
@@ -67,7 +68,7 @@ end
 
 -- Notes how far the node has been filled, unless it has lost its data again.
 --   arguments: the text for the field `state`, which starts with the id in the stamp
---   reply:     KEPT, or GONE if the stamp is another
+--   reply:     KEPT, or GONE if the stamp now has another id
 local function note_progress(_, state)
   if string.match(state, '^%x+') ~= stamp_id() then
     return GONE

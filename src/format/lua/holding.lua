@@ -1,6 +1,6 @@
--- This file takes, keeps and frees one name. An exclusive holder's value is in the lock key. Readers and permit holders are
--- members of the sorted set `shares`, scored by expiry, and the lock key holds 'ql1 ' .. mode until
--- the last of them expires.
+-- This file takes, keeps and frees one name. An exclusive holder's value is in the lock key.
+-- Readers and permit holders are members of the sorted set `shares`, scored by expiry, and the lock
+-- key holds 'ql1 ' .. mode until the last of them expires.
 
 local FOREVER = 2 ^ 40
 
@@ -17,7 +17,7 @@ local function describe(name)
   return kind, value, call('PTTL', key)
 end
 
--- How long the claim has left on the name in ms, or nil if it does not hold it.
+-- Returns how many ms the claim has left on the name, or nil if it does not hold it.
 local function time_left(name, claim)
   local value = read_lock(name)
   if not name.shares then
@@ -38,8 +38,8 @@ local function time_to_next_expiry(name)
   return first and first - now() or 0
 end
 
--- How long in ms before the name has room for a holder of `mode`, unless someone releases or renews;
--- and how many such holders may then enter together.
+-- Returns how many ms it will be until the name has room for a holder of `mode`, if nobody releases
+-- or renews. It also returns how many such holders may then enter together.
 local function time_to_room(name, mode)
   local value, permits = read_lock(name), permits_of(mode)
   local room = permits or mode == 'readers' and math.huge or 1
@@ -89,8 +89,9 @@ local function attest_holder(name, claim, ms, is_final)
   end
 end
 
--- Makes the claim hold the name for `ms` from now, or no longer if that is 0. Its witness is not
--- shortened unless `is_final`. The caller has checked that it holds the name (`is_held`) or may enter.
+-- Makes the claim hold the name for `ms` from now, or frees the name if that is 0. A witness that
+-- lasts longer is shortened only if `is_final` is set. The caller has checked that the claim either
+-- holds the name already, which `is_held` says, or may enter.
 local function hold(name, claim, ms, is_held, is_final)
   attest_holder(name, claim, ms, is_final or ms == 0)
   if not name.shares then
@@ -121,12 +122,14 @@ local function hold(name, claim, ms, is_held, is_final)
   end
 end
 
--- Makes the claim hold the name for at least `ms`. `left` is its time left, or nil if it is to enter.
+-- Makes the claim hold the name for at least `ms`. `left` is the time that it has left, or nil if
+-- it does not hold the name yet.
 local function prolong(name, claim, ms, left)
   if not left or left < ms then
     return hold(name, claim, ms, left)
   end
-  -- The key may last that long only because this server's clock was set back.
+  -- The key lasts long enough, but perhaps only because this server's clock was set back. So the
+  -- witness is still renewed.
   attest_holder(name, claim, ms)
 end
 

@@ -1,4 +1,4 @@
--- The most shares, and the most waiters, that are listed for one name.
+-- At most this many shares, and this many waiters, are listed for one name.
 local MOST_LISTED = '1024'
 
 -- Adds the tombstone and the note of the holder with `value`, if it has either. A server that
@@ -21,7 +21,8 @@ end
 local function inspect(claim)
   local name, shares, places, remarks = claim.names[1], {}, {}, {}
   if not pcall(read_lock, name) then
-    -- The caller may have no right to write.
+    -- Recovery has failed, perhaps because the caller has no right to write. Marking the name as
+    -- recovered lets us read it as it is.
     recovered[name.lock] = 2
   end
   local kind, value, left = describe(name)

@@ -5,14 +5,15 @@ local function version(text)
   return type(text) == 'string' and tonumber(string.match(text, '^%d+')) or 0
 end
 
--- The text of the note with this key, or false if there is none.
+-- Returns the text of the note with this key, or false if there is none.
 local function read_note(key)
   local text = read(key)
   local witness = not text and standing_witnesses('note:' .. key)[1]
   return witness and witness.value or text
 end
 
--- Makes the claim's note last as long as its lock, and end with it. A late request brings no old text back.
+-- Makes the claim's note last as long as its lock, and end with it. The text with the higher
+-- version stays, so that a late request cannot bring an old text back.
 local function keep_note(claim)
   if not claim.note then
     return

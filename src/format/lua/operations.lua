@@ -1,4 +1,5 @@
--- This file reads one operation from the batch, and runs it. An operation with a small letter is on a claim:
+-- This file reads one operation from the batch, and runs it. A letter says which operation it is.
+-- One with a lower-case letter works on a claim, and has these:
 --   keys:      the tombstone; the note, if it has one; then for each name its lock and queue, and its
 --              shares unless it is exclusive
 --   arguments: letter, the operation's three arguments, mode, value, waiter, ticket, subscribed, the
@@ -8,7 +9,7 @@
 local operations = { a = acquire, t = store_token, e = extend, r = release, f = finish, b = undo, v = revoke }
 local rare
 
--- Runs an operation. An error is its reply.
+-- Runs an operation. If it fails, the error is its reply, so that the rest of the batch still runs.
 local function perform(letter, subject, first, second, third)
   rare = rare or not operations[letter] and rare_operations()
   local ok, reply = pcall(operations[letter] or rare[letter], subject, first, second, third)

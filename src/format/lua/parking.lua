@@ -3,14 +3,15 @@
 -- Its key holds 'HALFWAY LEASE PROPOSAL FIELD NODE STAMP_ID WALL_END LIST VALUE'. A server that allows a
 -- script only the keys that it was given parks nothing.
 
--- A waiter that is further back in the queue parks nothing, because its acquire would expire before its turn.
+-- A waiter that is further back in the queue parks nothing, because its acquire would expire before
+-- its turn.
 local FURTHEST_PARKED = 32
 
 local function park_key(waiter)
   return helper('park:', string.match(waiter, '^%S*'))
 end
 
--- Returns whether the acquire is parked.
+-- Parks the claim's acquire for `span` ms, and returns whether that worked.
 local function park(claim, lease, proposal, span, node)
   local text = table.concat({
     whole(now() + span / 2), lease, proposal, claim.names[1].field, node, stamp_id(), whole(WALL + lease), LIST, claim.value,
@@ -24,16 +25,18 @@ local function unpark(claim)
   end
 end
 
+-- Returns the fields of the waiter's parked acquire and then its claim's id, or nil if it has none.
 local function parked(waiter)
   local text = try_command('GET', park_key(waiter)) or ''
   return string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%x*) (%d+) (%x*) (ql1 (%x+) .*)')
 end
 
 -- Runs the parked acquire of the waiter at the head of a name that is free, and publishes the reply.
--- Returns whether the waiter now has the name. One that does not hear of it has nothing.
+-- Returns whether the waiter now has the name. If nobody hears the reply, the grant is taken back.
 local function run_parked(name, head)
   local _, lease, proposal, field, node, stamped, wall_end, list, value, id = parked(head)
-  -- The published grant carries no stamp, so it must be made on the data that the refusal vouched for.
+  -- A published grant carries no stamp, so the client relies on the stamp that came with the
+  -- refusal. The acquire may therefore run only if the stamp's id is still the same.
   if not lease or stamped ~= stamp_id() or is_put_out(list) then
     return false
   end

@@ -1,7 +1,8 @@
--- The queue of one name: a sorted set with two members for each place.
+-- The queue of one name is a sorted set with two members for each place:
 --   'CLIENT:NUMBER MODE PID HOST[ LABEL]'  scored by its ticket, from 1 up
 --   '~' and the same text                  scored -(2 * its end in ms + 1 if it is subscribed)
 
+-- A place ends after this many ms, unless its waiter asks again.
 local PLACE_MS = 3000
 
 -- This table saves a batch from reading a queue twice. A queue has an entry once it has been purged. If
@@ -16,7 +17,7 @@ local function waiters(queue, skip, count)
   return call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', whole(skip), whole(count))
 end
 
--- How many waiters are ahead of this one, or of one that has no place.
+-- Returns how many waiters are ahead of `waiter`. If no waiter is given, that is all of them.
 local function rank_of(queue, waiter)
   local places = call('ZCARD', queue) / 2
   return waiter and call('ZRANK', queue, waiter) - places or places
@@ -40,7 +41,7 @@ local function dequeue(queue, waiter)
   end
 end
 
--- When a place ends, and whether its waiter said that it is subscribed.
+-- Returns when a waiter's place ends, and whether the waiter said that it is subscribed.
 local function standing(queue, waiter)
   local score = -(tonumber(call('ZSCORE', queue, '~' .. waiter)) or 0)
   return math.floor(score / 2), score % 2 == 1
@@ -61,7 +62,8 @@ local function purge(queue)
   end
 end
 
--- The first waiter that cannot share the name with holders of `mode`, or false. The queue has been purged.
+-- Returns the first waiter that cannot share the name with holders of `mode`, or false if there is
+-- none. The queue must have been purged.
 local function barrier_of(queue, mode)
   local skip = 0
   while known[queue].mode ~= mode do
@@ -78,8 +80,9 @@ local function barrier_of(queue, mode)
   return known[queue].barrier
 end
 
--- The first waiter that the claim must let go before it, and the claim's rank. Where `room` may enter
--- together, it need not wait for those of its own mode, as long as they leave room for it.
+-- Returns the first waiter that the claim must let go before it, and the claim's rank. `room`
+-- holders may enter together, so the claim need not wait for waiters of its own mode as long as
+-- they leave room for it.
 local function first_ahead(queue, claim, room)
   local head = waiters(queue, '0', '1')[1]
   if not head or head == claim.waiter then
@@ -93,14 +96,15 @@ local function first_ahead(queue, claim, room)
   return barrier and rank_of(queue, barrier) < rank and barrier or nil, rank
 end
 
--- The channel of a waiter that said it is subscribed, and the number by which to wake it.
+-- Returns a waiter's channel, or false if it is not subscribed, and the number by which to wake it.
 local function bell(queue, waiter)
   local _, is_subscribed = standing(queue, waiter)
   local client, number = string.match(waiter, '^(%x+):(%d+)')
   return is_subscribed and helper('wake:', client or ''), number
 end
 
--- Whether a waiter was listening and is not, which shows that it has died.
+-- Says whether a waiter has died. It has if it said that it is subscribed, and nobody listens on
+-- its channel.
 local function has_died(queue, waiter)
   local channel = bell(queue, waiter)
   return channel and redis.pcall('PUBSUB', 'NUMSUB', channel)[2] == 0

@@ -1,7 +1,8 @@
 -- This file puts back a lock's keys if they have vanished before their witnesses ended. Every operation
 -- reads a lock through `read_lock`, which does this first, so no operation sees that anything was lost.
 
--- The names that this batch has recovered: 1 without their shares, and 2 with them.
+-- This table has the names that this batch has recovered. An entry is 1 if only the lock key has
+-- been recovered, and 2 if nothing is left to do for the name's shares either.
 local recovered = {}
 
 -- A lost key cannot be put back if somebody else has set it since. For each such name, this table has

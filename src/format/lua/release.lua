@@ -62,7 +62,8 @@ local function undo(claim)
   return KEPT
 end
 
--- Ends someone else's claim with a tombstone that outlasts it. An empty value means a foreign key.
+-- Ends someone else's claim with a tombstone that outlasts it. If the claim's value is empty, the
+-- key is another program's, and it is deleted only if it has an expiry.
 --   arguments: the tombstone's least life in ms, '1' to free the name now, the reason or ''
 --   reply:     KEPT
 local function revoke(claim, life, frees, reason)

@@ -1,11 +1,13 @@
--- A script of its own. It tries each command that the batch script uses, in a way that changes nothing.
+-- A script of its own. It tries the commands that the batch script uses, in a way that changes
+-- nothing. It leaves out STRLEN, PUBSUB and INFO, which the batch script can do without.
 --   keys:      a helper key that does not exist
 --   arguments: a channel that nobody listens to
 --   reply:     for each command, its name and the error that it got, or ''
 
 local key, replies = KEYS[1], {}
 for _, command in ipairs({
-  -- A server that is out of memory refuses only a script's first write.
+  -- SET comes first to show whether the server is out of memory, because such a server refuses only
+  -- a script's first write.
   { 'SET', key, '', 'XX' }, { 'GET', key }, { 'MGET', key }, { 'DEL', key }, { 'EXISTS', key },
   { 'PTTL', key }, { 'PEXPIRE', key, '1' }, { 'TYPE', key }, { 'TIME' },
   -- The spare argument makes HSET fail, after the server has checked the right to it.

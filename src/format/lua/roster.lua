@@ -9,13 +9,13 @@ local function permits_of(mode)
   return tonumber(string.match(mode, '^permits=(%d+)'))
 end
 
--- A share's slot, from 1, and its part of the sum.
+-- Returns a share's slot, counted from 1, and what the share adds to the roster's sum.
 local function read_share(share)
   local slot, id = string.match(share, '^(%d+) %w* ?(%x?%x?%x?%x?%x?%x?%x?)')
   return (slot or -1) + 1, slot and tonumber(id, 16) or 0
 end
 
--- The shares that have expired must have been swept.
+-- Returns the name's roster. The caller must have swept the shares that have expired.
 local function roster_of(name, mode)
   if not rosters[name.lock] then
     local slots, sum, permits, shares = {}, 0, permits_of(mode), call('ZRANGE', name.shares, '0', '-1')

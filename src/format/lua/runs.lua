@@ -1,15 +1,16 @@
--- A job's record: a header, a line for each run, newest first, and then its marks. Each line starts with
--- a token and a word. The record is kept in the hash, as a witness, where nothing expires or is evicted.
--- Its key has a copy of the runs in the format `qlr1`, for clients that read and write only that.
+-- A job's record has a header, a line for each run with the newest first, and then its marks. Each
+-- line starts with a token and a word. The record is kept as a witness in the hash, where nothing
+-- expires or is evicted. The record's own key has a copy of the runs in the format `qlr1`, for
+-- clients that read and write only that.
 
 local HEADER, COPY_HEADER, MOST_RUNS = 'qlr2\n', 'qlr1\n', 20
 
 -- A life in ms that is longer than LASTING has no end, and is stored as FOR_EVER.
 local LASTING, FOR_EVER = 3e12, 9e12
--- How long the copy of such a record lasts.
+-- The copy of such a record lasts for this many ms.
 local COPY_LIFE = 35 * 86400000
 
--- Of two lines for one run, the one that is further on stays.
+-- When two lines are for the same run, the one whose word has the greater number here stays.
 local PROGRESS = { started = 1, failed = 2, succeeded = 3 }
 
 -- A mark is a line that says `forgotten` or `checkpoint`. Of two marks of one kind, the one with the
@@ -21,7 +22,8 @@ local function merge_mark(marks, token, word, line)
   end
 end
 
--- Merges the lines of records. Returns those of the newest runs and the last success, and the marks.
+-- Merges the lines of records. It returns the lines of the newest runs and of the last success as
+-- one text, and the marks as another.
 local function merge_runs(key, lines)
   local tokens, best, states, marks = {}, {}, {}, {}
   for line in string.gmatch(lines, '[^\n]+') do
@@ -44,7 +46,8 @@ local function merge_runs(key, lines)
       kept[#kept + 1], has_success = best[tokens[i]], has_success or is_success
     end
   end
-  -- Each run writes the checkpoint again under its own token, so one from an earlier run came too late.
+  -- Each run writes the checkpoint again under its own token. So a checkpoint with an earlier run's
+  -- token is out of date, and is dropped.
   local newest, checkpoint = tokens[#tokens], marks.checkpoint
   local is_current = checkpoint and checkpoint.token == newest and states[newest] ~= 'succeeded'
   return table.concat(kept), (marks.forgotten and marks.forgotten.line or '') .. (is_current and checkpoint.line or '')
@@ -96,7 +99,8 @@ local function read_runs(key, _, is_bounded)
   return { record, left }
 end
 
--- Merges lines into the record. The newest run decides whether it has an end, and an end never comes nearer.
+-- Merges lines into the record. The newest run decides whether the record expires at all. If it has
+-- an expiry already, that is never brought forward.
 --   arguments: the lines, newest first, each with its line feed; the least life in ms
 --   reply:     KEPT
 local function write_runs(key, lines, wanted)

@@ -1,10 +1,10 @@
 -- A tombstone is a key which says that a claim has ended. An extend takes a lock again where a node has
 -- lost it, so without a tombstone a late extend could bring back a lock that was released.
 
--- The values of a tombstone. A space and a reason may follow the first.
+-- These are the values of a tombstone. BY_FORCE may be followed by a space and a reason.
 local BY_FORCE, BY_RELEASE = '1', 'released'
 
--- The value of the tombstone with this key, or false if there is none.
+-- Returns the value of the tombstone with this key, or false if there is none.
 local function read_tombstone(key)
   local value = read(key)
   local witness = not value and standing_witnesses('ended:' .. key)[1]
@@ -18,9 +18,10 @@ local function is_freed(value)
   return witness and string.sub(witness.value, 1, 1) == '1'
 end
 
--- Leaves a tombstone for at least `ms`. A claim that was released stays so.
--- `ending` is '1' if the claim's names are freed, and '0' if they stay until they expire. It is nil
--- if the claim ends on this node alone. That gets no witness, because witnesses are copied to others.
+-- Leaves a tombstone for at least `ms`. If it already says that the claim was released, it keeps
+-- saying so. `ending` is '1' if the claim's names are freed, and '0' if they stay until they
+-- expire. It is nil if the claim ends on this node alone. Such a tombstone gets no witness, because
+-- healing copies witnesses to other nodes.
 local function bury(key, cause, ms, ending)
   cause = read_tombstone(key) == BY_RELEASE and BY_RELEASE or cause
   ms = math.max(ms, call('PTTL', key))

@@ -7,7 +7,8 @@ local SOON_MS = 1500
 -- A batch wakes each waiter once. `spare` limits how many it wakes together, so that it stays short.
 local woken, spare = {}, 2048
 
--- Wakes one waiter. If nobody hears the message, the waiter has died: this drops its place, and returns false.
+-- Wakes one waiter, and adds the text `more` to the message. If nobody hears the message, the
+-- waiter has died, so this drops its place and returns false.
 local function ring(queue, waiter, more)
   if woken[waiter] and not more then
     return true
