@@ -7,7 +7,7 @@ local FEW_NAMES = 16
 --              the proposed token
 --              '1' to ask for the sum of a semaphore's roster; or 'MS NODE' to be parked for MS ms
 --              if refused, where NODE is this node's position in the client's list; or '0'
---   reply:     for a grant, 0 if the proposed token was stored, and otherwise the token that was
+--   reply:     for a grant, 0 if the proposed token was stored, and otherwise the stored token
 --              for a refusal, a list of these:
 --                the type, value and PTTL of a key that is in the way (see `describe`)
 --                the highest ticket in the queue

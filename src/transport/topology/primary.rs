@@ -42,18 +42,17 @@ impl Dial for Address {
         // One host does not say whether another is a primary too, so each of them must be asked.
         let wait_for_rest = matches!(self.topology, Topology::Replicated)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
-        let timeout = options.connect_timeout;
-        let found =
-            try_each(hosts, timeout, wait_for_rest, progress, move |host, progress| match &dialer
-                .address
-                .topology
-            {
+        let try_host = move |host: &HostPort, progress: &Progress| {
+            let address = &dialer.address;
+            match &address.topology {
                 Topology::Sentinel(service) => through_sentinel(&dialer, host, service, progress),
-                _ if dialer.address.hosts.contains(host) => {
-                    follow(&dialer, dialer.address.given(host), 0, progress)
+                _ if address.hosts.contains(host) => {
+                    follow(&dialer, address.given(host), 0, progress)
                 }
-                _ => follow(&dialer, dialer.address.announced(host), 0, progress),
-            })?;
+                _ => follow(&dialer, address.announced(host), 0, progress),
+            }
+        };
+        let found = try_each(hosts, options.connect_timeout, wait_for_rest, progress, try_host)?;
         let (host, session) = only_primary(found)?;
         let position = self.hosts.iter().position(|other| *other == host);
         self.learned.host.store(position.unwrap_or(0), Relaxed);
