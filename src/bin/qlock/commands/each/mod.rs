@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{io, iter, panic, thread};
 
-use crossbeam_channel::{Receiver, bounded, select_biased};
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded, select_biased};
 use nix::sys::signal::Signal::*;
 use quorumlock::{Error, Progress, Summary};
 
@@ -87,7 +87,7 @@ pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     });
     display.close();
     let summary = summary.map_err(thread_refused)?;
-    let failure = early_end.take_cause().or_else(|| input_error.try_recv().ok());
+    let failure = early_end.into_cause().or_else(|| input_error.try_recv().ok());
     conclude(list_name, summary, failure, &display)
 }
 
@@ -124,16 +124,17 @@ fn next_item(
     early_end: &EarlyEnd,
     progress: &OnceLock<Progress>,
 ) -> Option<Vec<u8>> {
-    loop {
-        select_biased! {
-            recv(early_end.triggered) -> _ => return None,
-            recv(input) -> item => return item.ok(),
-            default(REFRESH) => {}
-        }
-        if progress.get().is_some_and(Progress::is_over) {
-            return None;
+    while !early_end.token.is_cancelled() {
+        match input.recv_timeout(REFRESH) {
+            Ok(item) => return Some(item),
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) if progress.get().is_some_and(Progress::is_over) => {
+                break;
+            }
+            Err(RecvTimeoutError::Timeout) => {}
         }
     }
+    None
 }
 
 /// Deals with signals and shows the progress, until the channel `over` is disconnected.
