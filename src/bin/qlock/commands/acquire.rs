@@ -11,7 +11,7 @@ use crate::client::quarantine::wait_out_quarantine;
 use crate::client::request::{LockPurpose, LockRequest};
 use crate::exit::{Exit, Failure, SYSTEM};
 use crate::output;
-use crate::system::closed_streams::is_output_closed;
+use crate::system::before_main::is_output_closed;
 use crate::system::signals::Signals;
 
 pub fn acquire(nodes: &NodeOptions, options: &AcquireOptions) -> Exit {

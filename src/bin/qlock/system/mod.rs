@@ -1,8 +1,8 @@
 //! What the command needs from the operating system. Nothing here knows about jobs or nodes.
 
+pub mod before_main;
 pub mod children;
 pub mod clock;
-pub mod closed_streams;
 pub mod procfs;
 pub mod signals;
 pub mod this_process;

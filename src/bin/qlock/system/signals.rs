@@ -43,17 +43,10 @@ pub struct InheritedSignals {
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
-#[expect(unsafe_code, reason = "Rust ignores PIPE before `main`, and does not say what it found")]
-#[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-// SAFETY: the loader calls what is in this section, and the function needs nothing set up.
-static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn look() {
-        PIPE_WAS_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
-    }
-    look
-};
+/// This must be called before `main`, because by then Rust has ignored PIPE in any case.
+pub(super) fn remember_if_pipe_is_ignored() {
+    PIPE_WAS_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
+}
 
 impl InheritedSignals {
     /// Restores the settings in a child. This allocates nothing, so it is safe between fork and
