@@ -7,12 +7,11 @@ mod persistence;
 mod records;
 mod verdict;
 
-use quorumlock::{ClientBuilder, ClusterReport, NodeErrorKind, NodeReport};
+use quorumlock::{ClientBuilder, ClusterReport, NodeErrorKind, NodeReport, RecordUsage};
 use serde_json::{Value, json};
 
 use self::diagnosis::Diagnosis;
 use self::findings::Finding;
-use self::records::Records;
 use self::verdict::Verdict;
 use crate::cli::nodes::NodeOptions;
 use crate::client::connect::connect_with;
@@ -23,16 +22,16 @@ pub fn doctor(nodes: &NodeOptions, json: bool) -> Exit {
     let client = &connect_with(nodes, ClientBuilder::connect)?;
     let (reports, settings) = (client.diagnose(), nodes.settings()?);
     let mut diagnosis = Diagnosis::new(&reports, &settings);
-    // Reading the records needs a majority.
-    let mut records = if diagnosis.survives.is_some() { records::examine(client) } else { None };
-    if let Some(records) = &mut records {
-        diagnosis.findings.extend(records.finding.take());
+    // Reading the records needs a majority. If it fails, the other findings already say why.
+    let usage = if diagnosis.survives.is_some() { client.record_usage().ok() } else { None };
+    if let Some(usage) = &usage {
+        diagnosis.findings.extend(records::find_unreadable(client, usage));
     }
     let verdict = Verdict::new(&reports, &diagnosis, &settings, client.quarantine());
     print(if json {
-        as_json(&reports, &diagnosis, records.as_ref(), &verdict)
+        as_json(&reports, &diagnosis, usage.as_ref(), &verdict)
     } else {
-        as_text(&reports, &diagnosis, records.as_ref(), &verdict)
+        as_text(&reports, &diagnosis, usage.as_ref(), &verdict)
     })?;
     Ok(match diagnosis.survives {
         None => UNAVAILABLE,
@@ -74,7 +73,7 @@ fn setting_cell(report: &NodeReport, setting: Option<String>) -> String {
 fn as_text(
     reports: &[NodeReport],
     diagnosis: &Diagnosis,
-    records: Option<&Records>,
+    usage: Option<&RecordUsage>,
     verdict: &Verdict,
 ) -> String {
     let row = |report: &NodeReport| {
@@ -111,7 +110,7 @@ fn as_text(
         let node = node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         text += &format!("{}: {node}{problem}\n  {remedy}\n", level.word());
     }
-    text.extend(records.map(Records::sentence));
+    text.extend(usage.map(records::describe_usage));
     let Verdict { summary, survives, pauses, loses_records } = verdict;
     text + &format!(
         "\n{summary}\n\nWhat it survives: {survives}\nWhat makes it pause: {pauses}\nWhat loses records: {loses_records}\n"
@@ -121,7 +120,7 @@ fn as_text(
 fn as_json(
     reports: &[NodeReport],
     diagnosis: &Diagnosis,
-    records: Option<&Records>,
+    usage: Option<&RecordUsage>,
     verdict: &Verdict,
 ) -> String {
     let cluster = |cluster: &ClusterReport| {
@@ -169,8 +168,8 @@ fn as_json(
             "summary": verdict.summary, "survives": verdict.survives,
             "pauses": verdict.pauses, "loses_records": verdict.loses_records,
         },
-        "records": records.map(|records| records.usage.count()),
-        "records_bytes": records.map(|records| records.usage.bytes()),
+        "records": usage.map(|usage| usage.count()),
+        "records_bytes": usage.map(|usage| usage.bytes()),
         "nodes": reports.iter().map(node).collect::<Value>(),
         "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
     }))

@@ -6,10 +6,9 @@ use quorumlock::NodeReport;
 pub enum Persistence {
     /// Each write is on disk before it is answered.
     EveryWrite,
-    /// It saves, but a crash can lose the latest writes.
+    /// A crash can lose the latest writes. A server also counts as this if it has no append-only
+    /// file and does not tell whether it writes snapshots.
     Lagging,
-    /// It has no append-only file, and does not tell whether it writes snapshots.
-    SnapshotsAtMost,
     Nothing,
     Unknown,
 }
@@ -20,11 +19,8 @@ impl Persistence {
         match (report.append_only, is_always, report.skips_fsync_while_saving) {
             (Some(true), Some(true), Some(false)) => Persistence::EveryWrite,
             (Some(true), Some(false), _) | (Some(true), _, Some(true)) => Persistence::Lagging,
-            (Some(false), ..) => match report.saves_snapshots {
-                Some(true) => Persistence::Lagging,
-                Some(false) => Persistence::Nothing,
-                None => Persistence::SnapshotsAtMost,
-            },
+            (Some(false), ..) if report.saves_snapshots == Some(false) => Persistence::Nothing,
+            (Some(false), ..) => Persistence::Lagging,
             _ => Persistence::Unknown,
         }
     }

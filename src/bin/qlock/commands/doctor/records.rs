@@ -6,15 +6,8 @@ use super::findings::Finding;
 use crate::output::progress::ProgressLine;
 use crate::output::quoted;
 
-pub struct Records {
-    pub usage: RecordUsage,
-    pub finding: Option<Finding>,
-}
-
-/// Returns `None` if the nodes cannot tell. That needs no finding, because the other findings say
-/// why.
-pub fn examine(client: &Client) -> Option<Records> {
-    let usage = client.record_usage().ok()?;
+/// Reads every record, and returns a warning if some cannot be read.
+pub fn find_unreadable(client: &Client, usage: &RecordUsage) -> Option<Finding> {
     let mut progress = ProgressLine::new();
     let (mut read, mut unreadable, mut first) = (0_u64, 0_u64, None);
     if usage.count() > 0 {
@@ -27,19 +20,15 @@ pub fn examine(client: &Client) -> Option<Records> {
             }
         });
     }
-    let finding = first.map(|name| {
-        let problem = format!(
-            "{unreadable} of the jobs' records cannot be read, such as that of {name}, so those jobs cannot run"
-        );
-        Finding::warning(problem, "Run qlock jobs, which names each of them and says why.")
-    });
-    Some(Records { usage, finding })
+    let name = first?;
+    let problem = format!(
+        "{unreadable} of the jobs' records cannot be read, such as that of {name}, so those jobs cannot run"
+    );
+    Some(Finding::warning(problem, "Run qlock jobs, which names each of them and says why."))
 }
 
-impl Records {
-    pub fn sentence(&self) -> String {
-        let (count, bytes) = (self.usage.count(), indicatif::HumanBytes(self.usage.bytes()));
-        let records = if count == 1 { "job record takes" } else { "job records take" };
-        format!("{count} {records} {bytes} on the fullest node.\n")
-    }
+pub fn describe_usage(usage: &RecordUsage) -> String {
+    let (count, bytes) = (usage.count(), indicatif::HumanBytes(usage.bytes()));
+    let records = if count == 1 { "job record takes" } else { "job records take" };
+    format!("{count} {records} {bytes} on the fullest node.\n")
 }

@@ -22,7 +22,6 @@ struct SetUp<'a> {
     diagnosis: &'a Diagnosis,
     /// There is none under the restart policy `off`, which also turns healing off.
     quarantine: Option<Duration>,
-    waits_for_replicas: bool,
 }
 
 impl Verdict {
@@ -36,8 +35,6 @@ impl Verdict {
             reports,
             diagnosis,
             quarantine: (settings.restart_policy != Some(RestartPolicy::Off)).then_some(quarantine),
-            waits_for_replicas: settings.min_replicas.is_some_and(|count| count > 0)
-                || reports.iter().any(|report| report.min_replicas > 0),
         };
         Verdict {
             summary: set_up.summary(),
@@ -155,7 +152,7 @@ impl SetUp<'_> {
         if let Some(nodes) = self.quarantine.and(self.nodes_where(|report| report.evicts_any_key)) {
             sentences.push(format!("On {nodes}, an eviction can count as a flush."));
         }
-        if self.waits_for_replicas {
+        if self.reports.iter().any(|report| report.min_replicas > 0) {
             sentences
                 .push("A node that has fewer replicas than --min-replicas counts as down.".into());
         }
