@@ -24,7 +24,7 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
     check_names(names)?;
     let keeps_record = options.record.keeps_record()?;
     let timing = Timing::new(options.lock.lease, &options.limits)?;
-    let mut runner = JobRunner::prepare(nodes, timing)?;
+    let mut runner = JobRunner::prepare(nodes)?;
     // Only a record and --min-hold depend on whether the job was interrupted.
     if keeps_record || options.lock.min_hold.is_some() {
         runner.detect_ctrl_c();
@@ -38,10 +38,10 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
             trace("the job is done, and is not run again");
             return Ok(0);
         };
-        let spec = JobSpec { words, names, guard: &run, checkpoints: None };
+        let spec = JobSpec { words, names, guard: &run, timing, checkpoints: None };
         outcome = checkpoints
             .with_inbox(&run, |inbox| runner.run(JobSpec { checkpoints: Some(inbox), ..spec }));
-        exit = outcome.exit(spec, timing);
+        exit = outcome.exit(spec);
         if let (Some(signal), Ok(0)) = (outcome.interruption, &exit) {
             note(format!(
                 "the job exited 0 after {signal}, so it is recorded as interrupted, and not as done"
@@ -50,9 +50,9 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
         guard = run.finish_with(outcome.result(&exit));
     } else {
         let held = request.lock()?;
-        let spec = JobSpec { words, names, guard: &held, checkpoints: None };
+        let spec = JobSpec { words, names, guard: &held, timing, checkpoints: None };
         outcome = runner.run(spec);
-        exit = outcome.exit(spec, timing);
+        exit = outcome.exit(spec);
         guard = Ok(held);
     }
 

@@ -9,7 +9,6 @@ use quorumlock::{Error, Reason};
 use rustix::io::Errno;
 
 use super::spec::JobSpec;
-use super::timing::Timing;
 use crate::exit::{
     CANNOT_RUN, Exit, Failure, LOST, MAX_HOLD, NOT_FOUND, SYSTEM, status_for_signal,
 };
@@ -60,7 +59,7 @@ impl JobOutcome {
         }
     }
 
-    pub fn exit(&self, spec: JobSpec<'_>, timing: Timing) -> Exit {
+    pub fn exit(&self, spec: JobSpec<'_>) -> Exit {
         match &self.ending {
             JobEnding::ByItself(status) => Ok(match status.code() {
                 Some(code) => code.try_into().unwrap_or(u8::MAX),
@@ -69,7 +68,7 @@ impl JobOutcome {
             JobEnding::CannotStart(error) => Err(cannot_start(spec, error)),
             JobEnding::NoWatcher(error) => Err(Failure::new(SYSTEM, error.to_string())),
             JobEnding::LeaseTooShort(error) => Err(error.into()),
-            JobEnding::Stopped(cause) => Err(stopped(*cause, spec, timing)),
+            JobEnding::Stopped(cause) => Err(stopped(*cause, spec)),
         }
     }
 
@@ -112,10 +111,10 @@ pub fn is_shortage(errno: Errno) -> bool {
     matches!(errno, Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE)
 }
 
-fn stopped(cause: StopCause, spec: JobSpec<'_>, timing: Timing) -> Failure {
+fn stopped(cause: StopCause, spec: JobSpec<'_>) -> Failure {
     match (cause, spec.guard.check()) {
         (StopCause::MaxHold, _) => {
-            let limit = humantime::format_duration(timing.max_hold);
+            let limit = humantime::format_duration(spec.timing.max_hold);
             Failure::new(MAX_HOLD, format!("the job was stopped at its --max-hold of {limit}"))
         }
         (StopCause::Lease, Err(error)) => {

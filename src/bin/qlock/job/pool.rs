@@ -14,7 +14,6 @@ use super::orphans;
 use super::outcome::{JobEnding, JobOutcome};
 use super::spec::JobSpec;
 use super::supervisor::Supervisor;
-use super::timing::Timing;
 use super::watcher::handle::WatcherHandle;
 use super::watcher::messages::Placement;
 use crate::system::children::adopt_orphans;
@@ -25,7 +24,6 @@ use crate::system::threads::lock_mutex;
 const SUSPEND_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct JobPool {
-    timing: Timing,
     inherited: InheritedSignals,
     state: Mutex<PoolState>,
 }
@@ -40,11 +38,11 @@ struct PoolState {
 }
 
 impl JobPool {
-    pub fn new(timing: Timing, signals: &Signals) -> JobPool {
+    pub fn new(signals: &Signals) -> JobPool {
         // If a watcher dies, this process must become its job's parent in order to find the job.
         adopt_orphans();
         signals.expect_job();
-        JobPool { timing, inherited: signals.inherited, state: Mutex::default() }
+        JobPool { inherited: signals.inherited, state: Mutex::default() }
     }
 
     /// Runs a job to its end. If the pool is closed, it returns the signal that closed it.
@@ -64,14 +62,8 @@ impl JobPool {
         };
         let (outcome, watcher) = match watcher {
             Ok(mut watcher) => {
-                let supervisor = Supervisor::new(
-                    spec,
-                    self.timing,
-                    &signals,
-                    self.inherited,
-                    None,
-                    &mut watcher,
-                );
+                let supervisor =
+                    Supervisor::new(spec, &signals, self.inherited, None, &mut watcher);
                 (supervisor.run(), Some(watcher))
             }
             Err(error) => (JobEnding::NoWatcher(error).into(), None),

@@ -8,7 +8,6 @@ use super::outcome::JobOutcome;
 use super::spec::JobSpec;
 use super::supervisor::Supervisor;
 use super::terminal::Terminal;
-use super::timing::Timing;
 use super::watcher::handle::WatcherHandle;
 use crate::cli::lock::LockOptions;
 use crate::cli::nodes::NodeOptions;
@@ -22,21 +21,20 @@ use crate::system::signals::Signals;
 pub struct JobRunner {
     client: ScopedClient,
     signals: Signals,
-    timing: Timing,
     terminal: Terminal,
     watcher: WatcherHandle,
     fatal_signal: Option<i32>,
 }
 
 impl JobRunner {
-    pub fn prepare(nodes: &NodeOptions, timing: Timing) -> Result<JobRunner, Failure> {
+    pub fn prepare(nodes: &NodeOptions) -> Result<JobRunner, Failure> {
         let signals = Signals::take_over()?;
         let terminal = Terminal::find();
         // If the watcher dies, this process must become the job's parent in order to find the job.
         adopt_orphans();
         let watcher = WatcherHandle::start(signals.inherited, terminal.placement(), &[])?;
         let client = connect(nodes)?;
-        Ok(JobRunner { client, signals, timing, terminal, watcher, fatal_signal: None })
+        Ok(JobRunner { client, signals, terminal, watcher, fatal_signal: None })
     }
 
     pub fn request<'a>(&'a self, options: &'a LockOptions, program: &'a OsStr) -> LockRequest<'a> {
@@ -58,7 +56,6 @@ impl JobRunner {
         self.signals.expect_job();
         let supervisor = Supervisor::new(
             spec,
-            self.timing,
             &self.signals.received,
             self.signals.inherited,
             Some(&mut self.terminal),

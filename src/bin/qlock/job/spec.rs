@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use quorumlock::LockGuard;
 
 use super::checkpoint::server::CheckpointInbox;
+use super::timing::Timing;
 use super::watcher::messages::Order;
 use crate::client::nesting::{HELD_VARIABLE, held_variable_for};
 use crate::exit::Failure;
@@ -34,6 +35,7 @@ pub struct JobSpec<'a> {
     /// The names of its lock.
     pub names: &'a [OsString],
     pub guard: &'a LockGuard,
+    pub timing: Timing,
     /// Only a job that keeps a record can store checkpoints.
     pub checkpoints: Option<&'a CheckpointInbox<'a>>,
 }
@@ -41,7 +43,7 @@ pub struct JobSpec<'a> {
 impl JobSpec<'_> {
     /// Returns the orders that tell a watcher what to run.
     pub(super) fn orders(&self) -> Vec<Order> {
-        let JobSpec { words, names, guard, checkpoints } = *self;
+        let JobSpec { words, names, guard, checkpoints, .. } = *self;
         let variables: [(&str, Option<OsString>); 6] = [
             ("QLOCK_NAME", Some(names.join("\n".as_ref()))),
             (TOKEN_VARIABLE, Some(guard.fencing_token().to_string().into())),

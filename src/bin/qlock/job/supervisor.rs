@@ -33,7 +33,7 @@ use super::outcome::{JobEnding, JobOutcome, StopCause};
 use super::running::RunningJob;
 use super::spec::JobSpec;
 use super::terminal::Terminal;
-use super::timing::{Deadlines, Timing};
+use super::timing::Deadlines;
 use super::watcher::handle::WatcherHandle;
 use super::watcher::messages::{Order, Placement, WatcherReport};
 use crate::output::trace;
@@ -46,7 +46,6 @@ const LINGERING: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     spec: JobSpec<'a>,
-    timing: Timing,
     signals: &'a Receiver<Signal>,
     inherited: InheritedSignals,
     /// It is `None` for an item of a list, which shares this process with other jobs.
@@ -70,7 +69,6 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn new(
         spec: JobSpec<'a>,
-        timing: Timing,
         signals: &'a Receiver<Signal>,
         inherited: InheritedSignals,
         terminal: Option<&'a mut Terminal>,
@@ -78,12 +76,11 @@ impl<'a> Supervisor<'a> {
     ) -> Supervisor<'a> {
         Supervisor {
             spec,
-            timing,
             signals,
             inherited,
             terminal,
             watcher,
-            deadlines: timing.deadlines(spec.guard),
+            deadlines: spec.timing.deadlines(spec.guard),
             time_limit: Duration::MAX,
             born_since: 0,
             command: None,
@@ -98,7 +95,7 @@ impl<'a> Supervisor<'a> {
 
     /// Runs the job, and returns when all of it has ended.
     pub fn run(mut self) -> JobOutcome {
-        if let Err(error) = self.timing.extend_if_too_short(self.spec.guard) {
+        if let Err(error) = self.spec.timing.extend_if_too_short(self.spec.guard) {
             return JobEnding::LeaseTooShort(error).into();
         }
         self.start_job();
@@ -135,12 +132,12 @@ impl<'a> Supervisor<'a> {
 
     fn start_job(&mut self) {
         self.born_since = self.watcher.born;
-        self.deadlines = self.timing.deadlines(self.spec.guard);
-        self.time_limit = now().saturating_add(self.timing.max_hold);
+        self.deadlines = self.spec.timing.deadlines(self.spec.guard);
+        self.time_limit = now().saturating_add(self.spec.timing.max_hold);
 
         let mut orders = self.spec.orders();
         orders.extend(self.deadline_orders());
-        if self.timing.ends_with_command {
+        if self.spec.timing.ends_with_command {
             orders.push(Order::EndWithCommand);
         }
         orders.push(Order::Start(self.placement()));
@@ -173,7 +170,7 @@ impl<'a> Supervisor<'a> {
                         (inbox.serve)(request);
                     }
                 },
-                default(self.timing.tick) => self.watcher.resume_if_stopped(),
+                default(self.spec.timing.tick) => self.watcher.resume_if_stopped(),
             }
         }
         self.watcher.has_job = false;
@@ -216,7 +213,8 @@ impl<'a> Supervisor<'a> {
             job.kill();
             return job.is_over(false);
         }
-        if job.is_command_our_child() || !(self.timing.ends_with_command || job.is_over(false)) {
+        if job.is_command_our_child() || !(self.spec.timing.ends_with_command || job.is_over(false))
+        {
             return false;
         }
         // The job may have ended because the watcher stopped it. The watcher reports that before it
@@ -334,7 +332,7 @@ impl<'a> Supervisor<'a> {
 
     fn deadline_orders(&self) -> [Order; 3] {
         [
-            Order::Grace(self.timing.grace),
+            Order::Grace(self.spec.timing.grace),
             Order::KillAt(self.deadlines.kill),
             Order::TermAt(self.deadlines.term.min(self.time_limit)),
         ]
@@ -342,7 +340,7 @@ impl<'a> Supervisor<'a> {
 
     /// Sends the watcher new deadlines if the lock has been renewed or lost.
     fn follow_lease(&mut self) {
-        let latest = self.timing.deadlines(self.spec.guard);
+        let latest = self.spec.timing.deadlines(self.spec.guard);
         if self.spec.guard.check().is_err() {
             // Only TERM moves. What is left of the lease keeps others out, so the job gets its
             // grace.
@@ -350,7 +348,7 @@ impl<'a> Supervisor<'a> {
                 self.deadlines.term = Duration::ZERO;
                 self.watcher.send(self.deadline_orders());
             }
-        } else if latest.kill > self.deadlines.kill + self.timing.tick {
+        } else if latest.kill > self.deadlines.kill + self.spec.timing.tick {
             self.deadlines = latest;
             self.watcher.send(self.deadline_orders());
         }

@@ -33,13 +33,13 @@ impl ItemRunner<'_> {
     pub fn run(&self, run: &Run) -> Result<(), Reason> {
         let words = &command_for(self.command, run.item());
         let names = &[OsStr::from_bytes(run.name()).into()];
-        let spec = JobSpec { words, names, guard: run, checkpoints: None };
+        let spec = JobSpec { words, names, guard: run, timing: self.timing, checkpoints: None };
         let outcome = self
             .checkpoints
             .with_inbox(run, |inbox| self.pool.run(JobSpec { checkpoints: Some(inbox), ..spec }))
             .map_err(|signal| Reason::Interrupted(signal as i32))?;
 
-        let exit = outcome.exit(spec, self.timing);
+        let exit = outcome.exit(spec);
         let result = outcome.result(&exit);
         match (exit, &result) {
             (Err(failure), _) if self.would_fail_every_item(&outcome) => {

@@ -47,7 +47,7 @@ pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     }
     let signals = Signals::take_over()?;
     let client = connect(nodes)?;
-    let pool = JobPool::new(timing, &signals);
+    let pool = JobPool::new(&signals);
     let checkpoints = CheckpointServer::start(options.lease)?;
     let early_end = EarlyEnd::new();
 

@@ -24,7 +24,7 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
     let lease = read_locks.as_ref().map_or(flock.lease, TwoReadLocks::lease_of_job);
     let timing = Timing::new(lease, &LimitOptions { close: flock.close, ..Default::default() })?;
     let began = Instant::now();
-    let mut runner = JobRunner::prepare(nodes, timing)?;
+    let mut runner = JobRunner::prepare(nodes)?;
 
     // Inside a job that holds the name, flock(1) shares the lock or is refused, so this is not an
     // error as it is under `run`. Only a wait that would never end is cut short.
@@ -45,8 +45,9 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
 
     flock.print_if_verbose(began, words.first());
     // `QLOCK_NAME` has only the file's name as the user spelled it.
-    let spec = JobSpec { words, names: &options.names[..1], guard: &guard, checkpoints: None };
-    let mut exit = runner.run(spec).exit(spec, timing);
+    let names = &options.names[..1];
+    let spec = JobSpec { words, names, guard: &guard, timing, checkpoints: None };
+    let mut exit = runner.run(spec).exit(spec);
     if let Err(Failure { code: code @ (CANNOT_RUN | NOT_FOUND), .. }) = &mut exit {
         // This is flock(1)'s status for a command that cannot be run.
         *code = UNAVAILABLE;
