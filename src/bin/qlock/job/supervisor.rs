@@ -340,7 +340,7 @@ impl<'a> Supervisor<'a> {
 
     /// Sends the watcher new deadlines if the lock has been renewed or lost.
     fn follow_lease(&mut self) {
-        let latest = self.spec.timing.deadlines(self.spec.guard);
+        let renewed = self.spec.timing.renewed_deadlines(self.spec.guard, self.deadlines);
         if self.spec.guard.check().is_err() {
             // Only TERM moves. What is left of the lease keeps others out, so the job gets its
             // grace.
@@ -348,8 +348,8 @@ impl<'a> Supervisor<'a> {
                 self.deadlines.term = Duration::ZERO;
                 self.watcher.send(self.deadline_orders());
             }
-        } else if latest.kill > self.deadlines.kill + self.spec.timing.tick {
-            self.deadlines = latest;
+        } else if let Some(renewed) = renewed {
+            self.deadlines = renewed;
             self.watcher.send(self.deadline_orders());
         }
     }

@@ -80,6 +80,13 @@ impl Timing {
         Deadlines { term: kill.saturating_sub(self.grace), kill }
     }
 
+    /// Returns new deadlines if the lock has been renewed since the `known` ones were worked out. A
+    /// small difference is ignored, because two readings of the clock never agree exactly.
+    pub fn renewed_deadlines(&self, guard: &LockGuard, known: Deadlines) -> Option<Deadlines> {
+        let latest = self.deadlines(guard);
+        (latest.kill > known.kill + self.tick).then_some(latest)
+    }
+
     /// Extends a new lock if slow nodes have taken so much of its lease that TERM is due at once.
     pub fn extend_if_too_short(&self, guard: &LockGuard) -> Result<(), Error> {
         if self.deadlines(guard).term < now() + self.tick {

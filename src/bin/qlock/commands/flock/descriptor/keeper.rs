@@ -195,13 +195,13 @@ impl Keeper<'_> {
     ) {
         // If the mark cannot be read, the lock is kept, because the users may still count on it.
         while let Some(wanted) = users.probe.wanted(self.area).unwrap_or(Some(self.access)) {
-            let latest = self.timing.deadlines(guard);
+            let renewed = self.timing.renewed_deadlines(guard, deadlines);
             if let Err(error) = guard.check() {
                 users.explain(error);
                 watcher.send(Deadlines { term: Duration::ZERO, ..deadlines });
                 break;
-            } else if latest.kill > deadlines.kill + self.timing.tick {
-                deadlines = latest;
+            } else if let Some(renewed) = renewed {
+                deadlines = renewed;
                 watcher.send(deadlines);
             }
             if !watcher.is_alive() && now() >= deadlines.term {
