@@ -21,7 +21,7 @@ pub fn kill(command: Pid, born_since: u64) {
         let watchers = living_watchers();
         job.set_other_watchers(&watchers);
         job.kill();
-        if job.is_over(false) {
+        if job.is_over() {
             return;
         }
         drop(watchers);

@@ -24,6 +24,9 @@ pub struct RunningJob {
     is_command_our_child: bool,
     /// Whether the command's process group may still have members.
     has_group: bool,
+    /// Whether this process is the watcher that started the job. Then all of the job descends from
+    /// it, and it has no other children.
+    was_started_here: bool,
     tree: Option<ProcessTree>,
 }
 
@@ -42,8 +45,14 @@ impl RunningJob {
             command_number: info.as_ref().map(|info| info.id.number),
             is_command_our_child: root == getpid() && has_child(WaitId::Pid(command)),
             has_group: !is_group_empty(command),
+            was_started_here: false,
             tree: ProcessTree::new(root, born_since, info.as_ref()),
         }
+    }
+
+    /// Follows the job whose `command` this watcher has just started.
+    pub fn started_here(command: Pid) -> RunningJob {
+        RunningJob { was_started_here: true, ..RunningJob::new(command, getpid(), 0) }
     }
 
     /// Follows a job that a dead watcher has left to this process. Another thread may reap the
@@ -158,18 +167,18 @@ impl RunningJob {
         }
     }
 
-    /// Tells whether nothing is left of the job. `is_root` says that all of it descends from this
-    /// process, which allows quicker checks than a scan.
-    pub fn is_over(&mut self, is_root: bool) -> bool {
+    /// Tells whether nothing is left of the job. The watcher that started it can often tell without
+    /// a scan.
+    pub fn is_over(&mut self) -> bool {
         if self.is_command_our_child {
             return false;
         }
         self.has_group = self.has_group && !is_group_empty(self.command);
         match &mut self.tree {
             None => !self.has_group,
-            Some(_) if is_root && !has_children() => true,
+            Some(_) if self.was_started_here && !has_children() => true,
             // `/proc` may hide other users' processes, but they still keep the group in use.
-            Some(_) if is_root && self.has_group => false,
+            Some(_) if self.was_started_here && self.has_group => false,
             Some(tree) => tree.is_empty(),
         }
     }

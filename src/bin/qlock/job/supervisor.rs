@@ -211,10 +211,9 @@ impl<'a> Supervisor<'a> {
                 return false;
             }
             job.kill();
-            return job.is_over(false);
+            return job.is_over();
         }
-        if job.is_command_our_child() || !(self.spec.timing.ends_with_command || job.is_over(false))
-        {
+        if job.is_command_our_child() || !(self.spec.timing.ends_with_command || job.is_over()) {
             return false;
         }
         // The job may have ended because the watcher stopped it. The watcher reports that before it

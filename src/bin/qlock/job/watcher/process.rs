@@ -203,7 +203,7 @@ impl<'a> JobWatcher<'a> {
             }
             Order::EndWithCommand => self.ends_with_command = true,
             Order::Start(placement) => match self.start(placement) {
-                Ok(pid) => self.job = Some(RunningJob::new(pid, getpid(), 0)),
+                Ok(pid) => self.job = Some(RunningJob::started_here(pid)),
                 Err(error) => {
                     let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
                     let _ = WatcherReport::CannotStart(errno).send(self.socket);
@@ -303,7 +303,7 @@ impl<'a> JobWatcher<'a> {
             // `qlock` is the parent, so it sees the job end, and then it ends this watcher.
             WatcherState::Running if !self.is_parent => false,
             WatcherState::Running if self.ends_with_command => !job.is_command_our_child(),
-            _ => job.is_over(self.is_parent),
+            _ => job.is_over(),
         }
     }
 
