@@ -27,7 +27,7 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
     let mut runner = JobRunner::prepare(nodes)?;
     // Only a record and --min-hold depend on whether the job was interrupted.
     if keeps_record || options.lock.min_hold.is_some() {
-        runner.detect_ctrl_c();
+        runner.terminal.detect_ctrl_c();
     }
     let request = runner.request(&options.lock, &words[0]);
 

@@ -14,7 +14,7 @@
 pub mod checkpoint;
 pub mod ctrl_c;
 mod lingering;
-mod orphans;
+pub mod orphans;
 pub mod outcome;
 pub mod pool;
 mod process_tree;

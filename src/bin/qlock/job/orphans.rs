@@ -30,7 +30,8 @@ pub fn kill(command: Pid, born_since: u64) {
     }
 }
 
-/// Reaps the calling thread's children. Only Linux gives us orphans, so elsewhere there are none.
+/// Reaps the orphans that have ended. The main thread must call this now and then, because they
+/// become that thread's children. Only Linux gives us orphans, so elsewhere it does nothing.
 pub fn reap() {
     if cfg!(target_os = "linux") {
         let _watchers = living_watchers();

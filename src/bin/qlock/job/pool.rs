@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Sender, unbounded};
 use nix::sys::signal::Signal::{self, SIGCONT, SIGTSTP};
 
-use super::orphans;
 use super::outcome::{JobEnding, JobOutcome};
 use super::spec::JobSpec;
 use super::supervisor::Supervisor;
@@ -101,10 +100,5 @@ impl JobPool {
         }
         raise_unblocked(signal);
         self.pass_on(SIGCONT);
-    }
-
-    /// The main thread must call this now and then, because orphans become that thread's children.
-    pub fn reap_orphans(&self) {
-        orphans::reap();
     }
 }

@@ -21,7 +21,7 @@ use crate::system::signals::Signals;
 pub struct JobRunner {
     client: ScopedClient,
     signals: Signals,
-    terminal: Terminal,
+    pub terminal: Terminal,
     watcher: WatcherHandle,
     fatal_signal: Option<i32>,
 }
@@ -44,11 +44,6 @@ impl JobRunner {
             purpose: LockPurpose::Job(program),
             signals: &self.signals,
         }
-    }
-
-    /// Makes Ctrl-C count as an interruption even when the terminal sends it to the job alone.
-    pub fn detect_ctrl_c(&mut self) {
-        self.terminal.detect_ctrl_c();
     }
 
     /// Runs the job, and returns when all of it has ended.

@@ -131,7 +131,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn start_job(&mut self) {
-        self.born_since = self.watcher.born;
+        self.born_since = self.watcher.id.map_or(0, |id| id.born);
         self.deadlines = self.spec.timing.deadlines(self.spec.guard);
         self.time_limit = now().saturating_add(self.spec.timing.max_hold);
 

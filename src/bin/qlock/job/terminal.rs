@@ -94,7 +94,8 @@ impl Terminal {
         }
     }
 
-    /// Has a [`CtrlCDetector`] join the job's group, if that group can ever get the terminal.
+    /// Makes Ctrl-C count as an interruption even when the terminal sends it to the job alone. For
+    /// that a [`CtrlCDetector`] will join the job's group, if that group can ever get the terminal.
     pub fn detect_ctrl_c(&mut self) {
         self.detects_ctrl_c = self.device.is_some();
     }

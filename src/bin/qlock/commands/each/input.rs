@@ -1,6 +1,6 @@
 //! Reading the items of a list, as people and programs write them.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read, StdinLock};
 
 use crate::exit::{Failure, SYSTEM};
 
@@ -10,8 +10,8 @@ const LONGEST_LINE: usize = 4096;
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 
-pub struct ListReader<R> {
-    reader: R,
+pub struct ListReader {
+    reader: StdinLock<'static>,
     /// Whether items end with a NUL. Then they are taken as they are.
     ends_with_nul: bool,
     /// How many lines have been read.
@@ -20,9 +20,9 @@ pub struct ListReader<R> {
     is_cut: bool,
 }
 
-impl<R: BufRead> ListReader<R> {
-    pub fn new(reader: R, ends_with_nul: bool) -> ListReader<R> {
-        ListReader { reader, ends_with_nul, count: 0, is_cut: false }
+impl ListReader {
+    pub fn new(ends_with_nul: bool) -> ListReader {
+        ListReader { reader: io::stdin().lock(), ends_with_nul, count: 0, is_cut: false }
     }
 
     pub fn next_item(&mut self) -> Result<Option<Vec<u8>>, Failure> {

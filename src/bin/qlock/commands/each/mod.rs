@@ -27,6 +27,7 @@ use crate::cli::record::with_due_options;
 use crate::client::connect::connect;
 use crate::exit::{Exit, Failure, UNFINISHED};
 use crate::job::checkpoint::server::CheckpointServer;
+use crate::job::orphans;
 use crate::job::pool::JobPool;
 use crate::job::timing::Timing;
 use crate::output::{note, quoted};
@@ -98,7 +99,7 @@ fn read_input(ends_with_nul: bool) -> io::Result<(Receiver<Vec<u8>>, Receiver<Fa
     let (item_sender, items) = bounded(READ_AHEAD);
     let (error_sender, error) = bounded(1);
     spawn_detached(move || {
-        let mut reader = ListReader::new(io::stdin().lock(), ends_with_nul);
+        let mut reader = ListReader::new(ends_with_nul);
         loop {
             match reader.next_item() {
                 Ok(Some(item)) => {
@@ -155,7 +156,7 @@ fn handle_signals_until(over: &Receiver<()>, signals: &Signals, runner: &ItemRun
             recv(over) -> _ => return,
             default(REFRESH) => {}
         }
-        pool.reap_orphans();
+        orphans::reap();
         display.refresh();
     }
 }

@@ -25,11 +25,10 @@ use crate::system::threads::lock_mutex;
 pub struct WatcherHandle {
     /// It is `None` once the watcher has been reaped.
     pub pid: Option<Pid>,
-    /// When the watcher started, in the clock ticks of `/proc`.
-    pub born: u64,
     pub reports: Receiver<WatcherReport>,
     pub has_job: bool,
-    id: Option<ProcessIdentity>,
+    /// It is `None` on a system that has no `/proc`.
+    pub id: Option<ProcessIdentity>,
     socket: UnixStream,
 }
 
@@ -81,7 +80,6 @@ impl WatcherHandle {
         Ok(WatcherHandle {
             pid: Some(pid),
             id,
-            born: id.map_or(0, |id| id.born),
             reports: receive_messages(&socket, WatcherReport::read)?,
             has_job: false,
             socket,

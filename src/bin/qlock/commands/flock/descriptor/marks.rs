@@ -44,10 +44,6 @@ pub enum Access {
 }
 
 impl Access {
-    pub fn asked(is_shared: bool) -> Access {
-        if is_shared { Access::Shared } else { Access::Exclusive }
-    }
-
     fn of_length(length: off_t) -> Option<Access> {
         [Access::Shared, Access::Exclusive].into_iter().find(|access| *access as off_t == length)
     }

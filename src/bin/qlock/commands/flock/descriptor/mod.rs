@@ -30,7 +30,13 @@ const KEEPER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Locks, converts or unlocks a descriptor.
 pub fn apply(nodes: &NodeOptions, flock: &FlockOptions, number: RawFd) -> Exit {
     let (began, descriptor) = (Instant::now(), Descriptor::inherited(number)?);
-    let access = (!flock.unlock).then_some(Access::asked(flock.shared));
+    let access = if flock.unlock {
+        None
+    } else if flock.shared {
+        Some(Access::Shared)
+    } else {
+        Some(Access::Exclusive)
+    };
     let range = RangeDigest::new(flock.start, flock.length);
     let mut is_locked = false;
     for (area, present) in descriptor.marks()? {
