@@ -19,10 +19,10 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A client that is closed when it is dropped. A release returns once a majority has it, so without
 /// this the process could end before the other nodes had theirs.
-pub struct ScopedClient(Client);
+pub struct ClosingClient(Client);
 
 /// Makes a client that says when it waits for a quarantine, and under `--verbose` tells each step.
-pub fn connect(nodes: &NodeOptions) -> Result<ScopedClient, Failure> {
+pub fn connect(nodes: &NodeOptions) -> Result<ClosingClient, Failure> {
     connect_with(nodes, |builder| {
         trace("connecting");
         if nodes.verbose {
@@ -37,7 +37,7 @@ pub fn connect(nodes: &NodeOptions) -> Result<ScopedClient, Failure> {
 pub fn connect_with(
     nodes: &NodeOptions,
     finish: impl FnOnce(ClientBuilder) -> Result<Client, Error>,
-) -> Result<ScopedClient, Failure> {
+) -> Result<ClosingClient, Failure> {
     if nodes.verbose && log::set_logger(&VerboseLogger).is_ok() {
         log::set_max_level(log::LevelFilter::Info);
     }
@@ -54,10 +54,10 @@ pub fn connect_with(
     if settings.tls_insecure == Some(true) && !nodes.verbose {
         note("warning: the servers' certificates are not checked");
     }
-    Ok(ScopedClient(finish(builder)?))
+    Ok(ClosingClient(finish(builder)?))
 }
 
-impl Deref for ScopedClient {
+impl Deref for ClosingClient {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -65,7 +65,7 @@ impl Deref for ScopedClient {
     }
 }
 
-impl Drop for ScopedClient {
+impl Drop for ClosingClient {
     fn drop(&mut self) {
         let client = self.0.clone();
         let (closing, closed) = bounded::<()>(0);

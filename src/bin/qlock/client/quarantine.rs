@@ -44,7 +44,7 @@ pub fn wait_out_quarantine<T>(
         && let Some(left) = error.resumes_in()
         && left <= setting
         && let Some(allowed) = limit.checked_sub(began.elapsed())
-        && !signals.ended.is_cancelled()
+        && !signals.cancel_token.is_cancelled()
     {
         announce(error);
         thread::sleep(left.min(allowed).min(RETRY_EVERY) + Duration::from_millis(5));

@@ -41,7 +41,7 @@ macro_rules! with_options {
             .release_when_lost(!is_job)
             .label(options.label.clone().unwrap_or_default())
             .program(purpose.program_name())
-            .cancel_on(&signals.ended);
+            .cancel_on(&signals.cancel_token);
         match options.min_hold {
             Some(min_hold) => lock.min_hold(min_hold),
             None => lock,
@@ -119,8 +119,8 @@ impl LockRequest<'_> {
         take: impl Fn(Duration) -> Result<T, Error>,
         give_up: impl FnOnce(T, i32),
     ) -> Result<T, Failure> {
-        let is_watched = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
-        let notes = is_watched.then(|| note_holders(self.client, &self.options.names));
+        let shows_holders = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
+        let notes = shows_holders.then(|| note_holders(self.client, &self.options.names));
         let taken = if timeout.is_zero() {
             wait_out_quarantine(self.client, self.signals, self.options.wait, || take(timeout))
         } else if self.options.standby {

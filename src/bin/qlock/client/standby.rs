@@ -32,7 +32,7 @@ pub fn stand_by<T>(
             Err(error) if is_outage(&error) => error,
             outcome => return outcome,
         };
-        if signals.ended.is_cancelled() || began.elapsed() + PAUSE >= timeout {
+        if signals.cancel_token.is_cancelled() || began.elapsed() + PAUSE >= timeout {
             return Err(error);
         }
         if told.is_none_or(|at| at.elapsed() > REMINDER) {

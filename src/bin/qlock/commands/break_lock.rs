@@ -121,7 +121,7 @@ fn confirm(client: &Client, name: &[u8]) -> Result<(), Failure> {
             }
         };
         let question =
-            format!("{}Delete {what}? [y/N] ", lock_text::holders(slice::from_ref(&status)));
+            format!("{}Delete {what}? [y/N] ", lock_text::holders_table(slice::from_ref(&status)));
         let mut answer = String::new();
         let _ = io::stderr()
             .write_all(question.as_bytes())

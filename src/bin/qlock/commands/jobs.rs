@@ -73,7 +73,7 @@ impl PagePrinter {
 }
 
 /// Returns the result of the job's newest run.
-fn state(history: &History) -> Option<&'static str> {
+fn latest_result(history: &History) -> Option<&'static str> {
     history.runs().first().map(|run| if run.is_forgotten() { "forgotten" } else { run_result(run) })
 }
 
@@ -91,7 +91,7 @@ fn row((name, history): &NamedHistory) -> [String; 6] {
     };
     [
         printable(name),
-        or_dash(state(history)),
+        or_dash(latest_result(history)),
         or_dash(history.last_success().and_then(PastRun::ended).map(utc_time)),
         history.failed_attempts().to_string(),
         or_dash(running(history).map(|run| format!("pid {} on {}", run.pid(), run.host()))),
@@ -112,7 +112,7 @@ fn fields((name, history): &NamedHistory) -> Value {
         "name": String::from_utf8_lossy(name),
         "name_hex": hex_unless_text(name),
         "list": history.and_then(History::list).map(String::from_utf8_lossy),
-        "result": history.map_or(Some(UNREADABLE), state),
+        "result": history.map_or(Some(UNREADABLE), latest_result),
         "reason": error.map(Error::to_string).or_else(|| latest.and_then(run_reason)),
         "exit_status": latest.and_then(PastRun::exit_status),
         "last_success_ms": history.and_then(History::last_success).and_then(PastRun::ended).map(unix_millis),

@@ -52,7 +52,7 @@ pub fn list(nodes: &NodeOptions, pattern: &OsStr, shows_all: bool, view: &ViewOp
         print(output::json(&locks.collect()))?;
     } else if !locks.is_empty() {
         // An empty list has no heading, so a cron job that looks for stuck locks sends no mail.
-        print(lock_text::holders(&locks))?;
+        print(lock_text::holders_table(&locks))?;
     }
     match unreadable {
         0 => Ok(0),

@@ -16,7 +16,7 @@ use crate::exit::{BUSY, Exit, Failure};
 use crate::output::{self, lock_json, lock_text, note, print, trace, utc_time};
 
 const PAUSE: Duration = Duration::from_millis(100);
-const DEFAULT_OUTAGE: Duration = Duration::from_secs(10);
+const DEFAULT_OUTAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reads the lock until its status `is_wanted`. An outage ends this after the outage timeout, as it
 /// does a wait for the lock.
@@ -27,7 +27,7 @@ pub fn wait_for_status(
     timeout: Duration,
     is_wanted: impl Fn(&Status) -> bool,
 ) -> Result<(), Failure> {
-    let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE);
+    let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE_TIMEOUT);
     let (began, mut answered, mut told) = (Instant::now(), Instant::now(), None);
     loop {
         let status = client.peek(name.as_encoded_bytes());

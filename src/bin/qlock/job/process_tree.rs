@@ -21,7 +21,7 @@ pub const WATCHER_NAME: &str = "lock-watcher";
 /// longer takes the orphans below it for daemons.
 pub const STOPPER_NAME: &str = "lock-stopper";
 /// The most times that one kill looks for processes that were born while it was under way.
-const MOST_LOOKS: usize = 100;
+const MOST_PASSES: usize = 100;
 /// The most process numbers that one such look tries.
 const MOST_NEW_NUMBERS: i32 = 10_000;
 
@@ -84,7 +84,7 @@ impl ProcessTree {
 
     /// Tells whether `child` is a child of the root that has nothing to do with the job. There are
     /// such children when the root is `qlock` itself.
-    fn is_roots_own(&self, child: &ProcessInfo, has_children: bool) -> bool {
+    fn is_other_child_of_root(&self, child: &ProcessInfo, has_children: bool) -> bool {
         if child.parent != self.root.id.number || self.kept.contains(&child.id) {
             return false;
         }
@@ -112,7 +112,7 @@ impl ProcessTree {
             }
         }
         let processes: Vec<_> = all.iter().map(|(process, _)| process).collect();
-        let descendants = self.sort_descendants(&processes);
+        let descendants = self.classify_descendants(&processes);
         for (process, inode) in &all {
             let looks_unrelated =
                 process.id.born < self.root.id.born || self.unrelated.contains_key(&process.parent);
@@ -127,7 +127,7 @@ impl ProcessTree {
     }
 
     /// Sorts the root's descendants among `all` into members and daemons, and returns both kinds.
-    fn sort_descendants(&mut self, all: &[&ProcessInfo]) -> HashSet<ProcessIdentity> {
+    fn classify_descendants(&mut self, all: &[&ProcessInfo]) -> HashSet<ProcessIdentity> {
         let mut children = HashMap::<_, Vec<_>>::new();
         for &process in all {
             children.entry(process.parent).or_default().push(process);
@@ -156,7 +156,9 @@ impl ProcessTree {
                 }
                 for &child in children.get(&process.id.number).into_iter().flatten() {
                     let has_children = children.contains_key(&child.id.number);
-                    if !child.is_child_of(process.id) || self.is_roots_own(child, has_children) {
+                    if !child.is_child_of(process.id)
+                        || self.is_other_child_of_root(child, has_children)
+                    {
                         continue;
                     }
                     let is_child_member = self.kept.contains(&child.id)
@@ -254,7 +256,7 @@ impl ProcessTree {
         if let Some(root) = self.root.read_again() {
             parents.insert(root.id.number, root);
         }
-        for _ in 0..MOST_LOOKS {
+        for _ in 0..MOST_PASSES {
             let Some(newest) = latest_process_number().filter(|newest| *newest > latest) else {
                 return;
             };
@@ -263,7 +265,7 @@ impl ProcessTree {
                     && let Some(parent) = parents.get(&child.parent)
                     && parent.read_again().is_some()
                     && !self.is_daemon(&child, parent)
-                    && !self.is_roots_own(&child, false)
+                    && !self.is_other_child_of_root(&child, false)
                     && self.kept.insert(child.id)
                 {
                     child.signal(SIGSTOP);

@@ -11,7 +11,7 @@ use super::terminal::Terminal;
 use super::watcher::handle::WatcherHandle;
 use crate::cli::lock::LockOptions;
 use crate::cli::nodes::NodeOptions;
-use crate::client::connect::{ScopedClient, connect};
+use crate::client::connect::{ClosingClient, connect};
 use crate::client::request::{LockPurpose, LockRequest};
 use crate::exit::{Exit, Failure};
 use crate::system::children::adopt_orphans;
@@ -19,7 +19,7 @@ use crate::system::signals::Signals;
 
 /// All that a job needs. It is made before the lock is taken, so that the job can start at once.
 pub struct JobRunner {
-    client: ScopedClient,
+    client: ClosingClient,
     signals: Signals,
     pub terminal: Terminal,
     watcher: WatcherHandle,

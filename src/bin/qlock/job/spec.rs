@@ -6,7 +6,7 @@ use quorumlock::LockGuard;
 
 use super::checkpoint::server::CheckpointInbox;
 use super::timing::Timing;
-use super::watcher::messages::Order;
+use super::watcher::messages::WatcherOrder;
 use crate::client::nesting::{HELD_VARIABLE, held_variable_for};
 use crate::exit::Failure;
 
@@ -42,7 +42,7 @@ pub struct JobSpec<'a> {
 
 impl JobSpec<'_> {
     /// Returns the orders that tell a watcher what to run.
-    pub(super) fn orders(&self) -> Vec<Order> {
+    pub(super) fn orders(&self) -> Vec<WatcherOrder> {
         let JobSpec { words, names, guard, checkpoints, .. } = *self;
         let variables: [(&str, Option<OsString>); 6] = [
             ("QLOCK_NAME", Some(names.join("\n".as_ref()))),
@@ -52,9 +52,9 @@ impl JobSpec<'_> {
             (RUN_VARIABLE, checkpoints.map(|inbox| inbox.address.to_string().into())),
             ("QLOCK_CHECKPOINT", checkpoints.and_then(|inbox| inbox.last).map(OsString::from)),
         ];
-        let mut orders: Vec<_> = words.iter().cloned().map(Order::Word).collect();
+        let mut orders: Vec<_> = words.iter().cloned().map(WatcherOrder::Word).collect();
         for (name, value) in variables {
-            orders.push(Order::Variable(match value {
+            orders.push(WatcherOrder::Variable(match value {
                 Some(value) => [name.into(), value].join("=".as_ref()),
                 // The variable is unset, because the job would inherit an outer job's value.
                 None => name.into(),

@@ -35,14 +35,14 @@ use super::spec::JobSpec;
 use super::terminal::Terminal;
 use super::timing::Deadlines;
 use super::watcher::handle::WatcherHandle;
-use super::watcher::messages::{Order, Placement, WatcherReport};
+use super::watcher::messages::{Placement, WatcherOrder, WatcherReport};
 use crate::output::trace;
 use crate::system::children::reap_children;
 use crate::system::clock::now;
 use crate::system::signals::{INTERRUPTING, InheritedSignals, SUSPENDING};
 
 /// The user is told if the rest of a job outlives its command by this long.
-const LINGERING: Duration = Duration::from_secs(1);
+const NOTE_LINGERING_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     spec: JobSpec<'a>,
@@ -138,9 +138,9 @@ impl<'a> Supervisor<'a> {
         let mut orders = self.spec.orders();
         orders.extend(self.deadline_orders());
         if self.spec.timing.ends_with_command {
-            orders.push(Order::EndWithCommand);
+            orders.push(WatcherOrder::EndWithCommand);
         }
-        orders.push(Order::Start(self.placement()));
+        orders.push(WatcherOrder::Start(self.placement()));
         self.watcher.has_job = true;
         self.watcher.send(orders);
     }
@@ -170,7 +170,7 @@ impl<'a> Supervisor<'a> {
                         (inbox.serve)(request);
                     }
                 },
-                default(self.spec.timing.tick) => self.watcher.resume_if_stopped(),
+                default(self.spec.timing.poll_interval) => self.watcher.resume_if_stopped(),
             }
         }
         self.watcher.has_job = false;
@@ -183,7 +183,10 @@ impl<'a> Supervisor<'a> {
         if let Some(terminal) = &mut self.terminal {
             terminal.reclaim_if_unused();
         }
-        if !self.has_noted_lingering && self.stop_cause.is_none() && now() > ended_at + LINGERING {
+        if !self.has_noted_lingering
+            && self.stop_cause.is_none()
+            && now() > ended_at + NOTE_LINGERING_AFTER
+        {
             self.has_noted_lingering = true;
             let root = match self.watcher.pid {
                 Some(watcher) if self.adopted.is_none() => watcher,
@@ -315,7 +318,7 @@ impl<'a> Supervisor<'a> {
             self.adopted.get_or_insert_with(|| RunningJob::new(command, getpid(), born_since));
         // If the watcher reaped the command and died before it said so, the exit status is gone.
         let can_know_status = job.is_command_our_child() || self.command_ended.is_some();
-        let mut orders = vec![Order::BornSince(born_since), Order::TakeOver(command)];
+        let mut orders = vec![WatcherOrder::BornSince(born_since), WatcherOrder::TakeOver(command)];
         orders.extend(self.deadline_orders());
         if self.stop_cause.is_none()
             && can_know_status
@@ -329,11 +332,11 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn deadline_orders(&self) -> [Order; 3] {
+    fn deadline_orders(&self) -> [WatcherOrder; 3] {
         [
-            Order::Grace(self.spec.timing.grace),
-            Order::KillAt(self.deadlines.kill),
-            Order::TermAt(self.deadlines.term.min(self.time_limit)),
+            WatcherOrder::Grace(self.spec.timing.grace),
+            WatcherOrder::KillAt(self.deadlines.kill),
+            WatcherOrder::TermAt(self.deadlines.term.min(self.time_limit)),
         ]
     }
 
@@ -384,7 +387,7 @@ impl<'a> Supervisor<'a> {
                     self.interruption.get_or_insert(signal);
                 }
             }
-            None => self.watcher.send([Order::PassOn(signal)]),
+            None => self.watcher.send([WatcherOrder::PassOn(signal)]),
         }
     }
 }

@@ -35,7 +35,7 @@ pub struct Timing {
     margin: Duration,
     pub max_hold: Duration,
     /// The time between two looks at the guard and the job.
-    pub tick: Duration,
+    pub poll_interval: Duration,
     /// Whether the job is over when its command ends by itself, as `--close` asks.
     pub ends_with_command: bool,
 }
@@ -67,7 +67,7 @@ impl Timing {
             grace,
             margin: (lease / 20).min(Duration::from_secs(1)),
             max_hold: limits.max_hold.unwrap_or(Duration::MAX),
-            tick: (lease / 50).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+            poll_interval: (lease / 50).clamp(Duration::from_millis(1), Duration::from_millis(100)),
             ends_with_command: limits.close,
         })
     }
@@ -84,12 +84,12 @@ impl Timing {
     /// small difference is ignored, because two readings of the clock never agree exactly.
     pub fn renewed_deadlines(&self, guard: &LockGuard, known: Deadlines) -> Option<Deadlines> {
         let latest = self.deadlines(guard);
-        (latest.kill > known.kill + self.tick).then_some(latest)
+        (latest.kill > known.kill + self.poll_interval).then_some(latest)
     }
 
     /// Extends a new lock if slow nodes have taken so much of its lease that TERM is due at once.
     pub fn extend_if_too_short(&self, guard: &LockGuard) -> Result<(), Error> {
-        if self.deadlines(guard).term < now() + self.tick {
+        if self.deadlines(guard).term < now() + self.poll_interval {
             guard.extend(self.lease)?;
         }
         Ok(())

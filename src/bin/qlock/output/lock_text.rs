@@ -32,7 +32,7 @@ pub fn holder_state(status: &Status, holder: &Holder) -> Option<String> {
     }
 }
 
-fn left(holder: &Holder) -> String {
+fn time_left(holder: &Holder) -> String {
     holder.expires_in().map_or("for ever".into(), short_duration)
 }
 
@@ -57,7 +57,7 @@ fn shown_holders(status: &Status) -> &[Holder] {
     if status.is_held() { status.holders() } else { status.leftovers() }
 }
 
-pub fn holders(locks: &[Status]) -> String {
+pub fn holders_table(locks: &[Status]) -> String {
     let row = |status: &Status, holder: &Holder| {
         [
             printable(status.name()),
@@ -65,7 +65,7 @@ pub fn holders(locks: &[Status]) -> String {
             or_dash(holder.program()),
             mode_text(holder.mode()),
             or_dash(holder.since().map(age).map(short_duration)),
-            left(holder),
+            time_left(holder),
             status.waiters().len().to_string(),
             format!("{}/{}", status.nodes_of(holder).len(), status.nodes().len()),
             or_dash(holder.fencing_token()),
@@ -87,7 +87,7 @@ pub fn holders(locks: &[Status]) -> String {
 
 pub fn status(status: &Status) -> String {
     let mut parts = vec![match status.is_held() {
-        true => holders(std::slice::from_ref(status)),
+        true => holders_table(std::slice::from_ref(status)),
         false => format!("{} is free\n", quoted(status.name())),
     }];
     if !status.waiters().is_empty() {
@@ -108,7 +108,7 @@ pub fn status(status: &Status) -> String {
         let view = match (node.error(), node.holders()) {
             (Some(error), _) => format!("no answer: {}", error.cause()),
             (None, []) => "free".into(),
-            (None, [holder]) => format!("{}, {} left", who(holder), left(holder)),
+            (None, [holder]) => format!("{}, {} left", who(holder), time_left(holder)),
             (None, holders) => format!("{} holders", holders.len()),
         };
         [node.node().to_owned(), view]

@@ -29,7 +29,7 @@ const MARKER: Signal = SIGVTALRM;
 pub struct Signals {
     pub received: Receiver<Signal>,
     /// This is cancelled when any of [`ENDING`] arrives.
-    pub ended: CancelToken,
+    pub cancel_token: CancelToken,
     pub inherited: InheritedSignals,
     has_job: Arc<AtomicBool>,
 }
@@ -74,20 +74,24 @@ impl Signals {
         // A signal that the caller ignores, as `nohup` does HUP, is not meant for us or for the
         // job.
         let wanted = ENDING.into_iter().chain(SUSPENDING).filter(|signal| !is_ignored(*signal));
-        let watched: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH, MARKER]).collect();
+        let blocked: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH, MARKER]).collect();
         let inherited =
-            InheritedSignals { mask: watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
+            InheritedSignals { mask: blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
 
         let (sender, received) = unbounded();
-        let signals =
-            Signals { received, ended: CancelToken::new(), inherited, has_job: Arc::default() };
-        let (ended, has_job) = (signals.ended.clone(), Arc::clone(&signals.has_job));
+        let signals = Signals {
+            received,
+            cancel_token: CancelToken::new(),
+            inherited,
+            has_job: Arc::default(),
+        };
+        let (cancel_token, has_job) = (signals.cancel_token.clone(), Arc::clone(&signals.has_job));
         spawn_detached(move || {
-            while let Ok(signal) = watched.wait() {
+            while let Ok(signal) = blocked.wait() {
                 if SUSPENDING.contains(&signal) && !has_job.load(SeqCst) {
                     raise_unblocked(signal);
                 } else if sender.send(signal).is_ok() && ENDING.contains(&signal) {
-                    ended.cancel();
+                    cancel_token.cancel();
                 }
             }
         })?;

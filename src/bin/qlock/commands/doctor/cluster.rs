@@ -12,7 +12,7 @@ pub fn votes(reports: &[NodeReport]) -> impl Iterator<Item = &ClusterReport> {
 }
 
 /// Tells whether all the votes stop while any primary is missing.
-pub fn stops_whole(reports: &[NodeReport]) -> bool {
+pub fn requires_full_coverage(reports: &[NodeReport]) -> bool {
     votes(reports).any(|cluster| cluster.requires_full_coverage == Some(true))
 }
 

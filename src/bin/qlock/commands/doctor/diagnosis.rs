@@ -30,7 +30,7 @@ impl Diagnosis {
         let (voting, needed) = (voters().count(), reports.len() / 2 + 1);
         let survives = match voting.checked_sub(needed) {
             None => None,
-            Some(_) if cluster::stops_whole(reports) => Some(0),
+            Some(_) if cluster::requires_full_coverage(reports) => Some(0),
             Some(spare) => Some(servers_that_may_fail(voters(), spare)),
         };
         let examined = reports.iter().filter(|report| report.latency.is_some()).count();

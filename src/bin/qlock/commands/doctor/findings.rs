@@ -9,7 +9,7 @@ use crate::output::short_duration;
 
 /// Locking works without the right to these commands, at the cost that is given with each. `INFO`
 /// has a finding of its own.
-const OPTIONAL: [(&str, &str); 6] = [
+const OPTIONAL_COMMANDS: [(&str, &str); 6] = [
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
     ("SCAN", "locks cannot be listed"),
@@ -189,11 +189,12 @@ impl NodeFindings<'_> {
 
     fn check_rights(&mut self) {
         for command in &self.report.denied {
-            let (level, cost) = match OPTIONAL.iter().find(|(optional, _)| optional == command) {
-                Some((_, cost)) => (Level::Warning, *cost),
-                None if command == "INFO" => (Level::Unknown, WITHOUT_INFO),
-                None => (Level::Warning, "some calls fail on it"),
-            };
+            let (level, cost) =
+                match OPTIONAL_COMMANDS.iter().find(|(optional, _)| optional == command) {
+                    Some((_, cost)) => (Level::Warning, *cost),
+                    None if command == "INFO" => (Level::Unknown, WITHOUT_INFO),
+                    None => (Level::Warning, "some calls fail on it"),
+                };
             let is_for_channels = matches!(command.as_str(), "PUBLISH" | "SUBSCRIBE");
             let remedy = format!(
                 "Give the user +{}{} with ACL SETUSER, or have its proxy pass the command.",

@@ -140,7 +140,7 @@ impl SetUp<'_> {
                  {time} after a restart, a flush or a failover."
             ),
         }];
-        if cluster::stops_whole(self.reports) {
+        if cluster::requires_full_coverage(self.reports) {
             sentences.push("They also wait while any primary of the cluster is missing.".into());
         }
         let servers = cluster::by_server(self.reports.iter());

@@ -38,7 +38,7 @@ use crate::system::threads::{spawn_detached, thread_refused};
 const READ_AHEAD: usize = 256;
 /// A message shows only this many bytes of a name that was refused as too long.
 const SHOWN_OF_TOO_LONG: usize = 60;
-const REFRESH: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     let list_name = options.job.as_encoded_bytes();
@@ -126,7 +126,7 @@ fn next_item(
     progress: &OnceLock<Progress>,
 ) -> Option<Vec<u8>> {
     while !early_end.token.is_cancelled() {
-        match input.recv_timeout(REFRESH) {
+        match input.recv_timeout(POLL_INTERVAL) {
             Ok(item) => return Some(item),
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) if progress.get().is_some_and(Progress::is_over) => {
@@ -154,7 +154,7 @@ fn handle_signals_until(over: &Receiver<()>, signals: &Signals, runner: &ItemRun
                 _ => {}
             },
             recv(over) -> _ => return,
-            default(REFRESH) => {}
+            default(POLL_INTERVAL) => {}
         }
         orphans::reap();
         display.refresh();

@@ -55,7 +55,7 @@ impl TwoReadLocks {
     ) -> Result<(LockGuard, PathReadLock), Failure> {
         let requests = [&self.spelling, &self.path].map(|options| runner.request(options, program));
         let (began, mut awaited) = (Instant::now(), 0);
-        let (guard, second) = loop {
+        let (guard, path_guard) = loop {
             let left = timeout.saturating_sub(began.elapsed());
             let one = requests[awaited].lock_within(left)?;
             match requests[1 - awaited].lock_within(Duration::ZERO) {
@@ -68,7 +68,7 @@ impl TwoReadLocks {
 
         let loss = Arc::new(OnceLock::new());
         let (client, noted) = (requests[0].client.clone(), Arc::clone(&loss));
-        second.on_lost(move |error| {
+        path_guard.on_lost(move |error| {
             let _ = noted.set(error);
             // The guards of a closed client are lost, and that stops the job.
             let closing = client.clone();
@@ -76,7 +76,7 @@ impl TwoReadLocks {
                 client.close();
             }
         });
-        Ok((guard, PathReadLock { guard: second, loss }))
+        Ok((guard, PathReadLock { guard: path_guard, loss }))
     }
 }
 

@@ -33,12 +33,12 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
     let held_outside = held_by_outer_job(request.client, &options.names)?.filter(|_| is_endless);
     let timeout = if held_outside.is_some() { Duration::ZERO } else { options.timeout() };
     let taken = match &read_locks {
-        Some(locks) => {
-            locks.take(&runner, &words[0], timeout).map(|(guard, second)| (guard, Some(second)))
-        }
+        Some(locks) => locks
+            .take(&runner, &words[0], timeout)
+            .map(|(guard, path_lock)| (guard, Some(path_lock))),
         None => request.lock_within(timeout).map(|guard| (guard, None)),
     };
-    let (guard, second) = taken.map_err(|failure| match held_outside {
+    let (guard, path_lock) = taken.map_err(|failure| match held_outside {
         Some(name) if failure.code == BUSY => waits_for_itself(name),
         _ => flock.translate_busy(failure),
     })?;
@@ -53,8 +53,8 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
         *code = UNAVAILABLE;
     }
     exit = after_release(exit, guard.release());
-    if let Some(second) = second {
-        exit = second.release(exit);
+    if let Some(path_lock) = path_lock {
+        exit = path_lock.release(exit);
     }
     runner.finish(exit)
 }

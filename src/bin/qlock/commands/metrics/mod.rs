@@ -49,7 +49,7 @@ const JOB: [Gauge<NamedCounts>; 2] = [
 ];
 
 const LIST: [Gauge<NamedCounts>; 6] = [
-    ("list_items", "How many items of the list have a record.", |(_, list)| count(list.count)),
+    ("list_items", "How many items of the list have a record.", |(_, list)| count(list.records)),
     ("list_items_succeeded", "For how many the last run that has ended succeeded.", |(_, list)| {
         count(list.succeeded)
     }),

@@ -15,7 +15,7 @@ pub struct RecordTotals {
 /// The counts for one job, or for all the items of one list.
 #[derive(Default)]
 pub struct RunCounts {
-    pub count: usize,
+    pub records: usize,
     /// How many of the jobs have a run that has ended.
     pub ended: usize,
     /// A job counts here or in `failed` by its newest run that has ended, unless that was
@@ -33,7 +33,7 @@ impl RecordTotals {
             Some(list) => self.lists.entry(list.to_vec()).or_default(),
             None => self.jobs.entry(history.name().to_vec()).or_default(),
         };
-        counts.count += 1;
+        counts.records += 1;
         counts.last_success =
             counts.last_success.max(history.last_success().and_then(PastRun::ended));
         for run in history.runs() {

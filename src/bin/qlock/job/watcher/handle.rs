@@ -13,7 +13,7 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
 };
 
-use super::messages::{Order, Placement, WatcherReport, receive_messages};
+use super::messages::{Placement, WatcherOrder, WatcherReport, receive_messages};
 use crate::job::process_tree::WATCHER_NAME;
 use crate::system::children::has_child;
 use crate::system::procfs::{ProcessIdentity, ProcessInfo};
@@ -44,7 +44,7 @@ impl WatcherHandle {
     pub fn start(
         inherited: InheritedSignals,
         placement: Placement,
-        orders: &[Order],
+        orders: &[WatcherOrder],
     ) -> io::Result<WatcherHandle> {
         WatcherHandle::spawn(inherited, placement, orders)
             .map_err(|error| io::Error::other(format!("cannot start the job's watcher: {error}")))
@@ -53,7 +53,7 @@ impl WatcherHandle {
     fn spawn(
         inherited: InheritedSignals,
         placement: Placement,
-        orders: &[Order],
+        orders: &[WatcherOrder],
     ) -> io::Result<WatcherHandle> {
         let (mut socket, theirs) = UnixStream::pair()?;
         for order in orders {
@@ -87,7 +87,7 @@ impl WatcherHandle {
     }
 
     /// A failed write is ignored. It means that the watcher is dead, which `reports` shows too.
-    pub fn send(&self, orders: impl IntoIterator<Item = Order>) {
+    pub fn send(&self, orders: impl IntoIterator<Item = WatcherOrder>) {
         let bytes: Vec<_> = orders.into_iter().flat_map(|order| order.to_bytes()).collect();
         self.resume_if_stopped();
         let _ = (&self.socket).write_all(&bytes);

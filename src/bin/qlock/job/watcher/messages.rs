@@ -31,7 +31,7 @@ pub enum Placement {
 }
 
 /// A message from `qlock` to the watcher.
-pub enum Order {
+pub enum WatcherOrder {
     /// Add this word to the command.
     Word(OsString),
     /// Set a variable for the job, given as `NAME=value`, or unset one that is given as `NAME`.
@@ -89,27 +89,27 @@ fn signal(number: u64) -> Option<Signal> {
     Signal::try_from(i32::try_from(number).ok()?).ok()
 }
 
-impl Order {
+impl WatcherOrder {
     pub fn to_bytes(&self) -> Vec<u8> {
         let with_text = |letter, text: &OsString| {
             [&head(letter, text.len() as u64), text.as_encoded_bytes()].concat()
         };
         let (letter, number) = match self {
-            Order::Word(word) => return with_text(b'w', word),
-            Order::Variable(pair) => return with_text(b'v', pair),
-            Order::Grace(grace) => (b'g', nanos(*grace)),
-            Order::TermAt(time) => (b't', nanos(*time)),
-            Order::KillAt(time) => (b'k', nanos(*time)),
-            Order::EndWithCommand => (b'f', 0),
-            Order::Start(placement) => (b's', *placement as u64),
-            Order::BornSince(tick) => (b'b', *tick),
-            Order::TakeOver(pid) => (b'j', pid.as_raw_pid().unsigned_abs().into()),
-            Order::PassOn(signal) => (b'p', *signal as u64),
+            WatcherOrder::Word(word) => return with_text(b'w', word),
+            WatcherOrder::Variable(pair) => return with_text(b'v', pair),
+            WatcherOrder::Grace(grace) => (b'g', nanos(*grace)),
+            WatcherOrder::TermAt(time) => (b't', nanos(*time)),
+            WatcherOrder::KillAt(time) => (b'k', nanos(*time)),
+            WatcherOrder::EndWithCommand => (b'f', 0),
+            WatcherOrder::Start(placement) => (b's', *placement as u64),
+            WatcherOrder::BornSince(tick) => (b'b', *tick),
+            WatcherOrder::TakeOver(pid) => (b'j', pid.as_raw_pid().unsigned_abs().into()),
+            WatcherOrder::PassOn(signal) => (b'p', *signal as u64),
         };
         head(letter, number).into()
     }
 
-    pub fn read(socket: &mut BufReader<UnixStream>) -> Option<Order> {
+    pub fn read(socket: &mut BufReader<UnixStream>) -> Option<WatcherOrder> {
         use Placement::*;
 
         let (letter, number) = read_head(socket)?;
@@ -121,16 +121,18 @@ impl Order {
         let time = Duration::from_nanos(number);
         let mut placements = [Background, Foreground, InQlocksGroup, Item].into_iter();
         match letter {
-            b'w' => text().map(Order::Word),
-            b'v' => text().map(Order::Variable),
-            b'g' => Some(Order::Grace(time)),
-            b't' => Some(Order::TermAt(time)),
-            b'k' => Some(Order::KillAt(time)),
-            b'f' => Some(Order::EndWithCommand),
-            b's' => placements.find(|placement| *placement as u64 == number).map(Order::Start),
-            b'b' => Some(Order::BornSince(number)),
-            b'j' => pid(number).map(Order::TakeOver),
-            b'p' => signal(number).map(Order::PassOn),
+            b'w' => text().map(WatcherOrder::Word),
+            b'v' => text().map(WatcherOrder::Variable),
+            b'g' => Some(WatcherOrder::Grace(time)),
+            b't' => Some(WatcherOrder::TermAt(time)),
+            b'k' => Some(WatcherOrder::KillAt(time)),
+            b'f' => Some(WatcherOrder::EndWithCommand),
+            b's' => {
+                placements.find(|placement| *placement as u64 == number).map(WatcherOrder::Start)
+            }
+            b'b' => Some(WatcherOrder::BornSince(number)),
+            b'j' => pid(number).map(WatcherOrder::TakeOver),
+            b'p' => signal(number).map(WatcherOrder::PassOn),
             _ => None,
         }
     }

@@ -31,7 +31,7 @@ use nix::sys::signal::Signal;
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{Pid, getpid, getppid, getpriority_process, setpgid, setpriority_process};
 
-use super::messages::{Order, Placement, WatcherReport, receive_messages};
+use super::messages::{Placement, WatcherOrder, WatcherReport, receive_messages};
 use crate::exit::SYSTEM;
 use crate::job::process_tree::{STOPPER_NAME, WATCHER_NAME};
 use crate::job::running::RunningJob;
@@ -61,7 +61,7 @@ fn watch_jobs(socket: UnixStream) -> io::Result<()> {
     fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
     // A `qlock` that is stopped reads nothing, and must not make the watcher miss a deadline.
     socket.set_write_timeout(Some(Duration::from_millis(1)))?;
-    let mut orders = receive_messages(&socket, Order::read)?;
+    let mut orders = receive_messages(&socket, WatcherOrder::read)?;
     let niceness = getpriority_process(None).ok();
     loop {
         let mut watcher = JobWatcher::new(&socket, signals.inherited, niceness);
@@ -144,7 +144,7 @@ impl<'a> JobWatcher<'a> {
     }
 
     /// Returns true when the job is over, or false if `qlock` went away before it gave one.
-    fn follow_orders(&mut self, orders: &mut Receiver<Order>, signals: &Signals) -> bool {
+    fn follow_orders(&mut self, orders: &mut Receiver<WatcherOrder>, signals: &Signals) -> bool {
         while !self.is_job_over() {
             self.enforce_deadlines();
             let left = self.next_deadline().saturating_sub(now());
@@ -181,18 +181,18 @@ impl<'a> JobWatcher<'a> {
         self.is_item = false;
     }
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: WatcherOrder) {
         match order {
-            Order::Word(word) => match &mut self.command {
+            WatcherOrder::Word(word) => match &mut self.command {
                 Some(command) => {
                     command.arg(word);
                 }
                 None => self.command = Some(Command::new(word)),
             },
-            Order::Variable(pair) => self.set_variable(&pair),
-            Order::Grace(grace) => self.grace = grace,
-            Order::KillAt(time) => self.kill_at = time,
-            Order::TermAt(time) => {
+            WatcherOrder::Variable(pair) => self.set_variable(&pair),
+            WatcherOrder::Grace(grace) => self.grace = grace,
+            WatcherOrder::KillAt(time) => self.kill_at = time,
+            WatcherOrder::TermAt(time) => {
                 self.term_at = time;
                 self.scan_at = if self.is_parent {
                     time - time.saturating_sub(now()) / 3
@@ -201,21 +201,21 @@ impl<'a> JobWatcher<'a> {
                     Duration::ZERO
                 };
             }
-            Order::EndWithCommand => self.ends_with_command = true,
-            Order::Start(placement) => match self.start(placement) {
+            WatcherOrder::EndWithCommand => self.ends_with_command = true,
+            WatcherOrder::Start(placement) => match self.start(placement) {
                 Ok(pid) => self.job = Some(RunningJob::started_here(pid)),
                 Err(error) => {
                     let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
                     let _ = WatcherReport::CannotStart(errno).send(self.socket);
                 }
             },
-            Order::BornSince(tick) => self.born_since = tick,
-            Order::TakeOver(pid) => {
+            WatcherOrder::BornSince(tick) => self.born_since = tick,
+            WatcherOrder::TakeOver(pid) => {
                 raise_priority();
                 self.is_parent = false;
                 self.job = getppid().map(|qlock| RunningJob::new(pid, qlock, self.born_since));
             }
-            Order::PassOn(signal) => {
+            WatcherOrder::PassOn(signal) => {
                 // A job that has already ended by itself must not be reported as interrupted.
                 if !self.is_job_over() {
                     self.pass_on(signal);

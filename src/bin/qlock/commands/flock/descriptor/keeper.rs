@@ -30,9 +30,9 @@ use quorumlock::LockGuard;
 use rustix::fs::inotify;
 
 use super::detach::{InheritedDescriptors, fork};
-use super::marks::{Access, BAD_DESCRIPTOR, Descriptor, MarkArea, Probe};
+use super::marks::{BAD_DESCRIPTOR, Descriptor, LockMode, MarkArea, ReopenedFile};
 use super::users::{DescriptorUsers, KEEPER_NAME, NOT_RENEWED};
-use super::watcher::{KeeperWatcher, is_readable};
+use super::watcher::{KeeperWatcherHandle, is_readable};
 use crate::cli::arguments::LimitOptions;
 use crate::cli::flock::FlockOptions;
 use crate::cli::nodes::NodeOptions;
@@ -49,7 +49,7 @@ use crate::system::signals::Signals;
 const LOCKED: u8 = b'+';
 const FAILED: u8 = b'-';
 /// How often a waiting keeper checks that there is still a reason to wait.
-const CHECK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Starts a keeper, and returns when the descriptor is locked.
 pub fn start_keeper(
@@ -57,7 +57,7 @@ pub fn start_keeper(
     flock: &FlockOptions,
     descriptor: &Descriptor,
     area: MarkArea,
-    access: Access,
+    mode: LockMode,
 ) -> Result<(), Failure> {
     let timing = Timing::new(flock.lease, &LimitOptions::default())?;
     let inherited = InheritedDescriptors::list()?;
@@ -65,7 +65,7 @@ pub fn start_keeper(
     let (mut reader, writer) = io::pipe()?;
     let Some(pid) = fork()? else {
         drop(reader);
-        let mut keeper = Keeper { descriptor, area, access, timing, caller, report: Some(writer) };
+        let mut keeper = Keeper { descriptor, area, mode, timing, caller, report: Some(writer) };
         let outcome = keeper.run(nodes, flock, &inherited);
         keeper.report(outcome);
         process::exit(0)
@@ -85,7 +85,7 @@ pub fn start_keeper(
 struct Keeper<'a> {
     descriptor: &'a Descriptor,
     area: MarkArea,
-    access: Access,
+    mode: LockMode,
     timing: Timing,
     /// The `qlock flock` process, which waits for the `report`.
     caller: Pid,
@@ -100,10 +100,11 @@ impl Keeper<'_> {
         inherited: &InheritedDescriptors,
     ) -> Result<(), Failure> {
         let link = self.descriptor.link();
-        let probe =
-            Probe::open(&link).map_err(|error| self.cannot("open its file again", error))?;
-        let users = DescriptorUsers::new(&probe, self.area, &link);
-        let watcher = KeeperWatcher::start(&users, self.timing.grace, inherited, &mut self.report)?;
+        let reopened = ReopenedFile::open(&link)
+            .map_err(|error| self.cannot_lock("open its file again", error))?;
+        let users = DescriptorUsers::new(&reopened, self.area, &link);
+        let watcher =
+            KeeperWatcherHandle::start(&users, self.timing.grace, inherited, &mut self.report)?;
         let signals = Signals::take_over()?;
         let client = connect(nodes)?;
 
@@ -121,16 +122,16 @@ impl Keeper<'_> {
         // The users count on the lock once the mark is there, so the watcher gets the deadlines
         // first.
         let deadlines = self.timing.deadlines(&guard);
-        let closes = CloseEvents::watch(&probe);
+        let closes = CloseEvents::watch(&reopened);
         watcher.send(deadlines);
-        self.mark(&probe)?;
+        self.mark(&reopened)?;
         signals.expect_job();
         inherited.detach(KEEPER_NAME);
         self.report(Ok(()));
 
         self.hold(&mut guard, deadlines, &users, watcher, &signals, &closes);
         let _ = guard.release();
-        let _ = probe.mark_held(self.area, None);
+        let _ = reopened.mark_held(self.area, None);
         Ok(())
     }
 
@@ -142,13 +143,13 @@ impl Keeper<'_> {
         {
             return request.lock_within(Duration::ZERO).map_err(|_| waits_for_itself(name));
         }
-        let ended = &request.signals.ended;
+        let cancel_token = &request.signals.cancel_token;
         let (waiting, over) = bounded::<()>(0);
         thread::scope(|scope| {
             thread::Builder::new().spawn_scoped(scope, || {
-                while over.recv_timeout(CHECK_EVERY).is_err_and(|error| error.is_timeout()) {
+                while over.recv_timeout(POLL_INTERVAL).is_err_and(|error| error.is_timeout()) {
                     if getppid() != self.caller || self.is_locked_already() {
-                        ended.cancel();
+                        cancel_token.cancel();
                     }
                 }
             })?;
@@ -160,25 +161,27 @@ impl Keeper<'_> {
 
     fn is_locked_already(&self) -> bool {
         let marks = self.descriptor.marks().unwrap_or_default();
-        marks.iter().any(|(_, access)| *access >= self.access)
+        marks.iter().any(|(_, mode)| *mode >= self.mode)
     }
 
     /// Marks the lock as held and as wanted, and checks that `/proc` shows it, because the users
     /// could not be found otherwise.
-    fn mark(&self, probe: &Probe) -> Result<(), Failure> {
-        let Keeper { area, access, .. } = *self;
+    fn mark(&self, reopened: &ReopenedFile) -> Result<(), Failure> {
+        let Keeper { area, mode, .. } = *self;
         let cannot_mark = |error: io::Error| match error.kind() {
             io::ErrorKind::WouldBlock => {
-                self.cannot("mark its file", "another program has an fcntl lock on all of it")
+                self.cannot_lock("mark its file", "another program has an fcntl lock on all of it")
             }
-            _ => self.cannot("mark its file with an fcntl lock", error),
+            _ => self.cannot_lock("mark its file with an fcntl lock", error),
         };
-        probe.mark_held(area, Some(access)).map_err(cannot_mark)?;
-        self.descriptor.mark(area, Some(access)).map_err(cannot_mark)?;
-        let is_shown = self.descriptor.marks().is_ok_and(|marks| marks.contains(&(area, access)));
+        reopened.mark_held(area, Some(mode)).map_err(cannot_mark)?;
+        self.descriptor.mark(area, Some(mode)).map_err(cannot_mark)?;
+        let is_shown = self.descriptor.marks().is_ok_and(|marks| marks.contains(&(area, mode)));
         if !is_shown {
             let _ = self.descriptor.mark(area, None);
-            return Err(self.cannot("tell who has it open", "this system's /proc shows no locks"));
+            return Err(
+                self.cannot_lock("tell who has it open", "this system's /proc shows no locks")
+            );
         }
         Ok(())
     }
@@ -189,12 +192,12 @@ impl Keeper<'_> {
         guard: &mut LockGuard,
         mut deadlines: Deadlines,
         users: &DescriptorUsers<'_>,
-        mut watcher: KeeperWatcher,
+        mut watcher: KeeperWatcherHandle,
         signals: &Signals,
         closes: &CloseEvents,
     ) {
         // If the mark cannot be read, the lock is kept, because the users may still count on it.
-        while let Some(wanted) = users.probe.wanted(self.area).unwrap_or(Some(self.access)) {
+        while let Some(wanted) = users.reopened.wanted(self.area).unwrap_or(Some(self.mode)) {
             let renewed = self.timing.renewed_deadlines(guard, deadlines);
             if let Err(error) = guard.check() {
                 users.explain(error);
@@ -208,26 +211,26 @@ impl Keeper<'_> {
                 users.explain(NOT_RENEWED);
                 break;
             }
-            if wanted < self.access {
+            if wanted < self.mode {
                 // An error needs no handling. If too few nodes answer, the next renewal lets other
                 // readers in, and a lost lock is noticed in the next turn of this loop.
                 let _ = guard.downgrade();
-                self.access = wanted;
-                let _ = users.probe.mark_held(self.area, Some(wanted));
+                self.mode = wanted;
+                let _ = users.reopened.mark_held(self.area, Some(wanted));
             }
             while let Some(signal) = signals.take_ending_signal() {
                 users.signal(signal);
             }
-            closes.wait(self.timing.tick);
+            closes.wait(self.timing.poll_interval);
         }
         drop(watcher);
         // The watcher has stopped all users by now, unless it was killed.
-        if users.probe.is_wanted(self.area) {
+        if users.reopened.is_wanted(self.area) {
             users.stop(self.timing.grace, deadlines.kill);
         }
     }
 
-    fn cannot(&self, action: &str, cause: impl Display) -> Failure {
+    fn cannot_lock(&self, action: &str, cause: impl Display) -> Failure {
         let number = self.descriptor.number();
         let message = format!(
             "cannot lock descriptor {number}, because qlock cannot {action}: {cause}. Use qlock flock FILE COMMAND"
@@ -252,9 +255,9 @@ impl Keeper<'_> {
 struct CloseEvents(Option<OwnedFd>);
 
 impl CloseEvents {
-    fn watch(probe: &Probe) -> CloseEvents {
+    fn watch(reopened: &ReopenedFile) -> CloseEvents {
         let events = inotify::init(inotify::CreateFlags::CLOEXEC).ok();
-        let file = format!("/proc/self/fd/{}", probe.number());
+        let file = format!("/proc/self/fd/{}", reopened.number());
         let closes = inotify::WatchFlags::CLOSE_WRITE | inotify::WatchFlags::CLOSE_NOWRITE;
         CloseEvents(events.filter(|events| inotify::add_watch(events, &file, closes).is_ok()))
     }

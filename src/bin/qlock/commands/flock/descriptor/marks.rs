@@ -30,22 +30,22 @@ use crate::exit::Failure;
 pub const BAD_DESCRIPTOR: u8 = 65;
 
 /// The areas take up the last quarter of all offsets, where no real file has data.
-const FIRST: off_t = off_t::MAX - off_t::MAX / 4;
+const FIRST_AREA: off_t = off_t::MAX - off_t::MAX / 4;
 const AREA_SIZE: off_t = 8;
 /// The keeper's mark starts at this byte of an area.
-const HELD: off_t = 4;
+const HELD_OFFSET: off_t = 4;
 /// An area's position tells this many ranges of `--start` and `--length` apart.
-const RANGES: off_t = 65_521;
+const RANGE_DIGESTS: off_t = 65_521;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Access {
+pub enum LockMode {
     Shared = 1,
     Exclusive = 2,
 }
 
-impl Access {
-    fn of_length(length: off_t) -> Option<Access> {
-        [Access::Shared, Access::Exclusive].into_iter().find(|access| *access as off_t == length)
+impl LockMode {
+    fn of_length(length: off_t) -> Option<LockMode> {
+        [LockMode::Shared, LockMode::Exclusive].into_iter().find(|mode| *mode as off_t == length)
     }
 }
 
@@ -59,7 +59,8 @@ pub struct RangeDigest(off_t);
 
 impl RangeDigest {
     pub fn new(start: u64, length: u64) -> RangeDigest {
-        let mixed = fastrand::Rng::with_seed(start ^ length.rotate_left(32)).i32(1..RANGES as i32);
+        let mixed =
+            fastrand::Rng::with_seed(start ^ length.rotate_left(32)).i32(1..RANGE_DIGESTS as i32);
         RangeDigest(if (start, length) == (0, 0) { 0 } else { mixed.into() })
     }
 }
@@ -68,25 +69,25 @@ impl MarkArea {
     /// Picks a random area whose position encodes the `range`, so that a later call can compare its
     /// own.
     pub fn random(range: RangeDigest) -> MarkArea {
-        let choices = (off_t::MAX - FIRST) / AREA_SIZE / RANGES;
+        let choices = (off_t::MAX - FIRST_AREA) / AREA_SIZE / RANGE_DIGESTS;
         let choice = (uuid::Uuid::new_v4().as_u128() % choices as u128) as off_t;
-        MarkArea(FIRST + (choice * RANGES + range.0) * AREA_SIZE)
+        MarkArea(FIRST_AREA + (choice * RANGE_DIGESTS + range.0) * AREA_SIZE)
     }
 
     /// A call about some other part of the file must not release the lock on all of it.
     pub fn may_be_changed_for(self, range: RangeDigest) -> bool {
-        [0, (self.0 - FIRST) / AREA_SIZE % RANGES].contains(&range.0)
+        [0, (self.0 - FIRST_AREA) / AREA_SIZE % RANGE_DIGESTS].contains(&range.0)
     }
 }
 
 /// Reads a descriptor's marks from its file in `/proc/PID/fdinfo`.
-pub fn marks_in(fdinfo: &Path) -> io::Result<Vec<(MarkArea, Access)>> {
+pub fn marks_in(fdinfo: &Path) -> io::Result<Vec<(MarkArea, LockMode)>> {
     let read = |line: &str| {
         let words: Vec<_> = line.strip_prefix("lock:")?.split_whitespace().collect();
         let [_, "OFDLCK", .., first, last] = words[..] else { return None };
         let (first, last): (off_t, off_t) = (first.parse().ok()?, last.parse().ok()?);
-        let is_area = first >= FIRST && first % AREA_SIZE == 0;
-        Some((is_area.then_some(MarkArea(first))?, Access::of_length(last - first + 1)?))
+        let is_area = first >= FIRST_AREA && first % AREA_SIZE == 0;
+        Some((is_area.then_some(MarkArea(first))?, LockMode::of_length(last - first + 1)?))
     };
     Ok(String::from_utf8_lossy(&fs::read(fdinfo)?).lines().filter_map(read).collect())
 }
@@ -144,32 +145,32 @@ impl Descriptor {
 
     /// Returns the locks that the descriptor wants. There are several only if two processes that
     /// share it have asked for a shared lock at the same moment.
-    pub fn marks(&self) -> io::Result<Vec<(MarkArea, Access)>> {
+    pub fn marks(&self) -> io::Result<Vec<(MarkArea, LockMode)>> {
         marks_in(format!("/proc/self/fdinfo/{}", self.number()).as_ref())
     }
 
     /// Says which lock the descriptor wants from now on.
-    pub fn mark(&self, area: MarkArea, access: Option<Access>) -> io::Result<()> {
-        set_mark(self.0, area.0, access)
+    pub fn mark(&self, area: MarkArea, mode: Option<LockMode>) -> io::Result<()> {
+        set_mark(self.0, area.0, mode)
     }
 
     /// Returns the lock that the descriptor's keeper holds.
-    pub fn held(&self, area: MarkArea) -> io::Result<Option<Access>> {
-        get_mark(self.0, area.0 + HELD)
+    pub fn held(&self, area: MarkArea) -> io::Result<Option<LockMode>> {
+        get_mark(self.0, area.0 + HELD_OFFSET)
     }
 }
 
 /// The same file, opened again. One open of a file cannot see its own marks, so this is needed to
 /// see the descriptor's. It also carries the keeper's mark.
-pub struct Probe(File);
+pub struct ReopenedFile(File);
 
-impl Probe {
-    pub fn open(file: &Path) -> io::Result<Probe> {
+impl ReopenedFile {
+    pub fn open(file: &Path) -> io::Result<ReopenedFile> {
         let open = |writes: bool| {
             let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
             File::options().read(!writes).write(writes).custom_flags(flags).open(file)
         };
-        open(false).or_else(|_| open(true)).map(Probe)
+        open(false).or_else(|_| open(true)).map(ReopenedFile)
     }
 
     pub fn number(&self) -> RawFd {
@@ -178,7 +179,7 @@ impl Probe {
 
     /// Returns the lock that the descriptor wants, which is none once it is closed everywhere or
     /// unlocked.
-    pub fn wanted(&self, area: MarkArea) -> io::Result<Option<Access>> {
+    pub fn wanted(&self, area: MarkArea) -> io::Result<Option<LockMode>> {
         get_mark(self.0.as_fd(), area.0)
     }
 
@@ -189,14 +190,14 @@ impl Probe {
     }
 
     /// Says what the keeper holds from now on.
-    pub fn mark_held(&self, area: MarkArea, access: Option<Access>) -> io::Result<()> {
-        set_mark(self.0.as_fd(), area.0 + HELD, access)
+    pub fn mark_held(&self, area: MarkArea, mode: Option<LockMode>) -> io::Result<()> {
+        set_mark(self.0.as_fd(), area.0 + HELD_OFFSET, mode)
     }
 
     /// Tells whether some keeper still holds a lock that its descriptor no longer wants.
     pub fn has_lagging_keeper(&self) -> io::Result<bool> {
         // The system names any one lock in a stretch, so the search goes on at both sides of it.
-        let mut stretches = vec![(FIRST, off_t::MAX)];
+        let mut stretches = vec![(FIRST_AREA, off_t::MAX)];
         while let Some((from, to)) = stretches.pop() {
             if from >= to {
                 continue;
@@ -206,7 +207,7 @@ impl Probe {
                 continue;
             }
             let area = MarkArea(start - start % AREA_SIZE);
-            if get_mark(self.0.as_fd(), area.0 + HELD)?.is_some() && !self.is_wanted(area) {
+            if get_mark(self.0.as_fd(), area.0 + HELD_OFFSET)?.is_some() && !self.is_wanted(area) {
                 return Ok(true);
             }
             stretches.extend([(from, area.0), (area.0.saturating_add(AREA_SIZE), to)]);
@@ -221,11 +222,11 @@ fn fcntl_request(kind: c_int, start: off_t, length: off_t) -> libc::flock {
 }
 
 /// Makes, shortens or removes the mark at `start`.
-fn set_mark(file: BorrowedFd<'_>, start: off_t, access: Option<Access>) -> io::Result<()> {
+fn set_mark(file: BorrowedFd<'_>, start: off_t, mode: Option<LockMode>) -> io::Result<()> {
     let change = |kind, start, length| {
         fcntl(file, FcntlArg::F_OFD_SETLK(&fcntl_request(kind, start, length))).map(drop)
     };
-    let length = access.map_or(0, |access| access as off_t);
+    let length = mode.map_or(0, |mode| mode as off_t);
     if length > 0 {
         // A file that is open only for writing takes only a write lock.
         match change(libc::F_RDLCK, start, length) {
@@ -233,30 +234,30 @@ fn set_mark(file: BorrowedFd<'_>, start: off_t, access: Option<Access>) -> io::R
             marked => marked?,
         }
     }
-    Ok(change(libc::F_UNLCK, start + length, HELD - length)?)
+    Ok(change(libc::F_UNLCK, start + length, HELD_OFFSET - length)?)
 }
 
 /// Returns the mark that another open of the file has at `start`.
-fn get_mark(file: BorrowedFd<'_>, start: off_t) -> io::Result<Option<Access>> {
+fn get_mark(file: BorrowedFd<'_>, start: off_t) -> io::Result<Option<LockMode>> {
     match find_lock(file, start, 1)? {
         None => Ok(None),
-        Some((found, length)) if found == start => Ok(Access::of_length(length)),
+        Some((found, length)) if found == start => Ok(LockMode::of_length(length)),
         // Another program's read lock can lie over a mark, and the system has named that one.
         Some(_) => find_mark_in_proc(start),
     }
 }
 
 /// Looks for the mark at `start` in the system's list of all locks, which is slow to read.
-fn find_mark_in_proc(start: off_t) -> io::Result<Option<Access>> {
+fn find_mark_in_proc(start: off_t) -> io::Result<Option<LockMode>> {
     let read = |line: &str| {
         let mut words = line.split_whitespace().rev().map(|word| word.parse::<off_t>().ok());
         let (last, first) = (words.next()??, words.next()??);
-        Access::of_length(last - first + 1).filter(|_| first == start)
+        LockMode::of_length(last - first + 1).filter(|_| first == start)
     };
     // The list is not read at one instant, so a line can be missed while other locks come and go.
     for _ in 0..3 {
-        if let Some(access) = fs::read_to_string("/proc/locks")?.lines().find_map(read) {
-            return Ok(Some(access));
+        if let Some(mode) = fs::read_to_string("/proc/locks")?.lines().find_map(read) {
+            return Ok(Some(mode));
         }
     }
     Ok(None)

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use self::keeper::start_keeper;
-use self::marks::{Access, Descriptor, MarkArea, Probe, RangeDigest};
+use self::marks::{Descriptor, LockMode, MarkArea, RangeDigest, ReopenedFile};
 use crate::cli::flock::FlockOptions;
 use crate::cli::nodes::NodeOptions;
 use crate::exit::{Exit, Failure, LOST};
@@ -30,12 +30,12 @@ const KEEPER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Locks, converts or unlocks a descriptor.
 pub fn apply(nodes: &NodeOptions, flock: &FlockOptions, number: RawFd) -> Exit {
     let (began, descriptor) = (Instant::now(), Descriptor::inherited(number)?);
-    let access = if flock.unlock {
+    let mode = if flock.unlock {
         None
     } else if flock.shared {
-        Some(Access::Shared)
+        Some(LockMode::Shared)
     } else {
-        Some(Access::Exclusive)
+        Some(LockMode::Exclusive)
     };
     let range = RangeDigest::new(flock.start, flock.length);
     let mut is_locked = false;
@@ -45,13 +45,13 @@ pub fn apply(nodes: &NodeOptions, flock: &FlockOptions, number: RawFd) -> Exit {
                 "descriptor {number} was locked with another --start or --length, and has one lock for the whole file: open the file again for each range"
             )));
         }
-        is_locked |= convert(&descriptor, area, present, access)?;
+        is_locked |= convert(&descriptor, area, present, mode)?;
     }
-    if let Some(access) = access
+    if let Some(mode) = mode
         && !is_locked
     {
         wait_for_releases(flock, &descriptor.link());
-        start_keeper(nodes, flock, &descriptor, MarkArea::random(range), access)?;
+        start_keeper(nodes, flock, &descriptor, MarkArea::random(range), mode)?;
     }
     flock.print_if_verbose(began, None);
     Ok(0)
@@ -64,8 +64,8 @@ pub fn apply(nodes: &NodeOptions, flock: &FlockOptions, number: RawFd) -> Exit {
 fn convert(
     descriptor: &Descriptor,
     area: MarkArea,
-    present: Access,
-    wanted: Option<Access>,
+    present: LockMode,
+    wanted: Option<LockMode>,
 ) -> Result<bool, Failure> {
     // A lock can be kept or made weaker in place, but a stronger one must be taken anew.
     let kept = wanted.filter(|wanted| *wanted <= present);
@@ -77,7 +77,7 @@ fn convert(
     if kept != Some(present) {
         descriptor.mark(area, kept)?;
         // The keeper wakes whenever the file is closed, so this makes it see the new mark at once.
-        drop(Probe::open(&descriptor.link()));
+        drop(ReopenedFile::open(&descriptor.link()));
         wait_until(|| Ok(descriptor.held(area)? <= kept))?;
     }
     if !was_held || (kept.is_some() && descriptor.held(area)?.is_none()) {
@@ -95,9 +95,9 @@ pub fn wait_for_releases(flock: &FlockOptions, file: &Path) {
     let is_plain = || file.metadata().is_ok_and(|file| file.is_file() || file.is_dir());
     if flock.timeout() < KEEPER_TIMEOUT
         && is_plain()
-        && let Ok(probe) = Probe::open(file)
+        && let Ok(reopened) = ReopenedFile::open(file)
     {
-        let _ = wait_until(|| Ok(!probe.has_lagging_keeper()?));
+        let _ = wait_until(|| Ok(!reopened.has_lagging_keeper()?));
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use nix::libc;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
-use super::marks::{MarkArea, Probe, marks_in};
+use super::marks::{MarkArea, ReopenedFile, marks_in};
 use crate::job::timing::{FIRST_KILL_PAUSE, kill_lead, next_kill_pause};
 use crate::system::clock::now;
 use crate::system::procfs::{ProcessInfo, list_processes};
@@ -22,14 +22,14 @@ use crate::system::procfs::{ProcessInfo, list_processes};
 pub const KEEPER_NAME: &str = "lock-keeper";
 pub const KEEPER_WATCHER_NAME: &str = "keeper-watcher";
 /// The most times that one kill looks for processes that were born while it was under way.
-const MOST_LOOKS: usize = 20;
+const MOST_PASSES: usize = 20;
 /// How often to look whether the users have ended.
-const CHECK_EVERY: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The users are told this if the deadline for TERM passes.
 pub const NOT_RENEWED: &str = "it was not renewed in time, and was about to be lost";
 
 pub struct DescriptorUsers<'a> {
-    pub probe: &'a Probe,
+    pub reopened: &'a ReopenedFile,
     pub area: MarkArea,
     stderr: Option<CallerStderr>,
 }
@@ -44,7 +44,7 @@ enum CallerStderr {
 
 impl<'a> DescriptorUsers<'a> {
     /// `locked` is the file that the descriptor has open.
-    pub fn new(probe: &'a Probe, area: MarkArea, locked: &Path) -> DescriptorUsers<'a> {
+    pub fn new(reopened: &'a ReopenedFile, area: MarkArea, locked: &Path) -> DescriptorUsers<'a> {
         let find_stderr = || {
             let file = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
             match file.metadata().ok()? {
@@ -54,7 +54,7 @@ impl<'a> DescriptorUsers<'a> {
                 found => Some(CallerStderr::Stream(found)),
             }
         };
-        DescriptorUsers { probe, area, stderr: find_stderr() }
+        DescriptorUsers { reopened, area, stderr: find_stderr() }
     }
 
     /// Tells the users why they are about to be stopped.
@@ -91,7 +91,7 @@ impl<'a> DescriptorUsers<'a> {
     /// Sends TERM, and KILL after the `grace` or at the `deadline`. It returns when they have all
     /// ended.
     pub fn stop(&self, grace: Duration, deadline: Duration) {
-        let _ = self.probe.mark_held(self.area, None);
+        let _ = self.reopened.mark_held(self.area, None);
         let began = now();
         let mut users = self.find(Vec::new());
         // A suspended process is woken to handle TERM, but only while the lock still protects it.
@@ -103,12 +103,12 @@ impl<'a> DescriptorUsers<'a> {
         let kill_at = deadline.saturating_sub(lead).min(now() + grace);
 
         let mut pause = FIRST_KILL_PAUSE;
-        while users.iter().any(is_alive) || self.probe.is_wanted(self.area) {
+        while users.iter().any(is_alive) || self.reopened.is_wanted(self.area) {
             if now() < kill_at {
-                thread::sleep(CHECK_EVERY.min(kill_at.saturating_sub(now())));
+                thread::sleep(POLL_INTERVAL.min(kill_at.saturating_sub(now())));
                 // A child that has closed the descriptor can be found only while its parent lives.
                 if now() + lead < kill_at {
-                    users = with_descendants(users, &everyone());
+                    users = with_descendants(users, &living_processes());
                 }
             } else {
                 users = self.kill(users);
@@ -120,7 +120,7 @@ impl<'a> DescriptorUsers<'a> {
 
     /// Freezes them all, and only then kills them, so that none sees another die and acts on it.
     fn kill(&self, mut users: Vec<ProcessInfo>) -> Vec<ProcessInfo> {
-        for _ in 0..MOST_LOOKS {
+        for _ in 0..MOST_PASSES {
             users.retain(is_alive);
             send(&users, SIGSTOP);
             let frozen: Vec<_> = users.iter().map(|user| user.id).collect();
@@ -139,16 +139,17 @@ impl<'a> DescriptorUsers<'a> {
     /// Returns the present users. Those that are `known` stay users, whatever they have closed
     /// since.
     fn find(&self, mut known: Vec<ProcessInfo>) -> Vec<ProcessInfo> {
-        let everyone = everyone();
-        for process in &everyone {
-            if !known.iter().any(|user| user.id == process.id) && self.has_it_open(process) {
+        let living = living_processes();
+        for process in &living {
+            if !known.iter().any(|user| user.id == process.id) && self.has_descriptor_open(process)
+            {
                 known.push(process.clone());
             }
         }
-        with_descendants(known, &everyone)
+        with_descendants(known, &living)
     }
 
-    fn has_it_open(&self, process: &ProcessInfo) -> bool {
+    fn has_descriptor_open(&self, process: &ProcessInfo) -> bool {
         let Ok(descriptors) = fs::read_dir(format!("/proc/{}/fdinfo", process.id.number)) else {
             return false;
         };
@@ -161,7 +162,7 @@ impl<'a> DescriptorUsers<'a> {
 
 /// Returns the living processes. Keepers and their watchers are left out, because a user may have
 /// adopted them, and they must not be stopped as its descendants.
-fn everyone() -> Vec<ProcessInfo> {
+fn living_processes() -> Vec<ProcessInfo> {
     let is_ours = |process: &ProcessInfo| {
         process.is_named(KEEPER_NAME) || process.is_named(KEEPER_WATCHER_NAME)
     };
@@ -169,12 +170,12 @@ fn everyone() -> Vec<ProcessInfo> {
     all.filter(|process| !process.is_dead && !is_ours(process)).collect()
 }
 
-/// Returns those of `users` that are among `everyone`, and then their descendants.
-fn with_descendants(mut users: Vec<ProcessInfo>, everyone: &[ProcessInfo]) -> Vec<ProcessInfo> {
-    users.retain(|user| everyone.iter().any(|process| process.id == user.id));
+/// Returns those of `users` that are among `living`, and then their descendants.
+fn with_descendants(mut users: Vec<ProcessInfo>, living: &[ProcessInfo]) -> Vec<ProcessInfo> {
+    users.retain(|user| living.iter().any(|process| process.id == user.id));
     let mut next = 0;
     while let Some(parent) = users.get(next).map(|user| user.id) {
-        for child in everyone {
+        for child in living {
             if child.is_child_of(parent) && !users.iter().any(|user| user.id == child.id) {
                 users.push(child.clone());
             }

@@ -31,13 +31,13 @@ use crate::system::this_process::raise_priority;
 
 /// The keeper's handle on its watcher. When it is dropped, the watcher stops any users that are
 /// left, and the drop waits for that.
-pub struct KeeperWatcher {
+pub struct KeeperWatcherHandle {
     /// It is `None` once the watcher has ended.
     pid: Option<Pid>,
     pipe: Option<PipeWriter>,
 }
 
-impl KeeperWatcher {
+impl KeeperWatcherHandle {
     /// Call this before any thread starts, because it forks. The watcher closes its copy of
     /// `report`, because `qlock flock` reads that pipe to its end.
     pub fn start(
@@ -45,12 +45,12 @@ impl KeeperWatcher {
         grace: Duration,
         inherited: &InheritedDescriptors,
         report: &mut Option<PipeWriter>,
-    ) -> io::Result<KeeperWatcher> {
+    ) -> io::Result<KeeperWatcherHandle> {
         let (theirs, pipe) = io::pipe()?;
         // A watcher that is stopped reads nothing, and must not hold the keeper up.
         ioctl_fionbio(&pipe, true)?;
         if let Some(pid) = fork()? {
-            return Ok(KeeperWatcher { pid: Some(pid), pipe: Some(pipe) });
+            return Ok(KeeperWatcherHandle { pid: Some(pid), pipe: Some(pipe) });
         }
         drop((pipe, report.take()));
         let _ = SigSet::all().thread_block();
@@ -78,7 +78,7 @@ impl KeeperWatcher {
     }
 }
 
-impl Drop for KeeperWatcher {
+impl Drop for KeeperWatcherHandle {
     fn drop(&mut self) {
         self.pipe = None;
         let began = now();
@@ -102,7 +102,7 @@ fn watch(mut pipe: PipeReader, users: &DescriptorUsers<'_>, grace: Duration) {
             break NOT_RENEWED;
         }
     };
-    if users.probe.is_wanted(users.area) {
+    if users.reopened.is_wanted(users.area) {
         if !deadlines.term.is_zero() {
             users.explain(reason);
         }
