@@ -23,7 +23,7 @@ pub const NOT_FOUND: u8 = 127;
 /// A command ends with an exit status, or with a failure that has one.
 pub type Exit = Result<u8, Failure>;
 
-/// The `message` goes to standard error, unless it is empty.
+/// Why a command did not succeed. The `message` goes to standard error, unless it is empty.
 pub struct Failure {
     pub code: u8,
     pub message: String,

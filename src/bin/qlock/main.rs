@@ -11,6 +11,7 @@
 //! | `cli/` | The options, the help, and reading the command line |
 //! | `output/` | Messages, tables and JSON |
 //! | `system/` | Signals, processes, threads and the clock |
+//! | `exit.rs` | The exit statuses, and the `Failure` that carries one |
 
 #[cfg(not(unix))]
 compile_error!("qlock needs Unix process groups and signals");

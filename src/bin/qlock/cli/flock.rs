@@ -116,7 +116,8 @@ impl FlockOptions {
         }
     }
 
-    /// Turns a busy lock into flock(1)'s exit status, which has a message only under `--verbose`.
+    /// If the failure is a busy lock, this changes its exit status to flock(1)'s. As with flock(1),
+    /// it then has a message only under `--verbose`.
     pub fn translate_busy(&self, failure: Failure) -> Failure {
         if failure.code != BUSY {
             return failure;

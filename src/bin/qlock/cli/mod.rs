@@ -1,4 +1,5 @@
-//! The command line. The doc comments on options are the help text, so a change to one shows to users.
+//! The command line. The doc comments on options are the help text, so users see any change to
+//! them.
 
 pub mod arguments;
 pub mod flock;

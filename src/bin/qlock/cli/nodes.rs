@@ -84,6 +84,8 @@ pub enum RestartPolicyName {
 impl NodeOptions {
     /// Returns the settings from the flags, and from the environment where a flag is not given.
     pub fn settings(&self) -> Result<ClientSettings, Failure> {
+        // The library refuses these pairs too, but its message names its own settings and not our
+        // flags. clap sees no conflict between a flag before the command's name and one after it.
         if self.nodes.is_some() && self.nodes_file.is_some() {
             return Err(Failure::usage("give --nodes or --nodes-file, and not both"));
         }

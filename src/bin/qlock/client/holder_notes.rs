@@ -35,7 +35,8 @@ pub fn note_holders(client: &Client, names: &[OsString]) -> Sender<()> {
     waiting
 }
 
-/// Returns a text that stays the same while the same thing is in the way, and a message about it.
+/// Finds what keeps us from the lock, which is a holder or an outage. It returns a key that stays
+/// the same as long as that obstacle does, and a message for the user.
 fn find_obstacle(client: &Client, names: &[OsString]) -> Option<(String, String)> {
     for name in names {
         let status = match client.status(name.as_encoded_bytes()) {

@@ -1,5 +1,5 @@
-//! Noticing that this command runs inside a job that holds the lock, and would wait for it for
-//! ever.
+//! Noticing that this `qlock` runs inside a job that holds the same lock. It would wait for that
+//! lock for ever.
 
 use std::env;
 use std::ffi::OsString;
@@ -13,7 +13,8 @@ use crate::output::quoted;
 /// This variable has a word `NAME-HASH:HOLDER-ID` for each lock that an outer job holds.
 pub const HELD_VARIABLE: &str = "QLOCK_HELD";
 
-/// The name is hashed, because it may be too long for the environment, or may not be text.
+/// Returns the part `NAME-HASH:` of such a word. The name is hashed, because it may be too long for
+/// the environment, or may not be text.
 fn name_hash(name: &OsString) -> String {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);

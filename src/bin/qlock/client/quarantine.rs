@@ -12,7 +12,8 @@ use crate::system::signals::Signals;
 /// The call is repeated at least this often, because `qlock init` can end a quarantine early.
 const RETRY_EVERY: Duration = Duration::from_millis(200);
 
-/// Tells the user, only once, if a quarantine is why a call waits.
+/// Tells the user that a call is waiting for a quarantine, if `error` says so. It says that only
+/// once in the life of the process.
 fn announce(error: &Error) {
     static HAS_SAID: AtomicBool = AtomicBool::new(false);
     if error.resumes_in().is_some() && !HAS_SAID.swap(true, Relaxed) {
@@ -30,7 +31,8 @@ impl Observer for QuarantineObserver {
 }
 
 /// Repeats a call that fails at once during a quarantine, until that is over or `limit` has passed.
-/// A long lease can make a quarantine longer than the setting, and such a one is not waited for.
+/// A lock with a long lease can make a quarantine last longer than the client's setting. Such a
+/// quarantine is not waited for, and the call's error is returned.
 pub fn wait_out_quarantine<T>(
     client: &Client,
     signals: &Signals,

@@ -22,8 +22,8 @@ const LONGEST_PROGRAM: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum LockPurpose<'a> {
-    /// The lock is for running this program. It renews itself, and if it is lost, what is left of
-    /// it is kept until the job has stopped.
+    /// The lock is for running this program, and is renewed automatically. If it is lost, it is not
+    /// released until the job has stopped, so that the rest of its lease keeps others out.
     Job(&'a OsStr),
     /// The lock is for the steps of a script, which extends and releases it by later commands.
     Steps,
@@ -112,7 +112,8 @@ impl LockRequest<'_> {
     }
 
     /// Calls `take`, and repeats it through a quarantine or an outage if the options say so. If a
-    /// signal has ended the wait, whatever was taken all the same goes to `give_up`.
+    /// signal arrives during the wait, this fails. Should `take` have succeeded all the same, its
+    /// result goes to `give_up` with the number of the signal.
     fn wait<T>(
         &self,
         timeout: Duration,

@@ -1,4 +1,4 @@
-//! Waiting through any outage of the servers, for `--standby`.
+//! Waiting through any outage of the nodes, for `--standby`.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,7 +14,8 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// How often an outage that goes on is mentioned again.
 const REMINDER: Duration = Duration::from_secs(600);
 
-/// A wrong password is no outage, and neither is a thread that the system refuses us.
+/// Tells whether waiting may cure the error. A wrong password is no outage, and neither is a thread
+/// that the system refuses to start.
 fn is_outage(error: &Error) -> bool {
     error.is_retryable() && Failure::from(error).code == UNAVAILABLE
 }

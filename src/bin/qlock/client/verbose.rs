@@ -46,7 +46,7 @@ impl Observer for VerboseObserver {
     }
 
     fn waiting(&self, _: &[u8], error: &Error) {
-        // The library logs a wait for a quarantine, so that would be told twice.
+        // The library logs a wait for a quarantine, so the user would otherwise hear of it twice.
         if error.resumes_in().is_none() {
             trace(format_args!("waiting: {error}"));
         }

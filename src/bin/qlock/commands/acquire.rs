@@ -37,7 +37,7 @@ pub fn acquire(nodes: &NodeOptions, options: &AcquireOptions) -> Exit {
         format!("{text}\n")
     };
     if let Err(error) = output::write(line.as_bytes()) {
-        // Nobody has the guard, so nobody else could release it.
+        // The caller did not get the guard string and could never release the lock, so we do.
         client.resume(&text)?.release_now()?;
         return Err(Failure::new(
             SYSTEM,

@@ -100,8 +100,8 @@ fn explain_nothing_broken(nodes: &NodeOptions, client: &Client, options: &BreakO
     print(format!("nothing was broken: {} is not held\n", quoted(name)))
 }
 
-/// Asks before shares or another program's key are deleted, because the user may not expect that.
-/// It asks again if other holders have come meanwhile.
+/// Asks before deleting shared locks, permits or another program's key, because the user may not
+/// expect that. It asks again if other holders have come meanwhile.
 fn confirm(client: &Client, name: &[u8]) -> Result<(), Failure> {
     let mut agreed: Option<Status> = None;
     loop {

@@ -7,7 +7,7 @@ use crate::client::connect::connect;
 use crate::exit::Exit;
 use crate::output::{note, note_if_pattern, quoted};
 
-/// A job without a record is due already, so that is no failure.
+/// Forgets each of the jobs. A job without a record is due already, so that is no failure.
 pub fn forget(nodes: &NodeOptions, names: &[OsString]) -> Exit {
     let client = &connect(nodes)?;
     for name in names.iter().map(|name| name.as_encoded_bytes()) {

@@ -13,7 +13,8 @@ use crate::output::overwritten::note_overwritten;
 use crate::output::progress::ProgressLine;
 use crate::output::{self, age, lock_json, lock_text, note, note_if_pattern, print};
 
-/// With more of other programs' keys than this, `list` takes them for a cache, and not for locks.
+/// If other programs have more keys than this, `list` takes those keys for a cache and not for
+/// locks, and leaves them out.
 const MOST_FOREIGN: usize = 10_000;
 
 pub fn status(nodes: &NodeOptions, name: &OsStr, view: &ViewOptions) -> Exit {

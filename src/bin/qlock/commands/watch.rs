@@ -1,4 +1,4 @@
-//! `watch` and `wait` read a lock again and again. They take no place in its line, so they delay
+//! `watch` and `wait` read a lock again and again. They take no place in its queue, so they delay
 //! nobody.
 
 use std::ffi::OsStr;
@@ -52,7 +52,8 @@ pub fn wait_for_status(
 
 pub fn wait(nodes: &NodeOptions, options: &WaitOptions) -> Exit {
     let client = &connect(nodes)?;
-    // Between two holders a lock is not free, but kept for the next waiter.
+    // While anyone waits, a lock without a holder is about to pass to the first waiter, so it does
+    // not count as free.
     let is_free = |status: &Status| !status.is_held() && status.waiters().is_empty();
     wait_for_status(nodes, client, &options.name, options.wait.unwrap_or(Duration::MAX), is_free)?;
     Ok(0)

@@ -10,6 +10,9 @@
 //!
 //! The watcher is a process of its own so that the job also dies in time if `qlock` is killed or
 //! stopped. Start with `supervisor.rs`, which is `qlock`'s part, and `watcher/process.rs`.
+//!
+//! `run` and `flock` start their one job through `runner.rs`. `each` starts many jobs through
+//! `pool.rs`, and those are called *items*.
 
 pub mod checkpoint;
 pub mod ctrl_c;

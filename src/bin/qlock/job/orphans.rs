@@ -17,7 +17,8 @@ pub fn kill(command: Pid, born_since: u64) {
     let mut job = RunningJob::orphaned(command, born_since);
     let mut pause = FIRST_KILL_PAUSE;
     loop {
-        // While the list is locked, no watcher starts and no orphan is reaped, so the scan is true.
+        // While the list is locked, no watcher starts and no orphan is reaped. So the scan cannot
+        // take a new watcher for a part of the job, or miss a process that has forked and exited.
         let watchers = living_watchers();
         job.set_other_watchers(&watchers);
         job.kill();

@@ -30,9 +30,10 @@ pub struct JobPool {
 #[derive(Default)]
 struct PoolState {
     idle_watchers: Vec<WatcherHandle>,
-    /// There is one for each running job, and its supervisor passes on what is sent there.
+    /// Each running job has one channel, and the job's supervisor passes on the signals that are
+    /// sent there.
     signal_senders: Vec<Sender<Signal>>,
-    /// Once a signal is here, no more jobs start.
+    /// The signal that closed the pool, after which no more jobs start.
     closed_by: Option<Signal>,
 }
 

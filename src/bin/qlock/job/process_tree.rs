@@ -20,9 +20,10 @@ pub const WATCHER_NAME: &str = "lock-watcher";
 /// A watcher takes this name once it is stopping its job, so that a scan by an outer watcher no
 /// longer takes the orphans below it for daemons.
 pub const STOPPER_NAME: &str = "lock-stopper";
-/// The most times that one kill looks for processes that were born while it was under way.
+/// One kill makes at most this many passes over the processes that were born while it was under
+/// way.
 const MOST_PASSES: usize = 100;
-/// The most process numbers that one such look tries.
+/// The most process numbers that one such pass tries.
 const MOST_NEW_NUMBERS: i32 = 10_000;
 
 #[derive(Clone)]
@@ -39,14 +40,15 @@ pub struct ProcessTree {
     born_since: u64,
     /// The members that the last scan found, with parents before their children.
     members: Vec<JobMember>,
-    /// These stay members, even if they lose their parents or leave the session.
+    /// These processes stay members, even if they lose their parents or leave the session.
     kept: HashSet<ProcessIdentity>,
     /// These children of the root are the watchers of its other jobs.
     other_watchers: Vec<ProcessIdentity>,
     /// After the root has died, the processes of this group are still known to be members.
     orphaned_group: Option<i32>,
     daemons: HashSet<ProcessIdentity>,
-    /// The sessions that have daemons and no member.
+    /// The sessions that have daemons and no member. An orphan in one of them is still a daemon
+    /// while the job is being stopped, because a daemon must have started it.
     daemon_sessions: HashSet<i32>,
     /// The number and inode of each process that does not descend from the root. That can never
     /// change, so later scans save time by not reading it again.
@@ -126,7 +128,8 @@ impl ProcessTree {
         &self.members
     }
 
-    /// Sorts the root's descendants among `all` into members and daemons, and returns both kinds.
+    /// Divides the root's descendants among `all` into members and daemons, and stores both. It
+    /// returns every process that it has visited.
     fn classify_descendants(&mut self, all: &[&ProcessInfo]) -> HashSet<ProcessIdentity> {
         let mut children = HashMap::<_, Vec<_>>::new();
         for &process in all {
@@ -189,8 +192,9 @@ impl ProcessTree {
         self.keep_members();
     }
 
-    /// The root's children have gone to another parent, and can no longer be found from the root.
-    /// Later scans go by the last one, and by the command's `group` if that scan found it in use.
+    /// Prepares for scans without the root, whose children have gone to another parent. Those scans
+    /// start from the members of the last one, and from the command's `group` if any of them was in
+    /// it.
     pub fn handle_death_of_root(&mut self, group: Option<i32>) {
         self.keep_members();
         self.orphaned_group =
@@ -199,7 +203,8 @@ impl ProcessTree {
 
     /// Tells whether no member is left.
     pub fn is_empty(&mut self) -> bool {
-        // One living process that cannot have become a daemon is enough, and saves a scan.
+        // If a member of the last scan is still alive and cannot have become a daemon, the job is
+        // not over, and no new scan is needed.
         let is_no_daemon = |process: &ProcessInfo| {
             process.session == self.root.session || self.kept.contains(&process.id)
         };

@@ -17,7 +17,8 @@ use crate::exit::{Exit, Failure};
 use crate::system::children::adopt_orphans;
 use crate::system::signals::Signals;
 
-/// All that a job needs. It is made before the lock is taken, so that the job can start at once.
+/// This has all that a job needs. It is made before the lock is taken, so that the job can start at
+/// once.
 pub struct JobRunner {
     client: ClosingClient,
     signals: Signals,
@@ -62,7 +63,8 @@ impl JobRunner {
         outcome
     }
 
-    /// Call this only after the lock is released, because it may end this process by INT.
+    /// Closes the client, ends the watcher, and returns `exit`. If Ctrl-C ended the job, it may end
+    /// this process by INT, so call it only after the lock is released.
     pub fn finish(self, exit: Exit) -> Exit {
         drop((self.client, self.watcher));
         if self.fatal_signal == Some(Signal::SIGINT as i32) && exit.is_ok() {

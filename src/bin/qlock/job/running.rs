@@ -87,9 +87,9 @@ impl RunningJob {
         let is_job_suspended = if self.is_command_our_child {
             is_command
         } else {
-            // Once the command has ended, its orphans stand for the job. One that stopped for the
-            // terminal counts only if it is in the command's group, because no other can be given
-            // it.
+            // Once the command has ended, the job counts as suspended if one of its orphans is. An
+            // orphan that was suspended by any signal but TSTP counts only if it is in the
+            // command's group, because no other group can be given the terminal.
             signal == SIGTSTP || getpgid(Some(to_nix(pid))) == Ok(to_nix(self.command))
         };
         is_job_suspended.then_some(WatcherReport::Suspended(signal))
@@ -144,7 +144,8 @@ impl RunningJob {
         }
     }
 
-    /// One call may miss a process that is being forked, so repeat it until the job is over.
+    /// Kills the job. One call may miss a process that is being forked, so repeat it until the job
+    /// is over.
     pub fn kill(&mut self) {
         self.signal_group(SIGSTOP);
         if let Some(tree) = &mut self.tree {

@@ -52,15 +52,18 @@ pub struct Supervisor<'a> {
     terminal: Option<&'a mut Terminal>,
     watcher: &'a mut WatcherHandle,
     deadlines: Deadlines,
-    /// At this time the job is stopped even if its lock is still being renewed.
+    /// At this time the job is stopped even if its lock is still being renewed. It comes from
+    /// `--max-hold`, and is set to zero to stop an item that needs the terminal.
     time_limit: Duration,
     /// The clock tick at which the job's first watcher was born. No process of the job is older.
     born_since: u64,
+    /// The pid of the job's command, once it has started.
     command: Option<Pid>,
     start_error: Option<io::Error>,
     /// How and when the command ended.
     command_ended: Option<(ExitStatus, Duration)>,
     has_noted_lingering: bool,
+    /// The job, if its watcher has died and this process has become its parent.
     adopted: Option<RunningJob>,
     stop_cause: Option<StopCause>,
     interruption: Option<Signal>,
@@ -153,7 +156,8 @@ impl<'a> Supervisor<'a> {
             self.check_lingering();
             self.follow_lease();
             let reports = if self.watcher.has_job { &self.watcher.reports } else { &no_reports };
-            // Signals wait until the job has started, because a dead watcher would lose them.
+            // Signals stay in their channel until the job has started. The watcher may turn out to
+            // be dead, and a signal that was sent to it would be lost.
             let signals = if self.command.is_some() { self.signals } else { &no_signals };
             select_biased! {
                 recv(reports) -> report => match report {
@@ -203,6 +207,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Tells whether the job is over. If this process has adopted the job, it also does the dead
+    /// watcher's work: it reaps the job's processes, and kills them if no other watcher will.
     fn is_job_over(&mut self) -> bool {
         // An item must not reap, because this thread's children may be the watchers of other items.
         if !self.is_item() {
@@ -258,7 +264,8 @@ impl<'a> Supervisor<'a> {
                 self.start_error = Some(Errno::from_raw_os_error(errno).into());
                 self.watcher.has_job = false;
             }
-            // A job that is being killed is frozen first, and that is no suspension.
+            // A job that is being killed is first frozen with STOP, which must not be taken for a
+            // suspension by the user.
             WatcherReport::Suspended(SIGSTOP) if self.stop_cause.is_some() => {}
             WatcherReport::Suspended(signal) => self.handle_suspension(signal),
             WatcherReport::Interrupted(signal) => {
@@ -303,6 +310,7 @@ impl<'a> Supervisor<'a> {
         mem::take(&mut self.watcher.has_job)
     }
 
+    /// Kills the job if it is an item. Any other job is adopted, and gets a new watcher if it can.
     fn handle_death_of_watcher(&mut self) {
         if !self.end_watcher() {
             return;
@@ -344,8 +352,8 @@ impl<'a> Supervisor<'a> {
     fn follow_lease(&mut self) {
         let renewed = self.spec.timing.renewed_deadlines(self.spec.guard, self.deadlines);
         if self.spec.guard.check().is_err() {
-            // Only TERM moves. What is left of the lease keeps others out, so the job gets its
-            // grace.
+            // TERM is now due at once, but KILL keeps its time. What is left of the lease keeps
+            // others out, so the job can still have its grace.
             if !self.deadlines.term.is_zero() {
                 self.deadlines.term = Duration::ZERO;
                 self.watcher.send(self.deadline_orders());

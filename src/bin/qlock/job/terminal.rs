@@ -8,6 +8,21 @@
 //! There is one exception. If the leader of `qlock`'s group is outside our PID namespace, the group
 //! has no number here, so the terminal could never be given back to it. Then the job starts in that
 //! group, and `qlock` leaves it.
+//!
+//! The shell must see `qlock` suspended when the job is, and the job must not run while `qlock` is
+//! suspended. These states keep the two in step:
+//!
+//! | state | what happens | what `qlock` does | next state |
+//! |---|---|---|---|
+//! | running | `qlock` gets a signal that would suspend it. | passes it on | suspending |
+//! | running | Ctrl-Z suspends a job that has the terminal. | takes it, sends its own group TSTP | suspended |
+//! | running | The job needs the terminal, and `qlock` has it. | lends it, continues the job | running |
+//! | running | The job needs the terminal, and another group has it. | signals its own group likewise | suspended |
+//! | suspending | The job is suspended. | suspends itself, later continues the job | running |
+//! | suspended | `qlock` gets a signal that would suspend it. | suspends itself, later continues the job | running |
+//! | any | `qlock` gets CONT. | continues the job | running |
+//!
+//! `pending_suspension` shows the state *suspending*, and `is_job_suspended` shows *suspended*.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -31,11 +46,13 @@ pub struct Terminal {
     device: Option<(File, Pid)>,
     job_starts_in_our_group: bool,
     job_group: Option<Pid>,
+    /// Whether the job is to get the terminal whenever it starts or continues while we have it.
     job_wants_terminal: bool,
-    /// Whether the job had the terminal to its end, and so got Ctrl-C in place of our group.
+    /// Whether the job had the terminal until it ended. If so, Ctrl-C reached the job and not our
+    /// group.
     job_had_terminal: bool,
     is_job_suspended: bool,
-    /// This signal is to suspend us, as soon as it has suspended the job.
+    /// We have received this signal, and will let it suspend us once it has suspended the job.
     pending_suspension: Option<Signal>,
     detects_ctrl_c: bool,
     detector: Option<CtrlCDetector>,
@@ -83,7 +100,7 @@ impl Terminal {
         self.device.as_ref().is_some_and(|(_, ours)| self.foreground_group() == Some(*ours))
     }
 
-    /// Returns where a job that starts now belongs.
+    /// Returns which process group a job gets if it starts now, and whether it gets the terminal.
     pub fn placement(&self) -> Placement {
         if self.job_starts_in_our_group {
             Placement::InQlocksGroup
@@ -156,10 +173,11 @@ impl Terminal {
     }
 
     /// Deals with a signal that would suspend us, and returns what to send to the job. The job is
-    /// suspended first, because nothing renews its lock while we are.
+    /// suspended first, because nothing renews its lock while we are suspended.
     pub fn handle_own_suspension(&mut self, signal: Signal) -> Option<Signal> {
         if signal != SIGTSTP && self.is_with_job() {
-            // Another command of our pipeline has tried to use the terminal, so it gets it back.
+            // Another command of our pipeline has tried to use the terminal, so our group takes the
+            // terminal back from the job and goes on.
             self.job_wants_terminal = false;
             self.take_foreground();
             signal_our_group(SIGCONT);

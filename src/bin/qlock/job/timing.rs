@@ -16,13 +16,15 @@ use crate::system::clock::now;
 /// The pause after the first KILL, before the job is killed again if anything is left of it.
 pub const FIRST_KILL_PAUSE: Duration = Duration::from_millis(1);
 
-/// The pauses grow up to a second, because a process of another user cannot be killed at all.
+/// Returns the pause before the next KILL. The pauses grow up to a second, because a process of
+/// another user cannot be killed at all, and we may wait for it for a long time.
 pub fn next_kill_pause(pause: Duration) -> Duration {
     (pause * 5 / 4).min(Duration::from_secs(1))
 }
 
-/// Returns how early KILL must start. It has to find the job's processes first, and how long TERM
-/// took is the best guess for that.
+/// Returns how long before its deadline the work of killing must start. That work has to find the
+/// job's processes first, and the time that it took to send TERM is the best guess at how long that
+/// takes.
 pub fn kill_lead(term_took: Duration, grace: Duration) -> Duration {
     term_took.saturating_mul(2).min(grace / 2)
 }
@@ -34,7 +36,7 @@ pub struct Timing {
     /// KILL is sent this long before the end of validity, so that it has taken effect by then.
     margin: Duration,
     pub max_hold: Duration,
-    /// The time between two looks at the guard and the job.
+    /// How often the guard and the job are checked when nothing else happens.
     pub poll_interval: Duration,
     /// Whether the job is over when its command ends by itself, as `--close` asks.
     pub ends_with_command: bool,

@@ -51,8 +51,9 @@ fn mode_text(of: Mode) -> String {
     }
 }
 
-/// Keys that only a minority has are shown only if the lock is free. While it is held, they are
-/// most likely grants to a waiter that is about to give them back.
+/// Returns the holders to list. Leftovers, which are keys that only a minority of the nodes has,
+/// are listed only if the lock is free. While it is held, they are most likely grants to a waiter
+/// that is about to give them back.
 fn shown_holders(status: &Status) -> &[Holder] {
     if status.is_held() { status.holders() } else { status.leftovers() }
 }

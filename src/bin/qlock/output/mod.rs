@@ -32,7 +32,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Exit {
     }
 }
 
-/// Tells whether it is a control character, or one that turns the direction of the text.
+/// Tells whether this is a control character, or one that changes the direction of the text.
 pub fn controls_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

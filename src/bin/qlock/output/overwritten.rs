@@ -4,7 +4,8 @@ use quorumlock::Status;
 
 use super::{note, quoted};
 
-/// Names each such lock, its key and the cure. It returns how many of them a majority cannot read.
+/// Prints a message for each such lock, which names the key and says what to do. It returns how
+/// many of the locks cannot be read on a majority of the nodes.
 pub fn note_overwritten(locks: &[Status]) -> usize {
     let mut unreadable = 0;
     for lock in locks {

@@ -36,8 +36,8 @@ fn fill_closed_streams() {
     }
 }
 
-/// Tells whether standard output was closed. Only our stand-in can have the close-on-exec flag,
-/// because a descriptor with that flag is never inherited.
+/// Tells whether standard output was closed. Only the `/dev/null` that we put in its place can have
+/// the close-on-exec flag, because a descriptor with that flag is never inherited.
 pub fn is_output_closed() -> bool {
     fcntl_getfd(io::stdout()).is_ok_and(|flags| flags.contains(FdFlags::CLOEXEC))
 }

@@ -7,7 +7,8 @@ use rustix::process::{
     Pid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, test_kill_process_group, wait, waitid,
 };
 
-/// Makes this process the new parent of any descendant whose own parent ends. Only Linux can.
+/// Makes this process the new parent of any descendant whose own parent ends. Only Linux can do
+/// that, so elsewhere this does nothing.
 pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -26,7 +27,7 @@ pub fn has_children() -> bool {
     has_child(WaitId::All)
 }
 
-/// A child that has ended counts until it is reaped.
+/// Tells whether this process has such a child. A child that has ended counts until it is reaped.
 pub fn has_child(which: WaitId<'_>) -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     !matches!(waitid(which, options), Err(Errno::CHILD))

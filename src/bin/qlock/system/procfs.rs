@@ -10,8 +10,8 @@ use std::os::unix::fs::DirEntryExt;
 use nix::sys::signal::Signal;
 use rustix::process::Pid;
 
-/// This identifies a process for good. A number may be given out again, but not within the clock
-/// tick at which the process was `born`.
+/// This identifies a process for good. The system may give the same number to a later process, but
+/// not in the same clock tick, so the two differ in when they were `born`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ProcessIdentity {
     pub number: i32,
@@ -109,8 +109,8 @@ impl ProcessInfo {
         self.name == name.as_bytes()
     }
 
-    /// The ages are compared too, because a process that is older than `parent` is the child of an
-    /// earlier process with the same number.
+    /// Tells whether this is a child of `parent`. The ages are compared too, because a process that
+    /// is older than `parent` is the child of an earlier process with the same number.
     pub fn is_child_of(&self, parent: ProcessIdentity) -> bool {
         self.parent == parent.number && self.id.born >= parent.born
     }
@@ -129,7 +129,8 @@ impl ProcessInfo {
     }
 }
 
-/// Returns false if the system lacks the call, as Linux did before 5.1, or a sandbox forbids it.
+/// Signals the process whose folder in `/proc` is open. It returns false if the system lacks that
+/// call, as Linux did before 5.1, or a sandbox forbids it.
 #[cfg(target_os = "linux")]
 fn signal_through_folder(folder: &File, signal: Signal) -> bool {
     rustix::process::Signal::from_named_raw(signal as i32).is_some_and(|signal| {

@@ -22,13 +22,14 @@ pub const INTERRUPTING: [Signal; 3] = [SIGTERM, SIGINT, SIGQUIT];
 /// These signals suspend a process, as Ctrl-Z does.
 pub const SUSPENDING: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
-/// We send this signal to ourselves to mark the end of those that are pending. That works because
-/// the system delivers it after all of [`ENDING`].
+/// [`Signals::sent_so_far`] sends this signal to our own process, and reads the channel until it
+/// comes out. The system delivers it after any of [`ENDING`] that are pending, so none of those is
+/// missed.
 const MARKER: Signal = SIGVTALRM;
 
 pub struct Signals {
     pub received: Receiver<Signal>,
-    /// This is cancelled when any of [`ENDING`] arrives.
+    /// This is cancelled when any of [`ENDING`] arrives, which ends a wait for a lock.
     pub cancel_token: CancelToken,
     pub inherited: InheritedSignals,
     has_job: Arc<AtomicBool>,
@@ -60,7 +61,8 @@ impl InheritedSignals {
 }
 
 impl Signals {
-    /// Call this before any thread starts, so that all threads inherit the blocked signals.
+    /// Blocks the signals, and starts the thread that receives them. Call this before any other
+    /// thread starts, so that all threads inherit the blocked signals.
     pub fn take_over() -> io::Result<Signals> {
         let mut ignored = SigSet::empty();
         if PIPE_WAS_IGNORED.load(SeqCst) {

@@ -11,7 +11,8 @@ pub fn votes(reports: &[NodeReport]) -> impl Iterator<Item = &ClusterReport> {
     reports.iter().filter_map(|report| report.cluster.as_ref()).filter(|cluster| cluster.is_vote)
 }
 
-/// Tells whether all the votes stop while any primary is missing.
+/// Tells whether the cluster is set to stop as a whole, with all its votes, while any primary is
+/// missing.
 pub fn requires_full_coverage(reports: &[NodeReport]) -> bool {
     votes(reports).any(|cluster| cluster.requires_full_coverage == Some(true))
 }
@@ -32,7 +33,8 @@ pub fn by_server<'a>(
     servers
 }
 
-/// These findings are only warnings, because they make locking pause more often but never unsafe.
+/// Returns what is wrong with the use of a cluster. These findings are only warnings, because they
+/// make locking pause more often but never unsafe.
 pub fn findings(reports: &[NodeReport]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (primary, nodes) in by_server(reports.iter()).iter().filter(|(_, nodes)| nodes.len() > 1) {

@@ -24,6 +24,7 @@ const LARGEST_OFFSET_SECONDS: f64 = 1.0;
 /// A finding names at most this many of a node's damaged fencing counters.
 const MOST_FIELDS: usize = 16;
 
+/// How bad a finding is. The worst comes first, because findings are sorted by this.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Unsafe,
@@ -103,7 +104,8 @@ impl NodeFindings<'_> {
         self.findings.push(Finding { level, node, problem: problem.into(), remedy: remedy.into() });
     }
 
-    /// Checks that the node can vote, and is one server of its own.
+    /// Checks that the node can vote, and that it is one independent server: not a replica, not the
+    /// same server as another node, and not several servers behind a balancer.
     fn check_identity(&mut self) {
         let report = self.report;
         if let Some(error) = &report.error {

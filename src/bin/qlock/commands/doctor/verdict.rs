@@ -20,7 +20,8 @@ pub struct Verdict {
 struct SetUp<'a> {
     reports: &'a [NodeReport],
     diagnosis: &'a Diagnosis,
-    /// There is none under the restart policy `off`, which also turns healing off.
+    /// How long a quarantine lasts. It is `None` under the restart policy `off`, which also turns
+    /// healing off.
     quarantine: Option<Duration>,
 }
 
@@ -196,8 +197,8 @@ impl SetUp<'_> {
         } else {
             ("restart of all servers at once", "each")
         };
-        // A record may be on no more than a majority, so each majority must have a node that keeps
-        // it.
+        // A record may have been written to only a bare majority. So it is sure to survive only if
+        // every majority includes a node that puts each write on disk.
         let (durable, unknown) = (count(Persistence::EveryWrite), count(Persistence::Unknown));
         if durable > size - needed {
             format!("A {restart} loses none, because each is on disk before it is confirmed.")

@@ -50,7 +50,8 @@ impl ListDisplay {
         self.bar.finish_and_clear();
     }
 
-    /// `is_whole` is false if the work ended before the end of the list.
+    /// Prints how many items succeeded and failed. `is_whole` is false if the work ended before the
+    /// end of the list.
     pub fn print_summary(&self, job: &[u8], is_whole: bool) {
         let progress = &self.progress;
         let (here, elsewhere) = (progress.succeeded(), progress.skipped());

@@ -64,10 +64,12 @@ impl ItemRunner<'_> {
         match &outcome.ending {
             JobEnding::NoWatcher(_) => true,
             JobEnding::CannotStart(error) => match Errno::from_io_error(error) {
-                // These are about this item's lease or its bytes.
+                // Only this item is affected: its lease ran out, or it cannot be passed as an
+                // argument.
                 Some(Errno::TIMEDOUT | Errno::TOOBIG | Errno::INVAL) => false,
                 Some(errno) if is_shortage(errno) => true,
-                // The program cannot be run, and it is the same for all unless the item names it.
+                // The program cannot be run. Every item runs the same program, unless the program's
+                // name has a `{}` in it.
                 _ => !has_placeholder(&self.command[0]),
             },
             _ => false,
@@ -88,7 +90,8 @@ fn command_for(command: &[OsString], item: &[u8]) -> Vec<OsString> {
     words
 }
 
-/// A `{}` in the item itself stays as it is, because what is put in is not searched again.
+/// Puts `item` in the place of each `{}` in one word. A `{}` in the item itself stays as it is,
+/// because what is put in is not searched again.
 fn fill_in(word: &OsStr, item: &[u8]) -> OsString {
     let (mut rest, mut filled) = (word.as_bytes(), Vec::new());
     while let Some((first, others)) = rest.split_first() {

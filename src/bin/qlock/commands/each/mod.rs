@@ -38,6 +38,7 @@ use crate::system::threads::{spawn_detached, thread_refused};
 const READ_AHEAD: usize = 256;
 /// A message shows only this many bytes of a name that was refused as too long.
 const SHOWN_OF_TOO_LONG: usize = 60;
+/// How often the progress is drawn, and how often a wait for input checks that the work goes on.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
@@ -118,8 +119,8 @@ fn read_input(ends_with_nul: bool) -> io::Result<(Receiver<Vec<u8>>, Receiver<Fa
     Ok((items, error))
 }
 
-/// Waits for the next item. It gives up when the work has ended, as after an outage, because an
-/// input that stays open would otherwise keep `qlock` from exiting.
+/// Waits for the next item. It gives up when the work has ended, as after a signal or an outage,
+/// because an input that stays open would otherwise keep `qlock` from exiting.
 fn next_item(
     input: &Receiver<Vec<u8>>,
     early_end: &EarlyEnd,

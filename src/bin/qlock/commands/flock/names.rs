@@ -17,8 +17,8 @@ const MOST_LINKS: usize = 40;
 /// Returns the file's name as the user spelled it, and then its resolved absolute path if that
 /// differs.
 ///
-/// The path makes two spellings of one file exclude each other. The spelling does the same for two
-/// hosts on which it resolves differently.
+/// Locking the path keeps out a call that spells the same file differently. Locking the spelling
+/// keeps out a host on which the same spelling resolves to another path.
 pub fn of_file(spelling: &OsStr) -> Result<Vec<OsString>, Failure> {
     let resolved = resolve(spelling.as_ref()).map_err(|error| {
         let file = quoted(spelling.as_encoded_bytes());
@@ -52,7 +52,8 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// Goes along `path` from `resolved`, and counts the `links` on the way.
+/// Adds each part of `path` to `resolved`, and follows symbolic links. It counts those in `links`,
+/// so that a loop of links ends.
 fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
     for part in path.components() {
         match part {

@@ -1,9 +1,10 @@
 //! `flock -s` on a file that has two names takes a read lock on each, because a read lock has only
 //! one name.
 //!
-//! The job's deadlines follow only the lock of the spelling, whose lease is two thirds of the
-//! other's. A lease is renewed when a third of it has passed, so the lock of the path is never the
-//! first to run out.
+//! The two names are the *spelling*, as the user typed it, and the resolved *path*. The job's
+//! deadlines follow only the lock of the spelling, whose lease is two thirds of the other's. A
+//! lease is renewed when a third of it has passed, so the lock of the path is never the first to
+//! run out.
 
 use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
@@ -45,8 +46,8 @@ impl TwoReadLocks {
 
     /// Takes both locks. The first one that it returns is for the job to run under.
     ///
-    /// It never waits for one while it has the other, because a writer that needs both could be
-    /// ahead in that line, and the two would wait for each other.
+    /// It never waits for one lock while it holds the other. A writer that needs both could be
+    /// ahead of us in the queue, and then each of us would wait for the other.
     pub fn take(
         &self,
         runner: &JobRunner,

@@ -26,8 +26,9 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
     let began = Instant::now();
     let mut runner = JobRunner::prepare(nodes)?;
 
-    // Inside a job that holds the name, flock(1) shares the lock or is refused, so this is not an
-    // error as it is under `run`. Only a wait that would never end is cut short.
+    // If an outer job holds the lock, `run` refuses at once. flock(1) does not: it shares the lock
+    // or finds it busy. We do the same, except that a wait with no timeout becomes a single try,
+    // because it might never end.
     let is_endless = options.timeout() == Duration::MAX;
     let request = runner.request(&options, &words[0]);
     let held_outside = held_by_outer_job(request.client, &options.names)?.filter(|_| is_endless);

@@ -15,7 +15,8 @@ use crate::exit::Exit;
 use crate::output::overwritten::note_overwritten;
 use crate::output::{age, controls_terminal, hex, note, print, printable, unix_millis};
 
-/// A gauge's name and help, and its value for one thing if it has one.
+/// A gauge's name, its help text, and a function that gives its value for one lock, job or node. If
+/// the function returns `None`, that series is left out.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
 const LOCK: [Gauge<Status>; 7] = [
@@ -115,7 +116,8 @@ fn at_work(lock: &Status) -> impl Iterator<Item = &Holder> {
     lock.holders().iter().filter(|holder| !holder.is_min_hold_mark())
 }
 
-/// This succeeds even without a majority, because the nodes' gauges are needed most then.
+/// Prints all gauges. This succeeds even without a majority, because the nodes' gauges are needed
+/// most then.
 pub fn metrics(nodes: &NodeOptions, pattern: &OsStr) -> Exit {
     let client = &connect(nodes)?;
     // Other programs' keys are left out, because each key of a cache would become a series.
@@ -167,7 +169,8 @@ fn read_jobs(
     first_error.map_or(Ok(()), Err)
 }
 
-/// An outage is only mentioned, so that the gauges that can be read are still printed.
+/// Turns an outage into a message and `None`, so that the gauges that can be read are still
+/// printed.
 fn unless_unavailable<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
     match read {
         Ok(value) => Ok(Some(value)),
@@ -192,9 +195,9 @@ fn format_gauges<T>(gauges: &[Gauge<T>], things: &[T], labels: impl Fn(&T) -> St
     text
 }
 
-/// Prometheus's format cannot spell bytes that are not UTF-8, or any control character but a new
-/// line. A value with those is shown as on a terminal, and in hex too so that no two series are the
-/// same.
+/// Returns the labels of a series. Prometheus's format cannot spell bytes that are not UTF-8, or
+/// any control character but a new line. A value with those is shown as on a terminal, and in hex
+/// too so that no two series are the same.
 fn labels(label: &str, value: &[u8]) -> String {
     let exact = str::from_utf8(value)
         .ok()

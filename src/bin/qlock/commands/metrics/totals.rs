@@ -18,8 +18,8 @@ pub struct RunCounts {
     pub records: usize,
     /// How many of the jobs have a run that has ended.
     pub ended: usize,
-    /// A job counts here or in `failed` by its newest run that has ended, unless that was
-    /// forgotten.
+    /// How many of the jobs succeeded in their newest run that has ended. The others count as
+    /// `failed`, except that a run that was forgotten counts as neither.
     pub succeeded: usize,
     pub failed: usize,
     pub running: usize,

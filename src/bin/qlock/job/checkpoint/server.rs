@@ -32,7 +32,7 @@ pub struct PendingCheckpoint {
 /// Where the checkpoints of one run arrive.
 pub struct CheckpointInbox<'a> {
     pub address: RunAddress,
-    /// The checkpoint that the last attempt left.
+    /// The checkpoint that an earlier run left, from which this run goes on.
     pub last: Option<&'a str>,
     pub requests: Receiver<PendingCheckpoint>,
     /// This stores a checkpoint on a new thread, so that the supervisor never waits for the nodes.

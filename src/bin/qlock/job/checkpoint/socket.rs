@@ -108,7 +108,8 @@ pub fn read_request(stream: &UnixStream, timeout: Duration) -> Option<Checkpoint
     Some(CheckpointRequest { secret: next()?, token: next()?, text: next()? })
 }
 
-/// A failed write is ignored, because a job that has stopped listening needs no reply.
+/// Sends the reply. A failed write is ignored, because a job that has stopped listening needs no
+/// reply.
 pub fn write_reply(mut stream: &UnixStream, result: Result<(), Failure>) {
     let (code, message) = match result {
         Ok(()) => (0, String::new()),

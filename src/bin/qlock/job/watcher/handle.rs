@@ -21,7 +21,8 @@ use crate::system::signals::InheritedSignals;
 use crate::system::this_process::this_program;
 use crate::system::threads::lock_mutex;
 
-/// If this is dropped while the watcher has a job, the watcher stops the job.
+/// `qlock`'s handle on a watcher. If it is dropped while the watcher has a job, the watcher stops
+/// the job.
 pub struct WatcherHandle {
     /// It is `None` once the watcher has been reaped.
     pub pid: Option<Pid>,
@@ -86,14 +87,16 @@ impl WatcherHandle {
         })
     }
 
-    /// A failed write is ignored. It means that the watcher is dead, which `reports` shows too.
+    /// Sends orders to the watcher. A failed write is ignored. It means that the watcher is dead,
+    /// which `reports` shows too.
     pub fn send(&self, orders: impl IntoIterator<Item = WatcherOrder>) {
         let bytes: Vec<_> = orders.into_iter().flat_map(|order| order.to_bytes()).collect();
         self.resume_if_stopped();
         let _ = (&self.socket).write_all(&bytes);
     }
 
-    /// Continues a watcher that someone has stopped, because it could not keep the deadlines.
+    /// Continues a watcher that someone has stopped, because a stopped watcher cannot keep the
+    /// deadlines.
     pub fn resume_if_stopped(&self) {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
         if let Some(pid) = self.pid
@@ -109,7 +112,7 @@ impl WatcherHandle {
         }
     }
 
-    /// When this returns, the watcher is gone and its children have become ours.
+    /// Kills the watcher. When this returns, it is gone and its children have become ours.
     pub fn kill_and_reap(&mut self) {
         // Another thread may have reaped the watcher, and then its pid may be another process's.
         if let Some(pid) = self.pid.take()

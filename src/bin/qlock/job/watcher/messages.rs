@@ -36,16 +36,21 @@ pub enum WatcherOrder {
     Word(OsString),
     /// Set a variable for the job, given as `NAME=value`, or unset one that is given as `NAME`.
     Variable(OsString),
+    /// Leave at most this long between TERM and KILL.
     Grace(Duration),
+    /// Send TERM at this time, unless a later order moves it.
     TermAt(Duration),
+    /// Send KILL no later than this time, unless a later order moves it.
     KillAt(Duration),
     /// Take the job to be over when the command ends, unless the job is being stopped.
     EndWithCommand,
+    /// Start the command that the earlier orders have described.
     Start(Placement),
     /// No process of the job that is to be taken over is older than this clock tick.
     BornSince(u64),
     /// Keep the deadlines of a job whose watcher has died, and which `qlock` has adopted.
     TakeOver(Pid),
+    /// Send this signal to the job.
     PassOn(Signal),
 }
 
@@ -139,7 +144,7 @@ impl WatcherOrder {
 }
 
 impl WatcherReport {
-    /// This allocates nothing, so a child may call it between fork and exec.
+    /// Sends the report. This allocates nothing, so a child may call it between fork and exec.
     pub fn send(self, mut socket: &UnixStream) -> io::Result<()> {
         let (letter, number) = match self {
             WatcherReport::Started(pid) => (b's', pid.as_raw_pid()),

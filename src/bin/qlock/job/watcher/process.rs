@@ -8,7 +8,7 @@
 //! | no job yet | the order `Start` or `TakeOver` | starts the command, or finds it | `Running` |
 //! | no job yet | `qlock` goes away | exits | |
 //! | `Running` | the TERM deadline, or `qlock` goes away | sends TERM | `Terminating` |
-//! | `Running` | both deadlines, as after a suspend | sends KILL | `Killing` |
+//! | `Running` | both deadlines, as after the machine has slept | sends KILL | `Killing` |
 //! | `Terminating` | the end of the grace, or the KILL deadline | sends KILL | `Killing` |
 //! | `Killing` | the end of a growing pause | sends KILL again | `Killing` |
 //! | any with a job | all of the job has ended | reports `JobOver` | see below |
@@ -109,7 +109,8 @@ struct JobWatcher<'a> {
     /// The orders build the command up here until it is started.
     command: Option<Command>,
     job: Option<RunningJob>,
-    /// It is false in a watcher that has replaced a dead one, because `qlock` is the parent then.
+    /// Whether this watcher is the job's parent. It is false in a watcher that has replaced a dead
+    /// one, because `qlock` is the parent then.
     is_parent: bool,
     /// No process of the job is older than this, in the clock ticks of `/proc`.
     born_since: u64,
@@ -143,7 +144,8 @@ impl<'a> JobWatcher<'a> {
         }
     }
 
-    /// Returns true when the job is over, or false if `qlock` went away before it gave one.
+    /// Obeys `qlock`'s orders and keeps the deadlines. It returns true when the job is over, or
+    /// false if `qlock` went away before it gave the watcher a job.
     fn follow_orders(&mut self, orders: &mut Receiver<WatcherOrder>, signals: &Signals) -> bool {
         while !self.is_job_over() {
             self.enforce_deadlines();
@@ -157,8 +159,8 @@ impl<'a> JobWatcher<'a> {
                         self.handle_death_of_qlock();
                     }
                 },
-                // A job that signals its parent means `qlock`, so the watcher does what `qlock`
-                // would.
+                // A job that signals its parent expects to reach `qlock`, so the watcher passes the
+                // signal on as `qlock` would.
                 recv(signals.received) -> signal => {
                     if let Ok(signal) = signal && ENDING.contains(&signal) {
                         self.pass_on(signal);
@@ -170,7 +172,7 @@ impl<'a> JobWatcher<'a> {
         true
     }
 
-    /// Nothing renews the lock any more, so TERM is due at once.
+    /// Makes TERM due at once, because nothing renews the lock any more.
     fn handle_death_of_qlock(&mut self) {
         if !self.is_parent
             && let Some(job) = &mut self.job
@@ -197,7 +199,8 @@ impl<'a> JobWatcher<'a> {
                 self.scan_at = if self.is_parent {
                     time - time.saturating_sub(now()) / 3
                 } else {
-                    // If `qlock` dies, the last scan is all there is to go by, so it must be fresh.
+                    // `qlock` is the job's parent. If it dies, the job can be found only from the
+                    // last scan, so a scan is made after every renewal.
                     Duration::ZERO
                 };
             }
@@ -242,6 +245,8 @@ impl<'a> JobWatcher<'a> {
             _ => None,
         };
         let socket = self.socket.try_clone()?;
+        // If TERM for the lease is already due, the command is not run at all, and the error
+        // `TIMEDOUT` tells `qlock` why.
         let too_late = self.kill_at.saturating_sub(self.grace);
         let JobWatcher { inherited, niceness, .. } = *self;
         let prepare = move || {
@@ -268,6 +273,8 @@ impl<'a> JobWatcher<'a> {
         #[expect(unsafe_code, reason = "only the child can close the gap between fork and exec")]
         // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        // The watcher may have stayed in `qlock`'s group so that the job could inherit it. Now it
+        // can leave.
         let _ = setpgid(None, None);
         raise_priority();
         Ok(Pid::from_child(&child))

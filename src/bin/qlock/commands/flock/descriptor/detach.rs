@@ -9,8 +9,8 @@ use nix::unistd::{self, ForkResult, Pid};
 
 use crate::system::this_process::set_process_name;
 
-/// Copies this process, and returns the copy's pid to the original. Call this only before any
-/// thread starts.
+/// Copies this process, and returns the copy's pid in the original and `None` in the copy. Call
+/// this only before any thread starts.
 pub fn fork() -> io::Result<Option<Pid>> {
     #[expect(
         unsafe_code,
@@ -31,12 +31,14 @@ pub struct InheritedDescriptors {
 }
 
 impl InheritedDescriptors {
-    /// Call this before the process opens anything, or its own descriptors would be listed too.
+    /// Lists the descriptors above standard error. Call this before the process opens anything, or
+    /// its own descriptors would be listed too.
     pub fn list() -> io::Result<InheritedDescriptors> {
         let entries = fs::read_dir("/proc/self/fd")?.flatten();
         let mut numbers: Vec<RawFd> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        // The list itself took a descriptor, which is closed by now.
+        // Reading the folder took a descriptor, which is listed too. It is closed by now, so it is
+        // left out here.
         numbers.retain(|number| {
             *number > 2 && Path::new(&format!("/proc/self/fd/{number}")).is_symlink()
         });

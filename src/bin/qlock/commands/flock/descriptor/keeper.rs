@@ -135,9 +135,12 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// The wait ends early if the caller is killed, or another call has locked the same descriptor.
+    /// Waits for the lock. The wait ends early if the caller is killed, or another call has locked
+    /// the same descriptor.
     fn wait_for_lock(&self, request: &LockRequest<'_>) -> Result<LockGuard, Failure> {
         let options = request.options;
+        // If an outer job holds the lock, a wait with no timeout might never end. So the lock is
+        // tried only once.
         if options.timeout() == Duration::MAX
             && let Some(name) = held_by_outer_job(request.client, &options.names)?
         {
@@ -186,7 +189,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// Returns when the lock is no longer wanted, or its users have been stopped.
+    /// Keeps the lock, and returns when it is no longer wanted or its users have been stopped.
     fn hold(
         &mut self,
         guard: &mut LockGuard,
@@ -251,7 +254,7 @@ impl Keeper<'_> {
 }
 
 /// Wakes the keeper whenever anyone closes the file, so that the lock is released at once. If
-/// inotify is not available, the keeper notices at its next tick.
+/// inotify is not available, the keeper notices at its next poll.
 struct CloseEvents(Option<OwnedFd>);
 
 impl CloseEvents {
@@ -265,7 +268,8 @@ impl CloseEvents {
     fn wait(&self, timeout: Duration) {
         let Some(events) = &self.0 else { return thread::sleep(timeout) };
         if is_readable(events, timeout) {
-            // The event comes just before the system removes the descriptor's mark.
+            // The event comes just before the system removes the descriptor's mark, so without this
+            // pause the keeper might still find the mark.
             thread::sleep(Duration::from_millis(1));
             let _ = rustix::io::read(events, &mut [0; 4096]);
         }

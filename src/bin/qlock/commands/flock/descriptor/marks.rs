@@ -34,9 +34,10 @@ const FIRST_AREA: off_t = off_t::MAX - off_t::MAX / 4;
 const AREA_SIZE: off_t = 8;
 /// The keeper's mark starts at this byte of an area.
 const HELD_OFFSET: off_t = 4;
-/// An area's position tells this many ranges of `--start` and `--length` apart.
+/// There are this many values of a [`RangeDigest`]. An area's position encodes one of them.
 const RANGE_DIGESTS: off_t = 65_521;
 
+/// Whether a lock is shared or exclusive. The value is the length of its mark in bytes.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum LockMode {
     Shared = 1,
@@ -53,7 +54,7 @@ impl LockMode {
 #[derive(Clone, Copy, PartialEq)]
 pub struct MarkArea(off_t);
 
-/// A digest of `--start` and `--length`. It is 0 only for the whole file.
+/// A number that stands for the range of `--start` and `--length`. It is 0 only for the whole file.
 #[derive(Clone, Copy, PartialEq)]
 pub struct RangeDigest(off_t);
 
@@ -66,15 +67,17 @@ impl RangeDigest {
 }
 
 impl MarkArea {
-    /// Picks a random area whose position encodes the `range`, so that a later call can compare its
-    /// own.
+    /// Picks a random area whose position encodes the `range`, so that a later call on the
+    /// descriptor can tell whether it was given the same range.
     pub fn random(range: RangeDigest) -> MarkArea {
         let choices = (off_t::MAX - FIRST_AREA) / AREA_SIZE / RANGE_DIGESTS;
         let choice = (uuid::Uuid::new_v4().as_u128() % choices as u128) as off_t;
         MarkArea(FIRST_AREA + (choice * RANGE_DIGESTS + range.0) * AREA_SIZE)
     }
 
-    /// A call about some other part of the file must not release the lock on all of it.
+    /// Tells whether a call with this `range` may change the lock. It must be about the whole file
+    /// or about the range that was locked. The lock covers the whole file, so a call about another
+    /// range would release it while the first range still needs it.
     pub fn may_be_changed_for(self, range: RangeDigest) -> bool {
         [0, (self.0 - FIRST_AREA) / AREA_SIZE % RANGE_DIGESTS].contains(&range.0)
     }
@@ -96,7 +99,8 @@ pub fn marks_in(fdinfo: &Path) -> io::Result<Vec<(MarkArea, LockMode)>> {
 pub struct Descriptor(BorrowedFd<'static>);
 
 impl Descriptor {
-    /// Call this before the process opens anything, or `number` might be a descriptor of its own.
+    /// Checks that the descriptor is open and can be locked. Call this before the process opens
+    /// anything, or `number` might be a descriptor of its own.
     pub fn inherited(number: RawFd) -> Result<Descriptor, Failure> {
         let refuse = |why: &str| {
             Failure::new(BAD_DESCRIPTOR, format!("cannot lock descriptor {number}: {why}"))
@@ -196,7 +200,8 @@ impl ReopenedFile {
 
     /// Tells whether some keeper still holds a lock that its descriptor no longer wants.
     pub fn has_lagging_keeper(&self) -> io::Result<bool> {
-        // The system names any one lock in a stretch, so the search goes on at both sides of it.
+        // The system reports only one of the locks in a stretch of bytes, and not always the first.
+        // So the search goes on at both sides of the one that it reports.
         let mut stretches = vec![(FIRST_AREA, off_t::MAX)];
         while let Some((from, to)) = stretches.pop() {
             if from >= to {

@@ -23,8 +23,8 @@ use crate::cli::flock::FlockOptions;
 use crate::cli::nodes::NodeOptions;
 use crate::exit::{Exit, Failure, LOST};
 
-/// How long a keeper gets to release or share its lock. Only one that is stopped or cut off takes
-/// that long.
+/// How long a keeper gets to release or share its lock. A keeper takes that long only if it is
+/// stopped, or cut off from the nodes.
 const KEEPER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Locks, converts or unlocks a descriptor.

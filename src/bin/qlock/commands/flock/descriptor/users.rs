@@ -21,7 +21,8 @@ use crate::system::procfs::{ProcessInfo, list_processes};
 /// The names of the two processes behind a descriptor's lock.
 pub const KEEPER_NAME: &str = "lock-keeper";
 pub const KEEPER_WATCHER_NAME: &str = "keeper-watcher";
-/// The most times that one kill looks for processes that were born while it was under way.
+/// One kill makes at most this many passes over the processes that were born while it was under
+/// way.
 const MOST_PASSES: usize = 20;
 /// How often to look whether the users have ended.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -43,7 +44,8 @@ enum CallerStderr {
 }
 
 impl<'a> DescriptorUsers<'a> {
-    /// `locked` is the file that the descriptor has open.
+    /// Remembers the caller's standard error, so call this before the process detaches. `locked` is
+    /// the file that the descriptor has open.
     pub fn new(reopened: &'a ReopenedFile, area: MarkArea, locked: &Path) -> DescriptorUsers<'a> {
         let find_stderr = || {
             let file = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
@@ -88,7 +90,7 @@ impl<'a> DescriptorUsers<'a> {
         send(&self.find(Vec::new()), signal);
     }
 
-    /// Sends TERM, and KILL after the `grace` or at the `deadline`. It returns when they have all
+    /// Sends TERM, and KILL after the `grace` or at the `deadline`. It returns when all users have
     /// ended.
     pub fn stop(&self, grace: Duration, deadline: Duration) {
         let _ = self.reopened.mark_held(self.area, None);
@@ -118,7 +120,7 @@ impl<'a> DescriptorUsers<'a> {
         }
     }
 
-    /// Freezes them all, and only then kills them, so that none sees another die and acts on it.
+    /// Freezes all users, and only then kills them, so that none sees another die and acts on it.
     fn kill(&self, mut users: Vec<ProcessInfo>) -> Vec<ProcessInfo> {
         for _ in 0..MOST_PASSES {
             users.retain(is_alive);

@@ -38,8 +38,8 @@ pub struct KeeperWatcherHandle {
 }
 
 impl KeeperWatcherHandle {
-    /// Call this before any thread starts, because it forks. The watcher closes its copy of
-    /// `report`, because `qlock flock` reads that pipe to its end.
+    /// Starts the watcher. Call this before any thread starts, because it forks. The watcher closes
+    /// its copy of `report`, because `qlock flock` reads that pipe to its end.
     pub fn start(
         users: &DescriptorUsers<'_>,
         grace: Duration,
@@ -60,7 +60,8 @@ impl KeeperWatcherHandle {
         process::exit(0)
     }
 
-    /// A time of zero for TERM says that the lock is lost, and that the users have been told why.
+    /// Sends new deadlines. A time of zero for TERM says that the lock is lost, and that the users
+    /// have been told why.
     pub fn send(&self, deadlines: Deadlines) {
         let message = [deadlines.term, deadlines.kill].map(|time| nanos(time).to_le_bytes());
         if let Some(mut pipe) = self.pipe.as_ref() {
