@@ -126,17 +126,18 @@ fn next_item(
     early_end: &EarlyEnd,
     progress: &OnceLock<Progress>,
 ) -> Option<Vec<u8>> {
-    while !early_end.token.is_cancelled() {
-        match input.recv_timeout(POLL_INTERVAL) {
-            Ok(item) => return Some(item),
-            Err(RecvTimeoutError::Disconnected) => break,
-            Err(RecvTimeoutError::Timeout) if progress.get().is_some_and(Progress::is_over) => {
-                break;
-            }
-            Err(RecvTimeoutError::Timeout) => {}
+    loop {
+        let received = input.recv_timeout(POLL_INTERVAL);
+        if early_end.token.is_cancelled() {
+            return None;
+        }
+        if received != Err(RecvTimeoutError::Timeout) {
+            return received.ok();
+        }
+        if progress.get().is_some_and(Progress::is_over) {
+            return None;
         }
     }
-    None
 }
 
 /// Deals with signals and shows the progress, until the channel `over` is disconnected.
