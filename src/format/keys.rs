@@ -19,12 +19,13 @@ pub(crate) const COUNTERS: u32 = 4096;
 pub(crate) struct Keys {
     prefix: Vec<u8>,
     hash: Vec<u8>,
-    /// This many bytes at the start of the prefix may contain the marker. Only a trial's prefix
-    /// does.
+    /// The check for the marker skips this many bytes at the start of a lock's key. It is 0 except
+    /// for a trial, whose prefix contains the marker.
     reserved: usize,
     /// This has the hash tag of each node, if the nodes are the votes of one cluster.
     tags: &'static [&'static str],
-    /// In the keys of one such node, this is its hash tag. It comes after the prefix.
+    /// This is the hash tag of the one node that these keys are for, or is empty. It comes after
+    /// the prefix.
     tag: &'static str,
 }
 
@@ -42,9 +43,12 @@ impl Keys {
     pub(crate) fn new(prefix: Vec<u8>) -> Result<Keys, Invalid> {
         check_length("the key prefix", &prefix, LONGEST_PREFIX)?;
         check_unreserved("the key prefix", &prefix)?;
-        let mut keys = Keys { prefix, hash: Vec::new(), reserved: 0, tags: &[], tag: "" };
-        keys.hash = keys.helper("fence", b"");
-        Ok(keys)
+        Ok(Keys { prefix, hash: Vec::new(), reserved: 0, tags: &[], tag: "" }.with_hash())
+    }
+
+    /// Works out the name of the hash, which depends on the prefix and the tag.
+    fn with_hash(self) -> Keys {
+        Keys { hash: self.helper("fence", b""), ..self }
     }
 
     /// Returns the keys for a client whose nodes are `count` votes of one cluster.
@@ -62,8 +66,7 @@ impl Keys {
 
     /// Returns the keys as the node at this position has them.
     pub(crate) fn of_node(&self, node: usize) -> Keys {
-        let keys = Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() };
-        Keys { hash: keys.helper("fence", b""), ..keys }
+        Keys { tag: self.tags.get(node).unwrap_or(&""), ..self.clone() }.with_hash()
     }
 
     /// Returns the number of votes, if the nodes are the votes of one cluster.
@@ -75,8 +78,7 @@ impl Keys {
     /// prefix, so a trial touches no real lock.
     pub(crate) fn for_trial(&self, id: Uuid) -> Keys {
         let prefix = self.helper("trial:", format!("{}:", id.simple()).as_bytes());
-        let keys = Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" };
-        Keys { hash: keys.helper("fence", b""), ..keys }
+        Keys { reserved: prefix.len(), prefix, hash: Vec::new(), tags: &[], tag: "" }.with_hash()
     }
 
     pub(crate) fn lock(&self, name: &[u8]) -> Result<LockKey, Invalid> {
@@ -182,6 +184,7 @@ impl Keys {
         self.helper("wake:", client.simple().to_string().as_bytes())
     }
 
+    /// Makes the name of a helper key, which is any key of ours that is not a lock's own.
     fn helper(&self, role: &str, of: &[u8]) -> Vec<u8> {
         [&self.prefix, self.tag.as_bytes(), MARKER.as_bytes(), b":", role.as_bytes(), of].concat()
     }

@@ -25,8 +25,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::blocking::block_on;
 use super::host::SystemHost;
-use super::lane::LaneEnds;
-use super::observer::{Observed, Observer};
+use super::lane::SystemLaneIo;
+use super::observer::{Observer, ObserverQueue};
 use super::timer::{Held, Timer};
 use super::user_code::CallQueue;
 use super::{listener, logging};
@@ -47,20 +47,18 @@ use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 const LONGEST_FLUSH: Duration = Duration::from_millis(250);
 
 thread_local! {
-    /// The engine whose callbacks or observer this thread calls. They may close any client, and
-    /// must then not wait for a thread like this one to end.
+    /// If this thread calls the user's callbacks or observer, this is the engine that it does so
+    /// for. That code may close any client, and `close` must then not wait for a thread like this
+    /// one, because it could be waiting for itself.
     static CALLS_USER_FOR: Cell<*const Engine> = const { Cell::new(std::ptr::null()) };
 }
-
-/// A lane's queue, and a sender that it drops when it ends.
-type Inbox = (Receiver<Message>, Sender<()>);
 
 /// Describes one node, and how to reach it.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) name: Arc<str>,
     pub(crate) min_replicas: u8,
-    /// Whether the nodes are the votes of one cluster.
+    /// This is true if the node comes from a cluster's URL with `?votes=`.
     pub(crate) is_vote: bool,
     pub(crate) dial: Arc<dyn Dial>,
 }
@@ -82,7 +80,9 @@ pub(crate) struct Engine {
 pub(crate) struct Running {
     pub(crate) engine: Arc<Engine>,
     owner: Mutex<Option<JoinHandle<()>>>,
-    /// This disconnects when the threads have ended. Unlike a join, waiting for it can time out.
+    /// The timer's thread sends one message here, which says whether the other threads have
+    /// started. The channel disconnects when they have all ended, and unlike a join, waiting for
+    /// that can time out.
     report: Receiver<io::Result<()>>,
     /// This disconnects sooner, when the lanes have ended.
     lanes_ended: Receiver<()>,
@@ -99,7 +99,8 @@ impl Engine {
     fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
-        inboxes: Vec<Inbox>,
+        inboxes: Vec<Receiver<Message>>,
+        lanes_running: Sender<()>,
         open: Sender<()>,
         report: impl FnOnce(io::Result<()>),
     ) {
@@ -109,7 +110,7 @@ impl Engine {
             self.quorum.close();
             drop(open);
         };
-        match self.start_workers(&workers, inboxes) {
+        match self.start_workers(&workers, inboxes, lanes_running) {
             Ok(()) => {
                 report(Ok(()));
                 self.run_tasks(&workers, stop_workers);
@@ -123,29 +124,35 @@ impl Engine {
         workers.join();
         // The workers open connections and report events until they end, so these close last.
         self.pools.iter().for_each(|pool| pool.close());
-        if let Some(observed) = &self.host.observed {
-            observed.calls.close();
+        if let Some(observer) = &self.host.observer {
+            observer.calls.close();
         }
     }
 
+    /// Starts the threads that a client has from the beginning. Each lane keeps a clone of
+    /// `lanes_running` until it ends, so that channel disconnects when the last lane has ended.
     fn start_workers<'scope>(
         &'scope self,
         workers: &Workers<'scope, '_>,
-        inboxes: Vec<Inbox>,
+        inboxes: Vec<Receiver<Message>>,
+        lanes_running: Sender<()>,
     ) -> io::Result<()> {
         // This thread starts now and not at the first loss, when the system might refuse it.
         workers.start("quorumlock-lost", || self.call_user(&self.host.callbacks))?;
-        for (node, (inbox, running)) in inboxes.into_iter().enumerate() {
+        for (node, inbox) in inboxes.into_iter().enumerate() {
+            let running = lanes_running.clone();
             workers.start("quorumlock-lane", move || {
                 logging::defer_on_this_thread();
-                let ends = LaneEnds::new(inbox, Connection::new(&self.pools[node]), &self.closed);
-                block_on(lane::serve(&self.quorum, node, ends));
+                let lane_io =
+                    SystemLaneIo::new(inbox, Connection::new(&self.pools[node]), &self.closed);
+                block_on(lane::serve(&self.quorum, node, lane_io));
                 drop(running);
             })?;
         }
-        if let Some(observed) = &self.host.observed {
-            // It outlives the workers, so it is left to the scope to wait for it.
-            spawn(workers.scope, "quorumlock-tell", || self.call_user(&observed.calls))?;
+        if let Some(observer) = &self.host.observer {
+            // This thread must outlive the workers, so the scope waits for it and `Workers` does
+            // not.
+            spawn(workers.scope, "quorumlock-tell", || self.call_user(&observer.calls))?;
         }
         Ok(())
     }
@@ -200,7 +207,8 @@ impl<'scope> Workers<'scope, '_> {
         Ok(())
     }
 
-    /// A worker's panic is not passed on, because the rest of the client must still be closed.
+    /// Waits for every worker. A worker's panic is not passed on, because the rest of the client
+    /// must still be closed.
     fn join(self) {
         for thread in self.threads.into_inner() {
             let _ = thread.join();
@@ -216,6 +224,7 @@ fn spawn<'scope>(
     thread::Builder::new().name(name.into()).spawn_scoped(scope, work)
 }
 
+/// Makes a pool of connections for each node.
 fn pools(settings: &Settings, endpoints: &[Endpoint]) -> io::Result<Vec<Arc<Pool>>> {
     let thread_pool = start_thread_pool()?;
     let pool = |(node, endpoint): (usize, &Endpoint)| {
@@ -239,13 +248,12 @@ impl Running {
     ) -> Result<Running, Error> {
         let (lanes, inboxes): (_, Vec<_>) =
             endpoints.iter().map(|_| bounded(lane::CAPACITY)).unzip();
-        let (running, lanes_ended) = bounded(0);
-        let inboxes = inboxes.into_iter().map(|inbox| (inbox, running.clone())).collect();
+        let (lanes_running, lanes_ended) = bounded(0);
         let timer = Arc::new(Timer::new());
         let host = Arc::new(SystemHost {
             lanes,
             callbacks: CallQueue::new("an on_lost callback"),
-            observed: observer.map(Observed::new),
+            observer: observer.map(ObserverQueue::new),
             timer: Arc::clone(&timer),
         });
         let pools = pools(&settings, &endpoints).map_err(Error::no_thread)?;
@@ -258,7 +266,9 @@ impl Running {
         let shared = Arc::clone(&engine);
         let owner = thread::Builder::new().name("quorumlock-timer".into()).spawn(move || {
             thread::scope(|scope| {
-                shared.run(scope, inboxes, open, |started| drop(reporter.send(started)))
+                shared.run(scope, inboxes, lanes_running, open, |started| {
+                    drop(reporter.send(started))
+                })
             });
         });
         let started = owner.and_then(|owner| {
@@ -277,7 +287,9 @@ impl Running {
         let settings = &self.engine.quorum.settings;
         let deadline = clock::now() + settings.longest_answer() + settings.node_timeout;
         if !CALLS_USER_FOR.get().is_null() {
-            // This client's own callback may be closing the caller's client, and waiting in turn.
+            // We are in a callback of another client. One of this client's callbacks may be closing
+            // that client at the same moment. If each waited for the other's thread, both would be
+            // stuck until the deadline, so we wait only for the lanes.
             let _ = self.lanes_ended.recv_timeout(clock::until(deadline));
             return;
         }

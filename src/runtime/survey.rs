@@ -46,11 +46,11 @@ enum Patience {
 
 /// Lets the protocol run a survey. Each call blocks its thread, so the futures here are ready when
 /// they are first polled.
-struct Connections<'a>(&'a Engine, Patience);
+struct SystemSurvey<'a>(&'a Engine, Patience);
 
-impl Survey for Connections<'_> {
-    async fn on_every_node<E: SurveyTask>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
-        survey(self.0, self.1, |link, keys| block_on(errand.run(link, keys)))
+impl Survey for SystemSurvey<'_> {
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>> {
+        survey(self.0, self.1, |link, keys| block_on(task.run(link, keys)))
     }
 }
 
@@ -68,7 +68,7 @@ impl SurveyConnection for Link {
 }
 
 pub(crate) fn status(engine: &Engine, name: &[u8]) -> Result<Status, Error> {
-    block_on(protocol::survey::status(&engine.quorum, &Connections(engine, Patience::Short), name))
+    block_on(protocol::survey::status(&engine.quorum, &SystemSurvey(engine, Patience::Short), name))
 }
 
 /// Lists the names that match `pattern` and have holders or leftovers.
@@ -147,6 +147,7 @@ pub(crate) fn jobs(engine: &Engine, pattern: &[u8]) -> Result<Vec<Vec<u8>>, Erro
     Ok(Vec::from_iter(std::mem::take(&mut *lock(&names))))
 }
 
+/// Measures the jobs' records on every node, and returns the largest result.
 pub(crate) fn record_usage(engine: &Engine) -> Result<RecordUsage, Error> {
     let found = survey(engine, Patience::Short, record_usage::measure);
     engine.quorum.require_majority("cannot measure the jobs' records", &found)?;
@@ -157,6 +158,7 @@ fn distinct<'a>(names: impl Iterator<Item = &'a LockKey>) -> Vec<LockKey> {
     BTreeMap::from_iter(names.map(|name| (name.name(), name))).into_values().cloned().collect()
 }
 
+/// Searches every node for locks and records, and has the protocol repair all that it finds.
 pub(crate) fn repair(engine: &Engine) -> Result<Repair, Error> {
     let (glob, quorum) = (Glob::new(b"*")?, &engine.quorum);
     let found = survey(engine, Patience::Full, |link, keys| {
@@ -198,11 +200,12 @@ pub(crate) fn force(
     frees: bool,
     reason: &str,
 ) -> Result<Vec<Holder>, Error> {
-    let (quorum, nodes) = (&engine.quorum, &Connections(engine, Patience::Full));
+    let (quorum, nodes) = (&engine.quorum, &SystemSurvey(engine, Patience::Full));
     let force = block_on(Force::plan(quorum, nodes, name, wanted, frees, reason))?;
     block_on(force.carry_out(quorum, nodes))
 }
 
+/// Returns a report on each node, including those that cannot be reached.
 pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
     let reports = survey_connections(engine, Patience::Full, |node, connection| {
         let endpoint = &engine.endpoints[node];
@@ -211,12 +214,14 @@ pub(crate) fn examine(engine: &Engine) -> Vec<NodeReport> {
                 quarantine::foresee(&engine.quorum, greeting, voucher)
             })
     });
-    let failed = |error: NodeError| NodeReport {
+    let failed = |endpoint: &Endpoint, error: NodeError| NodeReport {
         node: error.node().into(),
         error: Some(error),
+        min_replicas: endpoint.min_replicas,
         ..NodeReport::default()
     };
-    reports.into_iter().map(|report| report.unwrap_or_else(failed)).collect()
+    let nodes = engine.endpoints.iter().zip(reports);
+    nodes.map(|(endpoint, report)| report.unwrap_or_else(|error| failed(endpoint, error))).collect()
 }
 
 /// Does `work` on each node, with a new connection to it and the keys that we have there.
@@ -231,7 +236,8 @@ fn survey<T: Send>(
 }
 
 /// Opens a connection to each node and does `work` on it. If two nodes lead to the same server,
-/// only the first gets its answer, so that no server counts twice towards a majority.
+/// only the first gets its answer, so that no server counts twice towards a majority. The nodes of
+/// a URL with `?votes=` are exempt, because they may share a server.
 fn survey_connections<T: Send>(
     engine: &Engine,
     patience: Patience,
@@ -240,7 +246,7 @@ fn survey_connections<T: Send>(
     block_on(catch_up(&engine.quorum));
     let (nodes, work) = (&engine.endpoints, &work);
     let ((waiting, given_up), (arriving, arrivals)) = (bounded::<()>(0), bounded(nodes.len()));
-    let visits: Vec<_> = thread::scope(|scope| {
+    let outcomes: Vec<_> = thread::scope(|scope| {
         let start = |node: usize| {
             let (given_up, arriving) = (&given_up, arriving.clone());
             thread::Builder::new().spawn_scoped(scope, move || {
@@ -258,8 +264,8 @@ fn survey_connections<T: Send>(
         threads.into_iter().map(joined).collect()
     });
     let mut met: Vec<(usize, Greeting)> = Vec::new();
-    let answers = visits.into_iter().enumerate().map(|(node, visit): (_, Result<_, Fault>)| {
-        let unique = visit.and_then(|(greeting, answer)| {
+    let answers = outcomes.into_iter().enumerate().map(|(node, outcome): (_, Result<_, Fault>)| {
+        let unique = outcome.and_then(|(greeting, answer)| {
             if let Some((twin, _)) =
                 met.iter().find(|(_, other)| other.is_same_server_as(&greeting))
                 && !nodes[node].is_vote

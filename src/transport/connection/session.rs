@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::handshake::{Description, hello};
+use super::handshake::{ServerDescription, hello};
 use super::link::Link;
 use crate::clock;
 use crate::format::call::{Call, Preamble};
@@ -20,6 +20,7 @@ const MAY_BE_CLOSED_AFTER: Duration = Duration::from_secs(1);
 /// connection asks for the server's role this often.
 const ASK_ROLE_EVERY: Duration = Duration::from_secs(5);
 
+/// A link to the server that is a node's primary.
 pub(crate) struct Session {
     pub(crate) link: Link,
     pub(crate) greeting: Greeting,
@@ -59,10 +60,10 @@ impl Session {
             Value::ServerError(error) if Fault::from(&error).ends_connection() => {
                 Err(Fault::from(&error))
             }
-            reply => match Description::new(Some(reply), None).is_replica() {
-                true => Err(Fault::moved()),
-                false => Ok(()),
-            },
+            reply => {
+                let is_replica = ServerDescription::new(Some(reply), None).is_replica();
+                if is_replica { Err(Fault::moved()) } else { Ok(()) }
+            }
         }
     }
 }

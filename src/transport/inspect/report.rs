@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use redis::{Cmd, FromRedisValue, Value, cmd};
+use redis::{Cmd, FromRedisValue, InfoDict, Value, cmd};
 use uuid::Uuid;
 
 use crate::clock;
@@ -17,11 +17,11 @@ use crate::format::replicas;
 use crate::format::reply::accepted;
 use crate::format::voucher::Voucher;
 use crate::text::printable;
-use crate::transport::connection::handshake::Description;
 use crate::transport::pool::Connection;
-use crate::transport::topology::cluster::{ClusterReport, Members};
+use crate::transport::topology::cluster::{ClusterMembers, ClusterReport};
 
-/// One node, as [`Client::examine`](crate::Client::examine) found it. What it would not tell is `None`.
+/// One node, as [`Client::examine`](crate::Client::examine) found it. A field is `None` if the node
+/// would not tell its value.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct NodeReport {
@@ -145,8 +145,8 @@ impl Reporter<'_> {
     }
 
     fn read_settings(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
-        let server = Description::new(None, self.ask(&cmd("INFO"))?);
-        let Some(info) = server.info else {
+        let reply = self.ask::<Value>(&cmd("INFO"))?;
+        let Some(info) = reply.and_then(|reply| InfoDict::from_redis_value(reply).ok()) else {
             report.denied.push("INFO".into());
             return Ok(());
         };
@@ -191,10 +191,14 @@ impl Reporter<'_> {
     }
 
     fn read_cluster(&mut self, run_id: Option<String>) -> Result<ClusterReport, Fault> {
-        let members = self.ask(&Members::ask())?.map(Members);
+        let members = self.ask(&ClusterMembers::ask())?.map(ClusterMembers);
         let coverage = cmd("CONFIG").arg("GET").arg("cluster-require-full-coverage").take();
         Ok(ClusterReport {
-            primary: members.as_ref().and_then(Members::own_address).or(run_id).unwrap_or_default(),
+            primary: members
+                .as_ref()
+                .and_then(ClusterMembers::own_address)
+                .or(run_id)
+                .unwrap_or_default(),
             primaries: members.map(|members| members.primaries()),
             requires_full_coverage: self
                 .ask::<(String, String)>(&coverage)?
@@ -203,6 +207,7 @@ impl Reporter<'_> {
         })
     }
 
+    /// Tries the commands that the client uses, and notes in the report those that are denied.
     fn try_rights(&mut self, report: &mut NodeReport) -> Result<(), Fault> {
         let (keys, nobody) = (&self.keys(), Uuid::new_v4());
         let mut script = cmd("EVAL");
@@ -229,6 +234,7 @@ impl Reporter<'_> {
             {
                 report.denied.push(name);
             } else if name != "HSET" {
+                // The script makes `HSET` fail on purpose, so only other errors count.
                 report.error.get_or_insert(NodeError::new(report.node.as_str().into(), fault));
             }
         }

@@ -22,8 +22,8 @@ const LONGEST_PROGRAM: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum LockPurpose<'a> {
-    /// The lock is for running this program. It renews itself, and if it is lost, what is left of
-    /// it is kept until the job has stopped.
+    /// The lock is for running this program, and is renewed automatically. If it is lost, it is not
+    /// released until the job has stopped, so that the rest of its lease keeps others out.
     Job(&'a OsStr),
     /// The lock is for the steps of a script, which extends and releases it by later commands.
     Steps,
@@ -41,7 +41,7 @@ macro_rules! with_options {
             .release_when_lost(!is_job)
             .label(options.label.clone().unwrap_or_default())
             .program(purpose.program_name())
-            .cancel_on(&signals.ended);
+            .cancel_on(&signals.cancel_token);
         match options.min_hold {
             Some(min_hold) => lock.min_hold(min_hold),
             None => lock,
@@ -112,15 +112,16 @@ impl LockRequest<'_> {
     }
 
     /// Calls `take`, and repeats it through a quarantine or an outage if the options say so. If a
-    /// signal has ended the wait, whatever was taken all the same goes to `give_up`.
+    /// signal arrives during the wait, this fails. Should `take` have succeeded all the same, its
+    /// result goes to `give_up` with the number of the signal.
     fn wait<T>(
         &self,
         timeout: Duration,
         take: impl Fn(Duration) -> Result<T, Error>,
         give_up: impl FnOnce(T, i32),
     ) -> Result<T, Failure> {
-        let is_watched = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
-        let notes = is_watched.then(|| note_holders(self.client, &self.options.names));
+        let shows_holders = io::stderr().is_terminal() && !is_tracing() && !timeout.is_zero();
+        let notes = shows_holders.then(|| note_holders(self.client, &self.options.names));
         let taken = if timeout.is_zero() {
             wait_out_quarantine(self.client, self.signals, self.options.wait, || take(timeout))
         } else if self.options.standby {

@@ -1,4 +1,4 @@
-//! `watch` and `wait` read a lock again and again. They take no place in its line, so they delay
+//! `watch` and `wait` read a lock again and again. They take no place in its queue, so they delay
 //! nobody.
 
 use std::ffi::OsStr;
@@ -16,7 +16,7 @@ use crate::exit::{BUSY, Exit, Failure};
 use crate::output::{self, lock_json, lock_text, note, print, trace, utc_time};
 
 const PAUSE: Duration = Duration::from_millis(100);
-const DEFAULT_OUTAGE: Duration = Duration::from_secs(10);
+const DEFAULT_OUTAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reads the lock until its status `is_wanted`. An outage ends this after the outage timeout, as it
 /// does a wait for the lock.
@@ -27,7 +27,7 @@ pub fn wait_for_status(
     timeout: Duration,
     is_wanted: impl Fn(&Status) -> bool,
 ) -> Result<(), Failure> {
-    let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE);
+    let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE_TIMEOUT);
     let (began, mut answered, mut told) = (Instant::now(), Instant::now(), None);
     loop {
         let status = client.peek(name.as_encoded_bytes());
@@ -52,7 +52,8 @@ pub fn wait_for_status(
 
 pub fn wait(nodes: &NodeOptions, options: &WaitOptions) -> Exit {
     let client = &connect(nodes)?;
-    // Between two holders a lock is not free, but kept for the next waiter.
+    // While anyone waits, a lock without a holder is about to pass to the first waiter, so it does
+    // not count as free.
     let is_free = |status: &Status| !status.is_held() && status.waiters().is_empty();
     wait_for_status(nodes, client, &options.name, options.wait.unwrap_or(Duration::MAX), is_free)?;
     Ok(0)

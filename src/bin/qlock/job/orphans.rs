@@ -17,11 +17,12 @@ pub fn kill(command: Pid, born_since: u64) {
     let mut job = RunningJob::orphaned(command, born_since);
     let mut pause = FIRST_KILL_PAUSE;
     loop {
-        // While the list is locked, no watcher starts and no orphan is reaped, so the scan is true.
+        // While the list is locked, no watcher starts and no orphan is reaped. So the scan cannot
+        // take a new watcher for a part of the job, or miss a process that has forked and exited.
         let watchers = living_watchers();
         job.set_other_watchers(&watchers);
         job.kill();
-        if job.is_over(false) {
+        if job.is_over() {
             return;
         }
         drop(watchers);
@@ -30,7 +31,8 @@ pub fn kill(command: Pid, born_since: u64) {
     }
 }
 
-/// Reaps the calling thread's children. Only Linux gives us orphans, so elsewhere there are none.
+/// Reaps the orphans that have ended. The main thread must call this now and then, because they
+/// become that thread's children. Only Linux gives us orphans, so elsewhere it does nothing.
 pub fn reap() {
     if cfg!(target_os = "linux") {
         let _watchers = living_watchers();

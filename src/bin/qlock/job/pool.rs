@@ -10,11 +10,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Sender, unbounded};
 use nix::sys::signal::Signal::{self, SIGCONT, SIGTSTP};
 
-use super::orphans;
 use super::outcome::{JobEnding, JobOutcome};
 use super::spec::JobSpec;
 use super::supervisor::Supervisor;
-use super::timing::Timing;
 use super::watcher::handle::WatcherHandle;
 use super::watcher::messages::Placement;
 use crate::system::children::adopt_orphans;
@@ -25,7 +23,6 @@ use crate::system::threads::lock_mutex;
 const SUSPEND_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct JobPool {
-    timing: Timing,
     inherited: InheritedSignals,
     state: Mutex<PoolState>,
 }
@@ -33,18 +30,19 @@ pub struct JobPool {
 #[derive(Default)]
 struct PoolState {
     idle_watchers: Vec<WatcherHandle>,
-    /// There is one for each running job, and its supervisor passes on what is sent there.
+    /// Each running job has one channel, and the job's supervisor passes on the signals that are
+    /// sent there.
     signal_senders: Vec<Sender<Signal>>,
-    /// Once a signal is here, no more jobs start.
+    /// The signal that closed the pool, after which no more jobs start.
     closed_by: Option<Signal>,
 }
 
 impl JobPool {
-    pub fn new(timing: Timing, signals: &Signals) -> JobPool {
+    pub fn new(signals: &Signals) -> JobPool {
         // If a watcher dies, this process must become its job's parent in order to find the job.
         adopt_orphans();
         signals.expect_job();
-        JobPool { timing, inherited: signals.inherited, state: Mutex::default() }
+        JobPool { inherited: signals.inherited, state: Mutex::default() }
     }
 
     /// Runs a job to its end. If the pool is closed, it returns the signal that closed it.
@@ -64,14 +62,8 @@ impl JobPool {
         };
         let (outcome, watcher) = match watcher {
             Ok(mut watcher) => {
-                let supervisor = Supervisor::new(
-                    spec,
-                    self.timing,
-                    &signals,
-                    self.inherited,
-                    None,
-                    &mut watcher,
-                );
+                let supervisor =
+                    Supervisor::new(spec, &signals, self.inherited, None, &mut watcher);
                 (supervisor.run(), Some(watcher))
             }
             Err(error) => (JobEnding::NoWatcher(error).into(), None),
@@ -109,10 +101,5 @@ impl JobPool {
         }
         raise_unblocked(signal);
         self.pass_on(SIGCONT);
-    }
-
-    /// The main thread must call this now and then, because orphans become that thread's children.
-    pub fn reap_orphans(&self) {
-        orphans::reap();
     }
 }

@@ -20,9 +20,10 @@ pub const WATCHER_NAME: &str = "lock-watcher";
 /// A watcher takes this name once it is stopping its job, so that a scan by an outer watcher no
 /// longer takes the orphans below it for daemons.
 pub const STOPPER_NAME: &str = "lock-stopper";
-/// The most times that one kill looks for processes that were born while it was under way.
-const MOST_LOOKS: usize = 100;
-/// The most process numbers that one such look tries.
+/// One kill makes at most this many passes over the processes that were born while it was under
+/// way.
+const MOST_PASSES: usize = 100;
+/// The most process numbers that one such pass tries.
 const MOST_NEW_NUMBERS: i32 = 10_000;
 
 #[derive(Clone)]
@@ -39,14 +40,15 @@ pub struct ProcessTree {
     born_since: u64,
     /// The members that the last scan found, with parents before their children.
     members: Vec<JobMember>,
-    /// These stay members, even if they lose their parents or leave the session.
+    /// These processes stay members, even if they lose their parents or leave the session.
     kept: HashSet<ProcessIdentity>,
     /// These children of the root are the watchers of its other jobs.
     other_watchers: Vec<ProcessIdentity>,
     /// After the root has died, the processes of this group are still known to be members.
     orphaned_group: Option<i32>,
     daemons: HashSet<ProcessIdentity>,
-    /// The sessions that have daemons and no member.
+    /// The sessions that have daemons and no member. An orphan in one of them is still a daemon
+    /// while the job is being stopped, because a daemon must have started it.
     daemon_sessions: HashSet<i32>,
     /// The number and inode of each process that does not descend from the root. That can never
     /// change, so later scans save time by not reading it again.
@@ -84,7 +86,7 @@ impl ProcessTree {
 
     /// Tells whether `child` is a child of the root that has nothing to do with the job. There are
     /// such children when the root is `qlock` itself.
-    fn is_roots_own(&self, child: &ProcessInfo, has_children: bool) -> bool {
+    fn is_other_child_of_root(&self, child: &ProcessInfo, has_children: bool) -> bool {
         if child.parent != self.root.id.number || self.kept.contains(&child.id) {
             return false;
         }
@@ -112,7 +114,7 @@ impl ProcessTree {
             }
         }
         let processes: Vec<_> = all.iter().map(|(process, _)| process).collect();
-        let descendants = self.sort_descendants(&processes);
+        let descendants = self.classify_descendants(&processes);
         for (process, inode) in &all {
             let looks_unrelated =
                 process.id.born < self.root.id.born || self.unrelated.contains_key(&process.parent);
@@ -126,8 +128,9 @@ impl ProcessTree {
         &self.members
     }
 
-    /// Sorts the root's descendants among `all` into members and daemons, and returns both kinds.
-    fn sort_descendants(&mut self, all: &[&ProcessInfo]) -> HashSet<ProcessIdentity> {
+    /// Divides the root's descendants among `all` into members and daemons, and stores both. It
+    /// returns every process that it has visited.
+    fn classify_descendants(&mut self, all: &[&ProcessInfo]) -> HashSet<ProcessIdentity> {
         let mut children = HashMap::<_, Vec<_>>::new();
         for &process in all {
             children.entry(process.parent).or_default().push(process);
@@ -156,7 +159,9 @@ impl ProcessTree {
                 }
                 for &child in children.get(&process.id.number).into_iter().flatten() {
                     let has_children = children.contains_key(&child.id.number);
-                    if !child.is_child_of(process.id) || self.is_roots_own(child, has_children) {
+                    if !child.is_child_of(process.id)
+                        || self.is_other_child_of_root(child, has_children)
+                    {
                         continue;
                     }
                     let is_child_member = self.kept.contains(&child.id)
@@ -187,8 +192,9 @@ impl ProcessTree {
         self.keep_members();
     }
 
-    /// The root's children have gone to another parent, and can no longer be found from the root.
-    /// Later scans go by the last one, and by the command's `group` if that scan found it in use.
+    /// Prepares for scans without the root, whose children have gone to another parent. Those scans
+    /// start from the members of the last one, and from the command's `group` if any of them was in
+    /// it.
     pub fn handle_death_of_root(&mut self, group: Option<i32>) {
         self.keep_members();
         self.orphaned_group =
@@ -197,7 +203,8 @@ impl ProcessTree {
 
     /// Tells whether no member is left.
     pub fn is_empty(&mut self) -> bool {
-        // One living process that cannot have become a daemon is enough, and saves a scan.
+        // If a member of the last scan is still alive and cannot have become a daemon, the job is
+        // not over, and no new scan is needed.
         let is_no_daemon = |process: &ProcessInfo| {
             process.session == self.root.session || self.kept.contains(&process.id)
         };
@@ -254,7 +261,7 @@ impl ProcessTree {
         if let Some(root) = self.root.read_again() {
             parents.insert(root.id.number, root);
         }
-        for _ in 0..MOST_LOOKS {
+        for _ in 0..MOST_PASSES {
             let Some(newest) = latest_process_number().filter(|newest| *newest > latest) else {
                 return;
             };
@@ -263,7 +270,7 @@ impl ProcessTree {
                     && let Some(parent) = parents.get(&child.parent)
                     && parent.read_again().is_some()
                     && !self.is_daemon(&child, parent)
-                    && !self.is_roots_own(&child, false)
+                    && !self.is_other_child_of_root(&child, false)
                     && self.kept.insert(child.id)
                 {
                     child.signal(SIGSTOP);

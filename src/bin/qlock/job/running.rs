@@ -24,6 +24,9 @@ pub struct RunningJob {
     is_command_our_child: bool,
     /// Whether the command's process group may still have members.
     has_group: bool,
+    /// Whether this process is the watcher that started the job. Then all of the job descends from
+    /// it, and it has no other children.
+    was_started_here: bool,
     tree: Option<ProcessTree>,
 }
 
@@ -42,8 +45,14 @@ impl RunningJob {
             command_number: info.as_ref().map(|info| info.id.number),
             is_command_our_child: root == getpid() && has_child(WaitId::Pid(command)),
             has_group: !is_group_empty(command),
+            was_started_here: false,
             tree: ProcessTree::new(root, born_since, info.as_ref()),
         }
+    }
+
+    /// Follows the job whose `command` this watcher has just started.
+    pub fn started_here(command: Pid) -> RunningJob {
+        RunningJob { was_started_here: true, ..RunningJob::new(command, getpid(), 0) }
     }
 
     /// Follows a job that a dead watcher has left to this process. Another thread may reap the
@@ -78,9 +87,9 @@ impl RunningJob {
         let is_job_suspended = if self.is_command_our_child {
             is_command
         } else {
-            // Once the command has ended, its orphans stand for the job. One that stopped for the
-            // terminal counts only if it is in the command's group, because no other can be given
-            // it.
+            // Once the command has ended, the job counts as suspended if one of its orphans is. An
+            // orphan that was suspended by any signal but TSTP counts only if it is in the
+            // command's group, because no other group can be given the terminal.
             signal == SIGTSTP || getpgid(Some(to_nix(pid))) == Ok(to_nix(self.command))
         };
         is_job_suspended.then_some(WatcherReport::Suspended(signal))
@@ -135,7 +144,8 @@ impl RunningJob {
         }
     }
 
-    /// One call may miss a process that is being forked, so repeat it until the job is over.
+    /// Kills the job. One call may miss a process that is being forked, so repeat it until the job
+    /// is over.
     pub fn kill(&mut self) {
         self.signal_group(SIGSTOP);
         if let Some(tree) = &mut self.tree {
@@ -158,18 +168,18 @@ impl RunningJob {
         }
     }
 
-    /// Tells whether nothing is left of the job. `is_root` says that all of it descends from this
-    /// process, which allows quicker checks than a scan.
-    pub fn is_over(&mut self, is_root: bool) -> bool {
+    /// Tells whether nothing is left of the job. The watcher that started it can often tell without
+    /// a scan.
+    pub fn is_over(&mut self) -> bool {
         if self.is_command_our_child {
             return false;
         }
         self.has_group = self.has_group && !is_group_empty(self.command);
         match &mut self.tree {
             None => !self.has_group,
-            Some(_) if is_root && !has_children() => true,
+            Some(_) if self.was_started_here && !has_children() => true,
             // `/proc` may hide other users' processes, but they still keep the group in use.
-            Some(_) if is_root && self.has_group => false,
+            Some(_) if self.was_started_here && self.has_group => false,
             Some(tree) => tree.is_empty(),
         }
     }

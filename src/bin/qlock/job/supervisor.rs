@@ -33,35 +33,37 @@ use super::outcome::{JobEnding, JobOutcome, StopCause};
 use super::running::RunningJob;
 use super::spec::JobSpec;
 use super::terminal::Terminal;
-use super::timing::{Deadlines, Timing};
+use super::timing::Deadlines;
 use super::watcher::handle::WatcherHandle;
-use super::watcher::messages::{Order, Placement, WatcherReport};
+use super::watcher::messages::{Placement, WatcherOrder, WatcherReport};
 use crate::output::trace;
 use crate::system::children::reap_children;
 use crate::system::clock::now;
 use crate::system::signals::{INTERRUPTING, InheritedSignals, SUSPENDING};
 
 /// The user is told if the rest of a job outlives its command by this long.
-const LINGERING: Duration = Duration::from_secs(1);
+const NOTE_LINGERING_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     spec: JobSpec<'a>,
-    timing: Timing,
     signals: &'a Receiver<Signal>,
     inherited: InheritedSignals,
     /// It is `None` for an item of a list, which shares this process with other jobs.
     terminal: Option<&'a mut Terminal>,
     watcher: &'a mut WatcherHandle,
     deadlines: Deadlines,
-    /// At this time the job is stopped even if its lock is still being renewed.
+    /// At this time the job is stopped even if its lock is still being renewed. It comes from
+    /// `--max-hold`, and is set to zero to stop an item that needs the terminal.
     time_limit: Duration,
     /// The clock tick at which the job's first watcher was born. No process of the job is older.
     born_since: u64,
+    /// The pid of the job's command, once it has started.
     command: Option<Pid>,
     start_error: Option<io::Error>,
     /// How and when the command ended.
     command_ended: Option<(ExitStatus, Duration)>,
     has_noted_lingering: bool,
+    /// The job, if its watcher has died and this process has become its parent.
     adopted: Option<RunningJob>,
     stop_cause: Option<StopCause>,
     interruption: Option<Signal>,
@@ -70,7 +72,6 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn new(
         spec: JobSpec<'a>,
-        timing: Timing,
         signals: &'a Receiver<Signal>,
         inherited: InheritedSignals,
         terminal: Option<&'a mut Terminal>,
@@ -78,12 +79,11 @@ impl<'a> Supervisor<'a> {
     ) -> Supervisor<'a> {
         Supervisor {
             spec,
-            timing,
             signals,
             inherited,
             terminal,
             watcher,
-            deadlines: timing.deadlines(spec.guard),
+            deadlines: spec.timing.deadlines(spec.guard),
             time_limit: Duration::MAX,
             born_since: 0,
             command: None,
@@ -98,7 +98,7 @@ impl<'a> Supervisor<'a> {
 
     /// Runs the job, and returns when all of it has ended.
     pub fn run(mut self) -> JobOutcome {
-        if let Err(error) = self.timing.extend_if_too_short(self.spec.guard) {
+        if let Err(error) = self.spec.timing.extend_if_too_short(self.spec.guard) {
             return JobEnding::LeaseTooShort(error).into();
         }
         self.start_job();
@@ -134,16 +134,16 @@ impl<'a> Supervisor<'a> {
     }
 
     fn start_job(&mut self) {
-        self.born_since = self.watcher.born;
-        self.deadlines = self.timing.deadlines(self.spec.guard);
-        self.time_limit = now().saturating_add(self.timing.max_hold);
+        self.born_since = self.watcher.id.map_or(0, |id| id.born);
+        self.deadlines = self.spec.timing.deadlines(self.spec.guard);
+        self.time_limit = now().saturating_add(self.spec.timing.max_hold);
 
         let mut orders = self.spec.orders();
         orders.extend(self.deadline_orders());
-        if self.timing.ends_with_command {
-            orders.push(Order::EndWithCommand);
+        if self.spec.timing.ends_with_command {
+            orders.push(WatcherOrder::EndWithCommand);
         }
-        orders.push(Order::Start(self.placement()));
+        orders.push(WatcherOrder::Start(self.placement()));
         self.watcher.has_job = true;
         self.watcher.send(orders);
     }
@@ -156,7 +156,8 @@ impl<'a> Supervisor<'a> {
             self.check_lingering();
             self.follow_lease();
             let reports = if self.watcher.has_job { &self.watcher.reports } else { &no_reports };
-            // Signals wait until the job has started, because a dead watcher would lose them.
+            // Signals stay in their channel until the job has started. The watcher may turn out to
+            // be dead, and a signal that was sent to it would be lost.
             let signals = if self.command.is_some() { self.signals } else { &no_signals };
             select_biased! {
                 recv(reports) -> report => match report {
@@ -173,7 +174,7 @@ impl<'a> Supervisor<'a> {
                         (inbox.serve)(request);
                     }
                 },
-                default(self.timing.tick) => self.watcher.resume_if_stopped(),
+                default(self.spec.timing.poll_interval) => self.watcher.resume_if_stopped(),
             }
         }
         self.watcher.has_job = false;
@@ -186,7 +187,10 @@ impl<'a> Supervisor<'a> {
         if let Some(terminal) = &mut self.terminal {
             terminal.reclaim_if_unused();
         }
-        if !self.has_noted_lingering && self.stop_cause.is_none() && now() > ended_at + LINGERING {
+        if !self.has_noted_lingering
+            && self.stop_cause.is_none()
+            && now() > ended_at + NOTE_LINGERING_AFTER
+        {
             self.has_noted_lingering = true;
             let root = match self.watcher.pid {
                 Some(watcher) if self.adopted.is_none() => watcher,
@@ -203,6 +207,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Tells whether the job is over. If this process has adopted the job, it also does the dead
+    /// watcher's work: it reaps the job's processes, and kills them if no other watcher will.
     fn is_job_over(&mut self) -> bool {
         // An item must not reap, because this thread's children may be the watchers of other items.
         if !self.is_item() {
@@ -214,9 +220,9 @@ impl<'a> Supervisor<'a> {
                 return false;
             }
             job.kill();
-            return job.is_over(false);
+            return job.is_over();
         }
-        if job.is_command_our_child() || !(self.timing.ends_with_command || job.is_over(false)) {
+        if job.is_command_our_child() || !(self.spec.timing.ends_with_command || job.is_over()) {
             return false;
         }
         // The job may have ended because the watcher stopped it. The watcher reports that before it
@@ -258,7 +264,8 @@ impl<'a> Supervisor<'a> {
                 self.start_error = Some(Errno::from_raw_os_error(errno).into());
                 self.watcher.has_job = false;
             }
-            // A job that is being killed is frozen first, and that is no suspension.
+            // A job that is being killed is first frozen with STOP, which must not be taken for a
+            // suspension by the user.
             WatcherReport::Suspended(SIGSTOP) if self.stop_cause.is_some() => {}
             WatcherReport::Suspended(signal) => self.handle_suspension(signal),
             WatcherReport::Interrupted(signal) => {
@@ -303,6 +310,7 @@ impl<'a> Supervisor<'a> {
         mem::take(&mut self.watcher.has_job)
     }
 
+    /// Kills the job if it is an item. Any other job is adopted, and gets a new watcher if it can.
     fn handle_death_of_watcher(&mut self) {
         if !self.end_watcher() {
             return;
@@ -318,7 +326,7 @@ impl<'a> Supervisor<'a> {
             self.adopted.get_or_insert_with(|| RunningJob::new(command, getpid(), born_since));
         // If the watcher reaped the command and died before it said so, the exit status is gone.
         let can_know_status = job.is_command_our_child() || self.command_ended.is_some();
-        let mut orders = vec![Order::BornSince(born_since), Order::TakeOver(command)];
+        let mut orders = vec![WatcherOrder::BornSince(born_since), WatcherOrder::TakeOver(command)];
         orders.extend(self.deadline_orders());
         if self.stop_cause.is_none()
             && can_know_status
@@ -332,26 +340,26 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn deadline_orders(&self) -> [Order; 3] {
+    fn deadline_orders(&self) -> [WatcherOrder; 3] {
         [
-            Order::Grace(self.timing.grace),
-            Order::KillAt(self.deadlines.kill),
-            Order::TermAt(self.deadlines.term.min(self.time_limit)),
+            WatcherOrder::Grace(self.spec.timing.grace),
+            WatcherOrder::KillAt(self.deadlines.kill),
+            WatcherOrder::TermAt(self.deadlines.term.min(self.time_limit)),
         ]
     }
 
     /// Sends the watcher new deadlines if the lock has been renewed or lost.
     fn follow_lease(&mut self) {
-        let latest = self.timing.deadlines(self.spec.guard);
+        let renewed = self.spec.timing.renewed_deadlines(self.spec.guard, self.deadlines);
         if self.spec.guard.check().is_err() {
-            // Only TERM moves. What is left of the lease keeps others out, so the job gets its
-            // grace.
+            // TERM is now due at once, but KILL keeps its time. What is left of the lease keeps
+            // others out, so the job can still have its grace.
             if !self.deadlines.term.is_zero() {
                 self.deadlines.term = Duration::ZERO;
                 self.watcher.send(self.deadline_orders());
             }
-        } else if latest.kill > self.deadlines.kill + self.timing.tick {
-            self.deadlines = latest;
+        } else if let Some(renewed) = renewed {
+            self.deadlines = renewed;
             self.watcher.send(self.deadline_orders());
         }
     }
@@ -387,7 +395,7 @@ impl<'a> Supervisor<'a> {
                     self.interruption.get_or_insert(signal);
                 }
             }
-            None => self.watcher.send([Order::PassOn(signal)]),
+            None => self.watcher.send([WatcherOrder::PassOn(signal)]),
         }
     }
 }

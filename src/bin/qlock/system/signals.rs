@@ -22,14 +22,15 @@ pub const INTERRUPTING: [Signal; 3] = [SIGTERM, SIGINT, SIGQUIT];
 /// These signals suspend a process, as Ctrl-Z does.
 pub const SUSPENDING: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
-/// We send this signal to ourselves to mark the end of those that are pending. That works because
-/// the system delivers it after all of [`ENDING`].
+/// [`Signals::sent_so_far`] sends this signal to our own process, and reads the channel until it
+/// comes out. The system delivers it after any of [`ENDING`] that are pending, so none of those is
+/// missed.
 const MARKER: Signal = SIGVTALRM;
 
 pub struct Signals {
     pub received: Receiver<Signal>,
-    /// This is cancelled when any of [`ENDING`] arrives.
-    pub ended: CancelToken,
+    /// This is cancelled when any of [`ENDING`] arrives, which ends a wait for a lock.
+    pub cancel_token: CancelToken,
     pub inherited: InheritedSignals,
     has_job: Arc<AtomicBool>,
 }
@@ -43,17 +44,10 @@ pub struct InheritedSignals {
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
-#[expect(unsafe_code, reason = "Rust ignores PIPE before `main`, and does not say what it found")]
-#[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-// SAFETY: the loader calls what is in this section, and the function needs nothing set up.
-static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn look() {
-        PIPE_WAS_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
-    }
-    look
-};
+/// This must be called before `main`, because by then Rust has ignored PIPE in any case.
+pub(super) fn remember_if_pipe_is_ignored() {
+    PIPE_WAS_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
+}
 
 impl InheritedSignals {
     /// Restores the settings in a child. This allocates nothing, so it is safe between fork and
@@ -67,7 +61,8 @@ impl InheritedSignals {
 }
 
 impl Signals {
-    /// Call this before any thread starts, so that all threads inherit the blocked signals.
+    /// Blocks the signals, and starts the thread that receives them. Call this before any other
+    /// thread starts, so that all threads inherit the blocked signals.
     pub fn take_over() -> io::Result<Signals> {
         let mut ignored = SigSet::empty();
         if PIPE_WAS_IGNORED.load(SeqCst) {
@@ -81,20 +76,24 @@ impl Signals {
         // A signal that the caller ignores, as `nohup` does HUP, is not meant for us or for the
         // job.
         let wanted = ENDING.into_iter().chain(SUSPENDING).filter(|signal| !is_ignored(*signal));
-        let watched: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH, MARKER]).collect();
+        let blocked: SigSet = wanted.chain([SIGCHLD, SIGCONT, SIGWINCH, MARKER]).collect();
         let inherited =
-            InheritedSignals { mask: watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
+            InheritedSignals { mask: blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, ignored };
 
         let (sender, received) = unbounded();
-        let signals =
-            Signals { received, ended: CancelToken::new(), inherited, has_job: Arc::default() };
-        let (ended, has_job) = (signals.ended.clone(), Arc::clone(&signals.has_job));
+        let signals = Signals {
+            received,
+            cancel_token: CancelToken::new(),
+            inherited,
+            has_job: Arc::default(),
+        };
+        let (cancel_token, has_job) = (signals.cancel_token.clone(), Arc::clone(&signals.has_job));
         spawn_detached(move || {
-            while let Ok(signal) = watched.wait() {
+            while let Ok(signal) = blocked.wait() {
                 if SUSPENDING.contains(&signal) && !has_job.load(SeqCst) {
                     raise_unblocked(signal);
                 } else if sender.send(signal).is_ok() && ENDING.contains(&signal) {
-                    ended.cancel();
+                    cancel_token.cancel();
                 }
             }
         })?;

@@ -9,7 +9,7 @@ use crate::output::short_duration;
 
 /// Locking works without the right to these commands, at the cost that is given with each. `INFO`
 /// has a finding of its own.
-const OPTIONAL: [(&str, &str); 6] = [
+const OPTIONAL_COMMANDS: [(&str, &str); 6] = [
     ("PUBLISH", "waiters poll instead of being woken"),
     ("SUBSCRIBE", "waiters poll instead of being woken"),
     ("SCAN", "locks cannot be listed"),
@@ -24,6 +24,7 @@ const LARGEST_OFFSET_SECONDS: f64 = 1.0;
 /// A finding names at most this many of a node's damaged fencing counters.
 const MOST_FIELDS: usize = 16;
 
+/// How bad a finding is. The worst comes first, because findings are sorted by this.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Unsafe,
@@ -103,7 +104,8 @@ impl NodeFindings<'_> {
         self.findings.push(Finding { level, node, problem: problem.into(), remedy: remedy.into() });
     }
 
-    /// Checks that the node can vote, and is one server of its own.
+    /// Checks that the node can vote, and that it is one independent server: not a replica, not the
+    /// same server as another node, and not several servers behind a balancer.
     fn check_identity(&mut self) {
         let report = self.report;
         if let Some(error) = &report.error {
@@ -189,11 +191,12 @@ impl NodeFindings<'_> {
 
     fn check_rights(&mut self) {
         for command in &self.report.denied {
-            let (level, cost) = match OPTIONAL.iter().find(|(optional, _)| optional == command) {
-                Some((_, cost)) => (Level::Warning, *cost),
-                None if command == "INFO" => (Level::Unknown, WITHOUT_INFO),
-                None => (Level::Warning, "some calls fail on it"),
-            };
+            let (level, cost) =
+                match OPTIONAL_COMMANDS.iter().find(|(optional, _)| optional == command) {
+                    Some((_, cost)) => (Level::Warning, *cost),
+                    None if command == "INFO" => (Level::Unknown, WITHOUT_INFO),
+                    None => (Level::Warning, "some calls fail on it"),
+                };
             let is_for_channels = matches!(command.as_str(), "PUBLISH" | "SUBSCRIBE");
             let remedy = format!(
                 "Give the user +{}{} with ACL SETUSER, or have its proxy pass the command.",

@@ -20,9 +20,9 @@ pub struct Verdict {
 struct SetUp<'a> {
     reports: &'a [NodeReport],
     diagnosis: &'a Diagnosis,
-    /// There is none under the restart policy `off`, which also turns healing off.
+    /// How long a quarantine lasts. It is `None` under the restart policy `off`, which also turns
+    /// healing off.
     quarantine: Option<Duration>,
-    waits_for_replicas: bool,
 }
 
 impl Verdict {
@@ -36,8 +36,6 @@ impl Verdict {
             reports,
             diagnosis,
             quarantine: (settings.restart_policy != Some(RestartPolicy::Off)).then_some(quarantine),
-            waits_for_replicas: settings.min_replicas.is_some_and(|count| count > 0)
-                || reports.iter().any(|report| report.min_replicas > 0),
         };
         Verdict {
             summary: set_up.summary(),
@@ -143,7 +141,7 @@ impl SetUp<'_> {
                  {time} after a restart, a flush or a failover."
             ),
         }];
-        if cluster::stops_whole(self.reports) {
+        if cluster::requires_full_coverage(self.reports) {
             sentences.push("They also wait while any primary of the cluster is missing.".into());
         }
         let servers = cluster::by_server(self.reports.iter());
@@ -155,7 +153,7 @@ impl SetUp<'_> {
         if let Some(nodes) = self.quarantine.and(self.nodes_where(|report| report.evicts_any_key)) {
             sentences.push(format!("On {nodes}, an eviction can count as a flush."));
         }
-        if self.waits_for_replicas {
+        if self.reports.iter().any(|report| report.min_replicas > 0) {
             sentences
                 .push("A node that has fewer replicas than --min-replicas counts as down.".into());
         }
@@ -199,8 +197,8 @@ impl SetUp<'_> {
         } else {
             ("restart of all servers at once", "each")
         };
-        // A record may be on no more than a majority, so each majority must have a node that keeps
-        // it.
+        // A record may have been written to only a bare majority. So it is sure to survive only if
+        // every majority includes a node that puts each write on disk.
         let (durable, unknown) = (count(Persistence::EveryWrite), count(Persistence::Unknown));
         if durable > size - needed {
             format!("A {restart} loses none, because each is on disk before it is confirmed.")

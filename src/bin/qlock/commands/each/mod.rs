@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{io, iter, panic, thread};
 
-use crossbeam_channel::{Receiver, bounded, select_biased};
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded, select_biased};
 use nix::sys::signal::Signal::*;
 use quorumlock::{Error, Progress, Summary};
 
@@ -27,6 +27,7 @@ use crate::cli::record::with_due_options;
 use crate::client::connect::connect;
 use crate::exit::{Exit, Failure, UNFINISHED};
 use crate::job::checkpoint::server::CheckpointServer;
+use crate::job::orphans;
 use crate::job::pool::JobPool;
 use crate::job::timing::Timing;
 use crate::output::{note, quoted};
@@ -37,7 +38,8 @@ use crate::system::threads::{spawn_detached, thread_refused};
 const READ_AHEAD: usize = 256;
 /// A message shows only this many bytes of a name that was refused as too long.
 const SHOWN_OF_TOO_LONG: usize = 60;
-const REFRESH: Duration = Duration::from_millis(100);
+/// How often the progress is drawn, and how often a wait for input checks that the work goes on.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     let list_name = options.job.as_encoded_bytes();
@@ -47,7 +49,7 @@ pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     }
     let signals = Signals::take_over()?;
     let client = connect(nodes)?;
-    let pool = JobPool::new(timing, &signals);
+    let pool = JobPool::new(&signals);
     let checkpoints = CheckpointServer::start(options.lease)?;
     let early_end = EarlyEnd::new();
 
@@ -87,7 +89,7 @@ pub fn each(nodes: &NodeOptions, options: &EachOptions) -> Exit {
     });
     display.close();
     let summary = summary.map_err(thread_refused)?;
-    let failure = early_end.take_cause().or_else(|| input_error.try_recv().ok());
+    let failure = early_end.into_cause().or_else(|| input_error.try_recv().ok());
     conclude(list_name, summary, failure, &display)
 }
 
@@ -98,7 +100,7 @@ fn read_input(ends_with_nul: bool) -> io::Result<(Receiver<Vec<u8>>, Receiver<Fa
     let (item_sender, items) = bounded(READ_AHEAD);
     let (error_sender, error) = bounded(1);
     spawn_detached(move || {
-        let mut reader = ListReader::new(io::stdin().lock(), ends_with_nul);
+        let mut reader = ListReader::new(ends_with_nul);
         loop {
             match reader.next_item() {
                 Ok(Some(item)) => {
@@ -117,18 +119,20 @@ fn read_input(ends_with_nul: bool) -> io::Result<(Receiver<Vec<u8>>, Receiver<Fa
     Ok((items, error))
 }
 
-/// Waits for the next item. It gives up when the work has ended, as after an outage, because an
-/// input that stays open would otherwise keep `qlock` from exiting.
+/// Waits for the next item. It gives up when the work has ended, as after a signal or an outage,
+/// because an input that stays open would otherwise keep `qlock` from exiting.
 fn next_item(
     input: &Receiver<Vec<u8>>,
     early_end: &EarlyEnd,
     progress: &OnceLock<Progress>,
 ) -> Option<Vec<u8>> {
     loop {
-        select_biased! {
-            recv(early_end.triggered) -> _ => return None,
-            recv(input) -> item => return item.ok(),
-            default(REFRESH) => {}
+        let received = input.recv_timeout(POLL_INTERVAL);
+        if early_end.token.is_cancelled() {
+            return None;
+        }
+        if received != Err(RecvTimeoutError::Timeout) {
+            return received.ok();
         }
         if progress.get().is_some_and(Progress::is_over) {
             return None;
@@ -152,9 +156,9 @@ fn handle_signals_until(over: &Receiver<()>, signals: &Signals, runner: &ItemRun
                 _ => {}
             },
             recv(over) -> _ => return,
-            default(REFRESH) => {}
+            default(POLL_INTERVAL) => {}
         }
-        pool.reap_orphans();
+        orphans::reap();
         display.refresh();
     }
 }

@@ -24,36 +24,38 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
     let lease = read_locks.as_ref().map_or(flock.lease, TwoReadLocks::lease_of_job);
     let timing = Timing::new(lease, &LimitOptions { close: flock.close, ..Default::default() })?;
     let began = Instant::now();
-    let mut runner = JobRunner::prepare(nodes, timing)?;
+    let mut runner = JobRunner::prepare(nodes)?;
 
-    // Inside a job that holds the name, flock(1) shares the lock or is refused, so this is not an
-    // error as it is under `run`. Only a wait that would never end is cut short.
+    // If an outer job holds the lock, `run` refuses at once. flock(1) does not: it shares the lock
+    // or finds it busy. We do the same, except that a wait with no timeout becomes a single try,
+    // because it might never end.
     let is_endless = options.timeout() == Duration::MAX;
     let request = runner.request(&options, &words[0]);
     let held_outside = held_by_outer_job(request.client, &options.names)?.filter(|_| is_endless);
     let timeout = if held_outside.is_some() { Duration::ZERO } else { options.timeout() };
     let taken = match &read_locks {
-        Some(locks) => {
-            locks.take(&runner, &words[0], timeout).map(|(guard, second)| (guard, Some(second)))
-        }
+        Some(locks) => locks
+            .take(&runner, &words[0], timeout)
+            .map(|(guard, path_lock)| (guard, Some(path_lock))),
         None => request.lock_within(timeout).map(|guard| (guard, None)),
     };
-    let (guard, second) = taken.map_err(|failure| match held_outside {
+    let (guard, path_lock) = taken.map_err(|failure| match held_outside {
         Some(name) if failure.code == BUSY => waits_for_itself(name),
         _ => flock.translate_busy(failure),
     })?;
 
     flock.print_if_verbose(began, words.first());
     // `QLOCK_NAME` has only the file's name as the user spelled it.
-    let spec = JobSpec { words, names: &options.names[..1], guard: &guard, checkpoints: None };
-    let mut exit = runner.run(spec).exit(spec, timing);
+    let names = &options.names[..1];
+    let spec = JobSpec { words, names, guard: &guard, timing, checkpoints: None };
+    let mut exit = runner.run(spec).exit(spec);
     if let Err(Failure { code: code @ (CANNOT_RUN | NOT_FOUND), .. }) = &mut exit {
         // This is flock(1)'s status for a command that cannot be run.
         *code = UNAVAILABLE;
     }
     exit = after_release(exit, guard.release());
-    if let Some(second) = second {
-        exit = second.release(exit);
+    if let Some(path_lock) = path_lock {
+        exit = path_lock.release(exit);
     }
     runner.finish(exit)
 }

@@ -13,7 +13,7 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
 };
 
-use super::messages::{Order, Placement, WatcherReport, receive_messages};
+use super::messages::{Placement, WatcherOrder, WatcherReport, receive_messages};
 use crate::job::process_tree::WATCHER_NAME;
 use crate::system::children::has_child;
 use crate::system::procfs::{ProcessIdentity, ProcessInfo};
@@ -21,15 +21,15 @@ use crate::system::signals::InheritedSignals;
 use crate::system::this_process::this_program;
 use crate::system::threads::lock_mutex;
 
-/// If this is dropped while the watcher has a job, the watcher stops the job.
+/// `qlock`'s handle on a watcher. If it is dropped while the watcher has a job, the watcher stops
+/// the job.
 pub struct WatcherHandle {
     /// It is `None` once the watcher has been reaped.
     pub pid: Option<Pid>,
-    /// When the watcher started, in the clock ticks of `/proc`.
-    pub born: u64,
     pub reports: Receiver<WatcherReport>,
     pub has_job: bool,
-    id: Option<ProcessIdentity>,
+    /// It is `None` on a system that has no `/proc`.
+    pub id: Option<ProcessIdentity>,
     socket: UnixStream,
 }
 
@@ -45,7 +45,7 @@ impl WatcherHandle {
     pub fn start(
         inherited: InheritedSignals,
         placement: Placement,
-        orders: &[Order],
+        orders: &[WatcherOrder],
     ) -> io::Result<WatcherHandle> {
         WatcherHandle::spawn(inherited, placement, orders)
             .map_err(|error| io::Error::other(format!("cannot start the job's watcher: {error}")))
@@ -54,7 +54,7 @@ impl WatcherHandle {
     fn spawn(
         inherited: InheritedSignals,
         placement: Placement,
-        orders: &[Order],
+        orders: &[WatcherOrder],
     ) -> io::Result<WatcherHandle> {
         let (mut socket, theirs) = UnixStream::pair()?;
         for order in orders {
@@ -81,21 +81,22 @@ impl WatcherHandle {
         Ok(WatcherHandle {
             pid: Some(pid),
             id,
-            born: id.map_or(0, |id| id.born),
             reports: receive_messages(&socket, WatcherReport::read)?,
             has_job: false,
             socket,
         })
     }
 
-    /// A failed write is ignored. It means that the watcher is dead, which `reports` shows too.
-    pub fn send(&self, orders: impl IntoIterator<Item = Order>) {
+    /// Sends orders to the watcher. A failed write is ignored. It means that the watcher is dead,
+    /// which `reports` shows too.
+    pub fn send(&self, orders: impl IntoIterator<Item = WatcherOrder>) {
         let bytes: Vec<_> = orders.into_iter().flat_map(|order| order.to_bytes()).collect();
         self.resume_if_stopped();
         let _ = (&self.socket).write_all(&bytes);
     }
 
-    /// Continues a watcher that someone has stopped, because it could not keep the deadlines.
+    /// Continues a watcher that someone has stopped, because a stopped watcher cannot keep the
+    /// deadlines.
     pub fn resume_if_stopped(&self) {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
         if let Some(pid) = self.pid
@@ -111,7 +112,7 @@ impl WatcherHandle {
         }
     }
 
-    /// When this returns, the watcher is gone and its children have become ours.
+    /// Kills the watcher. When this returns, it is gone and its children have become ours.
     pub fn kill_and_reap(&mut self) {
         // Another thread may have reaped the watcher, and then its pid may be another process's.
         if let Some(pid) = self.pid.take()
