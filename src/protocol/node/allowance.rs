@@ -12,9 +12,10 @@ use crate::sync::lock;
 
 /// The whole allowance, which covers a thread that a busy machine keeps from its processor.
 const WHOLE: Duration = Duration::from_millis(50);
-/// A thread sleeps a little longer than it asks to. That counts too, so it can be overdrawn.
+/// A thread sleeps a little longer than it asks to. That time counts too, so the allowance can be
+/// overdrawn up to this much.
 const MOST_USED: Duration = Duration::from_millis(60);
-/// It grows back by one part in this many of the time that passes.
+/// The allowance grows back by the time that passes, divided by this.
 const PARTS: u32 = 100;
 
 /// How much of the allowance was used up, and when that was so.

@@ -1,4 +1,4 @@
-//! Releases, and lines for records of runs, that could not be delivered yet.
+//! The releases and jobs' records that a node has missed, kept to be sent later.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,22 +6,25 @@ use crate::moment::Moment;
 use crate::protocol::vote::request::Request;
 use crate::sync::lock;
 
-/// A backlog this long takes nothing that would only spread a `min_hold` or a record. If
-/// failures have made it so, its node is sent no new claim either.
+/// A backlog of this length is long. It then takes no request that would only spread a `min_hold`
+/// or a record. If failures have made it long, its node is sent no new claim either.
 const LONG: usize = 4096;
 
-/// A release, and when the key that it would delete expires anyway.
+/// A request that the node is owed, and when to give up on it. For a release, that is when the key
+/// would expire anyway.
 pub(crate) type Owed = (Arc<Request>, Moment);
 
-/// No release is dropped from it before its lease is over, and yet it is bounded: only a claim that
-/// reached the node is kept here, and none reaches a node that is down or keeps failing its releases.
+/// One node's backlog. No release is dropped from it before its lease is over. It is bounded all
+/// the same, because it keeps only claims that reached the node, and no claim reaches a node that
+/// is down or keeps failing its releases.
 #[derive(Default)]
 pub(crate) struct Backlog(Mutex<Vec<Owed>>);
 
 impl Backlog {
-    /// Keeps a release that has just failed for the first time.
+    /// Keeps a request that has just failed for the first time.
     pub(crate) fn push(&self, node: usize, release: &Arc<Request>, now: Moment) {
-        // Elsewhere it would only end a place in the queue, which soon ends by itself.
+        // On a node that the claim never reached, a release would only end a place in the queue,
+        // which soon ends by itself.
         if release.claim.reached().contains(node) {
             self.put_back((Arc::clone(release), now + release.claim.longest_lease()));
         }
@@ -36,7 +39,7 @@ impl Backlog {
         lock(&self.0).len() >= LONG
     }
 
-    /// How many of its releases are for leases that are not over.
+    /// Counts the releases whose leases are not over.
     pub(crate) fn releases(&self, now: Moment) -> usize {
         lock(&self.0).iter().filter(|(request, until)| request.is_release() && *until > now).count()
     }

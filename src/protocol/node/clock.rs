@@ -14,10 +14,10 @@ const REFRESH: Duration = Duration::from_secs(1);
 const KNOWN_FOR: Duration = Duration::from_secs(10);
 const UNREAD: i64 = i64::MIN;
 
-/// Only the node's lane writes it.
+/// Our estimate of one node's clock. Only the node's lane writes it.
 pub(crate) struct NodeClock {
     drift: Drift,
-    /// The node's time since 1970 less ours, in ns, at the least.
+    /// The node's clock is at least this many ns ahead of our monotonic clock.
     offset: AtomicI64,
     /// When the last reading was asked for.
     read_at: AtomicI64,
@@ -28,7 +28,9 @@ impl NodeClock {
         NodeClock { drift, offset: AtomicI64::new(UNREAD), read_at: AtomicI64::new(UNREAD) }
     }
 
-    /// Takes in a reading. A slow reply says little, so what was known stands if the reading allows it.
+    /// Takes in a reading. The node read its clock at some time between the request and the reply,
+    /// so a slow reply says little. The earlier offset is therefore kept if it fits the new
+    /// reading.
     pub(crate) fn set(&self, reading: Reading) {
         let offset =
             |at: Moment| (Moment::ORIGIN + reading.time).as_nanos().saturating_sub(at.as_nanos());
@@ -50,19 +52,21 @@ impl NodeClock {
         self.age(now) < KNOWN_FOR
     }
 
-    /// What the clock says at `at`, less the drift of `doubted`. It is zero if it was never read.
+    /// Returns what the clock says at `at`, less what it may have drifted in a span of `doubted`.
+    /// The result is zero if the clock was never read.
     fn reckon(&self, at: Moment, doubted: Duration) -> Duration {
         let time = Moment::from_nanos(at.as_nanos().saturating_add(self.offset.load(Relaxed)));
         time.since(Moment::ORIGIN).saturating_sub(self.drift.over(doubted))
     }
 
-    /// A time that the clock will have reached at `at`, however it drifts.
+    /// Returns a time that the clock will have reached at `at`, however it drifts.
     pub(crate) fn at_least(&self, at: Moment) -> Duration {
         self.reckon(at, self.age(at))
     }
 }
 
-/// The time that `majority` of the clocks have reached. A minority that is ahead does not move it.
+/// Returns the time that `majority` of the clocks have reached. A minority that is ahead does not
+/// move it.
 pub(crate) fn median<'a>(
     clocks: impl Iterator<Item = &'a NodeClock>,
     majority: usize,

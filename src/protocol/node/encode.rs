@@ -1,4 +1,5 @@
-//! A request as one node is to get it. What it says depends on when it is sent, and on what that node was sent before.
+//! Encoding a request for one node. The result depends on when the request is sent, and on what
+//! that node was sent before.
 
 use crate::format::call::{Item, Operation, Park};
 use crate::format::remarks::SAME_NOTE;
@@ -19,7 +20,8 @@ pub(super) fn item<'a>(
     let on_its_clock = |moment: Moment| known.clock.at_least(moment).as_millis() as u64;
     let operation = match request.op {
         Op::Acquire { lease, proposal, sums_shares, park } => {
-            // Its reply is published, and no replica confirms that.
+            // The grant of a parked acquire comes as a wake-up. So it needs a subscription, and
+            // there is no way to have replicas confirm it.
             let park = park.filter(|_| is_subscribed && known.min_replicas == 0);
             let park = park.map(|span| Park { span: millis(span), node });
             Operation::Acquire { lease: millis(lease), proposal, sums_shares, park }
@@ -33,8 +35,9 @@ pub(super) fn item<'a>(
         Op::Undo => Operation::Release { keep: 0, tombstone: 0, deadline: 0, is_everywhere: false },
         Op::Release { not_before, spreads, is_everywhere } => {
             let keep = not_before.map(|moment| moment.since(now)).unwrap_or_default();
-            // It outlasts any extend's deadline, and the key that a guard string could resume. It also
-            // shows that a key which is kept is only a mark.
+            // A tombstone of a whole lease outlasts any extend's deadline, and any key that a guard
+            // string could resume. A key that is kept for `min_hold` always gets a tombstone, which
+            // shows that its holder has ended.
             let needs_tombstone = claim.needs_tombstone.get().contains(node)
                 || (is_everywhere && tombstones::may_copy(quorum, claim));
             let tombstone = match needs_tombstone {

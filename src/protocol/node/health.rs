@@ -14,22 +14,31 @@ use crate::sync::lock;
 /// A node that flaps or keeps failing gets one warning in this time, and the rest at debug level.
 const QUIET: Duration = Duration::from_secs(30);
 
-/// A node is up, down with a cause, or not yet heard from.
+/// Whether a node is up, as its lane has last found it.
+///
+/// | state | `is_up` | `fault` | what comes next |
+/// |---|---|---|---|
+/// | Not yet heard from | false | `None` | Up or Down, when the lane first tries to connect |
+/// | Up | true | `None` | Down, when the lane gets no reply or cannot connect again |
+/// | Down | false | the cause | Up, when the lane has a new connection |
 pub(crate) struct Health {
     name: Arc<str>,
     up: AtomicBool,
-    state: Mutex<State>,
+    details: Mutex<Details>,
 }
 
-struct State {
+/// Why a node is down, and what has been logged of it.
+struct Details {
     down: Option<Fault>,
     connections: u64,
-    /// The level at which the present outage was logged, and so its end will be.
-    reported_at: Level,
+    /// The level at which the present outage was logged. Its end is logged as `Info` after a
+    /// warning, and otherwise as `Debug`.
+    outage_level: Level,
+    /// No further warning is logged before this moment.
     quiet_until: Moment,
 }
 
-impl State {
+impl Details {
     fn next_level(&mut self, now: Moment) -> Level {
         if now < self.quiet_until {
             return Level::Debug;
@@ -41,63 +50,64 @@ impl State {
 
 impl Health {
     pub(crate) fn new(name: Arc<str>) -> Health {
-        let state = State {
+        let details = Details {
             down: None,
             connections: 0,
-            reported_at: Level::Debug,
+            outage_level: Level::Debug,
             quiet_until: Moment::ORIGIN,
         };
-        Health { name, up: AtomicBool::new(false), state: Mutex::new(state) }
+        Health { name, up: AtomicBool::new(false), details: Mutex::new(details) }
     }
 
     pub(crate) fn is_up(&self) -> bool {
         self.up.load(SeqCst)
     }
 
-    /// Why the node is down, if it is.
+    /// Returns why the node is down, if it is.
     pub(crate) fn fault(&self) -> Option<Fault> {
-        if self.is_up() { None } else { lock(&self.state).down.clone() }
+        if self.is_up() { None } else { lock(&self.details).down.clone() }
     }
 
-    /// How many connections the node's lane has had.
+    /// Returns how many connections the node's lane has had.
     pub(crate) fn connections(&self) -> u64 {
-        lock(&self.state).connections
+        lock(&self.details).connections
     }
 
     /// Notes that the lane has a new connection.
     pub(crate) fn mark_up(&self, host: &dyn Host) {
-        let mut state = lock(&self.state);
-        state.connections += 1;
-        let (was_down, level) = (state.down.take().is_some(), state.reported_at.max(Level::Info));
+        let mut details = lock(&self.details);
+        details.connections += 1;
+        let (was_down, level) =
+            (details.down.take().is_some(), details.outage_level.max(Level::Info));
         if !self.up.swap(true, SeqCst) {
             host.report(Event::NodeUp(&self.name));
         }
-        drop(state);
+        drop(details);
         if was_down {
             host.report(Event::Log(level, format_args!("node {} is up again", self.name)));
         }
     }
 
     pub(crate) fn mark_down(&self, host: &dyn Host, fault: &Fault) {
-        let (mut state, now) = (lock(&self.state), host.now());
-        let was_down = state.down.replace(fault.clone()).is_some();
+        let (mut details, now) = (lock(&self.details), host.now());
+        let was_down = details.down.replace(fault.clone()).is_some();
         self.up.store(false, SeqCst);
         if !was_down {
             host.report(Event::NodeDown(NodeError::new(self.name.clone(), fault.clone())));
         }
         // An outage that began in a quiet time is warned of if it outlasts that time.
-        if was_down && (state.reported_at == Level::Warn || now < state.quiet_until) {
+        if was_down && (details.outage_level == Level::Warn || now < details.quiet_until) {
             return;
         }
-        state.reported_at = state.next_level(now);
-        let level = state.reported_at;
-        drop(state);
+        details.outage_level = details.next_level(now);
+        let level = details.outage_level;
+        drop(details);
         host.report(Event::Log(level, format_args!("node {} is down: {fault}", self.name)));
     }
 
     /// Logs an error from a node that stays up.
-    pub(crate) fn report(&self, host: &dyn Host, fault: &Fault) {
-        let level = lock(&self.state).next_level(host.now());
+    pub(crate) fn log_error(&self, host: &dyn Host, fault: &Fault) {
+        let level = lock(&self.details).next_level(host.now());
         host.report(Event::Log(
             level,
             format_args!("node {} refused a request: {fault}", self.name),

@@ -6,7 +6,7 @@
 //! | Idle | `work` | Preparing, on a message or at `next_try`. Closing, once the client is closed. |
 //! | Preparing | `preparing.rs` | Streaming, once it has a connection. Down, if it gets none. |
 //! | Streaming | `stream` | Idle, once every batch has its reply. If one gets none, see `failures.rs`: Preparing if the connection was only closed, and otherwise Down. |
-//! | Down | `work` | It is idle, but callers pass it by. Preparing at `next_try`, or when a majority needs it. |
+//! | Down | `work` | It is idle, and callers post nothing to it. Preparing at `next_try`, or when a majority needs it. |
 //! | Closing | `closing.rs` | It delivers the releases that are left, and ends. |
 
 mod closing;
@@ -72,14 +72,16 @@ struct Lane<'a, Io> {
     meeting: Meeting<'a>,
     registration: Registration,
 
-    /// Requests that the server has turned away without running them. They go again once no batch is
-    /// in flight.
+    /// The requests that the server has turned away without running them. They are sent again once
+    /// no batch is in flight.
     turned_away: Vec<(Outgoing, Fault)>,
+    /// Whether the server has lost the script, so that the next call must carry its text.
     lacks_script: bool,
     /// The server's error for which the last connection was closed, until there is a new one.
     closing_error: Option<Fault>,
     /// When to try the node or its backlog again, even if nobody asks.
     next_try: Moment,
+    /// How long the lane will wait before its next try, if the node fails again.
     pause: Duration,
 }
 
@@ -182,7 +184,8 @@ impl<Io: LaneIo> Lane<'_, Io> {
         }
     }
 
-    /// Returns when no batch is in flight. It fails only if the connection is of no more use.
+    /// Sends batches and takes in their replies, until none is in flight. It fails only if the
+    /// connection is of no more use.
     async fn stream(&mut self) -> Result<(), Fault> {
         let began = self.host.now();
         let items = self.outbox.next_batch();
@@ -216,8 +219,9 @@ impl<Io: LaneIo> Lane<'_, Io> {
         // A release counts whatever the node has forgotten, so releases alone need no stamp.
         let tells_stamp = items.is_empty() || !items.iter().all(|item| item.request.is_release());
         let sweeps = self.must_sweep && items.iter().any(|item| item.request.is_acquire());
-        // A lost script is a sign of a restart, and loading it hides that sign from other clients. So
-        // the call that loads it checks whether this is still the same server.
+        // A lost script is a sign of a restart, and loading it hides that sign from other clients.
+        // So the call that loads it checks whether this is still the same server. Where scripts can
+        // survive a restart, every call that reads the stamp checks that.
         let may_be_another = self.lacks_script || (tells_stamp && self.meeting.may_keep_scripts());
         let preamble = Preamble {
             wall: self.host.wall(),

@@ -12,12 +12,14 @@ use crate::protocol::quorum::Quorum;
 use crate::protocol::time::until;
 use crate::sync::lock;
 
+/// The listener pauses for this long after a subscription has failed.
 const AFTER_FAILURE: Duration = Duration::from_millis(250);
+/// It pauses for this long if the fault will last until someone changes a setting.
 const AFTER_DENIAL: Duration = Duration::from_secs(30);
 
 /// A connection for one node's wake-ups.
 pub(crate) trait Subscriber {
-    /// Connects and subscribes. It gives the server's `run_id`, if that tells it.
+    /// Connects and subscribes. Returns the server's `run_id`, if the server tells it.
     async fn subscribe(&mut self, channel: &[u8]) -> Result<Option<String>, Fault>;
 
     /// Calls `hear` with each message, and now and then with an empty one, until it returns false.
@@ -71,10 +73,12 @@ async fn subscribe(
     let connections = health.connections();
     let run_id =
         subscriber.subscribe(&quorum.nodes[node].keys.channel(subscriptions.client)).await?;
-    // A subscription is of use only on the server that the lane talks to, and does not outlive a restart.
+    // A subscription is of use only on the server that the lane talks to, so it ends when the lane
+    // finds that server or its data replaced.
     let era = || lock(&quorum.trust).era_of(node, run_id.as_deref());
     let first = era();
-    // A replica has its primary's stamp, so without a `run_id` any new connection may be to another server.
+    // A replica has its primary's stamp, so without a `run_id` any new connection may be to another
+    // server.
     let may_have_moved = || run_id.is_none() && health.connections() != connections;
     let is_current = || first.is_some() && era() == first && !may_have_moved();
     if is_current() {

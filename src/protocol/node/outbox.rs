@@ -16,13 +16,15 @@ use crate::protocol::host::Event;
 use crate::protocol::quorum::{Node, Quorum};
 use crate::protocol::vote::request::{Op, Request};
 
+/// A request on its way to one node, with what has happened to it there so far.
 pub(super) struct Outgoing {
     pub(super) request: Arc<Request>,
-    /// It was sent before, on a connection that then closed.
+    /// Whether it was sent before, on a connection that then closed.
     is_repeat: bool,
-    /// A batch with it was refused for a forbidden key, which may be another item's.
+    /// Whether it needs a batch of its own. The server has rejected its last batch for a forbidden
+    /// key, which may be another request's.
     goes_alone: bool,
-    /// For a release from the backlog: when to give up on it.
+    /// When to give up on it, if it has come from the backlog.
     until: Option<Moment>,
 }
 
@@ -36,6 +38,7 @@ impl Outgoing {
     }
 }
 
+/// The requests that wait to be sent to one node.
 pub(super) struct Outbox<'a> {
     quorum: &'a Quorum,
     node: &'a Node,
@@ -60,7 +63,8 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Old releases go first, so that they are not in the way of a new acquire.
+    /// Moves the backlog to the front of the outbox, so that old keys are released before they are
+    /// in the way of a new acquire.
     pub(super) fn take_backlog(&mut self) {
         self.is_too_far_behind = false;
         for (request, until) in self.node.backlog.take().into_iter().rev() {
@@ -70,6 +74,8 @@ impl<'a> Outbox<'a> {
         }
     }
 
+    /// Takes as many requests as fit in one batch, and leaves out those that must not or need not
+    /// be sent.
     pub(super) fn next_batch(&mut self) -> Vec<Outgoing> {
         let (index, mut budget) = (self.index, Budget::default());
         let mut batch = Vec::with_capacity(self.queue.len().min(LARGEST_BATCH));
@@ -95,7 +101,8 @@ impl<'a> Outbox<'a> {
                     let message = "it has failed too many releases, so it gets no new lock for now";
                     self.fail(&item, &Fault::new(NodeErrorKind::Overloaded, message));
                 }
-                // A lock that came and went while this node was busy is never sent, so a slow node keeps up.
+                // A lock that was taken and released while this node was busy is never sent, so
+                // that a slow node keeps up.
                 Op::Acquire { lease, .. } | Op::Extend { lease, .. }
                     if !claim.reach(index, lease) =>
                 {
@@ -111,13 +118,14 @@ impl<'a> Outbox<'a> {
         batch
     }
 
-    /// Notes that the node has said what became of these requests, so that none of them can run later.
+    /// Notes that the node has answered these requests, so that none of them can run later.
     pub(super) fn note_answered(&self, batch: &[Outgoing]) {
         for item in batch.iter().filter(|item| item.request.is_acquire()) {
             item.request.claim.unanswered.remove(self.index);
         }
     }
 
+    /// Gives each answer to the round that waits for it.
     pub(super) fn deliver(
         &mut self,
         batch: Vec<Outgoing>,
@@ -143,16 +151,17 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Fails requests that the node refused. It stays up.
+    /// Fails requests to which the node has replied with an error. The node stays up.
     pub(super) fn reject(&mut self, batch: &[Outgoing], fault: &Fault) {
-        self.node.health.report(&*self.quorum.host, fault);
+        self.node.health.log_error(&*self.quorum.host, fault);
         for item in batch {
             self.fail(item, fault);
         }
     }
 
-    /// Notes that these requests got no answer, and may have run or may still run. Returns the undos
-    /// to write behind them: only the same connection orders an undo behind its acquire.
+    /// Notes that these requests got no answer, and may have run or may still run. Returns the
+    /// undos to write on the same connection, because only there is an undo sure to run after its
+    /// acquire.
     pub(super) fn note_unanswered(&self, batch: &[Outgoing]) -> Vec<Outgoing> {
         let mut undos = Vec::new();
         for Outgoing { request, .. } in batch {
@@ -169,11 +178,13 @@ impl<'a> Outbox<'a> {
                         op: Op::WITHDRAW,
                         round: None,
                     });
-                    // The server may drop the tail of a closed connection.
+                    // The server may drop the last requests on a closed connection, so the undo
+                    // goes to the backlog too.
                     self.node.backlog.push(self.index, &undo, self.quorum.host.now());
                     undos.push(Outgoing::new(undo));
                 }
-                // Never undone: the guard still counts on this node's earlier grant.
+                // An extend is never undone, because the guard still counts on this node's earlier
+                // grant.
                 Op::Extend { .. } => request.claim.needs_tombstone.insert(self.index),
                 _ => {}
             }
@@ -181,8 +192,8 @@ impl<'a> Outbox<'a> {
         undos
     }
 
-    /// Whether to send unanswered requests on a new connection. A closed connection is no sign of a
-    /// sick server, unless its successor closes too.
+    /// Whether to send unanswered requests again on a new connection. One closed connection is no
+    /// sign that the server is failing, but a second in a row is.
     pub(super) fn may_repeat(batch: &[Outgoing], fault: &Fault) -> bool {
         fault.kind == NodeErrorKind::Disconnected && !batch.iter().any(|item| item.is_repeat)
     }
@@ -204,7 +215,8 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// What is owed is kept for later, unless the fault will last.
+    /// Fails one request. If the node is owed it, it goes to the backlog, unless the fault will
+    /// last.
     pub(super) fn fail(&mut self, item: &Outgoing, fault: &Fault) {
         if item.request.is_owed() && !fault.is_lasting() {
             match item.until {

@@ -23,7 +23,8 @@ pub(crate) fn judge(role: &Role, keys: &Keys) -> Result<(), Fault> {
                 "is not part of a Redis Cluster: give each independent server as a redis:// URL of its own",
             );
         }
-        // Its refusal of the script says more, or points to the member of its cluster that has our keys.
+        // The server has refused the script. That error says more than we could, or points to the
+        // member of its cluster that has our keys.
         _ if !role.has_run_the_script => return Ok(()),
         _ => {}
     }
@@ -41,7 +42,8 @@ pub(crate) fn judge(role: &Role, keys: &Keys) -> Result<(), Fault> {
 
 /// Fails if the cluster is too small for our count of `votes`, or is in use with another.
 fn judge_votes(role: &Role, votes: usize) -> Result<(), Fault> {
-    // Clients with other tags would not see our records, so this holds even while they have no lock.
+    // Clients with another count of votes use other hash tags, and would not see our jobs' records.
+    // So they conflict with us even while they hold no lock.
     if let Some(other) = role.list_sizes.iter().find(|size| **size != votes) {
         let message = format!(
             "the cluster is in use with ?votes={other} under this key prefix, and this client has \

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use crate::moment::Moment;
 
-/// Nearer than this, a node is limited by its processor, and fewer and larger batches are faster.
+/// A node that answers within this time is near. It is limited by its processor and not by the
+/// network, so fewer and larger batches are faster.
 const DISTANT: Duration = Duration::from_millis(1);
-/// A few slow replies may only show a busy moment.
+/// Batches overlap only after this many replies, because a few slow ones may only show a busy
+/// moment.
 const ENOUGH_REPLIES: u8 = 16;
-/// How many batches go in one round trip.
+/// A distant node is sent this many batches in the time of one round trip.
 const DEPTH: u32 = 2;
 
 /// The least time in which a connection has answered.
@@ -29,11 +31,12 @@ impl RoundTrip {
         self.replies > 0 && self.least <= DISTANT
     }
 
-    /// When another batch may go, given when the first and the last of those on their way went.
+    /// Returns the span in which another batch may be sent, given when the oldest and the newest
+    /// batch in flight were sent. It returns `None` if the lane should wait for a reply instead.
     pub(super) fn window(self, oldest: Moment, newest: Moment) -> Option<Range<Moment>> {
-        // Turning to the reply a little early shows when the node has come nearer.
+        // The window ends a little before the oldest reply is expected. Otherwise the lane could
+        // never measure a round trip that has become shorter.
         let window = newest + self.least / DEPTH..oldest + self.least * 7 / 8;
-        (self.replies >= ENOUGH_REPLIES && self.least > DISTANT && !window.is_empty())
-            .then_some(window)
+        (self.replies >= ENOUGH_REPLIES && !self.is_near() && !window.is_empty()).then_some(window)
     }
 }

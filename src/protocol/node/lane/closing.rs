@@ -15,8 +15,8 @@ impl<Io: LaneIo> Lane<'_, Io> {
         self.outbox.report_undelivered();
     }
 
-    /// Empties the queue even if the outbox is full, and fails every request that is not owed.
-    /// Returns whether any is left.
+    /// Takes in every message even if the outbox is full, and fails every request that is not owed.
+    /// Returns whether any request is left.
     fn collect_what_is_owed(&mut self) -> bool {
         while let Some(message) = self.io.take() {
             self.accept(message);

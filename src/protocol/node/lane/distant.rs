@@ -14,8 +14,9 @@ use crate::protocol::time::until;
 const LONGEST_STREAM: Duration = Duration::from_millis(250);
 
 impl<Io: LaneIo> Lane<'_, Io> {
-    /// Gathers a batch to send behind those in flight, in a stream that `began` then. It returns
-    /// `None` if the lane should read a reply instead, as it always should for a node that is near.
+    /// Gathers a batch to send behind those in flight. `began` is when the stream's first batch was
+    /// sent. It returns `None` if the lane should read a reply instead, as it always should for a
+    /// node that is near.
     pub(super) async fn overlapping_batch(&mut self, began: Moment) -> Option<Vec<Outgoing>> {
         let (oldest, newest) = (self.in_flight.front()?, self.in_flight.back()?);
         let window = self.round_trip.window(oldest.sent, newest.sent)?;

@@ -34,11 +34,12 @@ impl<Io: LaneIo> Lane<'_, Io> {
 
     pub(super) fn after_failed_connect(&mut self, fault: Fault, grace: Duration) {
         self.io.hang_up();
-        // A try that closing has cut short says nothing of the node.
+        // The client has closed and cut this try short, so its failure says nothing about the node.
         if grace.is_zero() && self.quorum.is_closed() {
             return;
         }
-        // A primary that was demoted and has no successor yet is down for the error that it gave.
+        // If a primary was demoted and has no successor yet, the error that it gave then says more
+        // than that it is a replica now.
         let cause = match &self.closing_error {
             Some(error) if fault.kind == NodeErrorKind::Replica => error.clone(),
             _ => fault,
@@ -110,8 +111,8 @@ impl<Io: LaneIo> Lane<'_, Io> {
         }
     }
 
-    /// Fails each request that was turned away, if a later one of its claim is among those that have
-    /// `run`. Sending it again would run that claim's requests out of order.
+    /// Fails each request that was turned away, if a later request of its claim is among those that
+    /// have `run`. Sending it again would run that claim's requests out of order.
     pub(super) fn fail_overtaken(&mut self, run: &[Outgoing]) {
         let is_overtaken = |(early, _): &mut (Outgoing, Fault)| {
             run.iter().any(|late| Arc::ptr_eq(&late.request.claim, &early.request.claim))

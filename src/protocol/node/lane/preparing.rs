@@ -14,23 +14,22 @@ use crate::protocol::vote::request::Op;
 use crate::sync::lock;
 
 impl<Io: LaneIo> Lane<'_, Io> {
-    /// Makes sure of a connection, on which the node's papers are in order.
+    /// Connects if need be, and puts the node's papers in order.
     pub(super) async fn prepare(&mut self, grace: Duration) -> Result<(), Fault> {
         loop {
             let greeting = self.io.connect(grace).await?;
             let is_new = greeting.is_some();
             if let Some(greeting) = greeting {
-                if self
-                    .closing_error
-                    .take()
-                    .is_some_and(|fault| fault.kind == NodeErrorKind::Server)
+                if let Some(fault) = self.closing_error.take()
+                    && fault.kind == NodeErrorKind::Server
                 {
                     self.meeting.note_demotion();
                 }
                 self.meeting.greet(greeting);
             }
             match self.meet(is_new).await {
-                // An old connection may have been closed long ago, which says nothing of the node.
+                // The server may have closed an old connection long ago. That says nothing about
+                // the node, so the lane tries a new one.
                 Err(fault) if !is_new && fault.kind != NodeErrorKind::Timeout => {
                     self.closing_error = Some(fault).filter(Fault::ends_connection);
                     self.io.hang_up();
@@ -69,6 +68,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
         Ok(())
     }
 
+    /// Tells the rounds of `init` whether the node's papers now say that it is new.
     fn answer_inits(&mut self) {
         let Some(papers) = self.meeting.papers() else { return };
         for round in self.inits.drain(..) {

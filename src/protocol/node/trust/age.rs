@@ -15,15 +15,17 @@ use crate::format::papers::Origin;
 use crate::moment::Moment;
 use crate::protocol::settings::RestartPolicy;
 
-/// Clocks that are wrong by less than this, even all of them at once, never make two lists of nodes
-/// seem to differ.
+/// Lists of nodes are compared with this margin, so that clocks which are wrong by less never make
+/// two lists seem to conflict, even if all of them are wrong at once.
 pub(super) const CLOCK_ERROR: Duration = Duration::from_secs(5);
 /// An origin that is further in the future than this shows that the node's clock was set back.
 const SET_BACK: Duration = Duration::from_secs(1);
-/// A client with a shorter setting must not take the second clock away from those with the default.
+/// An origin is never settled sooner than this. Otherwise a client with a short quarantine would
+/// leave those with the default to rely on the node's clock alone.
 const LEAST_SETTLING: Duration = Duration::from_secs(30);
 
-/// When a client first met the node's data, at the latest. `wall` is our wall clock at `greeting.heard`.
+/// Returns the latest moment at which a client can have first met the node's data. `wall` is our
+/// wall clock at `greeting.heard`.
 pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
     match origin.settled {
         Some(since) => greeting.heard - greeting.papers.time.saturating_sub(since),
@@ -31,8 +33,9 @@ pub(crate) fn met(greeting: &Greeting, origin: &Origin, wall: Duration) -> Momen
     }
 }
 
-/// The same for comparing lists of nodes, which heeds both clocks even after the quarantine. But if
-/// the origin lies in our future, then our wall clock cannot be compared with its writer's.
+/// This is like `met`, but is for comparing lists of nodes, and heeds both clocks even after the
+/// quarantine. If the origin lies in our future, our wall clock cannot be compared with that of the
+/// origin's writer, so only the node's clock is used.
 pub(super) fn met_for_lists(greeting: &Greeting, origin: &Origin, wall: Duration) -> Moment {
     let is_comparable = origin.wall <= wall + CLOCK_ERROR;
     met_by_both_clocks(greeting, origin, if is_comparable { wall } else { Duration::MAX })
@@ -43,8 +46,9 @@ fn met_by_both_clocks(greeting: &Greeting, origin: &Origin, wall: Duration) -> M
     greeting.heard - by_node.min(wall.saturating_sub(origin.wall))
 }
 
-/// For how long the node had certainly forgotten nothing when it was first met, and what came before
-/// that. `info` must have been read after the stamp, or a flush in between would not show.
+/// Returns the node's head start, and how it may have lost data before that. The head start is how
+/// long it had certainly forgotten nothing when it was first met. `info` must have been read after
+/// the stamp, or a flush in between would not show.
 pub(crate) fn head_start(
     policy: RestartPolicy,
     greeting: &Greeting,
@@ -69,10 +73,12 @@ pub(crate) fn head_start(
     }
 }
 
-/// The time from which the node's clock is to count alone from now on, if the origin should say so.
+/// Returns a new value for `Origin::settled`, if it needs one. That is the time on the node's clock
+/// from which the quarantine is counted, with no more regard to any client's clock. `setting` is
+/// the length of the quarantine.
 ///
-/// Once that clock says that the quarantine is over, the first client to see it writes down what its
-/// own clock says. So a client whose clock is wrong costs one more quarantine at most.
+/// When the node's clock says that the quarantine is over, the first client to see that writes down
+/// what its own clock says. So a client whose clock is wrong costs one more quarantine at most.
 pub(super) fn correction(
     origin: &Origin,
     node_time: Duration,

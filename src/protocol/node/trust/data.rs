@@ -9,10 +9,10 @@ use crate::moment::Moment;
 /// What is known of a node's data when it votes.
 #[derive(Clone, Debug)]
 pub(crate) struct DataState {
-    /// When it last may have lost locks, at the latest, and how.
+    /// The latest moment at which it may have lost locks, and how it lost them.
     pub(crate) forgot: Option<(Moment, DataLoss)>,
     pub(crate) fill: Fill,
-    /// The policy by which it may evict any key, a record of runs and its witness too.
+    /// Its `maxmemory-policy`, if that may evict any key, even a job's record and its witness.
     pub(crate) evicts_anything_by: Option<Arc<str>>,
 }
 
@@ -26,7 +26,13 @@ pub(crate) enum DataLoss {
     Unknown,
 }
 
-/// How much a node has been given of what the other nodes have.
+/// How far healing has come with a node. A node that loses its data starts again as `Lacking`.
+///
+/// | state | its vote on new locks counts | what comes next |
+/// |---|---|---|
+/// | `Lacking` | Not at all | `Partial` or `Filled`, once it has the copies from every node that answers |
+/// | `Partial` | After the quarantine or the lease, whichever is longer | `Lacking`, when a node that did not answer is back. `Filled`, once it has enough copies. |
+/// | `Filled` | After the quarantine | Nothing |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fill {
     Lacking,
@@ -38,20 +44,24 @@ pub(crate) enum Fill {
 /// The moments after which a node must have forgotten nothing, for its vote to count in a round.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct QuarantineRule {
+    /// When the round starts.
     start: Moment,
+    /// The moment for a node that is filled.
     filled: Moment,
-    /// Such a node may lack a lock whose lease is longer than the setting. `None` if that does not matter.
+    /// The moment for a node that is not, and so may lack a long lock. It is `None` if the round
+    /// does not mind whether nodes are filled.
     unfilled: Option<Moment>,
 }
 
 impl DataState {
-    /// That of a node which is trusted whatever happens to it.
-    pub(crate) const WHOLE: DataState =
+    /// The state of a node that has lost nothing.
+    pub(crate) const INTACT: DataState =
         DataState { forgot: None, fill: Fill::Filled, evicts_anything_by: None };
 }
 
 impl QuarantineRule {
-    /// For a round that starts at `start` and is about `lease`.
+    /// Makes the rule for a round that starts at `start` and asks for `lease`. `setting` is the
+    /// length of the quarantine.
     pub(crate) fn new(start: Moment, setting: Duration, lease: Duration) -> QuarantineRule {
         QuarantineRule {
             start,
@@ -60,12 +70,14 @@ impl QuarantineRule {
         }
     }
 
-    /// For a round that only minds whether a node has forgotten anything after `moment`.
+    /// Makes the rule for a round that only minds whether a node has forgotten anything after
+    /// `moment`.
     pub(crate) fn since(moment: Moment) -> QuarantineRule {
         QuarantineRule { start: moment, filled: moment, unfilled: None }
     }
 
-    /// How much of the node's quarantine is left, if its vote does not count.
+    /// Returns how much of the node's quarantine is left, or `None` if its vote counts. Zero means
+    /// that it waits only for healing.
     pub(crate) fn time_left(self, data: &DataState) -> Option<Duration> {
         let (forgot, _) = data.forgot?;
         let (limit, lacks_copies) = match (data.fill, self.unfilled) {
@@ -75,7 +87,7 @@ impl QuarantineRule {
         (forgot > limit || lacks_copies).then(|| forgot.since(limit))
     }
 
-    /// Why the node's vote does not count, if it does not.
+    /// Returns why the node's vote does not count, if it does not.
     pub(crate) fn fault(self, data: &DataState) -> Option<Fault> {
         let (left, (forgot, data_loss)) = (self.time_left(data)?, data.forgot?);
         let what = match data_loss {
@@ -96,7 +108,7 @@ impl QuarantineRule {
     }
 }
 
-/// Rounded up.
+/// Rounds `span` up to whole seconds, and to one at least.
 pub(crate) fn whole_seconds(span: Duration) -> u128 {
     span.as_millis().div_ceil(1000).max(1)
 }
@@ -112,7 +124,7 @@ mod tests {
         let start = Moment::ORIGIN + 1000 * SECOND;
         let forgot = Some((start - ago * SECOND, DataLoss::Started));
         let rule = QuarantineRule::new(start, 30 * SECOND, 100 * SECOND);
-        rule.time_left(&DataState { forgot, fill, ..DataState::WHOLE }).map(|left| left.as_secs())
+        rule.time_left(&DataState { forgot, fill, ..DataState::INTACT }).map(|left| left.as_secs())
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! What one client knows of all its nodes' data. The lanes write it, and callers ask whose vote counts.
+//! What one client knows of all its nodes' data. The lanes write it, and callers ask it whose vote
+//! counts.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -11,22 +12,24 @@ use crate::moment::Moment;
 use crate::protocol::settings::{RestartPolicy, Settings};
 use crate::protocol::vote::set::NodeSet;
 
-/// One node.
+/// What the client knows of one node.
 #[derive(Debug)]
 pub(crate) struct KnownNode {
     /// What its lane last read.
     pub(crate) greeting: Greeting,
-    /// When a client first met this data, and when the node may have lost what it had before.
+    /// When a client first met this data.
     pub(crate) met: Moment,
+    /// When and how the node may have lost the data that it had before, unless it was declared new.
     pub(crate) forgot: Option<(Moment, DataLoss)>,
     /// For how long it had certainly forgotten nothing when it was first met.
     pub(crate) head_start: Duration,
-    /// When a request was sent whose reply showed the same stamp.
+    /// When the latest request was sent whose reply showed the same stamp.
     pub(crate) confirmed: Moment,
     /// How long that reply took.
     pub(crate) round_trip: Duration,
+    /// Until when rounds wait for the node, if it has been quiet. See `await_quiet`.
     awaited_until: Option<Moment>,
-    /// The list under which the lane has told the node that we lock.
+    /// The list of nodes that the lane has told the node we use.
     pub(crate) listed_as: Option<ListId>,
     /// The nodes that did not answer when this client copied to it what the others have.
     pub(crate) missed: Option<NodeSet>,
@@ -35,10 +38,13 @@ pub(crate) struct KnownNode {
     /// Whether a vote has carried another stamp, and the lane is yet to read the papers again.
     pub(crate) must_reread: bool,
     is_filled: bool,
+    /// Whether another of our nodes is the same server, and votes in its stead.
     is_duplicate: bool,
+    /// What its votes say of its data. `Trust::change` works it out from the other fields.
     data: DataState,
 }
 
+/// What the client knows of all its nodes, and who waits for that to change.
 #[derive(Debug)]
 pub(crate) struct Trust {
     policy: RestartPolicy,
@@ -52,16 +58,12 @@ pub(crate) struct Trust {
     is_confirmation_awaited: bool,
 }
 
-/// What a lane makes of a node's papers.
-pub(crate) struct Findings {
-    pub(crate) greeting: Greeting,
+/// How old a node's data is, as its papers show. The fields mean the same as in [`KnownNode`].
+pub(crate) struct DataAge {
     pub(crate) met: Moment,
     pub(crate) forgot: Option<(Moment, DataLoss)>,
     pub(crate) head_start: Duration,
 }
-
-/// Whether a node's data has been replaced, or the other node whose server it is.
-pub(crate) type Admitted = Result<bool, usize>;
 
 impl Trust {
     pub(crate) fn new(settings: &Settings, size: usize) -> Trust {
@@ -85,7 +87,7 @@ impl Trust {
         self.entry(node)?.greeting.papers.stamp.id()
     }
 
-    /// The id of our list of nodes, as far as we know its members.
+    /// Returns the id of our list of nodes, as far as we know its members.
     pub(crate) fn list(&self) -> ListId {
         self.list
     }
@@ -94,19 +96,19 @@ impl Trust {
         self.last_loss
     }
 
-    /// `None` if the node has never answered.
+    /// Returns what is known of the node's data, or `None` if it has never answered.
     pub(crate) fn data(&self, node: usize) -> Option<&DataState> {
         Some(&self.entry(node)?.data)
     }
 
-    /// Has the next change of any node's data wake `waker`.
+    /// Wakes `waker` at the next change of any node's data.
     pub(crate) fn watch(&mut self, waker: &Waker) {
         if !self.wakers.iter().any(|other| other.will_wake(waker)) {
             self.wakers.push(waker.clone());
         }
     }
 
-    /// As `watch`, and the next reply that confirms a stamp wakes it too.
+    /// This is like `watch`, but the next reply that confirms a stamp wakes `waker` too.
     pub(crate) fn watch_confirmations(&mut self, waker: &Waker) {
         self.is_confirmation_awaited = true;
         self.watch(waker);
@@ -117,10 +119,16 @@ impl Trust {
         self.wakers.drain(..).for_each(Waker::wake);
     }
 
-    /// Records what a lane has found out.
-    pub(crate) fn admit(&mut self, node: usize, findings: Findings) -> Admitted {
-        let (Findings { greeting, mut met, mut forgot, mut head_start }, earlier) =
-            (findings, self.entries[node].take());
+    /// Records what a lane has found out, and returns whether the node's server or data has been
+    /// replaced. If the same server already votes as another node, the error is that node's index.
+    pub(crate) fn admit(
+        &mut self,
+        node: usize,
+        greeting: Greeting,
+        age: DataAge,
+    ) -> Result<bool, usize> {
+        let DataAge { mut met, mut forgot, mut head_start } = age;
+        let earlier = self.entries[node].take();
         let twin = self.entries.iter().position(|entry| {
             entry.as_ref().is_some_and(|entry| {
                 !entry.is_duplicate && entry.greeting.is_same_server_as(&greeting)
@@ -134,18 +142,20 @@ impl Trust {
         let same = earlier.as_ref().filter(is_same);
         let replaced = earlier.as_ref().filter(|_| same.is_none());
         if let Some(old) = same.filter(|_| id.is_some()) {
-            // We have counted the time since on our own clock, which nobody steps.
+            // The data is the same. We keep our earlier dates for it, because they are on our
+            // monotonic clock, which nobody steps.
             (met, head_start) = (old.met, old.head_start);
             forgot = forgot.and(old.forgot);
         } else if let Some(old) = replaced {
-            // We saw the old data after the time that the papers give, so they are of older data
-            // that was put back, or the server does not show what happened.
+            // The papers may date the loss before we last saw the old data. Then older data was put
+            // back, or the server does not show what happened, so the loss is dated now.
             if forgot.is_some_and(|(at, _)| at < old.confirmed) {
                 (forgot, met, head_start) = (Some((now, DataLoss::Emptied)), now, Duration::ZERO);
             }
             self.last_loss = Some(now);
         }
-        // Whoever puts a list out alters the stamp's text.
+        // A client that puts a list out alters the stamp's text, so our list is known to be there
+        // only while that text is the same.
         let is_unaltered = |old: &&KnownNode| old.greeting.papers.stamp == greeting.papers.stamp;
         let is_filled = !matches!(greeting.papers.state(), State::Filling(_))
             || same.is_some_and(|old| old.is_filled);
@@ -166,7 +176,7 @@ impl Trust {
             must_reread: false,
             is_filled,
             is_duplicate: twin.is_some(),
-            data: DataState::WHOLE,
+            data: DataState::INTACT,
             greeting,
         });
         self.list = ListId::of((0..self.entries.len()).map(|node| self.stamp_id(node)));
@@ -204,7 +214,8 @@ impl Trust {
         }
     }
 
-    /// Notes a reply that carried another stamp. With another id in it, the node has lost its data.
+    /// Notes a reply that carried another stamp than the one we know. The node `has_lost_data` if
+    /// even the id in it is another.
     pub(crate) fn note_other_stamp(&mut self, node: usize, has_lost_data: bool, now: Moment) {
         self.change(node, |entry| {
             (entry.must_reread, entry.listed_as) = (true, None);
@@ -215,8 +226,9 @@ impl Trust {
         });
     }
 
-    /// Until when rounds wait for a node that has been quiet. The first round to ask sets that `end`,
-    /// and it stands until the node is heard from, so a frozen node delays locks only once.
+    /// Returns until when rounds wait for a node that has been quiet. The first round to ask sets
+    /// that to `end`. It stands until the node is heard from, so a frozen node delays locks only
+    /// once.
     pub(crate) fn await_quiet(&mut self, node: usize, end: Moment) -> Moment {
         self.entries[node].as_mut().map_or(end, |entry| *entry.awaited_until.get_or_insert(end))
     }
@@ -227,7 +239,9 @@ impl Trust {
         }
     }
 
-    /// Notes that the data whose stamp has `id` has been given what all nodes but `missed` have.
+    /// Notes that healing has copied to `node` from all nodes but `missed`, and whether that
+    /// `is_enough` to fill it. It does nothing if the node's stamp no longer has `id`, because the
+    /// copies may then be lost.
     pub(crate) fn note_copies(&mut self, node: usize, id: &str, missed: NodeSet, is_enough: bool) {
         if self.stamp_id(node) == Some(id) {
             self.change(node, |entry| {
@@ -239,7 +253,8 @@ impl Trust {
         }
     }
 
-    /// Notes that a node answers again, so that those which missed its copies must have them first.
+    /// Notes that `source` answers again. Any node that still lacks its copies must now be given
+    /// them before its vote counts.
     pub(crate) fn note_return(&mut self, source: usize) {
         for node in 0..self.entries.len() {
             self.change(node, |entry| {
@@ -248,7 +263,8 @@ impl Trust {
         }
     }
 
-    /// When the node was last replaced, if `run_id` is of the server that now answers for it.
+    /// Returns a value that changes whenever the node's server or data is replaced, or `None` if
+    /// `run_id` is not that of the node's present server.
     pub(crate) fn era_of(&self, node: usize, run_id: Option<&str>) -> Option<Moment> {
         let entry = self.entry(node).filter(|entry| entry.greeting.run_id() == run_id)?;
         Some(entry.replaced.unwrap_or(Moment::ORIGIN))

@@ -1,9 +1,13 @@
-//! Telling a node under which list of nodes we lock, and refusing a list that need not overlap with one in use.
+//! Telling a node which list of nodes we use, and noticing lists that conflict with it.
 //!
 //! Say one host lists the servers (a), and another (a, b, c). The first holds a lock on a, and the
 //! second could win it on b and c. So a keeps the list (a), and the second host is refused when it
-//! tells a its own. If (a) has no live lock, the second host puts that list out instead, and says so
-//! in a's stamp, so that the first host finds out with its next vote.
+//! tells a its own. If (a) has no live lock, the second host *puts that list out* instead: it
+//! replaces the list with its own, and says so in a's stamp, so that the first host finds out with
+//! its next vote.
+//!
+//! A *rival* is a list that is proven to conflict with ours. The proof comes from *strangers*,
+//! which are members of our list that are certainly not in the other.
 
 use std::time::Duration;
 
@@ -22,20 +26,24 @@ use crate::protocol::time::until;
 use crate::protocol::vote::set::NodeSet;
 use crate::sync::lock;
 
-/// A client relies on a node's word that its list is still there for this long. After that it gives the
-/// node a moment to answer before it takes a lock without it. So nobody locks for as long after a list is put out.
+/// For this long after a node's reply, a client trusts that its list is still there. After that it
+/// gives the node a moment to answer before it takes a lock without it. So after a list is put out,
+/// nobody takes a lock for this long.
 pub(crate) const RELIED_ON: Duration = Duration::from_secs(1);
-/// A client tells a node its list again after this long, so nobody relies on one that is much older.
+/// A client tells a node its list again after this long, so a list that is much older is in
+/// nobody's use.
 const RENEWED_AFTER: Duration = Duration::from_secs(600);
-/// With more lists than this, a node is rid of those that nobody relies on.
+/// Once a node has this many lists besides ours, we drop those that nobody relies on.
 const FEW_LISTS: usize = 8;
 
-/// One lane's listing with its node.
+/// What one lane has told its node about our list of nodes.
 pub(crate) struct Registration {
     /// The list that the node was last told, under which it files our locks.
     pub(crate) id: ListId,
+    /// When the node must be told again.
     due: Moment,
-    /// When the node last put a list out by its clock, and when those who relied on that list know it.
+    /// When a list was last put out, on the node's clock, and when the pause after that ends, on
+    /// ours.
     pause: Option<(Duration, Moment)>,
 }
 
@@ -50,8 +58,8 @@ impl Registration {
             || trust.entry(node).is_none_or(|entry| entry.listed_as != Some(trust.list()))
     }
 
-    /// Tells the node our list. The inner error is why it must grant us nothing. After the outer one
-    /// the connection is of no more use.
+    /// Tells the node our list. The inner error says why the node must grant us nothing. The outer
+    /// error means that the connection is of no more use.
     pub(crate) async fn renew(
         &mut self,
         meeting: &mut Meeting<'_>,
@@ -66,25 +74,18 @@ impl Registration {
                 return Ok(Err(refusal));
             }
             let wall = meeting.wall_at(greeting.heard);
-            let age = |list: &List| age(list, &greeting, wall);
+            let age = |list: &List| least_age(list, &greeting, wall);
             let ours = our_list(quorum, &greeting, wall);
             let lists = greeting.papers.lists();
             let strangers = |list: &List, since| {
-                // The node's clock may have been set back. Ours is heeded unless it is wildly off.
-                let (by_node, most) =
-                    (greeting.papers.time.saturating_sub(list.as_of.0), age(list).1);
-                let ages = [if most < by_node + RENEWED_AFTER { most } else { by_node }, most];
-                // The node may have read its clock as soon as we asked, however late we heard of it.
-                let error = |age| CLOCK_ERROR + 4 * quorum.settings.drift.over(age);
-                let as_of = ages.map(|age| greeting.asked - age - error(age));
-                strangers(quorum, &ours, list, as_of, since)
+                strangers(quorum, &ours, list, as_of(quorum, list, &greeting, wall), since)
             };
-            // What we know of our members may be older than what another client knew of its own. If
-            // the proof rests on that, they are asked again.
+            // What we know of our members may be older than what another client knew of its own. So
+            // if the proof of a conflict rests on some of them, those are asked again.
             let rests_on = |list: &List| {
                 let strangers = strangers(list, None);
-                let is_needed = are_at_odds(&ours, list, strangers)
-                    && !are_at_odds(&ours, list, NodeSet::default());
+                let is_needed = are_in_conflict(&ours, list, strangers)
+                    && !are_in_conflict(&ours, list, NodeSet::default());
                 if is_needed { strangers } else { NodeSet::default() }
             };
             let to_ask_again =
@@ -96,31 +97,32 @@ impl Registration {
                 }
             }
             let is_rival =
-                |list: &List| are_at_odds(&ours, list, strangers(list, Some(greeting.heard)));
+                |list: &List| are_in_conflict(&ours, list, strangers(list, Some(greeting.heard)));
             let (rivals, mut kept): (Vec<_>, Vec<_>) = lists.into_iter().partition(is_rival);
 
-            let listed = kept.iter().find(|list| list.id == ours.id).map(|list| age(list).0);
+            let listed = kept.iter().find(|list| list.id == ours.id).map(age);
             if let Some(age) = listed.filter(|age| rivals.is_empty() && *age < RENEWED_AFTER) {
                 let due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
                 return Ok(self.conclude(meeting, ours.id, due));
             }
-            // A list that has only just put ours out is about to have locks.
+            // A rival that has only just put our list out has no locks yet, because its client is
+            // pausing. It counts as in use all the same.
             let (stamp, time) =
                 (&greeting.papers.stamp, greeting.papers.time + host.now().since(greeting.heard));
-            if let Some(theirs) = rivals.iter().find(|list| age(list).0 < 3 * RELIED_ON)
+            if let Some(theirs) = rivals.iter().find(|list| age(list) < 3 * RELIED_ON)
                 && stamp.lists_put_out().contains(&ours.id)
                 && stamp.last_put_out().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
             {
                 return Ok(Err(objection(&ours, theirs)));
             }
             kept.retain(|list| list.id != ours.id);
-            let is_forgotten = |list: &List| age(list).0 > 2 * RENEWED_AFTER;
+            let is_disused = |list: &List| age(list) > 2 * RENEWED_AFTER;
             let is_crowded = tidies && kept.len() >= FEW_LISTS;
             let mut dropped: Vec<_> =
-                kept.extract_if(.., |list| is_crowded && is_forgotten(list)).collect();
+                kept.extract_if(.., |list| is_crowded && is_disused(list)).collect();
             dropped.extend(rivals.iter().cloned());
             kept.push(ours.clone());
-            let is_relied_on = !rivals.iter().all(is_forgotten);
+            let is_relied_on = !rivals.iter().all(is_disused);
             let amendment = with_head_start(quorum, index, &greeting.papers).lists(&kept, &dropped);
             let amendment = amendment.put_out(&rivals, ours.id, is_relied_on);
 
@@ -137,7 +139,8 @@ impl Registration {
         Ok(Err(Fault::new(NodeErrorKind::Server, "other clients kept changing its lists of nodes")))
     }
 
-    /// Notes that the node has our list. It must still grant nothing just after it has put another out.
+    /// Notes that the node has our list. It fails during the pause after a list was put out, in
+    /// which the node must grant us nothing.
     fn conclude(&mut self, meeting: &Meeting<'_>, id: ListId, due: Moment) -> Result<(), Fault> {
         let quorum = meeting.quorum;
         (self.id, self.due) = (id, due);
@@ -176,19 +179,33 @@ fn objection(ours: &List, theirs: &List) -> Fault {
     Fault::new(NodeErrorKind::OtherList, message)
 }
 
-/// Why a grant does not count, on a node where another client has put a list out.
+/// Returns the fault of a node whose grants do not count, because a list has just been put out
+/// there.
 pub(crate) fn unlisted() -> Fault {
     let message = "it is passing from one list of nodes to another";
     Fault::new(NodeErrorKind::OtherList, message).passing()
 }
 
-/// The least and the most that a list's age can be, by the node's clock and by ours.
-fn age(list: &List, greeting: &Greeting, wall: Duration) -> (Duration, Duration) {
-    let (by_node, by_wall) =
-        (greeting.papers.time.saturating_sub(list.as_of.0), wall.saturating_sub(list.as_of.1));
-    (by_node.min(by_wall), by_node.max(by_wall))
+/// Returns a list's age by the node's clock or by ours, whichever makes it younger.
+fn least_age(list: &List, greeting: &Greeting, wall: Duration) -> Duration {
+    let by_node = greeting.papers.time.saturating_sub(list.as_of.0);
+    by_node.min(wall.saturating_sub(list.as_of.1))
 }
 
+/// Returns when a list was last known to be true, less a margin for wrong clocks. The first moment
+/// ignores our wall clock if that is wildly off, and the second is the earlier by either clock.
+fn as_of(quorum: &Quorum, list: &List, greeting: &Greeting, wall: Duration) -> [Moment; 2] {
+    let by_node = greeting.papers.time.saturating_sub(list.as_of.0);
+    // The node's clock may have been set back, so ours counts if it makes the list older.
+    let most = by_node.max(wall.saturating_sub(list.as_of.1));
+    let likely = if most < by_node + RENEWED_AFTER { most } else { by_node };
+    let error = |age| CLOCK_ERROR + 4 * quorum.settings.drift.over(age);
+    // The node may have read its clock as soon as we asked, however late we heard of it.
+    [likely, most].map(|age| greeting.asked - age - error(age))
+}
+
+/// Returns our list as the node is to store it. It is as old as the reply of the member that we
+/// have heard from least lately.
 fn our_list(quorum: &Quorum, greeting: &Greeting, wall: Duration) -> List {
     let trust = lock(&quorum.trust);
     let nodes = quorum.nodes.iter().enumerate();
@@ -203,9 +220,11 @@ fn our_list(quorum: &Quorum, greeting: &Greeting, wall: Duration) -> List {
     }
 }
 
-/// The members of `ours` that are proven to be none of those of `theirs`, which was true at `as_of`.
-/// One that has lost its data since then may be any of them. So may one that has not been heard from
-/// since `heard_since`. A member that they spell alike needs more proof, so both clocks must give it.
+/// Returns the members of `ours` that are proven not to be in `theirs`, which was true at `as_of`.
+///
+/// A member that has lost its data since then has a new stamp, so it may be any of theirs. So may
+/// one that has not been heard from since `heard_since`. A member whose address both lists spell
+/// alike needs more proof, so both clocks must give it.
 fn strangers(
     quorum: &Quorum,
     ours: &List,
@@ -232,9 +251,9 @@ fn strangers(
     ours.members.iter().enumerate().filter(is_stranger).map(|(node, _)| node).collect()
 }
 
-/// Whether a majority of `ours` and one of `theirs` can be apart. A member that the other client
-/// never reached may be any of ours.
-fn are_at_odds(ours: &List, theirs: &List, strangers: NodeSet) -> bool {
+/// Whether a majority of `ours` and one of `theirs` can have no node in common. A member that the
+/// other client never reached may be any of ours.
+fn are_in_conflict(ours: &List, theirs: &List, strangers: NodeSet) -> bool {
     let unknown = theirs.members.iter().filter(|member| member.stamp_id.is_none()).count();
     let shared = ours.members.len() - strangers.len() + unknown;
     majorities_can_be_apart(ours.members.len(), theirs.members.len(), shared)
@@ -261,7 +280,9 @@ async fn confirm(
     Ok(())
 }
 
-/// Each majority takes all the nodes that only its list has, and the rest from the shared ones.
+/// Whether two lists with `one` and `other` members, of which `shared` are in both, can have
+/// majorities with no node in common. Each majority takes all the nodes that only its list has, and
+/// the rest from the shared ones.
 fn majorities_can_be_apart(one: usize, other: usize, shared: usize) -> bool {
     let shared = shared.min(one).min(other);
     let needs = |size: usize| (size / 2 + 1).saturating_sub(size - shared);
