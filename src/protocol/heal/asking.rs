@@ -13,7 +13,7 @@ use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::sync::lock;
 
-/// A page of a node's hash, without the locks whose lease is `longest_left_out` or shorter.
+/// Reads a page of a node's hash, without the locks whose lease is `longest_left_out` or shorter.
 pub(crate) async fn read_page(
     quorum: &Quorum,
     node: usize,

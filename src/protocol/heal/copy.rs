@@ -12,12 +12,13 @@ use crate::protocol::time::{join, pause};
 use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 
-/// How often a lock is offered to a node on which another key is in the way, and the first pause
-/// before an offer. Either key may be only the grant of a contender, which is about to be undone.
+/// A lock is offered this many times to a node on which another key is in the way. Either key may
+/// be only the grant of a contender, which is about to be undone.
 const OFFERS: u32 = 6;
+/// The pause before each offer is this much longer than the one before.
 const PAUSE: Duration = Duration::from_millis(40);
 
-/// Why a node was not copied whole.
+/// Which of the two nodes has failed, so that the copying is not complete.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum CopyError {
     Source,
@@ -44,7 +45,8 @@ pub(super) async fn page(
     join(requests.chain(counters).map(give)).await.into_iter().collect()
 }
 
-/// `None` for what no client could have written.
+/// Returns the request that copies what `witness` shows, or `None` if no client could have written
+/// that.
 fn request(quorum: &Quorum, source: usize, witness: &Witness) -> Option<(Arc<Claim>, Op)> {
     let (keys, until) = (&quorum.nodes[source].keys, quorum.host.now() + witness.left);
     Some(match &witness.of {
@@ -68,10 +70,11 @@ fn request(quorum: &Quorum, source: usize, witness: &Witness) -> Option<(Arc<Cla
     })
 }
 
-/// Copies a lock if its source still has it. A copy of one that has gone would stay for its whole lease.
+/// Copies a lock, but only if its source still has it, because the copy of a lock that was released
+/// would stay for its whole lease.
 ///
-/// A node that keeps another holder in its place has made that holder's witness last as long, which
-/// keeps newcomers out just as well.
+/// It succeeds even if another holder stays in the way. The node has then made that holder's
+/// witness last as long as the copy would, which keeps newcomers out just as well.
 async fn offer_lock(
     quorum: &Quorum,
     source: usize,
@@ -81,7 +84,8 @@ async fn offer_lock(
 ) -> Result<(), CopyError> {
     for offers in 1..=OFFERS {
         pause(&*quorum.host, PAUSE * offers, || quorum.is_closed()).await;
-        // No counter is below this token, so it only asks.
+        // No counter is below a token of 0, so this changes nothing, and only asks whether the key
+        // is there.
         let there = ask(quorum, source, claim, Op::StoreToken { token: 0 }).await.tally;
         if there.no.contains(source) {
             break;

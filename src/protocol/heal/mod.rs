@@ -9,7 +9,7 @@ pub(crate) mod asking;
 mod copy;
 pub(crate) mod tombstones;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -29,9 +29,10 @@ use crate::sync::lock;
 
 /// The cursor of a node that has been copied whole.
 const DONE: &str = "done";
-/// The pause before a node that still lacks copies is tried again: if its own answers failed, and if
-/// those of other nodes did.
-const AGAIN: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+/// Healing pauses for this long before it tries again to fill a node that cannot vote without it.
+const AGAIN_IF_LACKING: Duration = Duration::from_millis(100);
+/// The pause is longer if the node lacks only the copies from nodes that did not answer.
+const AGAIN_IF_PARTIAL: Duration = Duration::from_secs(2);
 
 /// Fills the nodes that need it, until the client closes.
 pub(crate) async fn serve(quorum: &Quorum) {
@@ -40,7 +41,7 @@ pub(crate) async fn serve(quorum: &Quorum) {
     while !quorum.is_closed() {
         let due = |node: usize| {
             let (at, fill) = due(quorum, node)?;
-            let pause = if fill == Fill::Lacking { AGAIN.0 } else { AGAIN.1 };
+            let pause = if fill == Fill::Lacking { AGAIN_IF_LACKING } else { AGAIN_IF_PARTIAL };
             Some(ended[node].map_or(at, |ended: Moment| at.max(ended + pause)))
         };
         let next = || (0..size).filter_map(due).min().unwrap_or(Moment::NEVER);
@@ -59,15 +60,17 @@ pub(crate) async fn serve(quorum: &Quorum) {
     }
 }
 
-/// When to copy to a node, if it needs that, and how much it has.
+/// Returns when copying to a node may begin, and how far it has come. It returns `None` if the node
+/// needs no copies, or cannot take any now.
 fn due(quorum: &Quorum, node: usize) -> Option<(Moment, Fill)> {
     let trust = lock(&quorum.trust);
     let (data, settings) = (trust.data(node)?, &quorum.settings);
     let may_write = trust.entry(node)?.greeting.papers.refusal.is_none();
-    // A round that had this node's grant may still have been on its way to the others.
-    let settled = data.forgot?.0 + settings.longest_answer().min(settings.quarantine / 2);
+    // An acquire that this node granted before it forgot may still be on its way to the others. The
+    // copying waits for it, or would miss that lock.
+    let begins = data.forgot?.0 + settings.longest_answer().min(settings.quarantine / 2);
     (data.fill != Fill::Filled && may_write && quorum.nodes[node].health.is_up())
-        .then_some((settled, data.fill))
+        .then_some((begins, data.fill))
 }
 
 /// Whether a node is being given its first copies, and counts for no lock until it has them.
@@ -77,8 +80,9 @@ pub(crate) fn is_holding_up(quorum: &Quorum) -> bool {
     nodes.any(|(at, fill)| at <= now && fill == Fill::Lacking)
 }
 
-/// Gives copying that is under way the node timeout to finish, before the client closes. So too a
-/// release that may yet need a tombstone.
+/// Waits before the client closes, for about a node timeout at most. That lets copying that is
+/// under way finish, and shows whether a node misses a long lock's release, which then needs a
+/// tombstone.
 pub(crate) async fn linger(quorum: &Quorum) {
     let deadline = quorum.host.now() + quorum.settings.node_timeout;
     until(&*quorum.host, deadline, |waker| {
@@ -97,11 +101,15 @@ struct Healing<'a> {
     quorum: &'a Quorum,
     node: usize,
     stamp_id: String,
+    /// How far each source's hash has been copied, as the node's papers keep it.
     cursors: RefCell<BTreeMap<String, String>>,
-    /// The nodes that have been copied whole, and those of them that were filled themselves.
-    copied: RefCell<(NodeSet, NodeSet)>,
+    /// The sources that have been copied whole.
+    copied: Cell<NodeSet>,
+    /// Those of them that were filled themselves.
+    copied_filled: Cell<NodeSet>,
 }
 
+/// Copies to `node` from all the other nodes at once.
 async fn fill(quorum: &Quorum, node: usize) {
     let papers = lock(&quorum.trust).entry(node).map(|entry| entry.greeting.papers.clone());
     let Some((State::Filling(cursors), Some(id))) =
@@ -110,14 +118,16 @@ async fn fill(quorum: &Quorum, node: usize) {
         return;
     };
     let (stamp_id, cursors) = (id.to_owned(), RefCell::new(cursors));
-    let healing = Healing { quorum, node, stamp_id, cursors, copied: RefCell::default() };
+    let (copied, copied_filled) = Default::default();
+    let healing = Healing { quorum, node, stamp_id, cursors, copied, copied_filled };
     let sources = quorum.everyone() - NodeSet::only(node);
     let connections = || sources.iter().map(|source| quorum.nodes[source].health.connections());
     let before: Vec<_> = connections().collect();
     let outcomes = join(sources.iter().map(|source| healing.copy_from(source))).await;
 
-    let missed = sources - healing.copied.borrow().0;
-    // A node that has come back meanwhile answers now, so its copies must not be done without.
+    let missed = sources - healing.copied.get();
+    // A source that has come back meanwhile answers now, so the node must not count before it has
+    // that source's copies too.
     let mut sources = sources.iter().zip(connections().zip(before));
     let has_returned = sources.any(|(source, (now, then))| {
         missed.contains(source) && now != then && quorum.nodes[source].health.is_up()
@@ -141,14 +151,16 @@ impl Healing<'_> {
                 fill == Some(Fill::Filled),
             )
         };
-        // What a node had before it was filled itself is not all that it has now.
+        // A source gains data when it is filled itself, so a cursor from before that does not
+        // count.
         let name = if is_filled { format!("{id}+") } else { id.clone() };
         let mut cursor = self.cursors.borrow().get(&name).cloned().unwrap_or(FIRST_PAGE.into());
         while cursor != DONE {
             let page = read_page(quorum, source, &cursor, quorum.settings.quarantine).await;
             let page = page.filter(|page| page.stamp_id == id).ok_or(CopyError::Source)?;
             copy::page(quorum, source, self.node, &page).await?;
-            // A lock that has gone from the source may have gone with all its data.
+            // If the source has lost its data meanwhile, we may have taken a lock that it forgot
+            // for one that was released, and skipped it.
             if lock(&quorum.trust).entry(source).is_none_or(|entry| {
                 entry.must_reread || entry.greeting.papers.stamp.id() != Some(&id)
             }) {
@@ -157,28 +169,31 @@ impl Healing<'_> {
             cursor = if page.next == FIRST_PAGE { DONE.into() } else { page.next };
             self.cursors.borrow_mut().insert(name.clone(), cursor.clone());
             let cursors = self.cursors.borrow().clone();
-            self.note(State::Filling(cursors)).await?;
+            self.store_progress(State::Filling(cursors)).await?;
         }
         if self.count_in(source, is_filled) {
-            self.note(State::Filled).await?;
+            self.store_progress(State::Filled).await?;
             lock(&quorum.trust).note_copies(self.node, &self.stamp_id, NodeSet::default(), true);
         }
         Ok(())
     }
 
-    /// Notes that `source` has been copied whole, and tells whether the node is filled by that. It is
-    /// once it has all the others' data, or that of enough filled nodes to meet every majority.
+    /// Notes that `source` has been copied whole, and returns whether the node is now filled. It is
+    /// once it has the data of all the others, or of so many filled nodes that every majority
+    /// includes one.
     fn count_in(&self, source: usize, is_filled: bool) -> bool {
-        let ((copied, filled), all) = (&mut *self.copied.borrow_mut(), self.quorum.everyone());
-        copied.insert(source);
+        let (source, all) = (NodeSet::only(source), self.quorum.everyone());
+        self.copied.set(self.copied.get() | source);
         if is_filled {
-            filled.insert(source);
+            self.copied_filled.set(self.copied_filled.get() | source);
         }
-        copied.len() + 1 == all.len() || !self.quorum.is_majority((all - *filled).len())
+        self.copied.get().len() + 1 == all.len()
+            || !self.quorum.is_majority((all - self.copied_filled.get()).len())
     }
 
-    /// It fails if the node has lost its data again, and so perhaps some of the copies.
-    async fn note(&self, state: State) -> Result<(), CopyError> {
+    /// Writes `state` into the node's papers. It fails if the node has lost its data again, and
+    /// with it perhaps some of the copies.
+    async fn store_progress(&self, state: State) -> Result<(), CopyError> {
         let op = Op::NoteProgress { state: state.write(&self.stamp_id).into() };
         let votes = ask(self.quorum, self.node, &Claim::about_nothing(), op).await;
         if votes.tally.yes.contains(self.node) { Ok(()) } else { Err(CopyError::Destination) }
