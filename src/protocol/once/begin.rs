@@ -1,14 +1,16 @@
-//! The way to a run of a job: look at the record, take the lock, look again, and put the start on record.
+//! Beginning a run of a job. A call reads the record, takes the lock, reads the record again, and
+//! then records its start.
 //!
 //! A success is confirmed only if a majority has it while the lock is still valid, and a run begins
-//! only after a read that started once the lock was won. So no run begins after a confirmed success.
-//! A record that came with the grants would not do: a node may grant before the success reaches it.
+//! only after a read that started once the lock was won. So no run begins after a confirmed
+//! success. The record cannot simply come with the grants, because a node may grant before the
+//! success reaches it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::job::{Due, Job};
-use super::record::{self, is_trusted};
+use super::record::{self, is_conclusive};
 use super::run::{Run, RunResult};
 use crate::format::reason::Reason;
 use crate::format::run::{Line, State};
@@ -19,13 +21,16 @@ use crate::protocol::cutoff::Cutoff;
 use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
 
-/// How often a call that waits starts again because the nodes failed just after they had granted.
+/// A call that waits starts again this many times if the nodes fail just after they have granted
+/// its lock.
 const MOST_RESTARTS: u32 = 3;
 
 /// One call of `begin`, or one `once_each`.
 pub(crate) struct OnceCall {
     job: Job,
+    /// A random id that goes into the record with each run, so that the call knows its own runs.
     id: u64,
+    /// When the call began, which decides the period of its runs.
     asked: Moment,
     /// Whether it may run a job again that it has run before, and that has failed.
     tries_again: bool,
@@ -37,7 +42,7 @@ pub(super) enum Found<T> {
     Due(T),
     /// Another call has done it.
     Done,
-    /// This call has had it before.
+    /// This call has run it before, as when a name comes twice in a list.
     Repeated,
 }
 
@@ -53,12 +58,12 @@ impl OnceCall {
         OnceCall { job, id, asked, tries_again: false }
     }
 
-    /// The same, but it runs a job that fails again and again, if there is a limit to that.
+    /// Makes the call run a job that fails again and again, if the job has a limit on attempts.
     pub(crate) fn using_up_attempts(self) -> OnceCall {
         OnceCall { tries_again: self.job.attempts.is_some(), ..self }
     }
 
-    /// Waits for the lock as a lock call does. `None` if the job is done.
+    /// Waits for the lock as a lock call does, and begins a run. Returns `None` if the job is done.
     pub(crate) async fn begin<G: Guard>(
         &self,
         caller: &Caller<'_, G>,
@@ -71,6 +76,7 @@ impl OnceCall {
         }
     }
 
+    /// Takes the job's lock, and keeps it only if the job is still to do.
     pub(super) async fn take<G: Guard>(
         &self,
         caller: &Caller<'_, G>,
@@ -121,22 +127,25 @@ impl OnceCall {
         if let Some(error) = cancellation() {
             return Err(error);
         }
-        // The period is by the nodes' clocks.
+        // The period is judged by the nodes' clocks, so a majority of them must have been read.
         let reached =
             quorum.reach_majority(Cutoff::new(quorum, Moment::NEVER, cancellation), target).await;
         reached.map_err(|error| cancellation().unwrap_or(error))?;
-        let record = record::read(quorum, target, is_trusted, self.job.keep.is_some()).await;
+        let record = record::read(quorum, target, is_conclusive, self.job.keep.is_some()).await;
         let (runs, tally) = (&record.runs, &record.votes.tally);
         let [asked, now] = [self.asked, quorum.host.now()].map(|at| quorum.nodes_time(at));
         let is_ours = |line: &Line| line.call == self.id;
         let is_repeated = !self.tries_again && runs.lines.iter().any(is_ours);
-        // A success alone may be a stale node's, which has not heard that it was forgotten.
+        // Even a success needs a majority's answers, because one node may not have heard that the
+        // job was forgotten.
         let found = match self.job.due(runs.clone(), asked, now)? {
             _ if !tally.is_majority(tally.yes) => return Err(record.error(quorum, target)),
             None if runs.last_success().is_some_and(is_ours) => Found::Repeated,
             None => Found::Done,
             Some(_) if is_repeated => Found::Repeated,
-            Some(due) if record.is_whole() || self.job.is_repeated => return Ok(Found::Due(due)),
+            Some(due) if record.has_every_run() || self.job.is_repeated => {
+                return Ok(Found::Due(due));
+            }
             Some(_) => return Err(record.error(quorum, target)),
         };
         record.write_back(quorum, target, None);
@@ -160,7 +169,7 @@ impl OnceCall {
         )))
     }
 
-    /// Reads the record under the lock, and releases that unless the job is still to do.
+    /// Reads the record under the lock, and releases the lock unless the job is still to do.
     pub(super) async fn confirm<G: Guard>(
         &self,
         caller: &Caller<'_, G>,
@@ -185,8 +194,8 @@ impl OnceCall {
         found
     }
 
-    /// Puts the run on record. It waits for that only if attempts are limited, because work that
-    /// kills its process at once must count too.
+    /// Records the start of the run. It waits for a majority to store that only if attempts are
+    /// limited, because then work that kills its process at once must count as an attempt too.
     pub(super) async fn start<G: Guard>(
         &self,
         quorum: &Quorum,
@@ -227,12 +236,6 @@ impl OnceCall {
             line.set_failures(due.failures, due.runs.forgotten_token());
         }
         line
-    }
-}
-
-impl Due {
-    pub(super) fn may_be_running(&self) -> bool {
-        self.runs.lines.first().is_some_and(|line| line.holder().is_some())
     }
 }
 

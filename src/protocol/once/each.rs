@@ -1,4 +1,12 @@
-//! One worker's way through a list that others work on too.
+//! One worker's way through a list of jobs that other workers may be working on too.
+//!
+//! | a name is | in | what comes next |
+//! |---|---|---|
+//! | Untried | the list, or `untried` | Taken, if its job is due and its lock is free. Passed, if another worker has it. Spared, if it needs no run. Refused, on an error that will last. |
+//! | Taken | `taken` | It is offered as a run. Untried, if it has waited too long and is given back. Passed, if its lock is lost first. |
+//! | Passed | `passed` | It is tried again once no name is untried. If that does not help, the worker waits in its queue. |
+//! | Spared | `spared` | It is only counted |
+//! | Refused | `refused` | Its error is given to the caller |
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -13,18 +21,20 @@ use crate::protocol::error::Error;
 use crate::protocol::quorum::Quorum;
 use crate::protocol::time::{WINDOW, join};
 
-/// The most names that are taken ahead unasked.
+/// A worker takes at most this many names ahead, unless its caller asks for more at once.
 const MOST_AHEAD: usize = 512;
-/// How long a worker with nothing else to do waits for one name, before it looks at the others again.
+/// A worker with nothing else to do waits this long for one name, before it looks at the others
+/// again.
 const TURN: Duration = Duration::from_millis(250);
-/// Names that were taken ahead are given back if they have waited this long, and eight times what it took to take them.
+/// Names that were taken ahead are given back, so that other workers can have them, once they have
+/// waited this long plus eight times what it took to take them.
 const STALE: Duration = Duration::from_millis(50);
 
 pub(crate) type Names<'a> = &'a mut dyn Iterator<Item = Result<Arc<Target>, Error>>;
 
 /// What has come of one step through the list.
 pub(crate) enum Step<G> {
-    /// There may be none yet.
+    /// These runs have begun. There may be none, and the caller then takes another step.
     Runs(Vec<Run<G>>),
     /// One name cannot be run, and the rest go on. A bad name has no target.
     Refused(Option<Arc<Target>>, Error),
@@ -37,9 +47,9 @@ pub(crate) enum Step<G> {
 /// How many names needed no run.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Spared {
-    /// Others have done them.
+    /// Other workers have done this many.
     pub(crate) done: u64,
-    /// They came twice in the list.
+    /// This many came twice in the list.
     pub(crate) repeated: u64,
 }
 
@@ -56,18 +66,22 @@ struct LastTake {
 /// items share their round trips.
 pub(crate) struct Each<G> {
     call: OnceCall,
-    /// Names that come before the rest of the list.
+    /// The names to try before the rest of the list.
     untried: VecDeque<Arc<Target>>,
-    /// Names that others had, and how many of them have been tried again since the last wait.
+    /// The names that other workers had when they were tried.
     passed: VecDeque<Arc<Target>>,
+    /// How many of those have been tried again since the last wait.
     tried_again: usize,
     taken: VecDeque<Taken<G>>,
     refused: VecDeque<(Option<Arc<Target>>, Error)>,
     pub(crate) spared: Spared,
-    /// How many names to take ahead, and how many to try for that.
+    /// How many names to take ahead.
     ahead: usize,
-    reach: usize,
+    /// How many names to try at once, at the least.
+    page_size: usize,
     last_take: LastTake,
+    /// Whether a name has failed for a cause that may pass, so that the next step waits for the
+    /// nodes.
     is_outage: bool,
     is_stopped: bool,
 }
@@ -83,14 +97,15 @@ impl<G: Guard> Each<G> {
             refused: VecDeque::new(),
             spared: Spared::default(),
             ahead: 1,
-            reach: 1,
+            page_size: 1,
             last_take: LastTake { at: Moment::ORIGIN, cost: Duration::ZERO, offered: 0 },
             is_outage: false,
             is_stopped: false,
         }
     }
 
-    /// From one run up to `most`, or `None` at the end. It waits only while it has none to give.
+    /// Returns from one to `most` runs, or `None` at the end of the list. It waits only while it
+    /// has none to give.
     pub(crate) async fn next(
         &mut self,
         caller: &Caller<'_, G>,
@@ -107,7 +122,7 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    /// As `next`, but it waits for a name that others have for one turn at most.
+    /// This is like `next`, but it waits at most one `TURN` for a name that another worker has.
     pub(crate) async fn step(
         &mut self,
         caller: &Caller<'_, G>,
@@ -136,7 +151,7 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    /// Has it return to a name whose run has failed, when the rest of the list is done.
+    /// Notes a name whose run has failed, to be tried again when the rest of the list is done.
     pub(crate) fn put_off(&mut self, name: Arc<Target>) {
         self.passed.push_back(name);
     }
@@ -152,7 +167,7 @@ impl<G: Guard> Each<G> {
         self.taken.clear();
     }
 
-    /// Releases those names from the one at `first` on, to be tried again.
+    /// Releases the taken names from position `first` on, to be tried again.
     fn give_back(&mut self, quorum: &Quorum, first: usize) {
         for Taken { guard, .. } in self.taken.drain(first.min(self.taken.len())..).rev() {
             guard.lease().post_release(quorum, false);
@@ -166,7 +181,8 @@ impl<G: Guard> Each<G> {
         Step::Stopped(error)
     }
 
-    /// Aims to take ahead as much work as lasts twice the time that taking it costs.
+    /// Adjusts how many names are taken ahead, and gives back those that have waited too long. The
+    /// aim is to take as much work as lasts twice the time that taking it costs.
     pub(crate) fn keep_pace(&mut self, quorum: &Quorum) {
         let LastTake { at: taken_at, cost, offered } = self.last_take;
         let worked = quorum.host.now().since(taken_at);
@@ -178,6 +194,7 @@ impl<G: Guard> Each<G> {
         }
     }
 
+    /// Begins the runs of up to `most` taken names.
     async fn offer(&mut self, quorum: &Quorum, most: usize) -> Vec<Run<G>> {
         let mut valid = Vec::new();
         while valid.len() < most
@@ -215,7 +232,7 @@ impl<G: Guard> Each<G> {
         if self.is_outage {
             return self.wait(caller, caller.quorum.settings.outage_timeout).await;
         }
-        let count = self.reach.max(wanted);
+        let count = self.page_size.max(wanted);
         let mut page: Vec<_> = self.untried.drain(..count.min(self.untried.len())).collect();
         for name in names.take(count - page.len()) {
             match name {
@@ -235,12 +252,15 @@ impl<G: Guard> Each<G> {
         self.spared.repeated += (size - page.len()) as u64;
         self.try_for(caller, page, is_return).await;
         self.give_back(caller.quorum, wanted);
-        // Long stretches of names that are done, or others', are crossed in ever longer steps.
-        self.reach = if self.taken.is_empty() { (2 * count).min(MOST_AHEAD) } else { 1 };
+        // The page doubles while it yields nothing, so that a long stretch of names that are done
+        // or busy is crossed quickly.
+        self.page_size = if self.taken.is_empty() { (2 * count).min(MOST_AHEAD) } else { 1 };
         Ok(true)
     }
 
-    /// Three round trips, however many names there are: the records, the locks, and the records again.
+    /// Tries to take the names of `page`, which `is_return` if they were passed over before. That
+    /// needs three round trips however many they are: for the records, the locks, and the records
+    /// again.
     async fn try_for(&mut self, caller: &Caller<'_, G>, page: Vec<Arc<Target>>, is_return: bool) {
         let (mut free, mut won) = (Vec::new(), Vec::new());
         let records = join(page.iter().map(|name| self.call.look(caller, name))).await;
@@ -266,7 +286,7 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    /// Deals with a name that is not to be run now.
+    /// Returns what was found if the job is due. Otherwise it counts the name, or sets it aside.
     fn if_due<T>(&mut self, name: &Arc<Target>, found: Result<Found<T>, Error>) -> Option<T> {
         match found {
             Ok(Found::Due(due)) => return Some(due),
@@ -288,7 +308,8 @@ impl<G: Guard> Each<G> {
         }
     }
 
-    /// Waits in the queue for one name, if any is left. That also rides out an outage, or reports it.
+    /// Waits in the queue for one name, and returns whether any was left. The wait also rides out
+    /// an outage, or fails if that lasts.
     async fn wait(&mut self, caller: &Caller<'_, G>, timeout: Duration) -> Result<bool, Error> {
         let Some(name) = self.untried.pop_front().or_else(|| self.passed.pop_front()) else {
             return Ok(false);

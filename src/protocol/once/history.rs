@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::job::FAR_AHEAD;
-use super::record::{self, Record, is_trusted};
+use super::record::{self, Record, is_conclusive};
 use crate::format::holder::Process;
 use crate::format::reason::Reason;
 use crate::format::run::{Line, State};
@@ -53,10 +53,13 @@ pub enum RunState {
     Interrupted,
 }
 
-/// The record, and whether its newest run is under way.
-async fn read_settled(quorum: &Quorum, target: &Arc<Target>) -> Result<(Record, bool), Error> {
+/// Reads the record, and finds out whether its newest run is under way.
+async fn read_with_liveness(
+    quorum: &Quorum,
+    target: &Arc<Target>,
+) -> Result<(Record, bool), Error> {
     let read = async || {
-        let record = record::read(quorum, target, is_trusted, false).await;
+        let record = record::read(quorum, target, is_conclusive, false).await;
         match record.votes.tally.has_majority() {
             Some(true) => Ok(record),
             _ => Err(record.error(quorum, target)),
@@ -79,7 +82,7 @@ async fn read_settled(quorum: &Quorum, target: &Arc<Target>) -> Result<(Record, 
 }
 
 pub(crate) async fn history(quorum: &Quorum, target: &Arc<Target>) -> Result<History, Error> {
-    let (Record { runs: record, .. }, is_running) = read_settled(quorum, target).await?;
+    let (Record { runs: record, .. }, is_running) = read_with_liveness(quorum, target).await?;
     let past = |(position, line): (usize, &Line)| {
         let state = match line.state {
             State::Succeeded(..) => RunState::Succeeded,
@@ -92,7 +95,7 @@ pub(crate) async fn history(quorum: &Quorum, target: &Arc<Target>) -> Result<His
         let (process, reason) = (line.process()?, line.reason());
         Some(PastRun { process, line: line.clone(), state, reason, is_forgotten })
     };
-    // Only the runs knew the job's period, so the newest one's own count is taken.
+    // We do not know the job's period here, so we take the count that the newest run has recorded.
     let failures = record.failures(|line| line.token == record.newest_token());
     Ok(History {
         name: target.names[0].name().to_vec(),

@@ -35,6 +35,13 @@ pub(super) struct Due {
     pub(super) zone: Option<String>,
 }
 
+impl Due {
+    /// Whether the newest run has no result yet, so that it is either under way or abandoned.
+    pub(super) fn may_be_running(&self) -> bool {
+        self.runs.lines.first().is_some_and(|line| line.holder().is_some())
+    }
+}
+
 impl Job {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let period = self.schedule.as_ref().map(|schedule| schedule.lengths()[0]);
@@ -58,13 +65,15 @@ impl Job {
         self.periods(None).map(drop)
     }
 
-    /// How long the record lasts after a run, if not for ever. It covers a run that started early, too.
+    /// Returns how long the record lasts after a run, or `None` for ever. It lasts at least to the
+    /// end of the run's period, even if the run started early.
     pub(super) fn keep(&self) -> Option<Duration> {
         let period = self.schedule.as_ref().map(|it| it.lengths()[1] + it.earliness());
         Some(self.keep?.max(period.unwrap_or_default()))
     }
 
-    /// `None` if a call that began at `asked` has nothing left to do `now`. Both are since 1970.
+    /// Returns what is to do `now` for a call that began at `asked`, or `None` if the job is done.
+    /// Both times are since 1970.
     ///
     /// A run counts for the period in which its call began, however long it waited or worked.
     pub(super) fn due(

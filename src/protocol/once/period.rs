@@ -1,4 +1,4 @@
-//! The periods in each of which a job is due once.
+//! Dividing time into periods, in each of which a job is due once.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use crate::protocol::error::Error;
 
-/// A start that is this much early, and a tenth of the period at most, belongs to the coming period.
-/// It is no whole minute, because cron starts its jobs on those.
+/// A start that is up to this much early, and a tenth of the period at most, belongs to the coming
+/// period. It is not a whole minute, because cron starts its jobs on whole minutes.
 const EARLY: Duration = Duration::from_secs(30);
 
 /// How a job's time is divided.
 #[derive(Clone, Debug)]
 pub(crate) enum Schedule {
-    /// Into equal spans, from 1970.
+    /// The periods are equal spans, counted from 1970.
     Span(Duration),
     #[allow(dead_code, reason = "only the feature `calendar` makes one")]
     Calendar(Arc<dyn Calendar>),
@@ -24,8 +24,8 @@ pub(crate) trait Calendar: Debug + Send + Sync {
     /// The least and the most that one period lasts.
     fn lengths(&self) -> [Duration; 2];
 
-    /// The periods in the first of these zones that there is: the one that the user has `given`, the
-    /// one that is `recorded`, and the host's.
+    /// Returns the periods in the zone that the user has `given`, or else in the one that is
+    /// `recorded`, or else in the host's.
     fn periods(&self, given: Option<&str>, recorded: Option<&str>) -> Result<Periods, Error>;
 }
 
@@ -70,7 +70,7 @@ impl Schedule {
 }
 
 impl Periods {
-    /// For a job that is done once and for all.
+    /// Makes a single endless period, for a job that is done once and for all.
     pub(super) fn only_one() -> Periods {
         Periods { zone: None, number: Box::new(|_| 0) }
     }

@@ -19,23 +19,24 @@ use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::text::printable;
 
-/// For how long a node that is down is owed a line.
+/// A write that a node has missed stays in its backlog for this long.
 const OWED: Duration = Duration::from_secs(60);
 /// The pause before lines that were not confirmed are written again.
 const REWRITE: Duration = Duration::from_millis(100);
 
-/// What the nodes that answered have between them.
+/// A job's record, merged from the copies of all the nodes that answered.
 pub(in crate::protocol) struct Record {
     pub(in crate::protocol) runs: Runs,
-    /// When it ends.
+    /// When it expires.
     pub(super) until: Moment,
     /// The nodes that are known to have all of it.
-    pub(in crate::protocol) whole: NodeSet,
-    /// A node whose record cannot be read has failed.
+    up_to_date: NodeSet,
+    /// The nodes' answers. A node whose copy cannot be parsed counts as failed.
     pub(in crate::protocol) votes: Votes,
 }
 
-/// Reads until the answers are `enough`, or no more will come. A caller `is_bounded` if it has a `keep`.
+/// Reads the record until the answers are `enough`, or no more will come. The job `is_bounded` if
+/// it has a `keep`.
 pub(in crate::protocol) async fn read(
     quorum: &Quorum,
     target: &Arc<Target>,
@@ -48,6 +49,7 @@ pub(in crate::protocol) async fn read(
     let claim = Claim::about(Arc::clone(target));
     quorum.ask(quorum.everyone(), &claim, Op::ReadRuns { is_bounded }, Some(&round));
     let record = Record::of(quorum, target, round.wait(host, enough, deadline).await, start);
+    // A damaged copy shows only once it is parsed, and the other answers may then be too few.
     match enough(&record.votes.tally) {
         true => record,
         false => {
@@ -56,8 +58,8 @@ pub(in crate::protocol) async fn read(
     }
 }
 
-/// Enough to show that a run is not on record, or all that will come.
-pub(super) fn is_trusted(tally: &Tally) -> bool {
+/// Whether the answers are enough to show that a run is not on record, or are all that will come.
+pub(super) fn is_conclusive(tally: &Tally) -> bool {
     (tally.is_majority(tally.yes) && tally.has_whole_record()) || tally.is_complete()
 }
 
@@ -75,7 +77,8 @@ impl Record {
         for (node, text, left) in std::mem::take(&mut votes.stored) {
             if let Some(copy) = Runs::parse(&text) {
                 runs.merge(copy.clone());
-                // A node that has missed the newest run does not know how long that wanted it kept.
+                // The copy with the newest run decides the expiry, because that run may have
+                // changed the `keep`.
                 end = end.max((copy.newest_token(), start + left));
                 copies.push((node, copy));
             } else {
@@ -86,17 +89,18 @@ impl Record {
                 votes.tally.failed.insert(node);
             }
         }
-        let whole =
+        let up_to_date =
             copies.iter().filter(|(_, copy)| *copy == runs).map(|(node, _)| *node).collect();
-        Record { runs, until: end.1, whole, votes }
+        Record { runs, until: end.1, up_to_date, votes }
     }
 
     /// Whether it has every run that was ever confirmed.
-    pub(super) fn is_whole(&self) -> bool {
+    pub(super) fn has_every_run(&self) -> bool {
         let tally = &self.votes.tally;
         tally.is_majority(tally.yes) && tally.has_whole_record()
     }
 
+    /// Returns the error that says why the answers cannot show whether the job is done.
     pub(super) fn error(&self, quorum: &Quorum, target: &Target) -> Error {
         let (what, tally) = (format!("cannot read the record of {target}"), &self.votes.tally);
         let mut causes = quorum.causes(&self.votes);
@@ -134,13 +138,13 @@ impl Record {
         let nodes = if self.runs.lines.is_empty() {
             NodeSet::default()
         } else {
-            quorum.everyone() - self.whole
+            quorum.everyone() - self.up_to_date
         };
         write(quorum, nodes, target, &self.runs, self.until, round);
     }
 }
 
-/// Has `nodes` merge `runs` into their records, and keep those `until` then at least.
+/// Asks `nodes` to merge `runs` into their records, and to keep those at least `until` then.
 pub(super) fn write(
     quorum: &Quorum,
     nodes: NodeSet,
@@ -151,18 +155,20 @@ pub(super) fn write(
 ) {
     let (claim, owed) =
         (Claim::about(Arc::clone(target)), OWED.min(until.since(quorum.host.now())));
+    // A backlog keeps a request only if its claim has reached the node.
     for node in (nodes & quorum.those(|node| !node.backlog.is_long())).iter() {
         claim.reach(node, owed);
     }
     quorum.ask(nodes, &claim, Op::WriteRuns { lines: runs.write().into(), until }, round);
 }
 
-/// Has a majority merge `runs` into their records, and rides out an outage for that while `may_go_on`.
-/// `what` is being recorded.
+/// Has a majority merge `runs` into their records. During an outage it tries again, for the outage
+/// timeout at most and only while `may_go_on`. `what` says in an error what was being recorded.
 pub(super) async fn store(
     quorum: &Quorum,
     target: &Arc<Target>,
-    (runs, until): (&Runs, Moment),
+    runs: &Runs,
+    until: Moment,
     what: &str,
     may_go_on: impl Fn() -> bool,
 ) -> Result<(), Error> {

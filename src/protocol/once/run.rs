@@ -14,26 +14,29 @@ use crate::protocol::error::{Error, Loss};
 use crate::protocol::quorum::Quorum;
 use crate::sync::lock;
 
+/// A run that holds its job's lock.
 pub(crate) struct Run<G> {
     pub(crate) guard: G,
-    /// Where the last attempt had got to.
+    /// The checkpoint that the last attempt has left.
     pub(crate) resumes_at: Option<String>,
-    /// The whole record goes with each write, for any node that has lost it meanwhile.
+    /// The whole record, which is sent with each write in case a node has lost it meanwhile.
     runs: Mutex<Runs>,
+    /// This run's line in the record, as it was at the start.
     pub(crate) line: Line,
     keep: Option<Duration>,
 }
 
 /// How a run has ended.
 pub(crate) enum RunResult {
-    /// With its exit status, if it is a program.
+    /// The work has succeeded. If it is a program, this has its exit status.
     Success(Option<i32>),
     Failure(Option<Reason>),
 }
 
 impl<G: Guard> Run<G> {
     pub(super) fn new(guard: G, mut runs: Runs, line: Line, keep: Option<Duration>) -> Run<G> {
-        // Under our token it outranks whatever an earlier holder, which was paused, may still write.
+        // The checkpoint is written again under our token. It then outranks whatever an earlier
+        // holder, which was paused, may still write.
         let resumes_at = runs.checkpoint.take().map(|checkpoint| checkpoint.text);
         runs.add([line.clone()]);
         runs.checkpoint =
@@ -41,16 +44,17 @@ impl<G: Guard> Run<G> {
         Run { guard, resumes_at, runs: Mutex::new(runs), line, keep }
     }
 
-    /// The job's name, without that of its list.
+    /// Returns the job's name, without that of its list.
     pub(crate) fn item(&self) -> &[u8] {
         let name = self.guard.lease().claim.target.names[0].name();
         &name[self.line.list_length().map_or(0, |length| length + 1)..]
     }
 
-    /// Gives a majority `text` for the next attempt.
+    /// Stores `text` on a majority, for the next attempt to resume at.
     pub(crate) async fn checkpoint(&self, quorum: &Quorum, text: &str) -> Result<(), Error> {
         check_length("the checkpoint", text.as_bytes(), LONGEST_CHECKPOINT)?;
-        // After a forced release a guard looks valid until its next renewal, and another run may have begun.
+        // The nodes are asked, because after a forced release a guard looks valid until its next
+        // renewal, and another run may have begun.
         self.guard.lease().verify(quorum).await?;
         {
             let checkpoint = &mut lock(&self.runs).checkpoint;
@@ -60,7 +64,8 @@ impl<G: Guard> Run<G> {
         self.store(quorum, "the checkpoint").await
     }
 
-    /// Records a failure, and does not wait. On each node the release comes no sooner.
+    /// Records a failure, and does not wait. Each lane keeps its order, so no node gets the lock's
+    /// release before it.
     pub(crate) fn post_failure(&self, quorum: &Quorum) {
         let loss = self.guard.lease().valid_until(&*quorum.host).err().and_then(|it| it.loss());
         let reason = |loss| if loss == Loss::MaxHold { Reason::MaxHold } else { Reason::LockLost };
@@ -72,9 +77,10 @@ impl<G: Guard> Run<G> {
         self.post(quorum);
     }
 
-    /// Gives a majority the result. It leaves the lock as it is.
+    /// Stores the result on a majority, and leaves the lock as it is.
     ///
-    /// Work that outlasted its lock is put on record too, and then the loss is the error.
+    /// If the lock was lost before that, the result is still recorded, and the loss is returned as
+    /// the error.
     pub(crate) async fn finish(&self, quorum: &Quorum, result: RunResult) -> Result<(), Error> {
         self.end(quorum, result);
         self.store(quorum, "the result").await
@@ -105,12 +111,13 @@ impl<G: Guard> Run<G> {
         record::write(quorum, quorum.everyone(), target, &runs, self.until(quorum), None);
     }
 
-    /// Sends the record as it is now. `what` is confirmed only if a majority has it while the lock is valid.
+    /// Sends the record as it is now, and succeeds only if a majority has it while the lock is
+    /// valid. `what` says in an error what was being recorded.
     pub(super) async fn store(&self, quorum: &Quorum, what: &str) -> Result<(), Error> {
         let (lease, runs) = (self.guard.lease(), lock(&self.runs).clone());
         let held = || lease.valid_until(&*quorum.host).map(drop);
-        let (target, record) = (&lease.claim.target, (&runs, self.until(quorum)));
-        let stored = record::store(quorum, target, record, what, || held().is_ok()).await;
+        let (target, until) = (&lease.claim.target, self.until(quorum));
+        let stored = record::store(quorum, target, &runs, until, what, || held().is_ok()).await;
         held().and(stored)
     }
 }
