@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::report::Report;
+use super::report::Repairer;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::holder::Holder;
 use crate::format::keys::LockKey;
@@ -22,8 +22,10 @@ use crate::protocol::vote::claim::Claim;
 use crate::protocol::vote::request::Op;
 use crate::protocol::vote::set::NodeSet;
 
-/// How often a name is read at most, and the pause for a passing grant or a release to end.
+/// A name is read at most this many times.
 const READS: u32 = 8;
+/// The pause between readings grows by this much, so that a contender's grant or a release that is
+/// under way has time to end.
 const PAUSE: Duration = Duration::from_millis(50);
 /// A key that ends this much before the others has missed an extend.
 const SHORTER: Duration = Duration::from_secs(1);
@@ -33,24 +35,26 @@ struct Inspection {
     asked: Moment,
     heard: Moment,
     answered: NodeSet,
-    /// Those of them that have lost no data since the first reading.
+    /// The nodes that answered and have lost no data since the first reading.
     intact: NodeSet,
     /// Each holder's copies, by node.
     holders: BTreeMap<Uuid, Vec<(usize, Holder)>>,
 }
 
-/// A holder that had a majority at the first reading.
+/// The repair of one holder that had a majority at the first reading.
 struct HolderRepair {
     claim: Arc<Claim>,
     /// The nodes that had its key then, and until when each was sure to keep it.
     had: Vec<(usize, Moment)>,
-    /// The nodes that were sent a copy, and those of them that took it.
+    /// The nodes that were sent a copy.
     sent: NodeSet,
+    /// Those of them that took it, or that need none because they have the holder's tombstone.
     mended: NodeSet,
     tombstone: Option<PendingTombstone>,
 }
 
-/// A tombstone that copies still lack. It would keep out the copies of its holder's other names, so it comes last.
+/// A holder's tombstone that is still to be copied. It is written last, because it would keep out
+/// the copies of that holder's other names.
 pub(super) struct PendingTombstone {
     claim: Arc<Claim>,
     nodes: NodeSet,
@@ -58,18 +62,17 @@ pub(super) struct PendingTombstone {
 }
 
 impl PendingTombstone {
-    pub(super) async fn write(self, report: &Report<'_>) {
-        report.ask(self.nodes, &self.claim, self.op).await;
+    pub(super) async fn write(self, repairer: &Repairer<'_>) {
+        repairer.ask(self.nodes, &self.claim, self.op).await;
     }
 }
 
-pub(super) async fn repair(
-    quorum: &Quorum,
-    report: &Report<'_>,
-    name: &LockKey,
-) -> Vec<PendingTombstone> {
+/// Copies each holder that has a majority to the nodes that lack it. Returns the tombstones that
+/// are left to write.
+pub(super) async fn repair(repairer: &Repairer<'_>, name: &LockKey) -> Vec<PendingTombstone> {
+    let quorum = repairer.quorum;
     let began = quorum.host.now();
-    let mut inspection = Inspection::read(quorum, report, name, began).await;
+    let mut inspection = Inspection::read(repairer, name, began).await;
     let majorities = inspection.holders.values().filter(|copies| quorum.is_majority(copies.len()));
     let mut repairs: Vec<_> = majorities
         .filter_map(|copies| HolderRepair::new(quorum, name, copies, inspection.asked))
@@ -77,8 +80,7 @@ pub(super) async fn repair(
     let mut tombstones = Vec::new();
     for reads in 1..=READS {
         let is_last = reads == READS;
-        let mend =
-            repairs.iter_mut().map(|repair| repair.mend(quorum, report, &inspection, is_last));
+        let mend = repairs.iter_mut().map(|repair| repair.mend(repairer, &inspection, is_last));
         let mut needs_more = join(mend).await.into_iter();
         tombstones.extend(repairs.iter_mut().filter_map(|repair| repair.tombstone.take()));
         repairs.retain(|_| needs_more.next() == Some(true));
@@ -86,21 +88,17 @@ pub(super) async fn repair(
             break;
         }
         pause(&*quorum.host, PAUSE * (reads - 1), || false).await;
-        inspection = Inspection::read(quorum, report, name, began).await;
+        inspection = Inspection::read(repairer, name, began).await;
     }
     tombstones
 }
 
 impl Inspection {
-    async fn read(
-        quorum: &Quorum,
-        report: &Report<'_>,
-        name: &LockKey,
-        began: Moment,
-    ) -> Inspection {
+    async fn read(repairer: &Repairer<'_>, name: &LockKey, began: Moment) -> Inspection {
+        let quorum = repairer.quorum;
         let (round, asked) = (quorum.round_since(began), quorum.host.now());
         inspect(quorum, name, &round);
-        let (votes, mut by_id) = (report.votes(&round).await, BTreeMap::<_, Vec<_>>::new());
+        let (votes, mut by_id) = (repairer.votes(&round).await, BTreeMap::<_, Vec<_>>::new());
         for (node, contents) in &votes.seen {
             for holder in
                 holders(contents).into_iter().filter(|holder| holder.expires_in().is_some())
@@ -145,26 +143,28 @@ impl HolderRepair {
         Some(HolderRepair { claim, had, sent: none, mended: none, tombstone: None })
     }
 
-    /// Acts on a reading, and tells whether another is needed.
+    /// Acts on a reading, and returns whether another is needed.
     async fn mend(
         &mut self,
-        quorum: &Quorum,
-        report: &Report<'_>,
+        repairer: &Repairer<'_>,
         inspection: &Inspection,
         is_last: bool,
     ) -> bool {
+        let quorum = repairer.quorum;
         let copies = inspection.holders.get(&self.claim.id).map_or(&[][..], Vec::as_slice);
         let has: NodeSet = copies.iter().map(|(node, _)| *node).collect();
-        // A live holder may be counting on our copy by now, so that is taken back only from one that
-        // has certainly ended: a majority has deleted its key, and not lost it or let it expire.
+        // A live holder may be counting on our copy by now. So the copy is taken back only if the
+        // holder has certainly ended: a majority has deleted its key, and not lost it or let it
+        // expire.
         let unexpired = self.had.iter().filter(|(_, until)| inspection.heard < *until);
         let deleted =
             (unexpired.map(|(node, _)| *node).collect::<NodeSet>() & inspection.intact) - has;
         if quorum.is_majority(deleted.len()) {
-            report.ask(self.sent, &self.claim, Op::WITHDRAW).await;
+            repairer.ask(self.sent, &self.claim, Op::WITHDRAW).await;
             return false;
         } else if !deleted.is_empty() || !quorum.is_majority(has.len()) {
-            // Its release may be under way.
+            // The holder's release may be under way, so we read again if we have copies to take
+            // back.
             return !self.sent.is_empty();
         }
 
@@ -181,30 +181,30 @@ impl HolderRepair {
                 self.claim.target
             );
             for node in lacking.iter() {
-                report.note_fault(node, Fault::new(NodeErrorKind::Server, &*cause));
+                repairer.note_fault(node, Fault::new(NodeErrorKind::Server, &*cause));
             }
         } else if !lacking.is_empty() {
-            // No copy is taken once the lock may have lapsed, because someone else may have had it since.
+            // A node must not take the copy once the lock may have expired on a majority, because
+            // someone else may have had it since.
             let mut spans: Vec<_> = all.iter().map(|copy| left(copy)).collect();
             spans.sort_unstable_by(|one, other| other.cmp(one));
             let shortest = spans[quorum.nodes.len() / 2].min(quorum.settings.longest_answer());
-            self.copy(quorum, report, lacking, holder, inspection.asked + shortest / 2).await;
+            self.copy(repairer, lacking, holder, inspection.asked + shortest / 2).await;
         }
         !lacking.is_empty()
     }
 
     async fn copy(
         &mut self,
-        quorum: &Quorum,
-        report: &Report<'_>,
+        repairer: &Repairer<'_>,
         nodes: NodeSet,
         holder: Holder,
         deadline: Moment,
     ) {
         let lease = left(&holder).max(Duration::from_millis(1));
-        let (end, note) =
-            (quorum.host.now() + lease, holder.remarks.note.map(|note| note.write().into()));
-        let votes = report
+        let end = repairer.quorum.host.now() + lease;
+        let note = holder.remarks.note.map(|note| note.write().into());
+        let votes = repairer
             .ask(nodes, &self.claim, Op::Extend { lease, retakes_until: Some(deadline), note })
             .await;
         let took = votes.tally.yes;
@@ -219,7 +219,7 @@ impl HolderRepair {
             nodes: took,
             op: tombstone_op(ending),
         });
-        report.count(took, |node| node.locks += 1);
+        repairer.count(took, |node| node.locks += 1);
         // A node that has the holder's tombstone rightly takes nothing.
         (self.sent, self.mended) = (self.sent | nodes, self.mended | took | votes.tally.tombstoned);
     }

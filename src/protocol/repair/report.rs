@@ -67,14 +67,15 @@ impl NodeRepair {
     }
 }
 
-/// The report while it is being written.
-pub(super) struct Report<'a> {
-    quorum: &'a Quorum,
+/// A repair that is under way. It asks the nodes, and notes what each was given and how each has
+/// failed.
+pub(super) struct Repairer<'a> {
+    pub(super) quorum: &'a Quorum,
     nodes: RefCell<Vec<NodeRepair>>,
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn new(quorum: &'a Quorum) -> Report<'a> {
+impl<'a> Repairer<'a> {
+    pub(super) fn new(quorum: &'a Quorum) -> Repairer<'a> {
         let nodes = quorum.nodes.iter().map(|node| NodeRepair {
             node: node.name.clone(),
             locks: 0,
@@ -82,7 +83,7 @@ impl<'a> Report<'a> {
             records: 0,
             error: None,
         });
-        Report { quorum, nodes: RefCell::new(nodes.collect()) }
+        Repairer { quorum, nodes: RefCell::new(nodes.collect()) }
     }
 
     pub(super) async fn ask(&self, nodes: NodeSet, claim: &Arc<Claim>, op: Op) -> Votes {
@@ -117,7 +118,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub(super) fn close(&self) -> Vec<NodeRepair> {
-        self.nodes.take()
+    pub(super) fn finish(self) -> Vec<NodeRepair> {
+        self.nodes.into_inner()
     }
 }
