@@ -122,3 +122,15 @@ fn a_cancellation_or_a_panic_ends_an_endless_list_and_leaves_nothing_held() {
     mentions(client.history("b:50").unwrap().runs()[0].reason().unwrap(), "panicked");
     assert!(endless("c").run_on(0, |_| Ok(())).unwrap_err().is_config());
 }
+
+#[test]
+fn a_list_that_has_been_iterated_is_refused_because_it_may_have_passed_items_over() {
+    let servers = start(1);
+    let client = connect(&servers);
+    let _elsewhere = client.mutex("a").try_lock().unwrap();
+    let mut list = client.once_each(["a", "b", "c"]);
+    list.next().unwrap().unwrap().succeed().unwrap();
+    let error = list.run_on(1, |_| Ok(())).unwrap_err();
+    assert!(error.is_config(), "{error:?}");
+    mentions(error, "already been iterated");
+}

@@ -103,7 +103,8 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     /// # Errors
     /// It fails after a bad setting, a cancellation, or an outage that outlasts the client's outage
     /// timeout. Work that is under way is finished first. The failure of a single item is no error,
-    /// and appears in the summary.
+    /// and appears in the summary. A list that has already been iterated is refused, because its
+    /// summary would leave out the items that were passed over.
     ///
     /// # Panics
     /// If `work` panics, the panic is passed on once the other threads have finished their items.
@@ -113,6 +114,11 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         work: impl Fn(&Run) -> Result<(), Reason> + Sync,
     ) -> Result<Summary, Error> {
         self.job.check()?;
+        if self.each.is_some() {
+            return Err(Error::config(
+                "run_on needs the whole list, and this one has already been iterated: call once_each again",
+            ));
+        }
         let items = self.names.by_ref().map(|item| {
             target(&self.settings, &self.list, item.as_ref())
                 .map_err(|error| (item.as_ref().to_vec(), error))
