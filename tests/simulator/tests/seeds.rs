@@ -2,7 +2,10 @@
 
 use std::process::Command;
 
-/// The exit status and the output.
+/// Every seed below this is run.
+const FIRST_SEEDS: u64 = 300;
+
+/// Runs the simulator, and returns its exit status and its output.
 fn simulate(arguments: &[&str]) -> (i32, String) {
     // Cargo tells a test the path of no example, and does not always build one for it. The script does both.
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/simulate");
@@ -12,8 +15,9 @@ fn simulate(arguments: &[&str]) -> (i32, String) {
 
 #[test]
 fn the_first_seeds_keep_every_promise_and_reach_the_rare_paths() {
-    let (status, output) = simulate(&["--seeds", "0..300"]);
-    assert!(status == 0 && output.ends_with("300 passed, 0 failed\n"), "{output}");
+    let (status, output) = simulate(&["--seeds", &format!("0..{FIRST_SEEDS}")]);
+    let all_passed = format!("{FIRST_SEEDS} passed, 0 failed\n");
+    assert!(status == 0 && output.ends_with(&all_passed), "{output}");
     for path in [
         "taken again late",
         "run after an error",
@@ -34,8 +38,12 @@ fn the_manual_gives_a_seed_for_each_planted_fault_and_it_passes_without_the_faul
     for title in include_str!("../planted.txt").lines().filter_map(|line| line.strip_prefix("== "))
     {
         let row = manual.lines().find(|row| row.starts_with(&format!("| {title} |"))).expect(title);
-        let (status, output) = simulate(&["--seed", row.rsplit('|').nth(1).unwrap().trim()]);
-        assert_eq!(status, 0, "{title}: {output}");
+        let seed = row.rsplit('|').nth(1).unwrap().trim();
+        // The test above runs the first seeds.
+        if seed.parse::<u64>().unwrap() >= FIRST_SEEDS {
+            let (status, output) = simulate(&["--seed", seed]);
+            assert_eq!(status, 0, "{title}: {output}");
+        }
     }
 }
 
