@@ -151,4 +151,15 @@ fn an_endless_wait_for_the_job_around_it_is_refused() {
     let host = Host::new(servers.urls());
     host.run("flock lock qlock flock lock true").fails(64, "nested");
     host.shell("qlock flock $PWD/lock qlock flock 9 9>lock").fails(64, "nested");
+    host.shell("qlock flock ./lock qlock flock lock true").fails(64, "nested");
+    host.shell("qlock flock -s ./lock qlock flock lock true").fails(64, "nested");
+}
+
+#[test]
+fn our_own_steps_can_be_shown_beside_flocks() {
+    let servers = start(1);
+    let host = Host::new(servers.urls());
+    let steps = |options| host.run(&format!("flock {options} lock true")).err.lines().count();
+    assert_eq!(steps("--verbose"), 0);
+    assert!(steps("-v --verbose") > 0 && steps("--verbose -nv") > 0);
 }

@@ -22,7 +22,9 @@ pub fn parse_command_line() -> Result<Arguments, Failure> {
         ours.truncate(env::args_os().len() - flock.words.len());
         // `--verbose` is flock(1)'s option there, and only `-v` is ours.
         flock.is_verbose = ours.iter().any(|word| word.starts_with("--verb"));
-        nodes.verbose &= !flock.is_verbose;
+        let has_v =
+            |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('v');
+        nodes.verbose &= ours.iter().any(has_v);
     }
     check_node_list(&ours)?;
     parsed.map_err(|error| {

@@ -15,17 +15,17 @@ pub const HELD_VARIABLE: &str = "QLOCK_HELD";
 
 /// Returns the part `NAME-HASH:` of such a word. The name is hashed, because it may be too long for
 /// the environment, or may not be text.
-fn name_hash(name: &OsString) -> String {
+fn name_hash(name: &[u8]) -> String {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
     format!("{:x}:", hasher.finish())
 }
 
-/// Returns the value of [`HELD_VARIABLE`] for a job that runs under `guard`.
-pub fn held_variable_for(names: &[OsString], guard: &LockGuard) -> String {
+/// Returns the value of [`HELD_VARIABLE`] for a job that runs under `guards`.
+pub fn held_variable_for<'a>(guards: impl Iterator<Item = &'a LockGuard>) -> String {
     let mut words = Vec::from_iter(env::var(HELD_VARIABLE));
-    for name in names {
-        words.push(name_hash(name) + &guard.id());
+    for guard in guards {
+        words.extend(guard.names().map(|name| name_hash(name) + &guard.id()));
     }
     words.join(" ")
 }
@@ -39,7 +39,7 @@ pub fn held_by_outer_job<'a>(
     names: &'a [OsString],
 ) -> Result<Option<&'a OsString>, Failure> {
     let held = env::var(HELD_VARIABLE).unwrap_or_default();
-    for name in names.iter().filter(|name| held.contains(&name_hash(name))) {
+    for name in names.iter().filter(|name| held.contains(&name_hash(name.as_encoded_bytes()))) {
         let status = client.status(name.as_encoded_bytes())?;
         if status.holders().iter().filter_map(|holder| holder.id()).any(|id| held.contains(&id)) {
             return Ok(Some(name));

@@ -38,7 +38,7 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
             trace("the job is done, and is not run again");
             return Ok(0);
         };
-        let spec = JobSpec { words, names, guard: &run, timing, checkpoints: None };
+        let spec = JobSpec::new(words, names, &run, timing);
         outcome = checkpoints
             .with_inbox(&run, |inbox| runner.run(JobSpec { checkpoints: Some(inbox), ..spec }));
         exit = outcome.exit(spec);
@@ -50,7 +50,7 @@ pub fn run(nodes: &NodeOptions, options: &RunOptions) -> Exit {
         guard = run.finish_with(outcome.result(&exit));
     } else {
         let held = request.lock()?;
-        let spec = JobSpec { words, names, guard: &held, timing, checkpoints: None };
+        let spec = JobSpec::new(words, names, &held, timing);
         outcome = runner.run(spec);
         exit = outcome.exit(spec);
         guard = Ok(held);

@@ -35,20 +35,33 @@ pub struct JobSpec<'a> {
     /// The names of its lock.
     pub names: &'a [OsString],
     pub guard: &'a LockGuard,
+    /// `flock -s` may hold a second lock for the job, on the file's resolved path.
+    pub path_guard: Option<&'a LockGuard>,
     pub timing: Timing,
     /// Only a job that keeps a record can store checkpoints.
     pub checkpoints: Option<&'a CheckpointInbox<'a>>,
 }
 
-impl JobSpec<'_> {
+impl<'a> JobSpec<'a> {
+    /// Describes a job that runs under one lock, and stores no checkpoints.
+    pub fn new(
+        words: &'a [OsString],
+        names: &'a [OsString],
+        guard: &'a LockGuard,
+        timing: Timing,
+    ) -> JobSpec<'a> {
+        JobSpec { words, names, guard, path_guard: None, timing, checkpoints: None }
+    }
+
     /// Returns the orders that tell a watcher what to run.
     pub(super) fn orders(&self) -> Vec<WatcherOrder> {
-        let JobSpec { words, names, guard, checkpoints, .. } = *self;
+        let JobSpec { words, names, guard, path_guard, checkpoints, .. } = *self;
+        let held = held_variable_for([guard].into_iter().chain(path_guard));
         let variables: [(&str, Option<OsString>); 6] = [
             ("QLOCK_NAME", Some(names.join("\n".as_ref()))),
             (TOKEN_VARIABLE, Some(guard.fencing_token().to_string().into())),
             ("QLOCK_SLOT", guard.slot().map(|slot| slot.to_string().into())),
-            (HELD_VARIABLE, Some(held_variable_for(names, guard).into())),
+            (HELD_VARIABLE, Some(held.into())),
             (RUN_VARIABLE, checkpoints.map(|inbox| inbox.address.to_string().into())),
             ("QLOCK_CHECKPOINT", checkpoints.and_then(|inbox| inbox.last).map(OsString::from)),
         ];

@@ -33,7 +33,7 @@ impl ItemRunner<'_> {
     pub fn run(&self, run: &Run) -> Result<(), Reason> {
         let words = &command_for(self.command, run.item());
         let names = &[OsStr::from_bytes(run.name()).into()];
-        let spec = JobSpec { words, names, guard: run, timing: self.timing, checkpoints: None };
+        let spec = JobSpec::new(words, names, run, self.timing);
         let outcome = self
             .checkpoints
             .with_inbox(run, |inbox| self.pool.run(JobSpec { checkpoints: Some(inbox), ..spec }))

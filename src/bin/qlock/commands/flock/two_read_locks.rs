@@ -27,7 +27,7 @@ pub struct TwoReadLocks {
 
 /// The read lock of the resolved path, while it is held. If it is lost, the job is stopped.
 pub struct PathReadLock {
-    guard: LockGuard,
+    pub guard: LockGuard,
     loss: Arc<OnceLock<Error>>,
 }
 

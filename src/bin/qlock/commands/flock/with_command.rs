@@ -47,7 +47,8 @@ pub fn run(nodes: &NodeOptions, flock: &FlockOptions, file: &OsStr, words: &[OsS
     flock.print_if_verbose(began, words.first());
     // `QLOCK_NAME` has only the file's name as the user spelled it.
     let names = &options.names[..1];
-    let spec = JobSpec { words, names, guard: &guard, timing, checkpoints: None };
+    let path_guard = path_lock.as_ref().map(|lock| &lock.guard);
+    let spec = JobSpec { path_guard, ..JobSpec::new(words, names, &guard, timing) };
     let mut exit = runner.run(spec).exit(spec);
     if let Err(Failure { code: code @ (CANNOT_RUN | NOT_FOUND), .. }) = &mut exit {
         // This is flock(1)'s status for a command that cannot be run.
