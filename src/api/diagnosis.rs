@@ -13,7 +13,7 @@ use crate::format::keys::Keys;
 use crate::protocol::error::Error;
 use crate::protocol::settings::RestartPolicy;
 use crate::runtime::scoped::at_once;
-use crate::runtime::trial::{self, Marks};
+use crate::runtime::trial::{self, TrialMarks};
 use crate::sync::lock;
 use crate::transport::inspect::report::NodeReport;
 
@@ -49,7 +49,7 @@ impl Client {
     fn try_node(&self, node: usize) -> (bool, Result<(), NodeError>) {
         let engine = &self.0.running.engine;
         let keys = engine.quorum.nodes[node].keys.for_trial(Uuid::new_v4());
-        let marks = Marks::leave(engine, node, &keys);
+        let marks = TrialMarks::leave(engine, node, &keys);
         let name = || engine.endpoints[node].name.clone();
         // If the address sometimes leads to a replica, a trial would prove nothing. Its result
         // would depend on which server the load balancer picks.

@@ -10,7 +10,7 @@ use super::locks::lock::Lock;
 use crate::format::invalid::check_length;
 use crate::format::remarks::{LONGEST_PROGRAM, LONGEST_TEXT};
 use crate::protocol::call::caller::Guard;
-use crate::protocol::election::{Leader, Watcher};
+use crate::protocol::election::{Leader, LeaderTracker};
 use crate::protocol::error::Error;
 use crate::runtime::blocking::block_on;
 use crate::text::shortened;
@@ -36,7 +36,7 @@ use crate::text::shortened;
 #[must_use = "an Election does nothing until one of its methods is called"]
 pub struct Election {
     pub(crate) lock: Lock,
-    pub(crate) watcher: Arc<Watcher>,
+    pub(crate) watcher: Arc<LeaderTracker>,
 }
 
 /// The guard that the leader of an [`Election`] holds. It dereferences to a [`LockGuard`], and can

@@ -8,11 +8,11 @@ use super::handle::ClientHandle;
 use super::watch::Watch;
 use crate::format::target::Mode;
 use crate::protocol::call::caller::Guard;
-use crate::protocol::dropping::{drop_guard, quietly};
+use crate::protocol::dropping::{drop_guard, log_if_unconfirmed};
 use crate::protocol::error::Error;
 use crate::protocol::lease::handover::hand_over;
 use crate::protocol::lease::held::Lease;
-use crate::runtime::blocking::{SystemTime, block_on};
+use crate::runtime::blocking::{SystemClock, block_on};
 use crate::runtime::timer::Held;
 
 /// A lock that is held. By default the guard renews the lock's lease in the background. Dropping it
@@ -85,7 +85,7 @@ impl LockGuard {
     /// Returns how long the lock is sure to be ours without another renewal. That is zero once the
     /// lock is lost.
     pub fn remaining(&self) -> Duration {
-        self.held.lease.remaining(&SystemTime)
+        self.held.lease.remaining(&SystemClock)
     }
 
     /// Checks that the lock is still ours, judging by the clock and the last renewal. It sends
@@ -95,7 +95,7 @@ impl LockGuard {
     /// The error is [`Lost`](crate::ErrorKind::Lost) if it is not. A lost guard never becomes valid
     /// again.
     pub fn check(&self) -> Result<(), Error> {
-        self.held.lease.valid_until(&SystemTime).map(drop)
+        self.held.lease.valid_until(&SystemClock).map(drop)
     }
 
     /// Asks the nodes whether the lock is still ours. It does not lengthen the lease.
@@ -203,7 +203,7 @@ impl LockGuard {
     /// Releases the lock once the user's work has returned. It fails only if the lock was lost. If
     /// too few nodes confirm the release, that is just logged, because the work was still safe.
     pub(crate) fn finish(self) -> Result<(), Error> {
-        quietly(self.handle.quorum(), block_on(self.releasing(true)))
+        log_if_unconfirmed(self.handle.quorum(), block_on(self.releasing(true)))
     }
 
     pub(crate) fn handle(&self) -> &Arc<ClientHandle> {

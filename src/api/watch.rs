@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::clock;
 use crate::protocol::error::Error;
-use crate::runtime::blocking::{SystemTime, block_on};
+use crate::runtime::blocking::{SystemClock, block_on};
 use crate::runtime::timer::Held;
 
 /// A handle that tells any thread whether a [`LockGuard`](crate::LockGuard) still holds its lock.
@@ -22,18 +22,18 @@ impl Watch {
     /// # Errors
     /// The error is [`Lost`](crate::ErrorKind::Lost) once the lock is lost or released.
     pub fn check(&self) -> Result<(), Error> {
-        self.0.lease.valid_until(&SystemTime).map(drop)
+        self.0.lease.valid_until(&SystemClock).map(drop)
     }
 
     /// Returns how long the lock is sure to be held, as
     /// [`LockGuard::remaining`](crate::LockGuard::remaining) does.
     pub fn remaining(&self) -> Duration {
-        self.0.lease.remaining(&SystemTime)
+        self.0.lease.remaining(&SystemClock)
     }
 
     /// Returns `true` as soon as the lock is lost or released, or `false` after `timeout`.
     pub fn wait_lost(&self, timeout: Duration) -> bool {
-        block_on(self.0.lease.wait_lost(&SystemTime, clock::now() + timeout))
+        block_on(self.0.lease.wait_lost(&SystemClock, clock::now() + timeout))
     }
 }
 

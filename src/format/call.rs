@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::keys::{Keys, LockKey};
 use super::lists::ListId;
-pub(crate) use super::operation::{Item, Operation, Park};
+use super::operation::{Item, Operation};
 use super::reply::{self, Expected, Rejection, Reply};
 use super::target::{Mode, Target};
 use super::words::Words;

@@ -11,7 +11,6 @@
 //! | stamp | A random id for a node's data, which changes when that data is lost |
 //! | papers | The fields of the hash that say how old the data is, and who uses it |
 //! | list | The nodes that a client was given, which each of those nodes remembers |
-//! | put out | Said of a list that a conflicting one has replaced, so that the node grants nothing under it |
 //! | plain | Said of an operation on one exclusive lock with no place in the queue and no note |
 //! | share | One reader's or permit holder's part in a lock |
 //! | place, ticket | A waiter's entry in the queue, and the number that orders it |
@@ -29,7 +28,7 @@ pub(crate) mod info;
 pub(crate) mod invalid;
 pub(crate) mod keys;
 pub(crate) mod lists;
-mod operation;
+pub(crate) mod operation;
 pub(crate) mod page;
 pub(crate) mod papers;
 pub(crate) mod reason;

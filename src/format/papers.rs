@@ -18,9 +18,9 @@ const NOW: &str = "@";
 /// A stamp is padded to this length, because one value this long makes the server keep a real hash
 /// table instead of a list that it scans.
 const STAMP_LENGTH: usize = 65;
-/// A list of nodes is *put out* when a conflicting list replaces it, and the node then grants
-/// nothing under it. A stamp names at most this many such lists, the latest first.
-const MOST_PUT_OUT: usize = 16;
+/// A node grants nothing under a list of nodes that a conflicting list has replaced. A stamp names
+/// at most this many such lists, the latest first.
+const MOST_REPLACED: usize = 16;
 
 /// The papers as they were read from one node. A field that the node lacks is empty.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +55,7 @@ pub(crate) struct Origin {
 
 /// Whether a node has the data that the other nodes have.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum FillState {
     /// Someone has said that the server is new, so it has forgotten nothing.
     New,
     /// The other nodes' data has been copied to it.
@@ -95,13 +95,13 @@ impl Origin {
     }
 }
 
-impl State {
+impl FillState {
     /// Writes the field `state` for the data whose stamp has `id`.
     pub(crate) fn write(&self, id: &str) -> String {
         match self {
-            State::New => format!("{id} new"),
-            State::Filled => format!("{id} filled"),
-            State::Filling(cursors) => {
+            FillState::New => format!("{id} new"),
+            FillState::Filled => format!("{id} filled"),
+            FillState::Filling(cursors) => {
                 let mut text = id.to_owned();
                 for (source, cursor) in cursors {
                     text += &format!(" {source}={cursor}");
@@ -161,13 +161,13 @@ impl Papers {
         })
     }
 
-    pub(crate) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> FillState {
         match &self.of_this_data(&self.state)[..] {
-            ["new"] => State::New,
-            ["filled"] => State::Filled,
+            ["new"] => FillState::New,
+            ["filled"] => FillState::Filled,
             cursors => {
                 let pairs = cursors.iter().filter_map(|pair| pair.split_once('='));
-                State::Filling(pairs.map(|(from, at)| (from.into(), at.into())).collect())
+                FillState::Filling(pairs.map(|(from, at)| (from.into(), at.into())).collect())
             }
         }
     }
@@ -212,7 +212,7 @@ impl Amendment<'_> {
         self
     }
 
-    pub(crate) fn state(mut self, state: &State) -> Self {
+    pub(crate) fn state(mut self, state: &FillState) -> Self {
         self.state = state.write(self.papers.stamp.id().unwrap_or_default());
         self
     }
@@ -224,23 +224,23 @@ impl Amendment<'_> {
         self
     }
 
-    /// Writes in the stamp that the lists in `out` are put out, and that `ours` is not. The node
+    /// Writes in the stamp that the lists in `old` are replaced, and that `ours` is not. The node
     /// then grants nothing under them, and the changed stamp makes every client read the papers
     /// again.
-    pub(crate) fn put_out(mut self, out: &[List], ours: ListId, were_in_use: bool) -> Self {
-        let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.lists_put_out());
-        let mut ids: Vec<_> = out.iter().map(|list| list.id).collect();
+    pub(crate) fn mark_replaced(mut self, old: &[List], ours: ListId, were_in_use: bool) -> Self {
+        let (stamp, earlier) = (&self.papers.stamp, self.papers.stamp.replaced_lists());
+        let mut ids: Vec<_> = old.iter().map(|list| list.id).collect();
         let Some((id, written)) = stamp.parts() else { return self };
         if ids.is_empty() && !earlier.contains(&ours) {
             return self;
         }
         for list in earlier {
-            if list != ours && out.iter().all(|it| it.id != list) {
+            if list != ours && old.iter().all(|it| it.id != list) {
                 ids.push(list);
             }
         }
-        let ids: String = ids.iter().take(MOST_PUT_OUT).map(|id| format!(" !{id}")).collect();
-        let before = stamp.last_put_out().map_or("-".into(), |at| at.as_millis().to_string());
+        let ids: String = ids.iter().take(MOST_REPLACED).map(|id| format!(" !{id}")).collect();
+        let before = stamp.last_replaced().map_or("-".into(), |at| at.as_millis().to_string());
         let when = if were_in_use { NOW } else { &before };
         self.stamp = format!("{id} {} {when}{ids}", written.as_millis());
         self

@@ -10,7 +10,7 @@ use super::reason::Reason;
 
 /// How far a run has got. When two lines for one run are merged, the greater state stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum State {
+pub(crate) enum StoredState {
     /// The holder with this id has begun the run.
     Started(Uuid),
     /// The run failed at this time, with this exit status.
@@ -23,7 +23,7 @@ pub(crate) enum State {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Line {
     pub(crate) token: u64,
-    pub(crate) state: State,
+    pub(crate) state: StoredState,
     /// All runs of one `once_each` share this random number, so that it can recognise them.
     pub(crate) call: u64,
     /// The call began at this time, which decides the run's period.
@@ -36,12 +36,12 @@ pub(crate) struct Line {
 
 impl Line {
     pub(crate) fn is_success(&self) -> bool {
-        matches!(self.state, State::Succeeded(..))
+        matches!(self.state, StoredState::Succeeded(..))
     }
 
     /// Returns the id of the run's holder, as long as the run has no result.
     pub(crate) fn holder(&self) -> Option<Uuid> {
-        if let State::Started(id) = self.state { Some(id) } else { None }
+        if let StoredState::Started(id) = self.state { Some(id) } else { None }
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
@@ -54,7 +54,7 @@ impl Line {
 
     /// Returns why the run failed, if that was recorded.
     pub(crate) fn reason(&self) -> Option<Reason> {
-        let State::Failed(_, status) = self.state else { return None };
+        let StoredState::Failed(_, status) = self.state else { return None };
         self.field("reason").and_then(Reason::parse).or(status.map(Reason::ExitStatus))
     }
 
@@ -110,9 +110,9 @@ impl Line {
             (word, end.as_millis(), status.map_or("-".into(), |status| status.to_string()))
         };
         let (word, end, detail) = match self.state {
-            State::Started(id) => ("started", 0, id.simple().to_string()),
-            State::Failed(end, status) => ended("failed", end, status),
-            State::Succeeded(end, status) => ended("succeeded", end, status),
+            StoredState::Started(id) => ("started", 0, id.simple().to_string()),
+            StoredState::Failed(end, status) => ended("failed", end, status),
+            StoredState::Succeeded(end, status) => ended("succeeded", end, status),
         };
         let Line { token, call, rest, .. } = self;
         let (asked, start) = (self.asked.as_millis(), self.start.as_millis());
@@ -132,9 +132,9 @@ impl Line {
         let line = Line {
             token: token.parse().ok()?,
             state: match word {
-                "started" => State::Started(Uuid::try_parse(detail).ok()?),
-                "failed" => State::Failed(time(end)?, status()?),
-                "succeeded" => State::Succeeded(time(end)?, status()?),
+                "started" => StoredState::Started(Uuid::try_parse(detail).ok()?),
+                "failed" => StoredState::Failed(time(end)?, status()?),
+                "succeeded" => StoredState::Succeeded(time(end)?, status()?),
                 _ => return None,
             },
             call: u64::from_str_radix(call, 16).ok()?,

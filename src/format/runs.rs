@@ -153,7 +153,7 @@ mod tests {
 
     use super::*;
     use crate::format::reason::Reason;
-    use crate::format::run::State;
+    use crate::format::run::StoredState;
 
     const STORED: &str = "qlr2\n9 started 1f 5 6 0 0123456789abcdef0123456789abcdef 42 web-1\n\
         8 failed 1f 3 4 5 137 42 web-1 zone=Asia/Tokyo failures=4,6 reason=signal:9\n\
@@ -167,10 +167,10 @@ mod tests {
     fn a_stored_record_is_read_whole_and_written_back_as_it_was() {
         let (runs, ms) = (stored(), Duration::from_millis);
         let [_, failure, success] = &runs.lines[..] else { panic!("{runs:?}") };
-        assert_eq!(failure.state, State::Failed(ms(5), Some(137)));
+        assert_eq!(failure.state, StoredState::Failed(ms(5), Some(137)));
         assert_eq!((failure.call, failure.asked, failure.start), (31, ms(3), ms(4)));
         assert_eq!((failure.reason(), runs.zone()), (Some(Reason::Signal(9)), Some("Asia/Tokyo")));
-        assert_eq!(success.state, State::Succeeded(ms(3), None));
+        assert_eq!(success.state, StoredState::Succeeded(ms(3), None));
         assert_eq!(success.process().unwrap().host, "web-2");
         assert_eq!(runs.checkpoint.as_ref().unwrap().text, "row 500");
         assert_eq!(runs.failures(|_| true), 6);

@@ -44,13 +44,13 @@ impl Stamp {
 
     /// Returns the lists of nodes under which this node grants nothing, because they conflict with
     /// another.
-    pub(crate) fn lists_put_out(&self) -> Vec<ListId> {
+    pub(crate) fn replaced_lists(&self) -> Vec<ListId> {
         let words = str::from_utf8(&self.0).unwrap_or_default().split(' ');
         words.filter_map(|word| ListId::parse(word.strip_prefix('!')?)).collect()
     }
 
-    /// Returns when a list that was in use was last put out, on the node's clock.
-    pub(crate) fn last_put_out(&self) -> Option<Duration> {
+    /// Returns when a list that was in use was last replaced, on the node's clock.
+    pub(crate) fn last_replaced(&self) -> Option<Duration> {
         str::from_utf8(&self.0).ok()?.split(' ').nth(2)?.parse().ok().map(Duration::from_millis)
     }
 

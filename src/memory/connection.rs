@@ -13,9 +13,9 @@ use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::moment::Moment;
 use crate::sync::lock;
-use crate::transport::connection::greeting::{Options, greet_alone};
+use crate::transport::connection::greeting::{ConnectOptions, greet_alone};
 use crate::transport::connection::link::Link;
-use crate::transport::connection::progress::Progress;
+use crate::transport::connection::progress::ConnectProgress;
 use crate::transport::connection::session::Session;
 use crate::transport::connection::stream::{LISTENING_STEP, Stream};
 use crate::transport::pool::Dial;
@@ -89,7 +89,7 @@ impl Dialer {
 }
 
 impl Dial for Dialer {
-    fn dial(&self, options: &Options, _: &Progress) -> Result<Session, Fault> {
+    fn dial(&self, options: &ConnectOptions, _: &ConnectProgress) -> Result<Session, Fault> {
         greet_alone(&|| self.link(), options)
     }
 }

@@ -24,7 +24,9 @@ pub(crate) fn drop_guard(lease: &Lease, quorum: &Quorum) -> Option<impl Future<O
         lease.post_release(quorum, keeps_min_hold);
         None
     } else {
-        Some(async move { drop(quietly(quorum, lease.release(quorum, keeps_min_hold).await)) })
+        Some(async move {
+            drop(log_if_unconfirmed(quorum, lease.release(quorum, keeps_min_hold).await))
+        })
     }
 }
 
@@ -41,15 +43,18 @@ pub(crate) fn drop_run<G: Guard>(run: &Run<G>, quorum: &Quorum, waits_for_releas
 pub(crate) async fn release_after_success(lease: &Lease, quorum: &Quorum, waits_for_release: bool) {
     if waits_for_release {
         // The success stands, whatever becomes of the release.
-        let _ = quietly(quorum, lease.release(quorum, true).await);
+        let _ = log_if_unconfirmed(quorum, lease.release(quorum, true).await);
     } else {
-        lease.post_release(quorum, false);
+        lease.post_release(quorum, true);
     }
 }
 
 /// Logs a release that too few nodes confirmed, and turns it into `Ok`. The error of a lock that
 /// was lost is passed on, because that was logged when it was found.
-pub(crate) fn quietly(quorum: &Quorum, released: Result<(), Error>) -> Result<(), Error> {
+pub(crate) fn log_if_unconfirmed(
+    quorum: &Quorum,
+    released: Result<(), Error>,
+) -> Result<(), Error> {
     match released {
         Err(error) if !error.is_lost() => {
             quorum.host.report(Event::Log(Level::Warn, format_args!("{error}")));

@@ -14,7 +14,7 @@ use crate::format::keys::LockKey;
 use crate::format::remarks::Note;
 use crate::sync::lock;
 
-/// A [`Watcher`] that waits for a change reads the lock this often.
+/// A [`LeaderTracker`] that waits for a change reads the lock this often.
 const POLL: Duration = Duration::from_millis(200);
 
 /// The leader of an [`Election`](crate::Election), as the nodes had it a moment ago.
@@ -44,9 +44,9 @@ impl Leader {
 /// Follows one election. It remembers the newest note that it has seen, so that it never reports an
 /// older leader or value after a newer one.
 #[derive(Debug, Default)]
-pub(crate) struct Watcher(Mutex<Option<Note>>);
+pub(crate) struct LeaderTracker(Mutex<Option<Note>>);
 
-impl Watcher {
+impl LeaderTracker {
     /// Returns the leader, if there is one. A node that missed a release or a proclamation still
     /// has the old note, so the newest note that we have ever seen decides.
     pub(crate) async fn leader(

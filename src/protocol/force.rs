@@ -7,10 +7,11 @@ use uuid::Uuid;
 use super::error::Error;
 use super::quorum::Quorum;
 use super::survey::{Survey, SurveyConnection, SurveyTask, status};
-use crate::format::call::{Call, Item, Operation, Preamble};
+use crate::format::call::{Call, Preamble};
 use crate::format::fault::Fault;
 use crate::format::holder::Holder;
 use crate::format::keys::{Keys, LockKey};
+use crate::format::operation::{Item, Operation};
 use crate::format::remarks::SAME_NOTE;
 use crate::format::target::Target;
 use crate::moment::millis;
@@ -74,7 +75,7 @@ impl<'a> Force<'a> {
 }
 
 impl SurveyTask for Force<'_> {
-    type Answer = ();
+    type Output = ();
 
     async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<(), Fault> {
         self.end_holders(node, keys, &self.name).await?;

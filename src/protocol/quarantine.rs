@@ -17,7 +17,7 @@ use super::time::pause;
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::greeting::Greeting;
-use crate::format::papers::{Origin, State};
+use crate::format::papers::{FillState, Origin};
 use crate::format::voucher::Voucher;
 use crate::moment::Moment;
 use crate::sync::lock;
@@ -112,7 +112,7 @@ pub(crate) fn foresee(
     let known = papers.origin();
     let is_same_server = known.as_ref().is_none_or(|it| !server.has_replaced(&it.incarnation));
     if settings.restart_policy == RestartPolicy::Off
-        || (is_same_server && papers.state() == State::New)
+        || (is_same_server && papers.state() == FillState::New)
         || voucher.is_some_and(|voucher| voucher.holds(info))
     {
         return None;

@@ -13,19 +13,19 @@ use crate::format::reply::{Contents, Reply};
 /// A host's way to connect to every node anew.
 pub(crate) trait Survey {
     /// Runs the task on every node, and returns their answers in the order of configuration.
-    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>>;
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Output, NodeError>>;
 }
 
 /// What a survey does on each node.
 pub(crate) trait SurveyTask: Sync {
-    type Answer: Send;
+    type Output: Send;
 
     /// Does the task on one node. `keys` says how our keys are named on that node.
     async fn run(
         &self,
         node: &mut impl SurveyConnection,
         keys: &Keys,
-    ) -> Result<Self::Answer, Fault>;
+    ) -> Result<Self::Output, Fault>;
 }
 
 /// A survey's connection to one node.
@@ -47,7 +47,7 @@ struct InspectTask {
 }
 
 impl SurveyTask for InspectTask {
-    type Answer = Contents;
+    type Output = Contents;
 
     async fn run(&self, node: &mut impl SurveyConnection, keys: &Keys) -> Result<Contents, Fault> {
         let call = Call::inspect(keys, self.wall, std::slice::from_ref(&self.name));

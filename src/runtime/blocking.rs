@@ -29,9 +29,9 @@ thread_local! {
 }
 
 /// The system's clock, for futures that are run by [`block_on`].
-pub(crate) struct SystemTime;
+pub(crate) struct SystemClock;
 
-impl Time for SystemTime {
+impl Time for SystemClock {
     fn now(&self) -> Moment {
         clock::now()
     }
@@ -124,7 +124,7 @@ mod tests {
     #[test]
     fn a_call_inside_another_leaves_it_its_alarm_and_its_wake_ups() {
         block_on(poll_fn(|outer| {
-            SystemTime.wake_at(Moment::ORIGIN);
+            SystemClock.wake_at(Moment::ORIGIN);
             block_on(poll_fn(|inner| {
                 assert!(!inner.waker().will_wake(outer.waker()));
                 Poll::Ready(())

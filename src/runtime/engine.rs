@@ -40,7 +40,7 @@ use crate::protocol::settings::Settings;
 use crate::protocol::time::join;
 use crate::protocol::vote::request::Message;
 use crate::sync::lock;
-use crate::transport::connection::greeting::Options;
+use crate::transport::connection::greeting::ConnectOptions;
 use crate::transport::pool::{Connection, Dial, Pool, start_thread_pool};
 
 /// Closing waits only this long for the logger, which may be stuck.
@@ -228,7 +228,7 @@ fn spawn<'scope>(
 fn pools(settings: &Settings, endpoints: &[Endpoint]) -> io::Result<Vec<Arc<Pool>>> {
     let thread_pool = start_thread_pool()?;
     let pool = |(node, endpoint): (usize, &Endpoint)| {
-        let options = Options {
+        let options = ConnectOptions {
             keys: settings.keys.of_node(node),
             connect_timeout: settings.connect_timeout,
             node_timeout: settings.node_timeout,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crossbeam_channel::{Sender, TrySendError};
 use uuid::Uuid;
 
-use super::blocking::SystemTime;
+use super::blocking::SystemClock;
 use super::logging;
 use super::observer::ObserverQueue;
 use super::timer::Timer;
@@ -28,11 +28,11 @@ pub(super) struct SystemHost {
 
 impl Time for SystemHost {
     fn now(&self) -> Moment {
-        SystemTime.now()
+        SystemClock.now()
     }
 
     fn wake_at(&self, at: Moment) {
-        SystemTime.wake_at(at);
+        SystemClock.wake_at(at);
     }
 }
 

@@ -49,7 +49,7 @@ enum Patience {
 struct SystemSurvey<'a>(&'a Engine, Patience);
 
 impl Survey for SystemSurvey<'_> {
-    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Answer, NodeError>> {
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Output, NodeError>> {
         survey(self.0, self.1, |link, keys| block_on(task.run(link, keys)))
     }
 }

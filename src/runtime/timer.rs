@@ -11,7 +11,7 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Wake, Waker, ready};
 
-use super::blocking::SystemTime;
+use super::blocking::SystemClock;
 use crate::clock;
 use crate::moment::Moment;
 use crate::protocol::error::Loss;
@@ -173,7 +173,7 @@ impl Timer {
             None => planned,
         };
         agenda.waker = Some(waker.clone());
-        SystemTime.wake_at(agenda.wakes_at);
+        SystemClock.wake_at(agenda.wakes_at);
         Poll::Pending
     }
 

@@ -11,7 +11,7 @@ use crate::format::fault::NodeErrorKind;
 use crate::format::keys::Keys;
 use crate::moment::millis;
 use crate::protocol::settings::Settings;
-use crate::transport::connection::greeting::Options;
+use crate::transport::connection::greeting::ConnectOptions;
 use crate::transport::pool::Connection;
 
 /// With this many connections, a balancer that picks one of two servers at random goes unnoticed
@@ -27,7 +27,7 @@ pub(crate) fn lease(settings: &Settings) -> Duration {
 
 /// The marks that a trial has left on the servers behind one node. Dropping this deletes them, and
 /// they expire if that fails.
-pub(crate) struct Marks {
+pub(crate) struct TrialMarks {
     /// This is how many servers with data of their own were found. Each is counted by the one
     /// connection that found no mark on it yet.
     pub(crate) servers: usize,
@@ -36,14 +36,14 @@ pub(crate) struct Marks {
     connections: Vec<Connection>,
 }
 
-impl Marks {
+impl TrialMarks {
     /// Marks each server that the node's address leads to. The connections are open at the same
     /// time, so that a balancer has to spread them.
-    pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> Marks {
+    pub(crate) fn leave(engine: &Engine, node: usize, keys: &Keys) -> TrialMarks {
         let (key, life) = (keys.hash().to_vec(), millis(4 * lease(&engine.quorum.settings)));
         let mark = |turn| {
             let pool = &engine.pools[node];
-            let options = Options { keys: keys.clone(), turn, ..pool.options().clone() };
+            let options = ConnectOptions { keys: keys.clone(), turn, ..pool.options().clone() };
             let mut connection = Connection::new(&pool.with_options(options)?);
             let script = cmd("EVAL").arg(MARK).arg(1).arg(&key).arg(life).take();
             let is_new =
@@ -56,11 +56,11 @@ impl Marks {
             .any(|marked| marked.as_ref().is_err_and(|fault| fault.kind == NodeErrorKind::Replica));
         let (are_new, connections): (Vec<_>, _) = marked.into_iter().flatten().unzip();
         let servers = are_new.into_iter().filter(|is_new| *is_new).count();
-        Marks { servers, met_a_replica, key, connections }
+        TrialMarks { servers, met_a_replica, key, connections }
     }
 }
 
-impl Drop for Marks {
+impl Drop for TrialMarks {
     fn drop(&mut self) {
         let unmark = cmd("EVAL").arg(UNMARK).arg(1).arg(&self.key).take();
         // A single server needs only one deletion, and after a timeout more tries would only add

@@ -26,13 +26,13 @@ pub struct Relay {
 /// What a relay shares with the threads that pass its bytes on.
 #[derive(Debug, Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<RelayState>,
     changed: Condvar,
 }
 
 /// The faults that the test has set, and the connections that they apply to.
 #[derive(Debug, Default)]
-struct State {
+struct RelayState {
     round_trip: Duration,
     holds_requests: bool,
     holds_replies: bool,
@@ -122,7 +122,7 @@ impl Relay {
         lock(&self.shared.state).held
     }
 
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    fn change(&self, change: impl FnOnce(&mut RelayState)) {
         change(&mut lock(&self.shared.state));
         self.shared.changed.notify_all();
     }

@@ -12,9 +12,9 @@ use crossbeam_channel::{Receiver, bounded, never, select_biased};
 use r2d2::{ManageConnection, NopErrorHandler, PooledConnection};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::connection::greeting::Options;
+use super::connection::greeting::ConnectOptions;
 use super::connection::link::Link;
-use super::connection::progress::Progress;
+use super::connection::progress::ConnectProgress;
 use super::connection::session::Session;
 use crate::clock;
 use crate::format::fault::{Fault, NodeErrorKind};
@@ -27,7 +27,7 @@ const MOST_CONNECTIONS: u32 = 1024;
 
 /// Opens sessions with one node, which is either a real server or the one in memory.
 pub(crate) trait Dial: Send + Sync {
-    fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault>;
+    fn dial(&self, options: &ConnectOptions, progress: &ConnectProgress) -> Result<Session, Fault>;
 }
 
 /// Starts the thread that a client's pools share. It ends when the last of them is closed.
@@ -53,7 +53,7 @@ impl Pool {
     /// Makes an empty pool, which connects only when it is asked for a connection.
     pub(crate) fn new(
         node: Arc<dyn Dial>,
-        options: Options,
+        options: ConnectOptions,
         thread_pool: &Arc<ScheduledThreadPool>,
     ) -> Arc<Pool> {
         let manager = Manager { node, options: Arc::new(options) };
@@ -71,12 +71,12 @@ impl Pool {
     }
 
     /// Makes a pool for the same node that greets it with other options, such as a trial's keys.
-    pub(crate) fn with_options(&self, options: Options) -> Result<Arc<Pool>, Fault> {
+    pub(crate) fn with_options(&self, options: ConnectOptions) -> Result<Arc<Pool>, Fault> {
         let thread_pool = self.thread_pool.upgrade().ok_or_else(Fault::closed)?;
         Ok(Pool::new(Arc::clone(&self.manager.node), options, &thread_pool))
     }
 
-    pub(crate) fn options(&self) -> &Options {
+    pub(crate) fn options(&self) -> &ConnectOptions {
         &self.manager.options
     }
 
@@ -95,7 +95,7 @@ impl Pool {
 #[derive(Clone)]
 struct Manager {
     node: Arc<dyn Dial>,
-    options: Arc<Options>,
+    options: Arc<ConnectOptions>,
 }
 
 impl ManageConnection for Manager {
@@ -108,7 +108,7 @@ impl ManageConnection for Manager {
     fn connect(&self) -> Result<ConnectionState, Fault> {
         let (sender, outcome) = bounded(1);
         let attempt =
-            ConnectAttempt { outcome, progress: Progress::default(), began: clock::now() };
+            ConnectAttempt { outcome, progress: ConnectProgress::default(), began: clock::now() };
         let (Manager { node, options }, progress) = (self.clone(), attempt.progress.clone());
         let reporter = sender.clone();
         let dial = move || drop(reporter.send(node.dial(&options, &progress)));
@@ -147,7 +147,7 @@ enum ConnectionState {
 /// An attempt to connect, which runs on a thread of its own.
 struct ConnectAttempt {
     outcome: Receiver<Result<Session, Fault>>,
-    progress: Progress,
+    progress: ConnectProgress,
     began: Moment,
 }
 
@@ -195,7 +195,7 @@ impl Connection {
         Connection { pool: Arc::clone(pool), state: None }
     }
 
-    pub(crate) fn options(&self) -> &Options {
+    pub(crate) fn options(&self) -> &ConnectOptions {
         self.pool.options()
     }
 
@@ -271,7 +271,7 @@ mod tests {
     }
 
     impl Dial for Refusing {
-        fn dial(&self, _: &Options, _: &Progress) -> Result<Session, Fault> {
+        fn dial(&self, _: &ConnectOptions, _: &ConnectProgress) -> Result<Session, Fault> {
             let _ = self.attempts.send(());
             let _ = self.gate.recv();
             Err(Fault::protocol())
@@ -281,7 +281,7 @@ mod tests {
     /// Returns a connection to a node that hangs until the sender is dropped, and its attempts.
     fn hanging(thread_pool: &Arc<ScheduledThreadPool>) -> (Connection, Sender<()>, Receiver<()>) {
         let ((release, gate), (attempts, counted)) = (bounded(0), unbounded());
-        let options = Options {
+        let options = ConnectOptions {
             keys: Keys::new(Vec::new()).unwrap(),
             connect_timeout: Duration::from_secs(60),
             node_timeout: Duration::from_secs(60),

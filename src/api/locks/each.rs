@@ -8,7 +8,7 @@ use super::lock::LockSettings;
 use crate::api::guard::LockGuard;
 use crate::format::target::Target;
 use crate::protocol::call::caller::Guard;
-use crate::protocol::dropping::quietly;
+use crate::protocol::dropping::log_if_unconfirmed;
 use crate::protocol::error::Error;
 use crate::protocol::time::join;
 use crate::runtime::blocking::block_on;
@@ -74,7 +74,7 @@ impl Drop for Guards {
         for outcome in self.release_each() {
             if outcome.as_ref().is_err_and(|error| !error.is_lost()) {
                 // One warning is enough, because the others would give the same cause.
-                let _ = quietly(self.0[0].handle().quorum(), outcome);
+                let _ = log_if_unconfirmed(self.0[0].handle().quorum(), outcome);
                 return;
             }
         }

@@ -39,7 +39,7 @@ impl Once {
     /// Makes every call run the job, even if it is done. The record then only serves as the job's
     /// [history](crate::Client::history).
     pub fn record_only(mut self) -> Once {
-        self.job.is_repeated = true;
+        self.job.runs_even_if_done = true;
         self
     }
 

@@ -18,9 +18,9 @@ local FEW_NAMES = 16
 --                the roster's sum, or 0
 --                1 if the acquire is parked, and otherwise 0
 local function acquire(claim, lease, proposal, wish)
-  -- A client whose list of nodes was put out gets no grant. Even one that it undid at once could
+  -- A client whose list of nodes was replaced gets no grant. Even one that it undid at once could
   -- keep a client of the other list from getting this node's vote.
-  if is_put_out(LIST) then
+  if is_replaced(LIST) then
     error('ERR another list of nodes is in use', 0)
   end
   local obstacle, slots, last_ticket, rank, turn, look_again = nil, nil, 0, 0, 0, 0

@@ -85,7 +85,7 @@ local function stamp_id()
 end
 
 -- Says whether clients with this list of nodes are refused, because another list is in use here.
-local function is_put_out(list)
+local function is_replaced(list)
   return string.find(read_stamp(), ' !' .. list, 1, true)
 end
 

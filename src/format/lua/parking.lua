@@ -37,7 +37,7 @@ local function run_parked(name, head)
   local _, lease, proposal, field, node, stamped, wall_end, list, value, id = parked(head)
   -- A published grant carries no stamp, so the client relies on the stamp that came with the
   -- refusal. The acquire may therefore run only if the stamp's id is still the same.
-  if not lease or stamped ~= stamp_id() or is_put_out(list) then
+  if not lease or stamped ~= stamp_id() or is_replaced(list) then
     return false
   end
   local channel, number = bell(name.queue, head)

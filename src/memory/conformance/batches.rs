@@ -9,11 +9,12 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::pair::{Pair, pack};
-use crate::format::call::{Call, Item, Operation, Park, Preamble};
+use crate::format::call::{Call, Preamble};
 use crate::format::info::Incarnation;
 use crate::format::keys::Keys;
 use crate::format::lists::{List, ListId};
-use crate::format::papers::{Papers, State};
+use crate::format::operation::{Item, Operation, Park};
+use crate::format::papers::{FillState, Papers};
 use crate::format::reply::Rejection;
 use crate::format::target::{Mode, Target};
 use crate::format::voucher::Voucher;
@@ -216,10 +217,10 @@ fn meet(pair: &mut Pair, random: &mut Rng, keys: &Keys, run_id: &str) {
     let list = |id| List { id, as_of: (wall, wall), members: Vec::new() };
     let amendment = match random.u8(..7) {
         0..3 => papers.amend().new_stamp(&STAMP_ID.simple().to_string(), &server, wall),
-        3 => papers.amend().state(&State::New),
+        3 => papers.amend().state(&FillState::New),
         4 | 5 => {
             let (ours, theirs) = (random_list(random), [list(random_list(random))]);
-            papers.amend().lists(&[list(ours)], &theirs).put_out(&theirs, ours, true)
+            papers.amend().lists(&[list(ours)], &theirs).mark_replaced(&theirs, ours, true)
         }
         _ => {
             let new = random.bool().then(|| Voucher::new(Uuid::from_u128(random.u128(..2)), None));

@@ -23,7 +23,7 @@ use super::vote::request::Op;
 use super::vote::set::NodeSet;
 use super::vote::tally::Tally;
 use crate::format::page::FIRST_PAGE;
-use crate::format::papers::State;
+use crate::format::papers::FillState;
 use crate::moment::Moment;
 use crate::sync::lock;
 
@@ -112,7 +112,7 @@ struct Healing<'a> {
 /// Copies to `node` from all the other nodes at once.
 async fn fill(quorum: &Quorum, node: usize) {
     let papers = lock(&quorum.trust).entry(node).map(|entry| entry.greeting.papers.clone());
-    let Some((State::Filling(cursors), Some(id))) =
+    let Some((FillState::Filling(cursors), Some(id))) =
         papers.as_ref().map(|it| (it.state(), it.stamp.id()))
     else {
         return;
@@ -169,10 +169,10 @@ impl Healing<'_> {
             cursor = if page.next == FIRST_PAGE { DONE.into() } else { page.next };
             self.cursors.borrow_mut().insert(name.clone(), cursor.clone());
             let cursors = self.cursors.borrow().clone();
-            self.store_progress(State::Filling(cursors)).await?;
+            self.store_progress(FillState::Filling(cursors)).await?;
         }
         if self.count_in(source, is_filled) {
-            self.store_progress(State::Filled).await?;
+            self.store_progress(FillState::Filled).await?;
             lock(&quorum.trust).note_copies(self.node, &self.stamp_id, NodeSet::default(), true);
         }
         Ok(())
@@ -193,7 +193,7 @@ impl Healing<'_> {
 
     /// Writes `state` into the node's papers. It fails if the node has lost its data again, and
     /// with it perhaps some of the copies.
-    async fn store_progress(&self, state: State) -> Result<(), CopyError> {
+    async fn store_progress(&self, state: FillState) -> Result<(), CopyError> {
         let op = Op::NoteProgress { state: state.write(&self.stamp_id).into() };
         let votes = ask(self.quorum, self.node, &Claim::about_nothing(), op).await;
         if votes.tally.yes.contains(self.node) { Ok(()) } else { Err(CopyError::Destination) }

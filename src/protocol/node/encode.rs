@@ -1,7 +1,7 @@
 //! Encoding a request for one node. The result depends on when the request is sent, and on what
 //! that node was sent before.
 
-use crate::format::call::{Item, Operation, Park};
+use crate::format::operation::{Item, Operation, Park};
 use crate::format::remarks::SAME_NOTE;
 use crate::moment::{Moment, millis};
 use crate::protocol::heal::tombstones;

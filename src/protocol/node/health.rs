@@ -24,11 +24,11 @@ const QUIET: Duration = Duration::from_secs(30);
 pub(crate) struct Health {
     name: Arc<str>,
     up: AtomicBool,
-    details: Mutex<Details>,
+    details: Mutex<HealthDetails>,
 }
 
 /// Why a node is down, and what has been logged of it.
-struct Details {
+struct HealthDetails {
     down: Option<Fault>,
     connections: u64,
     /// The level at which the present outage was logged. Its end is logged as `Info` after a
@@ -38,7 +38,7 @@ struct Details {
     quiet_until: Moment,
 }
 
-impl Details {
+impl HealthDetails {
     fn next_level(&mut self, now: Moment) -> Level {
         if now < self.quiet_until {
             return Level::Debug;
@@ -50,7 +50,7 @@ impl Details {
 
 impl Health {
     pub(crate) fn new(name: Arc<str>) -> Health {
-        let details = Details {
+        let details = HealthDetails {
             down: None,
             connections: 0,
             outage_level: Level::Debug,

@@ -78,7 +78,7 @@ struct Lane<'a, Io> {
     /// Whether the server has lost the script, so that the next call must carry its text.
     lacks_script: bool,
     /// The server's error for which the last connection was closed, until there is a new one.
-    closing_error: Option<Fault>,
+    hang_up_error: Option<Fault>,
     /// When to try the node or its backlog again, even if nobody asks.
     next_try: Moment,
     /// How long the lane will wait before its next try, if the node fails again.
@@ -103,7 +103,7 @@ pub(crate) async fn serve(quorum: &Quorum, index: usize, io: impl LaneIo) {
         registration: Registration::new(),
         turned_away: Vec::new(),
         lacks_script: false,
-        closing_error: None,
+        hang_up_error: None,
         next_try: Moment::NEVER,
         pause: FIRST_PAUSE,
     };

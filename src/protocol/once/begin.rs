@@ -13,7 +13,7 @@ use super::job::{Due, Job};
 use super::record::{self, is_conclusive};
 use super::run::{Run, RunResult};
 use crate::format::reason::Reason;
-use crate::format::run::{Line, State};
+use crate::format::run::{Line, StoredState};
 use crate::format::target::Target;
 use crate::moment::Moment;
 use crate::protocol::call::caller::{Caller, Guard};
@@ -37,7 +37,7 @@ pub(crate) struct OnceCall {
 }
 
 /// What a call finds of a job.
-pub(super) enum Found<T> {
+pub(super) enum JobState<T> {
     /// It is still to do.
     Due(T),
     /// Another call has done it.
@@ -71,8 +71,8 @@ impl OnceCall {
         timeout: Duration,
     ) -> Result<Option<Run<G>>, Error> {
         match self.take(caller, target, timeout).await? {
-            Found::Due(taken) => self.start(caller.quorum, taken).await.map(Some),
-            Found::Done | Found::Repeated => Ok(None),
+            JobState::Due(taken) => self.start(caller.quorum, taken).await.map(Some),
+            JobState::Done | JobState::Repeated => Ok(None),
         }
     }
 
@@ -82,13 +82,13 @@ impl OnceCall {
         caller: &Caller<'_, G>,
         target: &Arc<Target>,
         timeout: Duration,
-    ) -> Result<Found<Taken<G>>, Error> {
+    ) -> Result<JobState<Taken<G>>, Error> {
         let host = &*caller.quorum.host;
         let (deadline, mut restarts) = (host.now() + timeout, 0..MOST_RESTARTS);
         // Hosts that only come to skip the job take no lock, and so are never in each other's way.
         match self.look(caller, target).await {
-            Ok(Found::Done) => return Ok(Found::Done),
-            Ok(Found::Repeated) => return Ok(Found::Repeated),
+            Ok(JobState::Done) => return Ok(JobState::Done),
+            Ok(JobState::Repeated) => return Ok(JobState::Repeated),
             Err(error) if !error.may_pass() || timeout.is_zero() => return Err(error),
             _ => {}
         }
@@ -108,9 +108,9 @@ impl OnceCall {
         &self,
         caller: &Caller<'_, G>,
         target: &Arc<Target>,
-    ) -> Result<Found<Due>, Error> {
+    ) -> Result<JobState<Due>, Error> {
         let found = self.read(caller, target).await?;
-        if let Found::Due(due) = &found
+        if let JobState::Due(due) = &found
             && !due.may_be_running()
         {
             self.check_attempts(target, due)?;
@@ -122,7 +122,7 @@ impl OnceCall {
         &self,
         caller: &Caller<'_, G>,
         target: &Arc<Target>,
-    ) -> Result<Found<Due>, Error> {
+    ) -> Result<JobState<Due>, Error> {
         let Caller { quorum, cancellation, .. } = *caller;
         if let Some(error) = cancellation() {
             return Err(error);
@@ -140,11 +140,11 @@ impl OnceCall {
         // job was forgotten.
         let found = match self.job.due(runs.clone(), asked, now)? {
             _ if !tally.is_majority(tally.yes) => return Err(record.error(quorum, target)),
-            None if runs.last_success().is_some_and(is_ours) => Found::Repeated,
-            None => Found::Done,
-            Some(_) if is_repeated => Found::Repeated,
-            Some(due) if record.has_every_run() || self.job.is_repeated => {
-                return Ok(Found::Due(due));
+            None if runs.last_success().is_some_and(is_ours) => JobState::Repeated,
+            None => JobState::Done,
+            Some(_) if is_repeated => JobState::Repeated,
+            Some(due) if record.has_every_run() || self.job.runs_even_if_done => {
+                return Ok(JobState::Due(due));
             }
             Some(_) => return Err(record.error(quorum, target)),
         };
@@ -159,7 +159,7 @@ impl OnceCall {
         let last = due.runs.lines.iter().find(|line| !line.is_interrupted());
         let why = match last.map(|line| (line.reason(), line.state)) {
             Some((Some(reason), _)) => format!(" (the last time: {reason})"),
-            Some((None, State::Started(_))) => " (the last run was abandoned)".into(),
+            Some((None, StoredState::Started(_))) => " (the last run was abandoned)".into(),
             _ => String::new(),
         };
         let times =
@@ -174,20 +174,20 @@ impl OnceCall {
         &self,
         caller: &Caller<'_, G>,
         guard: G,
-    ) -> Result<Found<Taken<G>>, Error> {
+    ) -> Result<JobState<Taken<G>>, Error> {
         let (lease, quorum) = (guard.lease(), caller.quorum);
         let target = &lease.claim.target;
         let found = match self.read(caller, target).await {
             // A run under a lock that is lost might begin beside another, or after its success.
-            Ok(Found::Due(_)) if lease.valid_until(&*quorum.host).is_err() => {
+            Ok(JobState::Due(_)) if lease.valid_until(&*quorum.host).is_err() => {
                 Err(lease_ran_out(target))
             }
-            Ok(Found::Due(due)) => match self.check_attempts(target, &due) {
-                Ok(()) => return Ok(Found::Due(Taken { guard, due })),
+            Ok(JobState::Due(due)) => match self.check_attempts(target, &due) {
+                Ok(()) => return Ok(JobState::Due(Taken { guard, due })),
                 Err(error) => Err(error),
             },
-            Ok(Found::Done) => Ok(Found::Done),
-            Ok(Found::Repeated) => Ok(Found::Repeated),
+            Ok(JobState::Done) => Ok(JobState::Done),
+            Ok(JobState::Repeated) => Ok(JobState::Repeated),
             Err(error) => Err(error),
         };
         let _ = lease.release(quorum, false).await;
@@ -217,7 +217,7 @@ impl OnceCall {
     fn line(&self, quorum: &Quorum, guard: &impl Guard, due: &Due) -> Line {
         let mut line = Line {
             token: guard.lease().token,
-            state: State::Started(guard.lease().claim.id),
+            state: StoredState::Started(guard.lease().claim.id),
             call: self.id,
             asked: due.asked,
             start: quorum.nodes_time(quorum.host.now()),

@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::begin::{Found, OnceCall, Taken};
+use super::begin::{JobState, OnceCall, Taken};
 use super::run::Run;
 use crate::format::target::Target;
 use crate::moment::Moment;
@@ -158,7 +158,7 @@ impl<G: Guard> Each<G> {
 
     /// Whether another worker has done the job by now.
     pub(crate) async fn is_done(&self, caller: &Caller<'_, G>, name: &Arc<Target>) -> bool {
-        matches!(self.call.look(caller, name).await, Ok(Found::Done))
+        matches!(self.call.look(caller, name).await, Ok(JobState::Done))
     }
 
     /// Releases the names that were taken and not offered, and waits for that.
@@ -287,11 +287,11 @@ impl<G: Guard> Each<G> {
     }
 
     /// Returns what was found if the job is due. Otherwise it counts the name, or sets it aside.
-    fn if_due<T>(&mut self, name: &Arc<Target>, found: Result<Found<T>, Error>) -> Option<T> {
+    fn if_due<T>(&mut self, name: &Arc<Target>, found: Result<JobState<T>, Error>) -> Option<T> {
         match found {
-            Ok(Found::Due(due)) => return Some(due),
-            Ok(Found::Done) => self.spared.done += 1,
-            Ok(Found::Repeated) => self.spared.repeated += 1,
+            Ok(JobState::Due(due)) => return Some(due),
+            Ok(JobState::Done) => self.spared.done += 1,
+            Ok(JobState::Repeated) => self.spared.repeated += 1,
             Err(error) => self.set_aside(Arc::clone(name), error),
         }
         None

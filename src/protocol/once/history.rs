@@ -7,7 +7,7 @@ use super::job::FAR_AHEAD;
 use super::record::{self, Record, is_conclusive};
 use crate::format::holder::Process;
 use crate::format::reason::Reason;
-use crate::format::run::{Line, State};
+use crate::format::run::{Line, StoredState};
 use crate::format::runs::Runs;
 use crate::format::target::Target;
 use crate::protocol::error::Error;
@@ -85,11 +85,11 @@ pub(crate) async fn history(quorum: &Quorum, target: &Arc<Target>) -> Result<His
     let (Record { runs: record, .. }, is_running) = read_with_liveness(quorum, target).await?;
     let past = |(position, line): (usize, &Line)| {
         let state = match line.state {
-            State::Succeeded(..) => RunState::Succeeded,
-            State::Failed(..) if line.is_interrupted() => RunState::Interrupted,
-            State::Failed(..) => RunState::Failed,
-            State::Started(_) if position == 0 && is_running => RunState::Running,
-            State::Started(_) => RunState::Abandoned,
+            StoredState::Succeeded(..) => RunState::Succeeded,
+            StoredState::Failed(..) if line.is_interrupted() => RunState::Interrupted,
+            StoredState::Failed(..) => RunState::Failed,
+            StoredState::Started(_) if position == 0 && is_running => RunState::Running,
+            StoredState::Started(_) => RunState::Abandoned,
         };
         let is_forgotten = state != RunState::Running && record.is_forgotten(line);
         let (process, reason) = (line.process()?, line.reason());
@@ -209,8 +209,10 @@ impl PastRun {
 
     fn result(&self) -> Option<(Duration, Option<i32>)> {
         match self.line.state {
-            State::Started(_) => None,
-            State::Failed(end, status) | State::Succeeded(end, status) => Some((end, status)),
+            StoredState::Started(_) => None,
+            StoredState::Failed(end, status) | StoredState::Succeeded(end, status) => {
+                Some((end, status))
+            }
         }
     }
 }

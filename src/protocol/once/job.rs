@@ -20,7 +20,7 @@ pub(crate) struct Job {
     pub(crate) keep: Option<Duration>,
     pub(crate) attempts: Option<u32>,
     /// Whether it runs even if it is done.
-    pub(crate) is_repeated: bool,
+    pub(crate) runs_even_if_done: bool,
     /// How many bytes at the start of its name are the name of its list.
     pub(crate) list_length: Option<usize>,
 }
@@ -92,7 +92,7 @@ impl Job {
             in_period(success)
                 || (number(success.asked) > period && success.asked <= now + FAR_AHEAD)
         };
-        if !self.is_repeated && runs.last_success().is_some_and(settles) {
+        if !self.runs_even_if_done && runs.last_success().is_some_and(settles) {
             return Ok(None);
         }
         // The work of another period is not to be resumed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::record;
 use crate::format::invalid::check_length;
 use crate::format::reason::Reason;
-use crate::format::run::{Line, State};
+use crate::format::run::{Line, StoredState};
 use crate::format::runs::{Checkpoint, LONGEST_CHECKPOINT, Runs};
 use crate::moment::Moment;
 use crate::protocol::call::caller::Guard;
@@ -90,9 +90,9 @@ impl<G: Guard> Run<G> {
         let mut line = self.line.clone();
         let end = quorum.nodes_time(quorum.host.now()).max(line.start);
         line.state = match &result {
-            RunResult::Success(status) => State::Succeeded(end, *status),
+            RunResult::Success(status) => StoredState::Succeeded(end, *status),
             RunResult::Failure(reason) => {
-                State::Failed(end, reason.as_ref().and_then(Reason::exit_status))
+                StoredState::Failed(end, reason.as_ref().and_then(Reason::exit_status))
             }
         };
         if let RunResult::Failure(Some(reason)) = &result {

@@ -23,7 +23,7 @@ use crate::transport::url::login::Login;
 
 /// The client's settings that every connection to one node needs.
 #[derive(Clone)]
-pub(crate) struct Options {
+pub(crate) struct ConnectOptions {
     pub(crate) keys: Keys,
     pub(crate) connect_timeout: Duration,
     pub(crate) node_timeout: Duration,
@@ -49,12 +49,15 @@ pub(crate) struct Greeter<'a> {
     pub(crate) topology: &'a Topology,
     pub(crate) waits_for_replicas: bool,
     pub(crate) refused_commands: &'a RefusedCommands,
-    pub(crate) options: &'a Options,
+    pub(crate) options: &'a ConnectOptions,
 }
 
 /// Greets the server in memory, which needs no login and belongs to no group.
 #[cfg(feature = "memory")]
-pub(crate) fn greet_alone(connect: &dyn Fn() -> Link, options: &Options) -> Result<Session, Fault> {
+pub(crate) fn greet_alone(
+    connect: &dyn Fn() -> Link,
+    options: &ConnectOptions,
+) -> Result<Session, Fault> {
     let (login, topology, refused_commands) =
         (&Login::default(), &Topology::Direct, &RefusedCommands::default());
     let greeter = Greeter {
@@ -80,7 +83,7 @@ impl Greeter<'_> {
     ) -> Result<Greeted, HandshakeError> {
         let Greeter { login, database, options, .. } = *self;
         let ask_papers = &Papers::ask(&options.keys);
-        let Options { connect_timeout, node_timeout, .. } = *options;
+        let ConnectOptions { connect_timeout, node_timeout, .. } = *options;
         let handshake = Handshake { login, database, ask_papers, connect_timeout, node_timeout };
         Ok(self.admit(handshake.open(link, self.refused_commands, reconnect)?)?)
     }

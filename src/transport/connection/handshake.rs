@@ -197,7 +197,7 @@ impl Handshake<'_> {
         let commands: Vec<_> = commands.chain([self.ask_papers.to_vec()]).collect();
         let sent = clock::now();
         link.sign_in(self.login, &commands.concat())?;
-        *has_answered = self.login.password.is_some();
+        *has_answered = self.login.is_given();
         let first = link.receive()?;
         *has_answered = true;
         link.stream.set_timeout(self.timeout_after_reply(sent))?;
@@ -220,7 +220,7 @@ impl Handshake<'_> {
     /// returns when the script was called, and its reply.
     fn required(&self, link: &mut Link, has_answered: &mut bool) -> Result<(Moment, Value), Fault> {
         link.sign_in(self.login, &[])?;
-        *has_answered |= self.login.password.is_some();
+        *has_answered |= self.login.is_given();
         if let Some(select) = self.select() {
             link.query::<Value>(&select)?;
         }

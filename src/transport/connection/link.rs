@@ -43,7 +43,7 @@ impl Link {
     /// Signs in, and sends `more` with the login to save a round trip. The caller must receive the
     /// replies to `more`.
     pub(crate) fn sign_in(&mut self, login: &Login, more: &[u8]) -> Result<(), Fault> {
-        if login.username.is_none() && login.password.is_none() {
+        if !login.is_given() {
             return if more.is_empty() { Ok(()) } else { self.send(more) };
         }
         self.password.clone_from(&login.password);

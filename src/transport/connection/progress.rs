@@ -8,7 +8,7 @@ use crate::sync::lock;
 /// One step of an attempt. Several steps may be under way at once, because the addresses of a node
 /// are tried side by side.
 #[derive(Clone, Default)]
-pub(crate) struct Progress {
+pub(crate) struct ConnectProgress {
     /// This is the path to the step, outermost first, such as a Sentinel's address and then `its
     /// primary 10.0.0.1:6379`.
     parts: Vec<String>,
@@ -16,10 +16,11 @@ pub(crate) struct Progress {
     under_way: Arc<Mutex<Vec<Vec<String>>>>,
 }
 
-impl Progress {
+impl ConnectProgress {
     /// Does `work`, and records meanwhile that the attempt is waiting for `part` of the node.
-    pub(crate) fn during<T>(&self, part: &str, work: impl FnOnce(&Progress) -> T) -> T {
-        let step = Progress { parts: [&self.parts[..], &[part.into()]].concat(), ..self.clone() };
+    pub(crate) fn during<T>(&self, part: &str, work: impl FnOnce(&ConnectProgress) -> T) -> T {
+        let step =
+            ConnectProgress { parts: [&self.parts[..], &[part.into()]].concat(), ..self.clone() };
         lock(&self.under_way).push(step.parts.clone());
         let outcome = work(&step);
         let mut under_way = lock(&self.under_way);
@@ -29,11 +30,11 @@ impl Progress {
         outcome
     }
 
-    /// Works like [`during`](Progress::during), and also names `part` in a failure.
+    /// Works like [`during`](ConnectProgress::during), and also names `part` in a failure.
     pub(crate) fn at<T>(
         &self,
         part: &str,
-        work: impl FnOnce(&Progress) -> Result<T, Fault>,
+        work: impl FnOnce(&ConnectProgress) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.during(part, work).map_err(|fault| fault.of(part))
     }

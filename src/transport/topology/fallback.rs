@@ -10,7 +10,7 @@ use crossbeam_channel::{Sender, unbounded};
 use crate::clock;
 use crate::format::fault::Fault;
 use crate::moment::Moment;
-use crate::transport::connection::progress::Progress;
+use crate::transport::connection::progress::ConnectProgress;
 
 /// A candidate is tried alone for this long before the next one starts beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -28,8 +28,8 @@ pub(super) fn try_each<C, T>(
     candidates: Vec<C>,
     timeout: Duration,
     wait_for_rest: Option<Duration>,
-    progress: &Progress,
-    try_one: impl Fn(&C, &Progress) -> Result<T, Fault> + Send + Sync + 'static,
+    progress: &ConnectProgress,
+    try_one: impl Fn(&C, &ConnectProgress) -> Result<T, Fault> + Send + Sync + 'static,
 ) -> Result<Vec<(C, T)>, Fault>
 where
     C: Clone + Display + Send + 'static,

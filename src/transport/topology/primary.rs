@@ -16,8 +16,8 @@ use super::sentinel::Sentinel;
 use super::server::{Dialer, Server, ServerAddress};
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::sync::lock;
-use crate::transport::connection::greeting::{Greeted, Options};
-use crate::transport::connection::progress::Progress;
+use crate::transport::connection::greeting::{ConnectOptions, Greeted};
+use crate::transport::connection::progress::ConnectProgress;
 use crate::transport::connection::session::Session;
 use crate::transport::pool::Dial;
 use crate::transport::url::address::{Address, SentinelService, Topology};
@@ -30,7 +30,7 @@ const MOST_MEMBERS: usize = 5;
 
 impl Dial for Address {
     /// Tries the host that worked last time first, so that a dead one delays only one connection.
-    fn dial(&self, options: &Options, progress: &Progress) -> Result<Session, Fault> {
+    fn dial(&self, options: &ConnectOptions, progress: &ConnectProgress) -> Result<Session, Fault> {
         let dialer = Dialer::new(self, options);
         if self.hosts.is_empty() {
             return over_unix_socket(&dialer.unix_socket(progress));
@@ -42,7 +42,7 @@ impl Dial for Address {
         // One host does not say whether another is a primary too, so each of them must be asked.
         let wait_for_rest = matches!(self.topology, Topology::Replicated)
             .then(|| options.node_timeout.min(options.connect_timeout / 4));
-        let try_host = move |host: &HostPort, progress: &Progress| {
+        let try_host = move |host: &HostPort, progress: &ConnectProgress| {
             let address = &dialer.address;
             match &address.topology {
                 Topology::Sentinel(service) => through_sentinel(&dialer, host, service, progress),
@@ -115,7 +115,7 @@ fn follow(
     dialer: &Arc<Dialer>,
     server: Server,
     hops: usize,
-    progress: &Progress,
+    progress: &ConnectProgress,
 ) -> Result<Session, Fault> {
     let owner = match dialer.try_addresses(&server, progress, |target| target.greet())? {
         Greeted::Primary(session) => return Ok(*session),
@@ -145,7 +145,7 @@ fn go_to(
     role: &str,
     announced: &HostPort,
     hops: usize,
-    progress: &Progress,
+    progress: &ConnectProgress,
 ) -> Result<Session, Fault> {
     let server = dialer.address.announced(announced);
     let part = match &server.host_port {
@@ -161,7 +161,7 @@ fn through_sentinel(
     dialer: &Arc<Dialer>,
     host: &HostPort,
     service: &SentinelService,
-    progress: &Progress,
+    progress: &ConnectProgress,
 ) -> Result<Session, Fault> {
     // The user's `tls_server_name` may be only the primary's, so the Sentinel's own name is
     // accepted too.

@@ -8,10 +8,10 @@ use super::dns::{self, NameWatch};
 use super::fallback::try_each;
 use crate::format::fault::{Fault, NodeErrorKind};
 use crate::transport::connection::app_tls;
-use crate::transport::connection::greeting::{Greeted, Greeter, Options};
+use crate::transport::connection::greeting::{ConnectOptions, Greeted, Greeter};
 use crate::transport::connection::handshake::HandshakeError;
 use crate::transport::connection::link::Link;
-use crate::transport::connection::progress::Progress;
+use crate::transport::connection::progress::ConnectProgress;
 use crate::transport::connection::socket::{self, SocketStream};
 use crate::transport::url::address::{Address, Scheme};
 use crate::transport::url::address_map::HostPort;
@@ -21,7 +21,7 @@ use crate::transport::url::login::Login;
 /// that attempt share it.
 pub(super) struct Dialer {
     pub(super) address: Address,
-    pub(super) options: Options,
+    pub(super) options: ConnectOptions,
     /// This is the password source's answer. The source may be slow, so it is asked once for each
     /// attempt, and only after a server has accepted the connection.
     login: OnceLock<Result<Login, Fault>>,
@@ -41,11 +41,11 @@ pub(super) struct ServerAddress<'a> {
     server: Option<&'a Server>,
     /// This is `None` for a Unix socket, and where the `redis` crate looks the name up itself.
     at: Option<SocketAddr>,
-    progress: &'a Progress,
+    progress: &'a ConnectProgress,
 }
 
 impl Dialer {
-    pub(super) fn new(address: &Address, options: &Options) -> Arc<Dialer> {
+    pub(super) fn new(address: &Address, options: &ConnectOptions) -> Arc<Dialer> {
         Arc::new(Dialer {
             address: address.clone(),
             options: options.clone(),
@@ -57,7 +57,7 @@ impl Dialer {
     pub(super) fn try_addresses<T: Send + 'static>(
         self: &Arc<Dialer>,
         server: &Server,
-        progress: &Progress,
+        progress: &ConnectProgress,
         work: impl Fn(&ServerAddress<'_>) -> Result<T, Fault> + Send + Sync + 'static,
     ) -> Result<T, Fault> {
         if let Scheme::AppTls(_) = self.address.scheme {
@@ -74,7 +74,7 @@ impl Dialer {
         Ok(worked.swap_remove(0).1)
     }
 
-    pub(super) fn unix_socket<'a>(&'a self, progress: &'a Progress) -> ServerAddress<'a> {
+    pub(super) fn unix_socket<'a>(&'a self, progress: &'a ConnectProgress) -> ServerAddress<'a> {
         ServerAddress { dialer: self, server: None, at: None, progress }
     }
 }
@@ -96,7 +96,7 @@ impl ServerAddress<'_> {
                 let tls = address.tls.as_ref().ok_or_else(no_tls)?;
                 let socket = socket::tcp(at, timeout)?;
                 let part = "the TLS handshake (a port without TLS needs redis://)";
-                let secure = |_: &Progress| tls.secure(socket, &server.names, timeout);
+                let secure = |_: &ConnectProgress| tls.secure(socket, &server.names, timeout);
                 Link::over(SocketStream::new(self.progress.during(part, secure)?))
             }
             _ => return Err(no_tls()),

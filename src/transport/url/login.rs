@@ -32,6 +32,11 @@ pub(crate) struct Login {
 pub(crate) type Source = Arc<dyn Fn(&str) -> Result<Login, String> + Send + Sync>;
 
 impl Login {
+    /// Whether there is anything to sign in with.
+    pub(crate) fn is_given(&self) -> bool {
+        self.username.is_some() || self.password.is_some()
+    }
+
     /// Returns this login with the password that `source` gives now. A failure is marked as
     /// passing, because the source may work the next time.
     pub(crate) fn with_password_from(&self, source: &Source, node: &str) -> Result<Login, Fault> {

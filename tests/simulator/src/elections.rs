@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::dice::{any_scale, below};
 use crate::executor::now;
 use crate::history::{About, broken, note};
-use crate::protocol::election::Watcher;
+use crate::protocol::election::LeaderTracker;
 use crate::protocol::lease::held::Lease;
 use crate::scene::ELECTION;
 use crate::user::{User, target};
@@ -21,7 +21,7 @@ pub struct Terms(BTreeMap<u64, (u64, Option<(u64, Duration)>)>);
 
 /// A process's view of the election, and the last token and value that it has reported.
 #[derive(Default)]
-pub struct Observer(Watcher, Cell<(u64, u64)>);
+pub struct Observer(LeaderTracker, Cell<(u64, u64)>);
 
 impl User {
     /// Leads for a while, if it wins. Its values count up from 1.

@@ -156,7 +156,7 @@ impl Node {
 
     /// Whether it has lost no data, or has since been given what the others have.
     pub fn is_filled(&mut self) -> bool {
-        self.is_met() && !matches!(self.papers().state(), papers::State::Filling(_))
+        self.is_met() && !matches!(self.papers().state(), papers::FillState::Filling(_))
     }
 
     /// Its record of the job `name`, as the hash and the copy have it between them.

@@ -119,12 +119,12 @@ impl Process {
 }
 
 impl Survey for Process {
-    async fn on_every_node<E: SurveyTask>(&self, errand: &E) -> Vec<Result<E::Answer, NodeError>> {
+    async fn on_every_node<E: SurveyTask>(&self, task: &E) -> Vec<Result<E::Output, NodeError>> {
         catch_up(&self.quorum).await;
         let visit = async |node: usize| {
             let mut socket = self.socket(node);
             let answer = match socket.greet(Duration::MAX).await {
-                Ok(_) => errand.run(&mut socket, &self.quorum.nodes[node].keys).await,
+                Ok(_) => task.run(&mut socket, &self.quorum.nodes[node].keys).await,
                 Err(fault) => Err(fault),
             };
             answer.map_err(|fault| NodeError::new(self.quorum.nodes[node].name.clone(), fault))

@@ -40,7 +40,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
         }
         // If a primary was demoted and has no successor yet, the error that it gave then says more
         // than that it is a replica now.
-        let cause = match &self.closing_error {
+        let cause = match &self.hang_up_error {
             Some(error) if fault.kind == NodeErrorKind::Replica => error.clone(),
             _ => fault,
         };
@@ -75,8 +75,8 @@ impl<Io: LaneIo> Lane<'_, Io> {
         &mut self,
         reply: &Result<Reply, Rejection>,
     ) -> Result<(), Fault> {
-        match closing_error(reply) {
-            Some(fault) => Err(self.closing_error.insert(fault.clone()).disconnected()),
+        match hang_up_error(reply) {
+            Some(fault) => Err(self.hang_up_error.insert(fault.clone()).disconnected()),
             None => Ok(()),
         }
     }
@@ -124,7 +124,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
 }
 
 /// Finds an error in `reply` that only a new connection can get past.
-fn closing_error(reply: &Result<Reply, Rejection>) -> Option<&Fault> {
+fn hang_up_error(reply: &Result<Reply, Rejection>) -> Option<&Fault> {
     match reply {
         Ok(reply) => reply.answers.iter().find_map(|answer| match answer {
             Answer::Failed(fault) if fault.ends_connection() => Some(fault),

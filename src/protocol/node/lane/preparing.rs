@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Lane;
 use crate::format::fault::{Fault, NodeErrorKind};
-use crate::format::papers::State;
+use crate::format::papers::FillState;
 use crate::format::reply::Answer;
 use crate::moment::Moment;
 use crate::protocol::node::io::LaneIo;
@@ -20,7 +20,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
             let greeting = self.io.connect(grace).await?;
             let is_new = greeting.is_some();
             if let Some(greeting) = greeting {
-                if let Some(fault) = self.closing_error.take()
+                if let Some(fault) = self.hang_up_error.take()
                     && fault.kind == NodeErrorKind::Server
                 {
                     self.meeting.note_demotion();
@@ -31,7 +31,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
                 // The server may have closed an old connection long ago. That says nothing about
                 // the node, so the lane tries a new one.
                 Err(fault) if !is_new && fault.kind != NodeErrorKind::Timeout => {
-                    self.closing_error = Some(fault).filter(Fault::ends_connection);
+                    self.hang_up_error = Some(fault).filter(Fault::ends_connection);
                     self.io.hang_up();
                 }
                 met => return met,
@@ -74,7 +74,7 @@ impl<Io: LaneIo> Lane<'_, Io> {
         for round in self.inits.drain(..) {
             let changed = || Fault::new(NodeErrorKind::Server, "its data changed meanwhile");
             let answer = match (&papers.refusal, papers.state()) {
-                (None, State::New) => Answer::Kept,
+                (None, FillState::New) => Answer::Kept,
                 (refusal, _) => Answer::Failed(refusal.clone().unwrap_or_else(changed)),
             };
             round.cast(self.index, answer, None);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::data::{DataLoss, DataState, Fill};
 use crate::format::greeting::Greeting;
 use crate::format::lists::ListId;
-use crate::format::papers::State;
+use crate::format::papers::FillState;
 use crate::moment::Moment;
 use crate::protocol::settings::{RestartPolicy, Settings};
 use crate::protocol::vote::set::NodeSet;
@@ -157,7 +157,7 @@ impl Trust {
         // A client that puts a list out alters the stamp's text, so our list is known to be there
         // only while that text is the same.
         let is_unaltered = |old: &&KnownNode| old.greeting.papers.stamp == greeting.papers.stamp;
-        let is_filled = !matches!(greeting.papers.state(), State::Filling(_))
+        let is_filled = !matches!(greeting.papers.state(), FillState::Filling(_))
             || same.is_some_and(|old| old.is_filled);
         self.entries[node] = Some(KnownNode {
             met,

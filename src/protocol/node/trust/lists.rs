@@ -27,7 +27,7 @@ use crate::protocol::vote::set::NodeSet;
 use crate::sync::lock;
 
 /// For this long after a node's reply, a client trusts that its list is still there. After that it
-/// gives the node a moment to answer before it takes a lock without it. So after a list is put out,
+/// gives the node a moment to answer before it takes a lock without it. So after a list is replaced,
 /// nobody takes a lock for this long.
 pub(crate) const RELIED_ON: Duration = Duration::from_secs(1);
 /// A client tells a node its list again after this long, so a list that is much older is in
@@ -42,7 +42,7 @@ pub(crate) struct Registration {
     pub(crate) id: ListId,
     /// When the node must be told again.
     due: Moment,
-    /// When a list was last put out, on the node's clock, and when the pause after that ends, on
+    /// When a list was last replaced, on the node's clock, and when the pause after that ends, on
     /// ours.
     pause: Option<(Duration, Moment)>,
 }
@@ -105,13 +105,13 @@ impl Registration {
                 let due = greeting.heard + (RENEWED_AFTER - age).max(RENEWED_AFTER / 10);
                 return Ok(self.conclude(meeting, ours.id, due));
             }
-            // A rival that has only just put our list out has no locks yet, because its client is
+            // A rival that has only just replaced our list has no locks yet, because its client is
             // pausing. It counts as in use all the same.
             let (stamp, time) =
                 (&greeting.papers.stamp, greeting.papers.time + host.now().since(greeting.heard));
             if let Some(theirs) = rivals.iter().find(|list| age(list) < 3 * RELIED_ON)
-                && stamp.lists_put_out().contains(&ours.id)
-                && stamp.last_put_out().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
+                && stamp.replaced_lists().contains(&ours.id)
+                && stamp.last_replaced().is_some_and(|at| (at..at + RELIED_ON).contains(&time))
             {
                 return Ok(Err(objection(&ours, theirs)));
             }
@@ -124,7 +124,7 @@ impl Registration {
             kept.push(ours.clone());
             let is_relied_on = !rivals.iter().all(is_disused);
             let amendment = with_head_start(quorum, index, &greeting.papers).lists(&kept, &dropped);
-            let amendment = amendment.put_out(&rivals, ours.id, is_relied_on);
+            let amendment = amendment.mark_replaced(&rivals, ours.id, is_relied_on);
 
             let after = meeting.ask(io, &greeting, &meeting.packed(&amendment)).await?;
             let in_use = after.papers.in_use;
@@ -139,13 +139,13 @@ impl Registration {
         Ok(Err(Fault::new(NodeErrorKind::Server, "other clients kept changing its lists of nodes")))
     }
 
-    /// Notes that the node has our list. It fails during the pause after a list was put out, in
+    /// Notes that the node has our list. It fails during the pause after a list was replaced, in
     /// which the node must grant us nothing.
     fn conclude(&mut self, meeting: &Meeting<'_>, id: ListId, due: Moment) -> Result<(), Fault> {
         let quorum = meeting.quorum;
         (self.id, self.due) = (id, due);
         if let Some(Greeting { papers, heard, .. }) = &meeting.greeting
-            && let Some(at) = papers.stamp.last_put_out()
+            && let Some(at) = papers.stamp.last_replaced()
         {
             let end = *heard + RELIED_ON.saturating_sub(papers.time.saturating_sub(at));
             let end = self.pause.filter(|(known, _)| *known == at).map_or(end, |(_, end)| end);
@@ -179,7 +179,7 @@ fn objection(ours: &List, theirs: &List) -> Fault {
     Fault::new(NodeErrorKind::OtherList, message)
 }
 
-/// Returns the fault of a node whose grants do not count, because a list has just been put out
+/// Returns the fault of a node whose grants do not count, because a list has just been replaced
 /// there.
 pub(crate) fn unlisted() -> Fault {
     let message = "it is passing from one list of nodes to another";
@@ -301,7 +301,7 @@ pub(crate) fn is_unrivalled(trust: &Trust, node: usize, size: usize) -> bool {
     trust.entry(node).is_some_and(|entry| {
         let (papers, lists) = (&entry.greeting.papers, entry.greeting.papers.lists());
         !entry.must_reread
-            && papers.stamp.last_put_out().is_none_or(|at| at + RELIED_ON <= papers.time)
+            && papers.stamp.last_replaced().is_none_or(|at| at + RELIED_ON <= papers.time)
             && !lists.is_empty()
             && lists.iter().all(|list| looks_like_ours(trust, list, size))
     })

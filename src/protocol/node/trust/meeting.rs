@@ -21,7 +21,7 @@ use crate::format::fault::{Fault, NodeErrorKind};
 use crate::format::greeting::Greeting;
 use crate::format::info::{self, Info};
 use crate::format::keys::Keys;
-use crate::format::papers::{Amendment, Origin, Papers, State};
+use crate::format::papers::{Amendment, FillState, Origin, Papers};
 use crate::format::stamp::{self, Stamp};
 use crate::format::voucher::Voucher;
 use crate::moment::Moment;
@@ -126,7 +126,7 @@ impl<'a> Meeting<'a> {
     }
 
     /// Takes in the stamp of a reply to a request that was sent at `asked`. Returns what is known of
-    /// the data that voted, and whether our list of nodes has been put out there.
+    /// the data that voted, and whether our list of nodes has been replaced there.
     pub(crate) fn see_stamp(
         &mut self,
         stamp: Option<Stamp>,
@@ -253,11 +253,11 @@ impl<'a> Meeting<'a> {
             return Some(papers.amend().adopt_stamp(&server, host.wall()));
         };
         let state = papers.state();
-        if state == State::New || settings.restart_policy == RestartPolicy::Off {
+        if state == FillState::New || settings.restart_policy == RestartPolicy::Off {
             return None;
         }
         let (wall, is_filled) =
-            (self.wall_at(greeting.heard), state == State::Filled || nodes.len() == 1);
+            (self.wall_at(greeting.heard), state == FillState::Filled || nodes.len() == 1);
         let since = age::correction(&origin, papers.time, wall, settings.quarantine, is_filled)?;
         Some(papers.amend().origin(&Origin { settled: Some(since), ..origin }))
     }
@@ -273,7 +273,7 @@ impl<'a> Meeting<'a> {
         let Quorum { host, settings, nodes, .. } = self.quorum;
         let (state, id) = (greeting.papers.state(), greeting.papers.stamp.id().unwrap_or_default());
         let is_out_of_quarantine = match (&state, self.data_age(greeting).forgot) {
-            (State::Filling(_), _) if nodes.len() > 1 => false,
+            (FillState::Filling(_), _) if nodes.len() > 1 => false,
             (_, forgot) => forgot.is_none_or(|(at, _)| at + settings.quarantine <= host.now()),
         };
         let declares = std::mem::take(&mut self.is_to_be_declared_new);
@@ -304,7 +304,7 @@ impl<'a> Meeting<'a> {
             greeting.info = info.or(greeting.info.take());
         }
         if declares || found.as_ref().is_some_and(|found| found.holds(greeting.info.as_ref())) {
-            return Ok(Some(self.packed(&greeting.papers.amend().state(&State::New))));
+            return Ok(Some(self.packed(&greeting.papers.amend().state(&FillState::New))));
         }
         self.void_voucher = found.or(self.void_voucher.take());
         Ok(None)
@@ -336,7 +336,7 @@ impl<'a> Meeting<'a> {
         });
         let policy = self.quorum.settings.restart_policy;
         let (head_start, data_loss) = age::head_start(policy, greeting, &origin, info.as_ref());
-        let forgot = (greeting.papers.state() != State::New)
+        let forgot = (greeting.papers.state() != FillState::New)
             .then_some((age::met(greeting, &origin, wall) - head_start, data_loss));
         let met = age::met_for_lists(greeting, &origin, wall);
         DataAge { met, forgot, head_start: head_start.max(origin.head_start) }
@@ -349,8 +349,8 @@ impl<'a> Meeting<'a> {
         let age = self.data_age(&greeting);
         (self.greeting, self.need, self.demoted) = (Some(greeting.clone()), Need::Nothing, None);
         let admitted = lock(&quorum.trust).admit(self.index, greeting, age);
-        let is_replaced = admitted.map_err(|twin| Fault::duplicate(&quorum.nodes[twin].name))?;
-        if is_replaced {
+        let has_new_data = admitted.map_err(|twin| Fault::duplicate(&quorum.nodes[twin].name))?;
+        if has_new_data {
             quorum.host.report(Event::Log(Level::Warn, format_args!(
                 "node {name} has restarted, failed over or been flushed, and may have forgotten locks"
             )));

@@ -45,7 +45,7 @@ pub async fn play(world: Rc<World>) {
         }
         hosts.join().await;
 
-        // A list that has just put another out counts as in use for a second.
+        // A list that has just replaced another counts as in use for a second.
         sleep(ms(1100)).await;
         world.checker.borrow_mut().forget_tokens(1);
         let user = new_user(&world, 0, &first);
