@@ -82,7 +82,7 @@ pub async fn play(world: Rc<World>, ambush: Ambush) {
             Ambush::LateExtend => duel.late_extend().await,
             Ambush::LateGrant => duel.late_grant().await,
             Ambush::UnheardParking => duel.unheard_parking().await,
-            Ambush::LateUndo => duel.late_undo().await,
+            Ambush::LateWaitersUndo => duel.late_waiters_undo().await,
             Ambush::StrayPlace => duel.stray_place().await,
             Ambush::FadingObstacle => duel.fading_obstacle().await,
             Ambush::ForgottenGrant => duel.forgotten_grant().await,

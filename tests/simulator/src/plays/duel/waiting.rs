@@ -52,7 +52,7 @@ impl Duel<'_> {
     }
 
     /// The holder gives back the common node's grant, and that arrives when a later round has won there.
-    pub async fn late_undo(&self) {
+    pub async fn late_waiters_undo(&self) {
         let (holder, rival) = (self.connected(HOLDER).await, self.connected(RIVAL).await);
         let (busy, stall) = (ms(1200), ms(2000));
         let hold = stall + OUTLASTS_PLACES;
