@@ -92,7 +92,7 @@ fn a_rush_takes_each_slot_of_the_largest_semaphore_once() {
 }
 
 #[test]
-fn each_of_many_waiters_for_many_names_gets_its_turn_and_few_stand_in_every_line() {
+fn each_of_many_waiters_for_many_names_gets_its_turn_and_few_are_in_every_queue() {
     let servers = start(1);
     let client = connect(&servers);
     let mutex = client.mutex_all((0..256).map(|number| format!("{number:03}")));
@@ -100,7 +100,7 @@ fn each_of_many_waiters_for_many_names_gets_its_turn_and_few_stand_in_every_line
     let (sender, served) = std::sync::mpsc::channel();
     crowd(200, move || sender.send(mutex.lock().and_then(LockGuard::release)));
     subscribed(&servers, "000", 200);
-    eventually("two stand in the last line", || servers[0].places("255").len() == 2);
+    eventually("two are in the last queue", || servers[0].places("255").len() == 2);
     drop(holder);
     (0..200).for_each(|_| served.recv_timeout(AMPLE).unwrap().unwrap());
 }

@@ -11,7 +11,7 @@ fn value(leader: Option<Leader>) -> Option<String> {
 }
 
 #[test]
-fn an_observer_sees_each_leader_and_what_it_proclaims_and_joins_no_line() {
+fn an_observer_sees_each_leader_and_what_it_proclaims_and_joins_no_queue() {
     let servers = start(3);
     let (client, stop) = (connect(&servers), CancelToken::new());
     let election = connect(&servers).election("boss").cancel_on(&stop);

@@ -50,7 +50,8 @@ fn the_keys_are_as_documented() {
 fn names_that_were_locked_once_leave_no_keys() {
     let servers = start(1);
     let client = connect(&servers);
-    in_a_crowd(50_000, |n| drop(client.mutex(n.to_string()).try_lock().unwrap()));
+    // This many of these names use every fencing counter.
+    in_a_crowd(32_000, |n| drop(client.mutex(format!("name-{n}")).try_lock().unwrap()));
     assert_eq!(servers[0].keys(), [COUNTERS]);
     let (counters, mut others): (Vec<_>, Vec<_>) =
         servers[0].fields().into_iter().partition(|field| field.parse::<u32>().is_ok());

@@ -1,7 +1,7 @@
 //! A client's threads and connections, from the first call to the close.
 
 use std::sync::{Arc, Barrier, OnceLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use quorumlock::Client;
 
@@ -151,10 +151,13 @@ fn threads_do_not_grow_with_guards_and_end_with_the_client() {
         quorumlock::ClientBuilder::from_env().unwrap().node_timeout(AMPLE).connect().unwrap();
     eventually("there is a thread for each node, and three more", || threads() == before + 5 + 3);
 
-    let lock = |n| client.mutex(format!("job-{n}")).lease(secs(3)).try_lock().unwrap();
-    let guards: Vec<_> = (0..1000).map(lock).collect();
-    assert!(!guards[999].watch().wait_lost(ms(3100)));
-    assert!(guards.iter().all(|guard| guard.check().is_ok()));
+    let names = (0..1000).map(|n| format!("job-{n}"));
+    let guards = client.mutex_each(names).lease(secs(15)).try_lock().unwrap();
+    let taken = Instant::now();
+    eventually("each of the guards is renewed", || {
+        let first_lease_left = secs(15).saturating_sub(taken.elapsed());
+        guards.iter().filter(|guard| guard.remaining() > first_lease_left).count() == 1000
+    });
     assert_eq!(threads(), before + 5 + 3);
 
     drop(guards);

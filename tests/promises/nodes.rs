@@ -88,8 +88,10 @@ fn no_call_waits_for_a_frozen_minority_and_its_queue_does_not_grow() {
     voting(&client, &servers);
     servers[3..].iter().for_each(|server| server.freeze().unwrap());
 
-    let (worker, mutex) = (client.clone(), client.mutex("job"));
-    steadily(6000, move || mutex.try_lock().unwrap().release().unwrap());
+    let worker = client.clone();
+    let cycle = move |n| worker.mutex(format!("job-{n}")).try_lock().unwrap().release().unwrap();
+    steadily(240, move || drop(in_a_crowd(25, &cycle)));
+    let worker = client.clone();
     promptly(move || {
         let guard = worker.mutex("job").try_lock().unwrap();
         guard.extend(secs(40)).unwrap();
@@ -99,7 +101,7 @@ fn no_call_waits_for_a_frozen_minority_and_its_queue_does_not_grow() {
     // Locks that came and went are not sent after the fact.
     servers[3..].iter().for_each(|server| server.thaw().unwrap());
     voting(&client, &servers);
-    free_on(&servers, "job");
+    eventually("no lock is left", || servers.iter().all(|server| server.keys() == [COUNTERS]));
     assert!(servers[4].calls("set") < 100);
 }
 

@@ -114,7 +114,7 @@ fn a_waiters_first_place_already_says_that_it_is_subscribed() {
         let (before, _) = command.split_once(r#""ZADD""#)?.1.split_once(r#"" "~"#)?;
         before.rsplit('"').next()?.parse::<f64>().ok()
     });
-    assert!(end.unwrap() % 2.0 != 0.0, "killed now, it would hold up the line");
+    assert!(end.unwrap() % 2.0 != 0.0, "killed now, it would hold up the queue");
     drop(holder);
     drop(joined(waiting));
 }

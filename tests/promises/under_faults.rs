@@ -39,8 +39,8 @@ fn contend(turn: fn(&Client, &Path, usize)) -> (tempfile::TempDir, u64) {
     let spawn = |_| Child::spawn(child::command(&servers.urls()).env("FOLDER", folder.path()));
     let mut workers: Vec<_> = (0..8).map(spawn).collect();
     let progress = || {
-        let goal = turns() + 100;
-        eventually("the workers make progress", || turns() >= goal);
+        let done = turns();
+        (1..=100).for_each(|more| eventually("a worker has a turn", || turns() >= done + more));
     };
 
     progress();

@@ -91,7 +91,7 @@ fn the_keeper_renews_the_lock_holds_none_of_the_callers_pipes_and_ends_with_the_
 }
 
 #[test]
-fn a_call_that_is_killed_while_it_waits_leaves_the_line() {
+fn a_call_that_is_killed_while_it_waits_leaves_the_queue() {
     let servers = start(1);
     let (host, client) = (Linked::new(servers.urls()), connect(&servers));
     let path = path_of(&host.0, "lock");
