@@ -3,7 +3,7 @@
 use super::client::Client;
 use super::force::ForceRelease;
 use crate::protocol::error::Error;
-use crate::protocol::look::look;
+use crate::protocol::look::{is_free, look};
 use crate::protocol::repair::report::Repair;
 use crate::protocol::status::{Listing, Status};
 use crate::runtime::blocking::block_on;
@@ -34,6 +34,20 @@ impl Client {
     pub fn peek(&self, name: impl AsRef<[u8]>) -> Result<Status, Error> {
         let quorum = self.0.quorum();
         block_on(look(quorum, &quorum.settings.keys.lock(name.as_ref())?))
+    }
+
+    /// Returns whether nobody holds the lock or waits for it. Someone may have taken it by the time
+    /// this returns, so never use it to decide who may work.
+    ///
+    /// A server that has just restarted may have forgotten a holder that is still at work.
+    /// [`status`](Client::status) then shows the lock as free, but this does not.
+    ///
+    /// # Errors
+    /// It fails as [`status`](Client::status) does, and also while too many nodes are in
+    /// [quarantine](crate::ClientBuilder::quarantine) to tell.
+    pub fn is_free(&self, name: impl AsRef<[u8]>) -> Result<bool, Error> {
+        let quorum = self.0.quorum();
+        block_on(is_free(quorum, &quorum.settings.keys.lock(name.as_ref())?))
     }
 
     /// Lists the held locks whose names match the glob `pattern`, such as `report-*`, in the order

@@ -1,6 +1,7 @@
 //! Reading a lock over the lanes, which costs no new connection and no wait for a node that is down.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::error::Error;
 use super::quorum::{Quorum, STRAGGLERS};
@@ -22,12 +23,41 @@ pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
 /// Finds out who holds `name`, and who waits for it. It waits for a majority to answer, and then a
 /// moment longer for the other nodes.
 pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Error> {
-    let (host, round) = (&*quorum.host, quorum.round_without_quarantine());
+    status(quorum, name, &votes(quorum, name, quorum.round_without_quarantine()).await)
+}
+
+/// Finds out whether nobody holds `name` or waits for it. A node in quarantine may have forgotten
+/// the holder, so its word does not count.
+pub(crate) async fn is_free(quorum: &Quorum, name: &LockKey) -> Result<bool, Error> {
+    let votes = votes(quorum, name, quorum.round(quorum.host.now(), Duration::ZERO)).await;
+    let (status, tally) = (status(quorum, name, &votes)?, votes.tally);
+    if status.is_held() || !status.waiters().is_empty() {
+        return Ok(false);
+    }
+    let trusted = tally.yes - tally.quarantined;
+    if tally.can_spare(trusted) {
+        let what = "cannot tell whether the lock is free";
+        return Err(quorum.unavailable(what, quorum.causes(&votes)));
+    }
+    // A key on a few nodes is only a leftover, unless the nodes in quarantine may have had it too.
+    let is_empty = |node: &usize| status.nodes()[*node].holders().is_empty();
+    Ok(tally.quarantined.is_empty() || !tally.can_spare(trusted.iter().filter(is_empty).collect()))
+}
+
+async fn votes(quorum: &Quorum, name: &LockKey, round: Arc<Round>) -> Votes {
+    let host = &*quorum.host;
     inspect(quorum, name, &round);
     let deadline = host.now() + quorum.settings.longest_answer();
     round.wait(host, Tally::is_majority_known, deadline).await;
-    let Votes { seen, faults, .. } =
-        round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await;
+    round.wait(host, Tally::is_complete, host.now() + STRAGGLERS).await
+}
+
+/// Puts the nodes' answers together. It fails unless a majority has answered.
+fn status(
+    quorum: &Quorum,
+    name: &LockKey,
+    Votes { seen, faults, .. }: &Votes,
+) -> Result<Status, Error> {
     let of = |node: usize| {
         let contents = seen.iter().find(|(other, _)| *other == node);
         contents.map(|(_, contents)| contents.clone()).ok_or_else(|| {

@@ -75,3 +75,27 @@ fn wait_returns_when_the_lock_is_free_and_takes_nothing() {
     host.run("wait job --outage-timeout 0.3").fails(69, "cannot read");
     host.run("watch job").fails(69, "cannot read");
 }
+
+#[test]
+fn wait_does_not_take_a_server_that_has_forgotten_the_lock_to_mean_that_it_is_free() {
+    for count in [1, 3] {
+        let mut servers = start(count);
+        let host = Host::new(servers.urls());
+        host.run("acquire --lease 1h job").quiet();
+        servers.iter_mut().for_each(|server| server.restart().unwrap());
+        host.run("wait -w 0.3 --quarantine 1h --node-timeout 10s job")
+            .fails(69, "may have forgotten");
+
+        // A quarantine is no outage, so the wait goes on until it is over.
+        let line = "wait --quarantine 1h --outage-timeout 1ms --node-timeout 10s job";
+        let wait = host.qlock(&line.split(' ').collect::<Vec<_>>());
+        eventually("the wait is announced", || wait.written("err").contains("qlock init"));
+        host.run("init --force --node-timeout 10s").quiet();
+        let ended = wait.end();
+        assert_eq!(
+            (ended.code, ended.err.matches("qlock init").count()),
+            (Some(0), 1),
+            "{ended:?}"
+        );
+    }
+}

@@ -50,7 +50,11 @@ pub fn break_lock(nodes: &NodeOptions, options: &BreakOptions) -> Exit {
             !holder.is_min_hold_mark() && broken.iter().any(|ours| ours.id() == holder.id())
         };
         wait_for_status(nodes, client, &options.name, Duration::MAX, |status| {
-            !status.holders().iter().any(stays)
+            if !status.is_held() {
+                // This fails while the nodes may only have forgotten the holder.
+                client.is_free(status.name())?;
+            }
+            Ok(!status.holders().iter().any(stays))
         })?;
     }
     Ok(0)

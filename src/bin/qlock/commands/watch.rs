@@ -6,7 +6,7 @@ use std::io;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use quorumlock::{Client, Holder, Status};
+use quorumlock::{Client, Error, Holder, Status};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::cli::arguments::WaitOptions;
@@ -25,22 +25,31 @@ pub fn wait_for_status(
     client: &Client,
     name: &OsStr,
     timeout: Duration,
-    is_wanted: impl Fn(&Status) -> bool,
+    is_wanted: impl Fn(&Status) -> Result<bool, Error>,
 ) -> Result<(), Failure> {
     let outage = nodes.settings()?.outage_timeout.unwrap_or(DEFAULT_OUTAGE_TIMEOUT);
     let (began, mut answered, mut told) = (Instant::now(), Instant::now(), None);
+    let mut has_announced_quarantine = false;
     loop {
         let status = client.peek(name.as_encoded_bytes());
+        let found = status.and_then(|status| Ok((is_wanted(&status)?, status)));
         let is_late = began.elapsed() >= timeout;
-        match status {
-            Ok(status) if is_wanted(&status) => return Ok(()),
-            Ok(status) if is_late => return Err(Failure::new(BUSY, lock_text::line(&status))),
-            Ok(status) => {
+        match found {
+            Ok((true, _)) => return Ok(()),
+            Ok((_, status)) if is_late => return Err(Failure::new(BUSY, lock_text::line(&status))),
+            Ok((_, status)) => {
                 answered = Instant::now();
                 let latest = Some(fingerprint(&status));
                 if told != latest {
                     told = latest;
                     trace(format_args!("waiting: {}", lock_text::line(&status)));
+                }
+            }
+            // A quarantine is known to end, so it does not count as an outage.
+            Err(error) if error.resumes_in().is_some() && !is_late => {
+                answered = Instant::now();
+                if !std::mem::replace(&mut has_announced_quarantine, true) {
+                    note(format_args!("waiting: {error}"));
                 }
             }
             Err(error) if error.is_retryable() && !is_late && answered.elapsed() < outage => {}
@@ -52,9 +61,7 @@ pub fn wait_for_status(
 
 pub fn wait(nodes: &NodeOptions, options: &WaitOptions) -> Exit {
     let client = &connect(nodes)?;
-    // While anyone waits, a lock without a holder is about to pass to the first waiter, so it does
-    // not count as free.
-    let is_free = |status: &Status| !status.is_held() && status.waiters().is_empty();
+    let is_free = |status: &Status| Ok(!status.is_held() && client.is_free(status.name())?);
     wait_for_status(nodes, client, &options.name, options.wait.unwrap_or(Duration::MAX), is_free)?;
     Ok(0)
 }

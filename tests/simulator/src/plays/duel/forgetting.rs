@@ -6,11 +6,22 @@ use super::{BOTH_WAYS, BYSTANDER, Duel, HOLDER, RIVAL};
 use crate::dice::{ms, percent};
 use crate::executor::{sleep, wake_all};
 use crate::format::target::Mode;
+use crate::history::broken;
 use crate::jobs::Work;
 use crate::plays::forgetting::evict;
+use crate::protocol::look::is_free;
 use crate::protocol::once::job::Job;
-use crate::scene::QUARANTINE;
+use crate::scene::{QUARANTINE, SHARED};
 use crate::user::{User, Wish};
+
+/// Checks that `user` is not told that the duel's lock is free, which somebody holds.
+async fn check_is_not_free(user: &User) {
+    let quorum = &user.process.quorum;
+    let name = quorum.settings.keys.lock(SHARED[0].as_bytes()).expect("the name is good");
+    if matches!(is_free(quorum, &name).await, Ok(true)) {
+        broken("true errors", 1, format!("{} was told that a held lock is free", user.process));
+    }
+}
 
 impl Duel<'_> {
     /// Has the rival ask for the lock while it cannot reach the holder's side.
@@ -28,7 +39,14 @@ impl Duel<'_> {
         holder.process.life.is_frozen.set(true);
         let contest = async {
             self.wipe(self.common).await;
-            self.contest(self.connected(RIVAL).await, wish(2 * QUARANTINE)).await;
+            let rival = self.connected(RIVAL).await;
+            let look = async {
+                // The junk on the rival's side would pass for a holder, so it has to expire first.
+                sleep(self.moment).await;
+                check_is_not_free(&rival).await;
+            };
+            self.cut(RIVAL, self.ours, BOTH_WAYS, look).await;
+            self.contest(rival, wish(2 * QUARANTINE)).await;
         };
         self.cut(BYSTANDER, self.ours, BOTH_WAYS, contest).await;
         holder.process.life.is_frozen.set(false);
