@@ -149,3 +149,17 @@ fn another_programs_read_lock_is_not_taken_for_the_end_of_ours() {
     free_on(&servers, &path);
     holder.feed(b"\n").end().quiet();
 }
+
+#[test]
+fn a_script_that_does_not_check_the_call_waits_through_an_outage() {
+    let servers = start(1);
+    let link = servers[0].relay().unwrap();
+    let host = Linked::new(vec![link.url()]);
+    link.cut();
+    let options = "--outage-timeout 1ms --connect-timeout 1s";
+    let script =
+        host.start("sh", &format!("( flock {options} 9; flock -n lock true || echo held ) 9>lock"));
+    eventually("it says that it waits", || script.written("err").contains("standing by"));
+    link.heal();
+    assert_eq!(script.end().out, "held\n");
+}

@@ -108,7 +108,10 @@ impl Keeper<'_> {
         let signals = Signals::take_over()?;
         let client = connect(nodes)?;
 
-        let options = flock.lock_options(vec![names::of_path(self.descriptor.path()?)]);
+        let mut options = flock.lock_options(vec![names::of_path(self.descriptor.path()?)]);
+        // With no timeout flock(1) never gives up, so many scripts do not look at its exit status.
+        // They would go on without the lock if an outage ended our wait.
+        options.standby = options.timeout() == Duration::MAX;
         let purpose = LockPurpose::Job("flock".as_ref());
         let request =
             LockRequest { client: &client, options: &options, purpose, signals: &signals };
