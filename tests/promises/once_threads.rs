@@ -134,3 +134,23 @@ fn a_list_that_has_been_iterated_is_refused_because_it_may_have_passed_items_ove
     assert!(error.is_config(), "{error:?}");
     mentions(error, "already been iterated");
 }
+
+#[test]
+fn progress_is_over_after_a_bad_setting_too() {
+    let servers = start(1);
+    let list = connect(&servers).once_each(["a"]);
+    let progress = list.progress();
+    assert!(list.run_on(0, |_| Ok(())).unwrap_err().is_config());
+    assert!(progress.is_over());
+}
+
+#[test]
+fn work_that_uses_up_no_attempt_is_not_tried_for_ever() {
+    let servers = start(1);
+    for reason in [Reason::NotStarted, Reason::Interrupted(15)] {
+        let (list, tries) = (connect(&servers).once_each(["a"]).attempts(3), Tries::default());
+        let work = |run: &Run| if tries.count(run).1 < 10 { Err(reason.clone()) } else { Ok(()) };
+        assert_eq!(unfinished(&list.run_on(1, work).unwrap()), [b"a"]);
+        assert_eq!(tries.0.lock().unwrap()["a"], 1);
+    }
+}

@@ -142,6 +142,11 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
                 let each = self
                     .each
                     .get_or_insert_with(|| Each::new(OnceCall::new(caller.quorum, job.clone())));
+                if each.job() != job {
+                    return Err(Error::config(
+                        "a setting of the list was changed after its first item: give all settings before that",
+                    ));
+                }
                 Ok(each.next(caller, &mut names, most).await)
             })
         });
@@ -175,6 +180,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> FusedIterator for OnceEach<I> {}
 
 impl<I> Drop for OnceEach<I> {
     fn drop(&mut self) {
+        self.progress.change(|counts| counts.is_over = true);
         if let Some(each) = &mut self.each {
             block_on(each.close(self.settings.handle.quorum()));
         }

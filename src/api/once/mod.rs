@@ -10,10 +10,11 @@ macro_rules! job_setters {
         /// job is done only once.
         ///
         /// Periods are counted from 1970 in UTC, by the nodes' clocks. A run belongs to the period
-        /// in which its call began. But a host's clock may be a little fast, so a call that comes
-        /// just before a period begins belongs to that coming period. It may be early by up to 30 s
-        /// or a tenth of the period, whichever is less. For local days, and for weeks and months,
-        /// use `every`.
+        /// in which its call began, unless a run of a later period begins while it waits.
+        ///
+        /// A host's clock may be a little fast, so a call that comes just before a period begins
+        /// belongs to that coming period. It may be early by up to 30 s or a tenth of the period,
+        /// whichever is less. For local days, and for weeks and months, use `every`.
         pub fn per(mut self, period: std::time::Duration) -> Self {
             self.$job.schedule = Some(crate::protocol::once::period::Schedule::Span(period));
             self

@@ -35,7 +35,8 @@ impl Run {
     ///
     /// # Errors
     /// - [`Lost`](crate::ErrorKind::Lost) if the lock did not last. The success is still written,
-    ///   but another run may have begun.
+    ///   but another run may have begun. It judges this as [`check`](LockGuard::check) does, so it
+    ///   does not notice a lock that was broken since the last renewal.
     /// - [`Unavailable`](crate::ErrorKind::Unavailable) if no majority could be reached before
     ///   the client's outage timeout had passed. The job may then run again.
     pub fn succeed(self) -> Result<(), Error> {

@@ -28,8 +28,8 @@ use crate::runtime::blocking::block_on;
 
 const MOST_THREADS: usize = 1024;
 const READ_AHEAD: usize = 1024;
-/// While the dispatcher waits, it wakes this often to look for a cancellation, and to release locks
-/// that it took in advance and has not needed yet.
+/// While the dispatcher waits, it wakes this often to release locks that it took in advance and has
+/// not needed yet. If a thread is idle, it also looks for a cancellation.
 const TICK: Duration = Duration::from_millis(50);
 
 /// The lock to take for an item of the list. If the item is not a valid name, this is the item and
@@ -41,6 +41,8 @@ type Work<'a> = &'a (dyn Fn(&Run) -> Result<(), Reason> + Sync);
 /// What a worker thread tells the dispatcher about one run.
 enum WorkResult {
     Succeeded,
+    /// The run has failed, and the item may be tried again while it has attempts left.
+    Failed(Arc<Target>, Reason),
     Unfinished(Arc<Target>, WhyUnfinished),
     Panicked(Box<dyn Any + Send>),
 }
@@ -97,7 +99,8 @@ fn run_worker(to_do: &Receiver<Run>, result_sender: &Sender<WorkResult>, work: W
     for run in to_do {
         let target = Arc::clone(&run.lease().claim.target);
         // The lock is checked first, because the process may have been paused since it was taken.
-        let work = || if run.check().is_ok() { work(&run) } else { Err(Reason::NotStarted) };
+        let is_held = run.check().is_ok();
+        let work = || if is_held { work(&run) } else { Err(Reason::NotStarted) };
         let result = match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(())) => match block_on(run.succeeding(Some(0))) {
                 Ok(()) => WorkResult::Succeeded,
@@ -106,7 +109,12 @@ fn run_worker(to_do: &Receiver<Run>, result_sender: &Sender<WorkResult>, work: W
             Ok(Err(reason)) => {
                 // If the failure cannot be recorded, the run counts as abandoned.
                 drop(run.finish_with(Err(reason.clone())));
-                WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
+                // These reasons use up no attempt, so work that gives them could repeat for ever.
+                if is_held && matches!(reason, Reason::Interrupted(_) | Reason::NotStarted) {
+                    WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
+                } else {
+                    WorkResult::Failed(target, reason)
+                }
             }
             Err(panic) => {
                 let _ = run.fail("it panicked");
@@ -222,12 +230,11 @@ impl Dispatcher<'_> {
         self.working -= 1;
         match result {
             WorkResult::Succeeded => self.progress.change(|counts| counts.succeeded += 1),
-            // If the job has a limit on attempts, a failed item is tried again later. An item that
-            // was interrupted is not, because that uses up no attempt and could repeat for ever.
-            WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
-                if self.job.attempts.is_some() && !matches!(reason, Reason::Interrupted(_)) =>
-            {
-                self.each.put_off(target);
+            WorkResult::Failed(target, _) if self.job.attempts.is_some() => {
+                self.each.put_off(target)
+            }
+            WorkResult::Failed(target, reason) => {
+                self.give_up(target, WhyUnfinished::Failed(reason))
             }
             WorkResult::Unfinished(target, cause) => self.give_up(target, cause),
             WorkResult::Panicked(panic) => self.panic = Some(panic),

@@ -27,7 +27,7 @@ const MOST_RESTARTS: u32 = 3;
 
 /// One call of `begin`, or one `once_each`.
 pub(crate) struct OnceCall {
-    job: Job,
+    pub(super) job: Job,
     /// A random id that goes into the record with each run, so that the call knows its own runs.
     id: u64,
     /// When the call began, which decides the period of its runs.
@@ -58,7 +58,7 @@ impl OnceCall {
         OnceCall { job, id, asked, tries_again: false }
     }
 
-    /// Makes the call run a job that fails again and again, if the job has a limit on attempts.
+    /// Lets the call run a job again after it has failed, if the job has a limit on attempts.
     pub(crate) fn using_up_attempts(self) -> OnceCall {
         OnceCall { tries_again: self.job.attempts.is_some(), ..self }
     }

@@ -19,7 +19,7 @@ use crate::protocol::vote::set::NodeSet;
 use crate::protocol::vote::tally::Tally;
 use crate::text::printable;
 
-/// A write that a node has missed stays in its backlog for this long.
+/// A write that a node has missed stays in its backlog for at most this long.
 const OWED: Duration = Duration::from_secs(60);
 /// The pause before lines that were not confirmed are written again.
 const REWRITE: Duration = Duration::from_millis(100);
