@@ -252,8 +252,7 @@ impl ClientBuilder {
     /// Default: 500 ms.
     ///
     /// A call that has its majority does not usually wait for the other nodes. The exception is a
-    /// node that the client has not heard from yet or lately, which gets a short time to say
-    /// that another client uses a conflicting list of nodes.
+    /// node that may know of a conflicting list of nodes, which gets up to this long to say so.
     pub fn node_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.node_timeout = timeout;
         self

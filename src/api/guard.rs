@@ -159,8 +159,8 @@ impl LockGuard {
         Watch(Arc::clone(&self.held))
     }
 
-    /// Calls `callback` once when the lock is lost, or straight away if it is lost already. A
-    /// normal release does not call it.
+    /// Calls `callback` once when the lock is lost, even if it is lost already. A normal release
+    /// does not call it.
     ///
     /// A client runs its callbacks one at a time, on a thread that does nothing else.
     pub fn on_lost(&self, callback: impl FnOnce(Error) + Send + 'static) {

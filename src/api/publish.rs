@@ -155,8 +155,8 @@ pub fn publish(
     }
 }
 
-/// The folder `.NAME.tokens` beside a target. It has the mark of the holder that published last,
-/// and of each holder that is publishing now.
+/// The folder `.NAME.tokens` beside a target. It has the mark of the latest holder that has begun
+/// to publish, and perhaps those of earlier ones.
 struct TokenFolder<'a> {
     target: &'a Path,
     /// The folder that the target is in.

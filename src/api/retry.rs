@@ -11,7 +11,7 @@ use std::time::Duration;
 ///
 /// The nodes wake a waiter when its turn comes, so it may win the lock in the middle of a pause. A
 /// waiter that can be woken does not need to poll. So when its pause ends, it sends no request, and
-/// just counts one more failed attempt. The last attempt before it gives up is always sent.
+/// just counts one more failed attempt. The last attempt that the policy allows is always sent.
 ///
 /// ```
 /// use std::time::Duration;

@@ -21,7 +21,8 @@ pub(crate) fn new_id(random: Uuid, earlier: Option<&str>) -> String {
     [shared, &random.simple().to_string()[shared.len()..]].concat()
 }
 
-/// Returns whether two ids are the same, or belong to one node before and after a failover.
+/// Returns whether two ids are the same, or are known to belong to one node before and after a
+/// failover.
 pub(crate) fn are_related(one: &str, other: &str) -> bool {
     one.bytes().take(SHARED_DIGITS).eq(other.bytes().take(SHARED_DIGITS))
 }

@@ -32,14 +32,14 @@ pub(super) struct MemoryNode {
 
 /// Opens connections to the node. While `is_cut` is true, they all fail.
 #[derive(Clone)]
-pub(super) struct Dialer {
+pub(super) struct MemoryDialer {
     pub(super) node: Arc<Mutex<MemoryNode>>,
     pub(super) is_cut: Arc<AtomicBool>,
 }
 
 /// A connection that runs each command as it is sent, and keeps the replies until they are read.
 struct Connection {
-    dialer: Dialer,
+    dialer: MemoryDialer,
     replies: VecDeque<Value>,
     mailbox: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
 }
@@ -68,7 +68,7 @@ impl MemoryNode {
     }
 }
 
-impl Dialer {
+impl MemoryDialer {
     pub(super) fn link(&self) -> Link {
         Link::over(Connection {
             dialer: self.clone(),
@@ -88,7 +88,7 @@ impl Dialer {
     }
 }
 
-impl Dial for Dialer {
+impl Dial for MemoryDialer {
     fn dial(&self, options: &ConnectOptions, _: &ConnectProgress) -> Result<Session, Fault> {
         greet_alone(&|| self.link(), options)
     }

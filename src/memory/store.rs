@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::connection::{Dialer, MemoryNode};
+use super::connection::{MemoryDialer, MemoryNode};
 use super::server::Server;
 use crate::api::client::Client;
 use crate::clock;
@@ -27,7 +27,7 @@ const OUTAGE_TIMEOUT: Duration = Duration::from_secs(1);
 /// its leases run in real time.
 #[derive(Clone)]
 pub struct Store {
-    dialer: Dialer,
+    dialer: MemoryDialer,
     clients: Arc<Mutex<Vec<Weak<Engine>>>>,
 }
 
@@ -52,7 +52,7 @@ impl Store {
         server.execute(clock::wall(), &Voucher::new(Uuid::new_v4(), None).leave());
         let node = Mutex::new(MemoryNode::new(server));
         Store {
-            dialer: Dialer { node: Arc::new(node), is_cut: Arc::default() },
+            dialer: MemoryDialer { node: Arc::new(node), is_cut: Arc::default() },
             clients: Arc::default(),
         }
     }
@@ -90,7 +90,7 @@ impl Store {
 
     fn try_lose(&self, name: &[u8]) -> Option<()> {
         let keys = Keys::new(Vec::new()).ok()?;
-        let mut link = Dialer { is_cut: Arc::default(), ..self.dialer.clone() }.link();
+        let mut link = MemoryDialer { is_cut: Arc::default(), ..self.dialer.clone() }.link();
         let seen = link.run(&Call::inspect(&keys, clock::wall(), &[keys.lock(name).ok()?])).ok()?;
         let holders = status::holders(&seen.contents().ok()?.pop()?);
 

@@ -82,8 +82,8 @@ impl Quorum {
         }
     }
 
-    /// Fails if a node objects to our list of nodes for good, or is in that list twice. One such
-    /// node is enough, even if a majority is well.
+    /// Fails if a node is listed twice, or if the nodes come from a URL with `?votes=` and one has
+    /// a lasting objection to our list. One such node is enough, even if a majority is well.
     pub(super) fn check_list_of_nodes(&self, causes: &[NodeError]) -> Result<(), Error> {
         let objects =
             |cause: &&NodeError| cause.kind() == NodeErrorKind::OtherList && cause.is_lasting();

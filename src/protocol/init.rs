@@ -25,8 +25,9 @@ struct SignsOfUse {
     has_data: bool,
 }
 
-/// Declares the nodes new. Every node must answer, and none may show signs of use. With
-/// `is_forced`, the signs are not looked for, and the answers of a majority are enough.
+/// Declares the nodes new. Every node must answer, none may have a live lock, and no node's data
+/// may show that another has lost its own. With `is_forced`, these checks are skipped, and the
+/// answers of a majority are enough.
 pub(crate) async fn init(quorum: &Quorum, is_forced: bool) -> Result<(), Error> {
     if !is_forced {
         wait_for_nodes(quorum, &quorum.probe(), false).await?;

@@ -124,10 +124,10 @@ if acquires > 0 then
   stamp = stored[1]
   -- The table starts at its full size, because growing one is slow.
   local writes, count, last_lease, terms = { unpack(ARGV, counters + 1, leases) }, 0, nil, nil
-  local may_be_out = stamp and string.find(stamp, ARGV[5], 1, true)
+  local may_be_replaced = stamp and string.find(stamp, ARGV[5], 1, true)
   -- The usual acquire finds no waiters, no key and no witness, and a counter below its token.
   -- Any other is left without a reply here, and the next loop passes it to `general()`.
-  for i = 1, now and not may_be_out and acquires or 0 do
+  for i = 1, now and not may_be_replaced and acquires or 0 do
     local counter, token, value, lease = stored[1 + i], ARGV[tokens + i], ARGV[values + i], ARGV[leases + i]
     local granted = counter and #counter == #token and counter < token and not stored[1 + acquires + i]
       and not (any_waiters and try('EXISTS', KEYS[1 + plain + releases + i]) ~= 0)

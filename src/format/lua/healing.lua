@@ -48,7 +48,8 @@ local function copy(claim, left)
     return KEPT
   end
   -- This node has another holder than the one being copied, and we cannot tell which is a leftover.
-  -- So a witness keeps the name taken here for as long as the copy would have lasted.
+  -- So a witness keeps the name taken here for as long as the copy would have lasted. None is
+  -- written if the name is shared here, or if the copy is a share and the other holder has no witness.
   local rival = read_witnesses('held:' .. name.lock)[1]
   if rival and string.find(rival.value, '^ql1 %x+ ') then
     attest('held:' .. name.lock, rival.value, ms)

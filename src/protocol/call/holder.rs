@@ -1,5 +1,5 @@
-//! Finding the holder to name in a busy error. It must be the one that has a majority, and never a
-//! dead holder whose key is left on a few nodes.
+//! Finding the holder to name in a busy error. That is the one that has a majority, or may have one
+//! with the silent nodes. It is not a dead holder whose key is left on a few nodes.
 //!
 //! Say that a holder has nodes A and B, and that a dead one left its key on C. The refusals of B and C
 //! decide the vote, but they do not show which of the two keys is the holder's. Only A can tell.

@@ -73,8 +73,8 @@ fn request(quorum: &Quorum, source: usize, witness: &Witness) -> Option<(Arc<Cla
 /// Copies a lock, but only if its source still has it, because the copy of a lock that was released
 /// would stay for its whole lease.
 ///
-/// It succeeds even if another holder stays in the way. The node has then made that holder's
-/// witness last as long as the copy would, which keeps newcomers out just as well.
+/// It succeeds even if another holder stays in the way. If that is an exclusive holder of ours, the
+/// node has made its witness last as long as the copy would, which keeps newcomers out just as well.
 async fn offer_lock(
     quorum: &Quorum,
     source: usize,

@@ -6,7 +6,7 @@
 //! | Idle | `work` | Preparing, on a message or at `next_try`. Closing, once the client is closed. |
 //! | Preparing | `preparing.rs` | Streaming, once it has a connection. Down, if it gets none. |
 //! | Streaming | `stream` | Idle, once every batch has its reply. If one gets none, see `failures.rs`: Preparing if the connection was only closed, and otherwise Down. |
-//! | Down | `work` | It is idle, and callers post nothing to it. Preparing at `next_try`, or when a majority needs it. |
+//! | Down | `work` | It is idle, and callers post requests to it only if too few nodes are up. Preparing at `next_try`, or on a message. |
 //! | Closing | `closing.rs` | It delivers the releases that are left, and ends. |
 
 mod closing;

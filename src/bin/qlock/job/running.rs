@@ -25,7 +25,7 @@ pub struct RunningJob {
     /// Whether the command's process group may still have members.
     has_group: bool,
     /// Whether this process is the watcher that started the job. Then all of the job descends from
-    /// it, and it has no other children.
+    /// it, so the job is over if it has no children.
     was_started_here: bool,
     tree: Option<ProcessTree>,
 }

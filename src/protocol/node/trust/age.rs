@@ -20,8 +20,8 @@ use crate::protocol::settings::RestartPolicy;
 pub(super) const CLOCK_ERROR: Duration = Duration::from_secs(5);
 /// An origin that is further in the future than this shows that the node's clock was set back.
 const SET_BACK: Duration = Duration::from_secs(1);
-/// An origin is never settled sooner than this. Otherwise a client with a short quarantine would
-/// leave those with the default to rely on the node's clock alone.
+/// While the clocks agree, an origin is not settled sooner than this. Otherwise a client with a
+/// short quarantine would leave those with the default to rely on the node's clock alone.
 const LEAST_SETTLING: Duration = Duration::from_secs(30);
 
 /// Returns the latest moment at which a client can have first met the node's data. `wall` is our

@@ -154,7 +154,7 @@ impl Trust {
             }
             self.last_loss = Some(now);
         }
-        // A client that puts a list out alters the stamp's text, so our list is known to be there
+        // A client that replaces a list alters the stamp's text, so our list is known to be there
         // only while that text is the same.
         let is_unaltered = |old: &&KnownNode| old.greeting.papers.stamp == greeting.papers.stamp;
         let is_filled = !matches!(greeting.papers.state(), FillState::Filling(_))

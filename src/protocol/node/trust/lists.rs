@@ -2,9 +2,8 @@
 //!
 //! Say one host lists the servers (a), and another (a, b, c). The first holds a lock on a, and the
 //! second could win it on b and c. So a keeps the list (a), and the second host is refused when it
-//! tells a its own. If (a) has no live lock, the second host *puts that list out* instead: it
-//! replaces the list with its own, and says so in a's stamp, so that the first host finds out with
-//! its next vote.
+//! tells a its own. If (a) has no live lock, the second host *replaces* that list with its own
+//! instead. It says so in a's stamp, so that the first host finds out with its next vote.
 //!
 //! A *rival* is a list that is proven to conflict with ours. The proof comes from *strangers*,
 //! which are members of our list that are certainly not in the other.

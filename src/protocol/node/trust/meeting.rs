@@ -126,7 +126,7 @@ impl<'a> Meeting<'a> {
     }
 
     /// Takes in the stamp of a reply to a request that was sent at `asked`. Returns what is known of
-    /// the data that voted, and whether our list of nodes has been replaced there.
+    /// the data that voted, and whether some list of nodes has been replaced there, perhaps ours.
     pub(crate) fn see_stamp(
         &mut self,
         stamp: Option<Stamp>,

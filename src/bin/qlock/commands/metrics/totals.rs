@@ -18,8 +18,8 @@ pub struct RunCounts {
     pub records: usize,
     /// How many of the jobs have a run that has ended.
     pub ended: usize,
-    /// How many of the jobs succeeded in their newest run that has ended. The others count as
-    /// `failed`, except that a run that was forgotten counts as neither.
+    /// How many of the jobs succeeded in their newest run that has ended. A job counts as `failed`
+    /// if that run did not succeed, and as neither if it was forgotten or no run has ended.
     pub succeeded: usize,
     pub failed: usize,
     pub running: usize,
