@@ -98,6 +98,7 @@ fn a_copy_of_a_lock_that_was_released_meanwhile_is_taken_back() {
     let repair = thread::spawn(move || client.repair().unwrap());
     eventually("the copy is there", || servers[2].has("job") || repair.is_finished());
     guard.release().unwrap();
+    links[2].delay(ms(0));
     assert_eq!(joined(repair).nodes()[2].locks(), 1);
     assert!(!servers[2].has("job"));
 }
