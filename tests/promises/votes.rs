@@ -149,7 +149,9 @@ fn five_votes_work_and_another_count_under_the_same_prefix_is_refused() {
     });
     let refusal = || {
         let client = builder(&cluster, 3).quarantine(ms(1)).connect();
-        let error = client.and_then(|client| client.mutex("job").try_lock_for(AMPLE)).unwrap_err();
+        // If the objection is slow, the client first waits out a quarantine as long as its lease.
+        let lock = |client: Client| client.mutex("job").lease(secs(8)).try_lock_for(AMPLE);
+        let error = client.and_then(lock).unwrap_err();
         assert!(error.is_config(), "{error:?}");
         mentions(error, "in use with ?votes=5 under this key prefix, and this client has ?votes=3");
     };
