@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::begin::{JobState, OnceCall, Taken};
-use super::job::Job;
 use super::run::Run;
 use crate::format::target::Target;
 use crate::moment::Moment;
@@ -103,10 +102,6 @@ impl<G: Guard> Each<G> {
             is_outage: false,
             is_stopped: false,
         }
-    }
-
-    pub(crate) fn job(&self) -> &Job {
-        &self.call.job
     }
 
     /// Returns from one to `most` runs, or `None` at the end of the list. It waits only while it

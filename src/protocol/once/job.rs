@@ -13,7 +13,7 @@ const LONGEST: Duration = Duration::from_secs(3660 * 24 * 60 * 60);
 pub(super) const FAR_AHEAD: Duration = Duration::from_secs(60 * 60);
 
 /// What the user has said of a job.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Job {
     pub(crate) schedule: Option<Schedule>,
     pub(crate) zone: Option<String>,

@@ -19,16 +19,6 @@ pub(crate) enum Schedule {
     Calendar(Arc<dyn Calendar>),
 }
 
-impl PartialEq for Schedule {
-    fn eq(&self, other: &Schedule) -> bool {
-        match (self, other) {
-            (Schedule::Span(one), Schedule::Span(other)) => one == other,
-            (Schedule::Calendar(one), Schedule::Calendar(other)) => Arc::ptr_eq(one, other),
-            _ => false,
-        }
-    }
-}
-
 /// Days or months in a time zone. The protocol reads no database of zones, so it is given this.
 pub(crate) trait Calendar: Debug + Send + Sync {
     /// The least and the most that one period lasts.
