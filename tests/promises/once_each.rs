@@ -149,9 +149,9 @@ fn a_cancellation_a_bad_setting_or_a_long_outage_is_the_last_item() {
 #[test]
 fn a_setting_that_comes_after_the_first_item_is_refused_and_not_ignored() {
     let servers = start(1);
-    let mut list = connect(&servers).once_each(["a", "b"]).named("a-long-name");
+    let mut list = connect(&servers).once_each(["a", "b"]).named("jan");
     list.next().unwrap().unwrap().succeed().unwrap();
-    let mut list = list.named("x").per(HOUR);
+    let mut list = list.named("feb");
     let error = list.next().unwrap().unwrap_err();
     assert!(error.is_config(), "{error:?}");
     mentions(error, "after its first item");

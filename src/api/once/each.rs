@@ -45,12 +45,19 @@ pub struct OnceEach<I> {
     progress: Progress,
     /// This is made only when the first item is asked for, because that moment decides the period.
     each: Option<Each<LockGuard>>,
+    /// Whether the job was changed after `each` was made with a copy of it.
+    is_changed_late: bool,
     has_bad_setting: bool,
 }
 
 impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     guard_setters!(settings);
-    job_setters!(job);
+    job_setters!();
+
+    fn change_job(&mut self) -> &mut Job {
+        self.is_changed_late = self.each.is_some();
+        &mut self.job
+    }
 
     pub(crate) fn new(mut settings: LockSettings, names: I) -> OnceEach<I> {
         // A worker must wait until the list is done, even if the client's policy would give up.
@@ -62,6 +69,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
             list: Vec::new(),
             progress: Progress::default(),
             each: None,
+            is_changed_late: false,
             has_bad_setting: false,
         }
     }
@@ -69,7 +77,7 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
     /// Gives the list a name. Each item is then done under the name `LIST:ITEM`, so that other
     /// lists may have the same items.
     pub fn named(mut self, list: impl AsRef<[u8]>) -> Self {
-        self.job.list_length = Some(list.as_ref().len());
+        self.change_job().list_length = Some(list.as_ref().len());
         self.list = [list.as_ref(), b":"].concat();
         self
     }
@@ -138,15 +146,15 @@ impl<I: Iterator<Item: AsRef<[u8]>>> OnceEach<I> {
         let (settings, job) = (&self.settings, &self.job);
         let mut names = self.names.by_ref().map(|name| target(settings, &self.list, name.as_ref()));
         let next = job.check().and_then(|()| {
+            if self.is_changed_late {
+                return Err(Error::config(
+                    "a setting of the list was changed after its first item: give all settings before that",
+                ));
+            }
             settings.call(async |caller| {
                 let each = self
                     .each
                     .get_or_insert_with(|| Each::new(OnceCall::new(caller.quorum, job.clone())));
-                if each.job() != job {
-                    return Err(Error::config(
-                        "a setting of the list was changed after its first item: give all settings before that",
-                    ));
-                }
                 Ok(each.next(caller, &mut names, most).await)
             })
         });

@@ -3,9 +3,9 @@
 //! A *run* is one try at a job, made under the lock of the job's name. The nodes keep a *record* of
 //! each job's runs, from which later callers learn that it is done.
 
-/// Writes the setters of a job. The argument is the name of the type's `Job` field.
+/// Writes the setters of a job, for a type whose `change_job` returns its `Job`.
 macro_rules! job_setters {
-    ($job:tt) => {
+    () => {
         /// Makes the job due again in each `period`, which is from 1 ms to 10 years. Default: the
         /// job is done only once.
         ///
@@ -16,7 +16,8 @@ macro_rules! job_setters {
         /// belongs to that coming period. It may be early by up to 30 s or a tenth of the period,
         /// whichever is less. For local days, and for weeks and months, use `every`.
         pub fn per(mut self, period: std::time::Duration) -> Self {
-            self.$job.schedule = Some(crate::protocol::once::period::Schedule::Span(period));
+            self.change_job().schedule =
+                Some(crate::protocol::once::period::Schedule::Span(period));
             self
         }
 
@@ -24,7 +25,7 @@ macro_rules! job_setters {
         /// years of the job's [time zone](Self::time_zone). It needs the feature `calendar`.
         #[cfg(feature = "calendar")]
         pub fn every(mut self, period: crate::api::once::calendar::Period) -> Self {
-            self.$job.schedule = Some(period.schedule());
+            self.change_job().schedule = Some(period.schedule());
             self
         }
 
@@ -34,7 +35,7 @@ macro_rules! job_setters {
         /// there, so that all hosts agree.
         #[cfg(feature = "calendar")]
         pub fn time_zone(mut self, zone: impl Into<String>) -> Self {
-            self.$job.zone = Some(zone.into());
+            self.change_job().zone = Some(zone.into());
             self
         }
 
@@ -42,7 +43,7 @@ macro_rules! job_setters {
         /// whichever hosts. [`Client::forget`](crate::Client::forget) gives it fresh attempts.
         /// Default: no limit.
         pub fn attempts(mut self, attempts: u32) -> Self {
-            self.$job.attempts = Some(attempts);
+            self.change_job().attempts = Some(attempts);
             self
         }
 
@@ -50,7 +51,7 @@ macro_rules! job_setters {
         /// done. The time must be at least one period, and at most 10 years. Default: the record
         /// never expires.
         pub fn keep(mut self, keep: std::time::Duration) -> Self {
-            self.$job.keep = Some(keep);
+            self.change_job().keep = Some(keep);
             self
         }
     };

@@ -34,7 +34,11 @@ pub struct Once {
 
 impl Once {
     lock_setters!(lock.settings);
-    job_setters!(job);
+    job_setters!();
+
+    fn change_job(&mut self) -> &mut Job {
+        &mut self.job
+    }
 
     /// Makes every call run the job, even if it is done. The record then only serves as the job's
     /// [history](crate::Client::history).

@@ -27,7 +27,7 @@ const MOST_RESTARTS: u32 = 3;
 
 /// One call of `begin`, or one `once_each`.
 pub(crate) struct OnceCall {
-    pub(super) job: Job,
+    job: Job,
     /// A random id that goes into the record with each run, so that the call knows its own runs.
     id: u64,
     /// When the call began, which decides the period of its runs.
