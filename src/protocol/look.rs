@@ -13,6 +13,7 @@ use super::vote::tally::Tally;
 use crate::format::fault::{Fault, NodeError};
 use crate::format::keys::LockKey;
 use crate::format::target::{Mode, Target};
+use crate::sync::lock;
 
 /// Asks every node who holds `name`.
 pub(super) fn inspect(quorum: &Quorum, name: &LockKey, round: &Arc<Round>) {
@@ -29,19 +30,33 @@ pub(crate) async fn look(quorum: &Quorum, name: &LockKey) -> Result<Status, Erro
 /// Finds out whether nobody holds `name` or waits for it. A node in quarantine may have forgotten
 /// the holder, so its word does not count.
 pub(crate) async fn is_free(quorum: &Quorum, name: &LockKey) -> Result<bool, Error> {
-    let votes = votes(quorum, name, quorum.round(quorum.host.now(), Duration::ZERO)).await;
+    let mut votes = votes(quorum, name, quorum.round(quorum.host.now(), Duration::ZERO)).await;
     let (status, tally) = (status(quorum, name, &votes)?, votes.tally);
     if status.is_held() || !status.waiters().is_empty() {
         return Ok(false);
     }
-    let trusted = tally.yes - tally.quarantined;
-    if tally.can_spare(trusted) {
-        let what = "cannot tell whether the lock is free";
-        return Err(quorum.unavailable(what, quorum.causes(&votes)));
-    }
     // A key on a few nodes is only a leftover, unless the nodes in quarantine may have had it too.
+    let trusted = tally.yes - tally.quarantined;
     let is_empty = |node: &usize| status.nodes()[*node].holders().is_empty();
-    Ok(tally.quarantined.is_empty() || !tally.can_spare(trusted.iter().filter(is_empty).collect()))
+    if tally.quarantined.is_empty() || !tally.can_spare(trusted.iter().filter(is_empty).collect()) {
+        return Ok(true);
+    }
+    // A quarantine never ends for a client that may not write the node's stamp, so it is told why.
+    for (node, fault) in &mut votes.faults {
+        let trust = lock(&quorum.trust);
+        if let Some(refusal) = trust.entry(*node).and_then(|it| it.greeting.papers.refusal.clone())
+        {
+            *fault = refusal;
+        }
+    }
+    let (what, causes) = ("cannot tell whether the lock is free", quorum.causes(&votes));
+    Err(match causes.iter().filter_map(NodeError::quarantine_left).max() {
+        Some(left) if tally.is_majority(trusted) => {
+            let what = format!("{what}: one node has its key, and another may have forgotten it");
+            Error::quarantined(what, causes, left)
+        }
+        _ => quorum.unavailable(what, causes),
+    })
 }
 
 async fn votes(quorum: &Quorum, name: &LockKey, round: Arc<Round>) -> Votes {

@@ -140,3 +140,25 @@ fn a_leftover_is_shown_beside_the_holder() {
     let ids = |holders: &[Holder]| holders.iter().flat_map(Holder::id).collect::<Vec<_>>();
     assert_eq!((ids(status.holders()), ids(status.leftovers())), (vec![guard.id()], vec![id]));
 }
+
+#[test]
+fn a_lock_does_not_count_as_free_when_one_node_of_its_bare_majority_has_restarted() {
+    let mut servers = start(3);
+    let holder = connect(&servers);
+    voting(&holder, &servers);
+    holder.mutex("job").lease(HOUR / 2).try_lock().unwrap().into_string().unwrap();
+    held_on(&servers, "job");
+    holder.close();
+    servers[2].erase("job");
+    servers[1].restart().unwrap();
+
+    let client = patient(servers.urls()).quarantine(HOUR).connect().unwrap();
+    eventually("all three nodes answer in time", || {
+        let is_free = client.is_free("job");
+        assert!(!matches!(is_free, Ok(true)));
+        is_free.is_err_and(|error| {
+            error.resumes_in().is_some() && error.to_string().contains("one node has its key")
+        })
+    });
+    eventually("another name is free", || matches!(client.is_free("other"), Ok(true)));
+}

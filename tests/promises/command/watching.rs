@@ -99,3 +99,12 @@ fn wait_does_not_take_a_server_that_has_forgotten_the_lock_to_mean_that_it_is_fr
         );
     }
 }
+
+#[test]
+fn wait_tells_a_user_who_may_not_write_why_it_cannot_trust_a_server() {
+    let mut servers = start(1);
+    servers[0].restart().unwrap();
+    servers[0].run(&["ACL", "SETUSER", "default", "-hset"]);
+    let ended = Host::new(servers.urls()).run("wait --node-timeout 10s job");
+    mentions(ended.fails(69, "cannot tell").err.to_lowercase(), "hset");
+}

@@ -370,7 +370,7 @@ pub struct BreakOptions {
 pub struct WaitOptions {
     /// The lock's name
     pub name: OsString,
-    /// Wait at most this long, and then exit 75 [default: for ever]
+    /// Wait at most this long, and then exit 75, or 69 if the servers cannot tell [default: for ever]
     #[arg(short, long, visible_alias = "timeout", value_name = "DURATION", value_parser = duration)]
     pub wait: Option<Duration>,
 }

@@ -40,7 +40,7 @@ use crate::client::connect::connect;
 use crate::client::nesting::{held_by_outer_job, waits_for_itself};
 use crate::client::request::{LockPurpose, LockRequest};
 use crate::commands::flock::names;
-use crate::exit::{Failure, SYSTEM};
+use crate::exit::{BUSY, Failure, SYSTEM};
 use crate::job::timing::{Deadlines, Timing};
 use crate::system::clock::now;
 use crate::system::signals::Signals;
@@ -147,7 +147,10 @@ impl Keeper<'_> {
         if options.timeout() == Duration::MAX
             && let Some(name) = held_by_outer_job(request.client, &options.names)?
         {
-            return request.lock_within(Duration::ZERO).map_err(|_| waits_for_itself(name));
+            return match request.lock_within(Duration::ZERO) {
+                Err(failure) if failure.code == BUSY => Err(waits_for_itself(name)),
+                taken => taken,
+            };
         }
         let cancel_token = &request.signals.cancel_token;
         let (waiting, over) = bounded::<()>(0);
