@@ -246,6 +246,16 @@ fn ctrl_c_reaches_what_is_left_of_the_job_in_another_group() {
     assert!(!servers[0].has("job"));
 }
 
+/// Looks for `sh ask` by its folder, because its pid in a namespace is not the one that we see.
+fn is_ask_suspended(host: &Host) -> bool {
+    let folder = host.file("").canonicalize().unwrap();
+    fs::read_dir("/proc").unwrap().flatten().any(|process| {
+        fs::read(process.path().join("cmdline")).is_ok_and(|words| words == b"sh\0ask\0")
+            && fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == folder)
+            && state(&process.file_name().to_string_lossy()) == "T"
+    })
+}
+
 #[test]
 fn in_a_pid_namespace_the_job_and_the_script_around_it_have_the_terminal() {
     let servers = start(1);
@@ -255,6 +265,8 @@ fn in_a_pid_namespace_the_job_and_the_script_around_it_have_the_terminal() {
     for namespace in NAMESPACES {
         host.write("script", format!("{namespace} qlock run job -- sh ask; sh ask"));
         user.types("sh script\n").sees("name?").types("\x1a").sees("Stopped").sees("ready> ");
+        // The shell waits only for the script. Until the job is suspended too, it could read a key.
+        eventually("the job is suspended", || is_ask_suspended(&host));
         user.types("fg\n").sees("sh script").types("one\n").sees("hello one");
         user.sees("name?").types("two\n").sees("hello two").ends_with(0);
         user.types(&format!("{namespace} qlock run job -- sh ask\n")).sees("name?");
