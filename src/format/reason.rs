@@ -33,6 +33,11 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Whether the run was cut short and did not fail by itself, so that it uses up no attempt.
+    pub(crate) fn is_interruption(&self) -> bool {
+        matches!(self, Reason::Interrupted(_) | Reason::NotStarted)
+    }
+
     /// Returns the exit status with which a shell, or `qlock`, would report this reason.
     pub(crate) fn exit_status(&self) -> Option<i32> {
         match *self {

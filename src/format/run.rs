@@ -45,7 +45,7 @@ impl Line {
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
-        matches!(self.reason(), Some(Reason::Interrupted(_) | Reason::NotStarted))
+        self.reason().is_some_and(|reason| reason.is_interruption())
     }
 
     pub(crate) fn process(&self) -> Option<Process> {

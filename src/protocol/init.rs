@@ -63,9 +63,7 @@ pub(crate) fn refusal_for_lock(node: &str, lock: &str) -> Error {
 /// Fails if a node has a live lock, or if one node's data shows that another has lost its own.
 async fn refuse_if_used(quorum: &Quorum) -> Result<(), Error> {
     // A node that would reject a command that locking needs cannot be declared new.
-    let fault = |node: usize| {
-        Some((node, lock(&quorum.trust).entry(node)?.greeting.papers.refusal.clone()?))
-    };
+    let fault = |node: usize| Some((node, lock(&quorum.trust).write_error(node)?));
     let causes = quorum.node_errors(quorum.everyone().iter().filter_map(fault));
     if !causes.is_empty() {
         return Err(Error::unavailable("cannot init".into(), causes, true));

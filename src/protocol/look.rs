@@ -43,10 +43,8 @@ pub(crate) async fn is_free(quorum: &Quorum, name: &LockKey) -> Result<bool, Err
     }
     // A quarantine never ends for a client that may not write the node's stamp, so it is told why.
     for (node, fault) in &mut votes.faults {
-        let trust = lock(&quorum.trust);
-        if let Some(refusal) = trust.entry(*node).and_then(|it| it.greeting.papers.refusal.clone())
-        {
-            *fault = refusal;
+        if let Some(error) = lock(&quorum.trust).write_error(*node) {
+            *fault = error;
         }
     }
     let (what, causes) = ("cannot tell whether the lock is free", quorum.causes(&votes));

@@ -74,8 +74,7 @@ pub(crate) async fn check(
     }
     let (rule, trust) = (rule(quorum, lease), lock(&quorum.trust));
     let cause = |node: usize| {
-        let refusal = || trust.entry(node)?.greeting.papers.refusal.clone();
-        let fault = quorum.nodes[node].health.fault().or_else(refusal);
+        let fault = quorum.nodes[node].health.fault().or_else(|| trust.write_error(node));
         Some((node, fault.or_else(|| rule.fault(trust.data(node)?))?))
     };
     Err(quorum.unavailable(&what(), quorum.node_errors(quorum.everyone().iter().filter_map(cause))))

@@ -109,8 +109,8 @@ fn run_worker(to_do: &Receiver<Run>, result_sender: &Sender<WorkResult>, work: W
             Ok(Err(reason)) => {
                 // If the failure cannot be recorded, the run counts as abandoned.
                 drop(run.finish_with(Err(reason.clone())));
-                // These reasons use up no attempt, so work that gives them could repeat for ever.
-                if is_held && matches!(reason, Reason::Interrupted(_) | Reason::NotStarted) {
+                // An interruption uses up no attempt, so work that reports one could repeat for ever.
+                if is_held && reason.is_interruption() {
                     WorkResult::Unfinished(target, WhyUnfinished::Failed(reason))
                 } else {
                     WorkResult::Failed(target, reason)

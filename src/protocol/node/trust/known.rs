@@ -5,6 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::data::{DataLoss, DataState, Fill};
+use crate::format::fault::Fault;
 use crate::format::greeting::Greeting;
 use crate::format::lists::ListId;
 use crate::format::papers::FillState;
@@ -94,6 +95,11 @@ impl Trust {
 
     pub(crate) fn last_loss(&self) -> Option<Moment> {
         self.last_loss
+    }
+
+    /// Returns why the node does not let this client write its papers, if it does not.
+    pub(crate) fn write_error(&self, node: usize) -> Option<Fault> {
+        self.entry(node)?.greeting.papers.refusal.clone()
     }
 
     /// Returns what is known of the node's data, or `None` if it has never answered.
